@@ -1,0 +1,1 @@
+"""Mercer: fast, certified kernel machines."""

@@ -1,0 +1,1 @@
+"""Vector primitives, tiles and threads. Nothing here knows about machine learning."""

@@ -1,0 +1,65 @@
+"""exp2 and log2 on vectors, good to a few units in the last place."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from mercer.compute.vectors import call_llvm, constant, lanewise
+
+LOG2_E = math.log2(math.e)
+
+
+class _Format(NamedTuple):
+    bits: int
+    mantissa_bits: int
+    exp_degree: int  # of the Taylor series of 2^f that reaches full precision on |f| <= 1/2
+    log_terms: int  # of the series of atanh(s) that reaches full precision on |s| <= 3 - 2√2
+    floor: float  # the least exponent; products of such a value with coefficients are still not subnormal
+
+
+_FLOAT32 = _Format(32, 23, exp_degree=6, log_terms=5, floor=-80.0)
+_FLOAT64 = _Format(64, 52, exp_degree=12, log_terms=10, floor=-700.0)
+
+
+def _format(x: Any) -> tuple[_Format, Any]:
+    """The format of an LLVM vector, and the integer vector type of the same size."""
+    form = _FLOAT32 if x.type.element == ir.FloatType() else _FLOAT64
+    return form, ir.VectorType(ir.IntType(form.bits), x.type.count)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
+    value = constant(x.type, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        value = call_llvm(builder, "fmuladd", value, x, constant(x.type, coefficient))
+    return value
+
+
+@lanewise
+def exp2(builder: Any, x: Any) -> Any:
+    """2^x for x <= 0. Exponents under the format's floor, and NaN, count as the floor."""
+    form, integers = _format(x)
+    floor = constant(x.type, form.floor)
+    x = builder.select(builder.fcmp_ordered(">", x, floor), x, floor)
+    # Adding 1.5 × 2^mantissa rounds x to an integer, and leaves that integer in the low bits.
+    rounder = constant(x.type, 1.5 * 2.0**form.mantissa_bits)
+    whole = builder.fadd(x, rounder)
+    fraction = builder.fsub(x, builder.fsub(whole, rounder))
+    series = [math.log(2) ** k / math.factorial(k) for k in range(form.exp_degree + 1)]
+    mantissa = builder.bitcast(_polynomial(builder, fraction, series), integers)
+    exponent = builder.shl(builder.bitcast(whole, integers), constant(integers, form.mantissa_bits))
+    return builder.bitcast(builder.add(mantissa, exponent), x.type)
+
+
+@lanewise
+def log2(builder: Any, x: Any) -> Any:
+    """log₂ x for normal x > 0. Zero gives a finite value, so that x·log₂ x is 0 there."""
+    form, integers = _format(x)
+    bits, shift = builder.bitcast(x, integers), constant(integers, form.mantissa_bits)
+    # x = m·2^e with m in [√½, √2), and log m = 2 atanh((m - 1)/(m + 1)).
+    exponent = builder.ashr(builder.sub(bits, builder.bitcast(constant(x.type, math.sqrt(0.5)), integers)), shift)
+    m, one = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), x.type), constant(x.type, 1.0)
+    s = builder.fdiv(builder.fsub(m, one), builder.fadd(m, one))
+    series = _polynomial(builder, builder.fmul(s, s), [2 * LOG2_E / (2 * k + 1) for k in range(form.log_terms)])
+    return call_llvm(builder, "fmuladd", s, series, builder.sitofp(exponent, x.type))

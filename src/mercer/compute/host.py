@@ -1,0 +1,72 @@
+"""What this machine offers: cores, memory and vector registers."""
+
+import functools
+import math
+import os
+import platform
+from pathlib import Path
+
+import llvmlite.binding
+
+_CGROUP = Path("/sys/fs/cgroup")
+_ASSUMED_MEMORY = 8 << 30  # where the system does not say
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Threads for `n_jobs`: None and -1 mean every core allowed, -2 all but one, and so on."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 has no meaning. Use a positive number, or None for all cores.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, _cpu_quota() or cores)
+    # joblib sets this in its workers, so that nested fits do not oversubscribe the machine.
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if limit.isdigit() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    return max(1, cores + 1 + int(n_jobs or -1))
+
+
+@functools.cache
+def memory_bytes() -> int:
+    """The memory that this process may use: the machine's, or its container's if that is less."""
+    try:
+        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        physical = _ASSUMED_MEMORY
+    return min([physical, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")])
+
+
+def vector_registers() -> tuple[int, int]:
+    """The width in bits of the vector registers, and their number.
+
+    `MERCER_VECTOR_BITS` overrides the width. LLVM splits vectors that are too wide for the
+    processor, so any machine can test every width.
+    """
+    try:
+        features = dict(llvmlite.binding.get_host_cpu_features())
+    except RuntimeError:
+        features = {}
+    native = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    bits = os.environ.get("MERCER_VECTOR_BITS", str(native))
+    if bits not in ("128", "256", "512"):
+        raise ValueError(f"MERCER_VECTOR_BITS is {bits!r}. Set it to 128, 256 or 512, or unset it.")
+    is_arm = platform.machine().lower() in ("arm64", "aarch64")
+    return int(bits), 32 if bits == "512" or is_arm else 16
+
+
+@functools.cache
+def _cpu_quota() -> int | None:
+    numbers = _cgroup_numbers("cpu.max") or _cgroup_numbers("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return math.ceil(numbers[0] / numbers[1]) if len(numbers) == 2 else None
+
+
+def _cgroup_numbers(*names: str) -> list[int]:
+    """The positive numbers in these control-group files. "max" and -1, which mean no limit, are left out."""
+    words: list[str] = []
+    for name in names:
+        try:
+            words += (_CGROUP / name).read_text().split()
+        except OSError:
+            continue
+    return [int(word) for word in words if word.isdigit() and int(word) > 0]

@@ -1,0 +1,101 @@
+"""Compilation by Numba, on first use, with a disk cache that is never stale.
+
+Numba's own cache misses edits to functions in other files, and ignores a filled cache that it cannot
+write to, which is what a container image has. This one names each entry by everything that shaped it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, compiler, serialize
+
+from mercer.compute.host import vector_registers
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from (mercer\.[\w.]+) import", re.MULTILINE)
+# Without Numba's runtime, arrays are not reference-counted, so threads share no counters. The price is
+# that compiled code cannot allocate: callers pass in outputs and scratch space.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and must not allocate arrays."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _DiskCache(function)
+    return cast(Function, dispatcher)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It is cached as part of its callers."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def cache_folders() -> list[Path]:
+    """Where compiled code is looked for. It is written to the first of these that allows it."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen) / "mercer"]
+    user = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home() raises for a user without a home
+    return [_PACKAGE / "__pycache__" / "compiled", Path(user or home / ".cache") / "mercer"]
+
+
+@functools.cache
+def source_digest(module: str) -> bytes:
+    """A hash of a module's source and of every Mercer module that it imports from."""
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    imported = sorted({name.decode() for name in _IMPORT.findall(source)})
+    return hashlib.sha256(source + b"".join(map(source_digest, imported))).digest()
+
+
+class _DiskCache(caching.NullCache):
+    """One file for each function and signature, so processes that compile at once cannot collide."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = function.__qualname__
+        # Taken at import: the files may change under a running process.
+        self._digest = source_digest(function.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name = self._file_name(signature, context.codegen())
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):
+                content = (folder / name).read_bytes()
+                if hashlib.sha256(content[32:]).digest() == content[:32]:
+                    return compiler.CompileResult._rebuild(context, *serialize.pickle.loads(content[32:]))
+        _announce()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        name = self._file_name(signature, result.codegen)
+        content = serialize.dumps(result._reduce())
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                partial = folder / f"{uuid.uuid4().hex}.tmp"
+                partial.write_bytes(hashlib.sha256(content).digest() + content)
+                partial.replace(folder / name)
+                return
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        toolchain = (sys.version_info[:2], numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        key = repr((self._digest, str(signature), toolchain, vector_registers()))
+        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+
+
+@functools.cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("mercer: compiling for this processor; this happens once and takes seconds.", file=sys.stderr)

@@ -1,0 +1,115 @@
+"""A plain thread pool that is safe under threads, nesting and `fork`.
+
+The caller always works too, and never waits for a helper that has not started. So a busy pool only
+means less help, and a task may itself use the pool.
+"""
+
+import itertools
+import os
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def together(work: Callable[[], object], threads: int, helpers: int | None = None) -> None:
+    """Call `work` here and on up to `helpers` other threads at once; the calls share out the job.
+
+    `threads` names the pool, so that nested uses together never exceed it.
+    """
+    helpers = threads - 1 if helpers is None else min(helpers, threads - 1)
+    if helpers <= 0:
+        work()
+        return
+    job, inbox = _Job(work), _inbox(threads)
+    for _ in range(helpers):
+        inbox.put(job)
+    try:
+        work()
+    finally:
+        job.close()
+    if job.error is not None:
+        raise job.error
+
+
+def thread_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    at_once: int | None = None,
+    on_error: Callable[[], object] | None = None,
+) -> list[Result]:
+    """`[function(item) for item in items]`, with at most `at_once` running together.
+
+    After an error or Ctrl-C no new item starts, and `on_error` can tell running ones to stop.
+    """
+    results: list[Any] = [None] * len(items)
+    tickets = itertools.count()
+    errors: list[BaseException] = []
+
+    def fail(error: BaseException) -> None:
+        errors.append(error)
+        if on_error is not None:
+            on_error()
+
+    def work() -> None:
+        try:
+            while not errors and (index := next(tickets)) < len(items):
+                results[index] = function(items[index])
+        except BaseException as error:
+            fail(error)
+
+    try:
+        together(work, threads, min(len(items), at_once or threads) - 1)
+    except BaseException as error:  # Ctrl-C while waiting for the helpers
+        fail(error)
+    if errors:
+        raise errors[0]
+    return results
+
+
+class _Job:
+    def __init__(self, work: Callable[[], object]) -> None:
+        self._work: Callable[[], object] | None = work
+        self._running: list[threading.Lock] = []
+        self.error: BaseException | None = None
+
+    def help(self) -> None:
+        running = threading.Lock()
+        with running:
+            # Sign in before looking: `close` then either waits for this call or has already hidden the work.
+            self._running.append(running)
+            work = self._work
+            try:
+                if work is not None:
+                    work()
+            except BaseException as error:
+                self.error = error
+
+    def close(self) -> None:
+        self._work = None
+        for running in self._running:
+            with running:
+                pass
+
+
+_inboxes: dict[int, "queue.SimpleQueue[_Job]"] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_inboxes.clear)  # a child has none of its parent's threads
+
+
+def _inbox(threads: int) -> "queue.SimpleQueue[_Job]":
+    fresh: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+    inbox = _inboxes.setdefault(threads, fresh)
+    if inbox is fresh:
+        for _ in range(threads - 1):
+            threading.Thread(target=_serve, args=(inbox,), name="mercer", daemon=True).start()
+    return inbox
+
+
+def _serve(inbox: "queue.SimpleQueue[_Job]") -> None:
+    while True:
+        inbox.get().help()

@@ -1,0 +1,231 @@
+"""Explicit vectors for compiled code: a Numba type over LLVM's vectors, with loads, stores and arithmetic.
+
+A vector spans several hardware registers, so one line of source keeps several pipelines busy. Wherever
+an operation takes vectors, all operands but one may be scalars, which are broadcast.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+from mercer.compute.host import vector_registers
+
+_BITS, _REGISTERS = vector_registers()
+# An eighth of the register file: a tile's six accumulators and one operand then fit without spilling.
+VECTOR_BYTES = _BITS // 8 * (_REGISTERS // 8)
+_CACHE_LINE = 64
+
+
+def lane_count(dtype: DTypeLike) -> int:
+    """Elements in one vector."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def padded(count: int, dtype: DTypeLike) -> int:
+    """`count` rounded up to whole vectors."""
+    return count + -count % lane_count(dtype)
+
+
+def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line. A vector load that straddles two lines costs double."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+class Vector(types.Type):
+    """Numba's type for `VECTOR_BYTES` of float32 or float64."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype}, {self.count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+# Building blocks for LLVM code.
+
+
+def constant(like: Any, value: float) -> Any:
+    """An LLVM vector of the type `like`, with `value` in every lane."""
+    return ir.Constant(like, [value] * like.count)
+
+
+def call_llvm(builder: Any, name: str, *operands: Any, returns: Any = None) -> Any:
+    """Call one of LLVM's intrinsics that are overloaded on a vector type."""
+    vector = operands[-1].type
+    kind = ir.FunctionType(returns or vector, [operand.type for operand in operands])
+    suffix = f"v{vector.count}f{32 if vector.element == ir.FloatType() else 64}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), operands)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Any) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(cgutils.int32_t, vector.count), None))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Sequence[Any], count: int) -> Any:
+    """A pointer to `count` elements from `array[index]`. It honours NUMBA_BOUNDSCHECK."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    index = context.cast(builder, values[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    element = context.get_value_type(signature.args[0].dtype)
+    return builder.bitcast(builder.gep(array.data, [index]), ir.VectorType(element, count).as_pointer())
+
+
+def lanewise(emit: Callable[..., Any], name: Any = None) -> Any:
+    """Turn `emit(builder, *vectors)`, which writes LLVM code, into a function for compiled code."""
+
+    def placeholder(*operands: Any) -> Any:
+        raise TypeError("vector operations exist only in compiled code")
+
+    def result(*kinds: Any) -> Any:
+        return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *pair, signature.return_type) for pair in pairs))
+
+    typers = (
+        lambda a: result(a),
+        lambda a, b: result(a, b),
+        lambda a, b, c: result(a, b, c),
+        lambda a, b, c, d: result(a, b, c, d),
+    )
+    function = name or placeholder
+    type_callable(function)(lambda context: typers[emit.__code__.co_argcount - 2])
+    if name is None:
+        lower_builtin(function, types.VarArg(types.Any))(lower)
+    else:
+        for pair in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(function, *pair)(lower)
+    return function
+
+
+# Arithmetic.
+
+lanewise(lambda builder, a, b: builder.fadd(a, b), operator.add)
+lanewise(lambda builder, a, b: builder.fsub(a, b), operator.sub)
+lanewise(lambda builder, a, b: builder.fmul(a, b), operator.mul)
+lanewise(lambda builder, a, b: builder.fdiv(a, b), operator.truediv)
+fma = lanewise(lambda builder, a, b, c: call_llvm(builder, "fmuladd", a, b, c))
+sqrt = lanewise(lambda builder, a: call_llvm(builder, "sqrt", a))
+absolute = lanewise(lambda builder, a: call_llvm(builder, "fabs", a))
+# if_greater(a, b, x, y) is x where a > b, and y elsewhere. All three give their last operand for NaN.
+if_greater = lanewise(lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(">", a, b), x, y))
+maximum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+# Memory, and moves between scalars and vectors. Arrays are contiguous and indexed as if flat.
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """Elements in a vector of the array's type: a constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).count)
+
+
+@intrinsic
+def splat(typing: Any, array: Any, value: Any) -> Any:
+    """A vector of the array's type, with `value` in every lane."""
+    vector = Vector(array.dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        return _broadcast(context, builder, values[1], signature.args[1], vector)
+
+    return vector(array, value), lower
+
+
+@intrinsic
+def lane_numbers(typing: Any, array: Any) -> Any:
+    """The vector 0, 1, 2, ... of the array's type."""
+    vector = Vector(array.dtype)
+    numbers = [float(lane) for lane in range(vector.count)]
+    return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
+
+
+@intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]`, without the test for a negative index."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        pointer = _address(context, builder, signature, values, 1)
+        return builder.load(builder.bitcast(pointer, context.get_value_type(array.dtype).as_pointer()))
+
+    return array.dtype(array, index), lower
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at `array[index]`."""
+    vector = Vector(array.dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector.count), align=4)
+
+    return vector(array, index), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write the vector from `array[index]` on."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector.count), align=4)
+
+    return (types.void(array, index, vector), lower) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Add the vector to a float64 array from `array[index]` on, widening it if it is float32."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        pointer = _address(context, builder, signature, values, vector.count)
+        total = builder.load(pointer, align=8)
+        term = values[2] if vector.dtype == types.float64 else builder.fpext(values[2], total.type)
+        builder.store(builder.fadd(total, term), pointer, align=8)
+
+    return (types.void(array, index, vector), lower) if array.dtype == types.float64 else None
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest lane. No lane may be NaN."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        result = call_llvm(builder, "vector.reduce.fmax", values[0], returns=values[0].type.element)
+        result.fastmath.add("nnan")
+        return result
+
+    return vector.dtype(vector), lower
+
+
+@intrinsic
+def take_ticket(typing: Any, counter: Any) -> Any:
+    """`counter[0]`, which is then raised by one, atomically. Threads share out work with it."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        pointer = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", pointer, context.get_constant(counter.dtype, 1), "monotonic")
+
+    return counter.dtype(counter), lower
