@@ -1,0 +1,45 @@
+"""What a reader says when a file is wrong, or is read in a way that the user should know of."""
+
+import warnings
+from collections.abc import Iterable
+
+
+class DataError(ValueError):
+    """The data cannot be read or used. The message names the place, the cause and the cure."""
+
+
+class DataWarning(UserWarning):
+    """The data was read, but something in it was skipped, guessed or looks wrong."""
+
+
+def place(file: str, line: int | None = None, column: str | int | None = None) -> str:
+    """`train.csv, line 7, column 'age'`."""
+    parts = [file]
+    if line is not None:
+        parts.append(f"line {line}")
+    if column is not None:
+        parts.append(f"column {quoted(column)}")
+    return ", ".join(parts)
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value, made short and free of control characters."""
+    if not isinstance(value, str):
+        return str(value)
+    return repr(value if len(value) <= limit else value[:limit] + "...")
+
+
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    """`'a', 'b' and 5 more`."""
+    items = list(values)
+    shown = ", ".join(map(quoted, items[:limit]))
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2,500 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

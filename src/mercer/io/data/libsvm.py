@@ -1,0 +1,251 @@
+"""LIBSVM and SVMlight text: one `label [qid:n] index:value ... [# comment]` a line.
+
+A block of lines is parsed at once by array operations. A block that is at all irregular is read
+again one word at a time, which is where every error message comes from.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.io.data.errors import DataError, place, quoted, warn
+from mercer.io.data.source import Lines, Origin, open_source, text_lines
+
+MAX_INDEX = 2**31 - 2  # the width then fits in 32 bits, as in LIBSVM
+_MAX_DIGITS = len(str(MAX_INDEX))
+_CHUNK_ENTRIES = 1 << 20  # about 12 MB: enough rows to keep a model's threads busy
+
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_REGULAR_BYTES = b"0123456789+-.eE: \t\n"
+
+
+@dataclass(frozen=True)
+class LibsvmRows:
+    """Rows of a LIBSVM file, with their indices as written, sorted within each row."""
+
+    file: str
+    lines: Indices  # each row's line in the file
+    labels: Floats
+    counts: Indices  # each row's number of entries
+    indices: Array
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def index_base(self) -> int:
+        """0 if the index 0 occurs, else 1."""
+        return int(self.indices.min(initial=1))
+
+    @property
+    def largest_index(self) -> int:
+        return int(self.indices.max(initial=0))
+
+    def matrix(self, index_base: int | None = None, n_features: int | None = None) -> Matrix:
+        """A CSR array whose column j holds index j + `index_base`. Both default to what these rows show.
+
+        Indices past `n_features` are left out, with a warning: training never saw them.
+        """
+        base = self.index_base if index_base is None else index_base
+        if base not in (0, 1):
+            raise ValueError(f"index_base must be 0 or 1, not {base!r}.")
+        if self.index_base < base:
+            raise DataError(
+                f"{self._place_of(int(self.indices.argmin()))}: there is an index 0, but features are "
+                "numbered from 1. Number both files alike, or train with --index-base 0."
+            )
+        needed = self.largest_index + 1 - base
+        width = needed if n_features is None else n_features
+        ends = np.concatenate([[0], np.cumsum(self.counts)])
+        if ends[-1] <= MAX_INDEX:
+            ends = ends.astype(np.int32)
+        X = sparse.csr_array((self.values, self.indices - base, ends), shape=(len(self), max(needed, width)))
+        if needed > width:
+            warn(
+                f"{self.file}: indices above {width - 1 + base} are ignored; the model has no such features."
+            )
+            X = X[:, :width]
+        return X
+
+    def kernel_matrix(self) -> tuple[Indices, Floats]:
+        """Read `label 0:serial 1:K(x, x₁) 2:K(x, x₂) ...` as the serial numbers and the kernel values.
+
+        A row with no serial number gets 0.
+        """
+        # Every value of a precomputed kernel is written out, so a mostly empty matrix is something else.
+        if len(self) * self.largest_index > max(100 * len(self.values), _CHUNK_ENTRIES):
+            raise DataError(f"{self.file} is too sparse to be a precomputed kernel. Choose another kernel.")
+        full = self.matrix(0, self.largest_index + 1).toarray()
+        serials = full[:, 0]
+        if (bad := np.flatnonzero((serials != serials.round()) | (serials < 0) | (serials > MAX_INDEX))).size:
+            raise DataError(
+                f"{place(self.file, self.lines[bad[0]])}: the serial number after 0: must be a whole "
+                f"number from 1, not {serials[bad[0]]:g}."
+            )
+        return serials.astype(np.intp), full[:, 1:]
+
+    def _place_of(self, entry: int) -> str:
+        return place(self.file, self.lines[np.searchsorted(np.cumsum(self.counts), entry, side="right")])
+
+
+def read_libsvm(origin: Origin) -> LibsvmRows:
+    """All the rows of a LIBSVM file."""
+    with open_source(origin) as source:
+        return joined(list(parse_chunks(text_lines(source), source.name)))
+
+
+def libsvm_chunks(origin: Origin) -> Iterator[LibsvmRows]:
+    """The rows of a LIBSVM file, some megabytes at a time."""
+    with open_source(origin) as source:
+        yield from parse_chunks(text_lines(source), source.name)
+
+
+def parse_chunks(blocks: Iterable[Lines], file: str) -> Iterator[LibsvmRows]:
+    waiting: list[LibsvmRows] = []
+    size = total = 0
+    for block in blocks:
+        rows = _parse_regular(block, file)
+        rows = _sorted(_parse_words(block, file) if rows is None else rows)
+        if len(rows):
+            waiting.append(rows)
+        size, total = size + len(rows) + len(rows.values), total + len(rows)
+        if size >= _CHUNK_ENTRIES:
+            yield joined(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield joined(waiting)
+    if not total:
+        raise DataError(f"{file} is empty: it has no rows of data.")
+
+
+def joined(parts: Sequence[LibsvmRows]) -> LibsvmRows:
+    fields = ("lines", "labels", "counts", "indices", "values")
+    return LibsvmRows(parts[0].file, *(np.concatenate([getattr(p, f) for p in parts]) for f in fields))
+
+
+def _parse_regular(block: Lines, file: str) -> LibsvmRows | None:
+    """Parse a block by array operations, or return None if anything in it is out of the ordinary."""
+    content = b"\n" + block.content
+    if b"#" in content:
+        content = re.sub(rb"#.*", b"", content)
+    if b"q" in content:
+        content = re.sub(rb"(\n[ \t]*+\S++)[ \t]++qid:\d++(?=\s)", rb"\1", content)
+    if content.translate(None, _REGULAR_BYTES):
+        return None
+    text = np.frombuffer(content, np.uint8).copy()
+    space = text <= ord(" ")
+    words = np.flatnonzero(space[:-1] > space[1:]) + 1
+    line_feeds = np.flatnonzero(text == ord("\n"))
+    words_before = np.searchsorted(words, line_feeds)
+    word_counts = np.diff(words_before)
+    lines = np.flatnonzero(word_counts)
+    is_pair = np.ones(len(words), bool)
+    is_pair[words_before[lines]] = False
+
+    # The k-th colon must follow the digits that start the k-th pair.
+    starts, colons = words[is_pair], np.flatnonzero(text == ord(":"))
+    if not len(words) or len(starts) != len(colons):
+        return None
+    lengths = colons - starts
+    if lengths.min(initial=1) < 1 or lengths.max(initial=0) > _MAX_DIGITS:
+        return None
+    indices = np.zeros(len(colons), np.int64)
+    for power in range(lengths.max(initial=0)):
+        longer = np.flatnonzero(lengths > power) if power else slice(None)
+        positions = colons[longer] - 1 - power
+        digits = text[positions] - ord("0")
+        if digits.max() > 9:
+            return None
+        indices[longer] += digits * np.int64(10**power)
+        text[positions] = ord(" ")
+
+    # With the indices blanked out, one number is left of each word.
+    text[colons] = text[line_feeds] = ord(" ")
+    try:
+        numbers = np.loadtxt([text.tobytes().decode()], comments=None, ndmin=1)
+    except ValueError:
+        return None
+    if len(numbers) != len(words) or not np.isfinite(numbers).all() or indices.max(initial=0) > MAX_INDEX:
+        return None
+    labels, values = numbers[~is_pair], numbers[is_pair]
+    return LibsvmRows(file, block.first + lines, labels, word_counts[lines] - 1, indices.astype("i4"), values)
+
+
+def _parse_words(block: Lines, file: str) -> LibsvmRows:
+    lines, labels, counts, indices, values = [], [], [], [], []
+    for line, text in enumerate(block.content.decode().split("\n"), block.first):
+        words = list(re.finditer(r"\S+", text.partition("#")[0]))
+        if not words:
+            continue
+        if len(words) > 1 and re.fullmatch(r"qid:\d+", words[1][0]):
+            del words[1]
+        word = words[0]
+        try:
+            labels.append(_label(word[0]))
+            for word in words[1:]:
+                index, value = _pair(word[0])
+                indices.append(index)
+                values.append(value)
+        except DataError as error:
+            raise DataError(f"{place(file, line, word.start() + 1)}: {error}") from None
+        lines.append(line)
+        counts.append(len(words) - 1)
+    return LibsvmRows(
+        file,
+        np.array(lines, np.intp),
+        np.array(labels, float),
+        np.array(counts, np.intp),
+        np.array(indices, np.int32),
+        np.array(values, float),
+    )
+
+
+def _label(word: str) -> float:
+    if re.match(r"\d+:", word):
+        raise DataError(f"the line starts with {quoted(word)}. Put a label first; 0 will do for predicting.")
+    if re.fullmatch(r"\d+(,\d+)+", word):
+        raise DataError(f"the label {quoted(word)} has a comma. Give one label a row, with a decimal point.")
+    return _number(word, "label")
+
+
+def _pair(word: str) -> tuple[int, float]:
+    index, colon, value = word.partition(":")
+    if not colon:
+        raise DataError(f"expected index:value, found {quoted(word)}. For a table, give --format csv.")
+    if not re.fullmatch(r"\+?[0-9]+", index):
+        raise DataError(f"the index in {quoted(word)} is not a whole number from 0.")
+    digits = index.lstrip("+0") or "0"
+    if len(digits) > _MAX_DIGITS or int(digits) > MAX_INDEX:
+        raise DataError(f"the index in {quoted(word)} is above the limit of {MAX_INDEX:,}. Renumber them.")
+    if index == "0" and value == "?":  # LIBSVM's manual writes a test row's serial number this way
+        return 0, 0.0
+    return int(digits), _number(value, "value")
+
+
+def _number(word: str, role: str) -> float:
+    if not _NUMBER.fullmatch(word):
+        cure = " Use a decimal point." if _NUMBER.fullmatch(word.replace(",", ".")) else ""
+        raise DataError(f"the {role} {quoted(word)} is not a finite number.{cure}")
+    if math.isinf(number := float(word)):
+        raise DataError(f"the {role} {quoted(word)} is too large for float64.")
+    return number
+
+
+def _sorted(rows: LibsvmRows) -> LibsvmRows:
+    keys = np.repeat(np.arange(len(rows), dtype=np.int64) << 32, rows.counts) + rows.indices
+    if (keys[1:] > keys[:-1]).all():
+        return rows
+    order = np.argsort(keys, kind="stable")
+    if (repeats := order[1:][np.diff(keys[order]) == 0]).size:
+        raise DataError(
+            f"{rows._place_of(repeats[0])}: the index {rows.indices[repeats[0]]} appears twice. Keep one."
+        )
+    return LibsvmRows(
+        rows.file, rows.lines, rows.labels, rows.counts, rows.indices[order], rows.values[order]
+    )

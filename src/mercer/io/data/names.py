@@ -1,0 +1,41 @@
+"""Finding a column by a name that somebody typed."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from mercer.io.data.errors import DataError, listed, quoted
+
+
+def loose(name: str) -> str:
+    """What is left of a name without its case, spacing and Unicode spelling."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def match_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
+    """Map each wanted name to the column of that name, or else the only one loosely so named."""
+    wanted = list(wanted)
+    exact = set(wanted).intersection(present)
+    alike: dict[str, list[str]] = {}
+    for name in present:
+        if name not in exact:
+            alike.setdefault(loose(name), []).append(name)
+    matches = {}
+    for name in wanted:
+        if name in exact:
+            matches[name] = name
+        elif len(found := alike.get(loose(name), [])) == 1:
+            matches[name] = found[0]
+    return matches
+
+
+def require_columns(wanted: Iterable[str], present: Sequence[str], where: str) -> list[str]:
+    """The column for each wanted name, in order."""
+    wanted = list(wanted)
+    matches = match_columns(wanted, present)
+    if absent := [name for name in wanted if name not in matches]:
+        others = sorted(set(present) - set(matches.values()))
+        close = difflib.get_close_matches(absent[0], others, n=1) if len(absent) == 1 else []
+        hint = f"Did you mean {quoted(close[0])}?" if close else f"Its columns are {listed(present, 20)}."
+        raise DataError(f"{where} has no column named {listed(absent)}. {hint}")
+    return [matches[name] for name in wanted]

@@ -1,0 +1,97 @@
+"""A data file of any format as features and targets."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer.compute.arrays import Array, Collection
+from mercer.io.data.errors import DataError
+from mercer.io.data.formats import LibsvmFile, open_data
+from mercer.io.data.libsvm import joined
+from mercer.io.data.names import require_columns
+from mercer.io.data.options import ReadOptions
+from mercer.io.data.source import Origin
+from mercer.io.data.table import Request, Table
+
+
+def read_data(source: Origin, target: str | None = None, **options: Any) -> tuple[Collection, Array | None]:
+    """Read a LIBSVM, CSV, TSV, Parquet or xlsx file, plain or compressed with gzip, bzip2 or xz.
+
+    Parameters
+    ----------
+    source : path, file object, or "-" for standard input
+    target : str, optional
+        The column of a table to return as `y`. Case and stray spaces do not matter.
+    **options
+        For what the content leaves in doubt: `format`, `encoding`, `separator`, `decimal`, `header` (its
+        line number, or 0 for none), `sheet`, `missing` (more spellings of a missing cell), `categorical`
+        (columns never read as numbers), `drop`, and for LIBSVM files `index_base` and `n_features`.
+
+    Returns
+    -------
+    X : a SciPy CSR array for a LIBSVM file, and a pandas data frame for a table
+    y : an array, or None for a table with no `target`
+
+    Raises
+    ------
+    DataError
+        A `ValueError` that names the file, line and column, the cause and the cure.
+    """
+    settings = ReadOptions(**options)
+    with open_data(source, settings, [target] if target else []) as data:
+        if not isinstance(data, LibsvmFile):
+            return next(table_chunks(data, target, settings, whole=True))
+        _refuse_target(data, target)
+        rows = joined(list(data.chunks))
+        return rows.matrix(settings.index_base, settings.n_features), rows.labels
+
+
+def read_chunks(
+    source: Origin, target: str | None = None, **options: Any
+) -> Iterator[tuple[Collection, Array | None]]:
+    """Like `read_data`, but yield `X, y` some megabytes at a time, for files larger than memory.
+
+    A LIBSVM file needs `n_features`, and is taken as numbered from 1 unless `index_base` is 0.
+    """
+    settings = ReadOptions(**options)
+    with open_data(source, settings, [target] if target else []) as data:
+        if not isinstance(data, LibsvmFile):
+            yield from table_chunks(data, target, settings, whole=False)
+            return
+        _refuse_target(data, target)
+        if settings.n_features is None:
+            raise ValueError("Give n_features, so that every chunk of a LIBSVM file has the same width.")
+        base = 1 if settings.index_base is None else settings.index_base
+        for rows in data.chunks:
+            yield rows.matrix(base, settings.n_features), rows.labels
+
+
+def table_chunks(
+    table: Table, target: str | None, options: ReadOptions, whole: bool
+) -> Iterator[tuple[Collection, Array | None]]:
+    def find(names: Sequence[str]) -> set[str]:
+        return set(require_columns(names, table.names, table.file))
+
+    targets = find([] if target is None else [target])
+    dropped = find(options.drop) - targets
+    request = Request([name for name in table.names if name not in dropped], text=find(options.categorical))
+    for chunk in table.chunks(request, whole):
+        X = chunk.frame
+        y = target_values(X.pop(*targets)) if targets else None
+        # A separator at the end of each line leaves a column with no name and no cells.
+        unnamed = [name for name in X if re.fullmatch(r"column \d+", name) and X[name].isna().all()]
+        yield X.drop(columns=unnamed) if whole else X, y
+
+
+def target_values(column: Any) -> Array:
+    """A column as an array: numbers with NaN where missing, or else objects with None."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return column.to_numpy()
+    return column.to_numpy(object, na_value=None)
+
+
+def _refuse_target(data: LibsvmFile, target: str | None) -> None:
+    if target is not None:
+        raise DataError(f"{data.file} is in LIBSVM format, whose target is the label. Leave --target out.")

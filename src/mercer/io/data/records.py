@@ -1,0 +1,116 @@
+"""Delimited text as records that know their line, so that every error can name it."""
+
+import csv
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mercer.io.data.errors import DataError, place
+from mercer.io.data.source import Lines
+
+_SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma is the likeliest to be part of a cell
+_SNIFFED_LINES = 200  # well past any title block
+_MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
+
+
+class Record(NamedTuple):
+    line: int  # where it starts
+    text: str  # in CSV syntax, without the final line feed
+    width: int  # its number of cells
+
+
+def numbered_lines(blocks: Iterable[Lines]) -> Iterator[tuple[int, str]]:
+    for block in blocks:
+        # Fixed-width exports pad with NULs, and DOS programs end with a Ctrl-Z.
+        yield from enumerate(block.content.translate(None, b"\0\x1a").decode().split("\n")[:-1], block.first)
+
+
+def sniff_separator(
+    lines: Iterator[tuple[int, str]], first_line: int, spaces: bool
+) -> tuple[str, Iterator[tuple[int, str]]]:
+    """The separator that splits the most records into equally many cells, and the lines again."""
+    head = list(itertools.islice(lines, first_line + _SNIFFED_LINES))
+    if head and (declared := head[0][1].strip('"')).lower().startswith("sep=") and declared[4:5].isascii():
+        return declared[4:5] or ",", itertools.chain(head[1:], lines)
+    sample = [pair for pair in head if pair[0] >= first_line]
+    shares = {separator: _regular_share(sample, separator) for separator in _SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    if spaces and shares[best] <= 0.5 < _regular_share(sample, " "):
+        best = " "
+    elif not shares[best]:
+        best = _unused_separator(sample)
+    return best, itertools.chain(head, lines)
+
+
+def _regular_share(sample: list[tuple[int, str]], separator: str) -> float:
+    widths: Counter[int] = Counter()
+    try:
+        for record in split_records(iter(sample), separator, ""):
+            widths[record.width] += 1
+    except DataError:  # the sample may end inside a quoted cell
+        pass
+    width = max(widths, key=lambda width: (widths[width], width), default=1)
+    return widths[width] / widths.total() if width > 1 else 0
+
+
+def _unused_separator(sample: list[tuple[int, str]]) -> str:
+    """For a table of one column."""
+    return min(_SEPARATORS, key=lambda separator: sum(separator in text for _, text in sample))
+
+
+def split_records(lines: Iterator[tuple[int, str]], separator: str, file: str) -> Iterator[Record]:
+    """Join the lines of quoted cells, count each record's cells, and skip blank lines."""
+    for line, text in lines:
+        if separator == " ":
+            text = text.strip() if '"' in text else " ".join(text.split())
+        if '"' in text:
+            yield _quoted_record(line, text, lines, separator, file)
+        elif text and not (text.isspace() and separator not in text):
+            yield Record(line, text, text.count(separator) + 1)
+
+
+def _quoted_record(
+    line: int, text: str, lines: Iterator[tuple[int, str]], separator: str, file: str
+) -> Record:
+    parts = [text]
+
+    def continued() -> Iterator[str]:
+        yield text
+        size = 0
+        for _, more in lines:
+            if (size := size + len(more) + 1) > _MAX_QUOTED_CHARACTERS:
+                break
+            parts.append(more)
+            yield more
+        raise DataError(
+            f'{place(file, line)}: a quote (") opens a cell and never closes. Close or remove it.'
+        )
+
+    width = len(_split(continued(), separator))
+    if len(parts) > 1:
+        # Two stray quotes would swallow the rows between them. A cell that spans lines ends properly.
+        try:
+            _split(iter(parts), separator, strict=True)
+        except csv.Error:
+            raise DataError(
+                f'{place(file, line)}: a quote (") opens a cell that runs on to line {line + len(parts) - 1} '
+                "and ends in mid-cell. Close or remove it."
+            ) from None
+    return Record(line, "\n".join(parts), width)
+
+
+def cells(record: Record, separator: str) -> list[str]:
+    """The record's cells, stripped."""
+    return [cell.strip() for cell in _split(iter([record.text]), separator)]
+
+
+def record_of(line: int, values: list[str]) -> Record:
+    """A comma-separated record that holds the values."""
+    return Record(line, ",".join('"' + v.replace('"', '""') + '"' if v else "" for v in values), len(values))
+
+
+def _split(lines: Iterator[str], separator: str, strict: bool = False) -> list[str]:
+    # The csv module's limit on a cell is global, and by default less than a long article.
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), [])
