@@ -38,7 +38,7 @@ def peak_megabytes(path):
 def unpacked(path, folder, copies=1):
     with open_source(path) as source:
         target = folder / f"{copies}{source.suffix}"
-        target.write_bytes(b"".join(source.blocks) * copies)
+        target.write_bytes((b"".join(source.blocks).rstrip() + b"\n") * copies)
     return target
 
 

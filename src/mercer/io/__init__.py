@@ -2,10 +2,14 @@
 
 from mercer.io.data.errors import DataError, DataWarning
 from mercer.io.data.read import read_chunks, read_data
+from mercer.io.preparation.encoder import TableEncoder
+from mercer.io.preparation.model import PreparedModel
 
 __all__ = [
     "DataError",
     "DataWarning",
+    "PreparedModel",
+    "TableEncoder",
     "read_chunks",
     "read_data",
 ]

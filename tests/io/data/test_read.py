@@ -255,9 +255,9 @@ def test_any_bytes_give_data_or_a_clear_error(sample):
     assert read_well > 10
 
 
-def test_libsvm_files_do_not_need_the_table_readers():
+def test_csv_needs_no_extra():
     code = (
-        "import io, sys; from mercer.io import read_data; read_data(io.BytesIO(b'1 1:2'));"
-        "assert not {'openpyxl', 'mercer.io.data.delimited'} & set(sys.modules)"
+        "import io, sys; sys.modules['pyarrow'] = sys.modules['openpyxl'] = None;"
+        "from mercer.io import read_data; assert read_data(io.BytesIO(b'a,b\\n1,x'))[0].shape == (1, 2)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

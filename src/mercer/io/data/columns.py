@@ -56,27 +56,27 @@ class TextColumn:
             return False
         if word_rows <= max(1, _RARE_WORDS * number_rows) or numbers.sum() > _MANY_NUMBERS * words.sum():
             return True
-        where, cell = self._first(words, locate)
+        where, cell = self.first(words, locate)
         warn(f"{where}: {cell} is not a number, so the whole column is read as text.")
         return False
 
     def numbers(self, decimal: str | None, locate: Locate, cure: str = "") -> pd.Series:
         """The column's values. With no `decimal` mark, only what is beyond doubt is read."""
         if self.words.any():
-            where, cell = self._first(self.words, locate)
+            where, cell = self.first(self.words, locate)
             raise DataError(f"{where}: {cell} is not a number. Correct it, or name it with --missing.{cure}")
         if decimal is None:
             decimal = "," if self.decimal_marks() == {","} else "."
             doubtful = np.array(["," in cell for cell in self.cells], bool)
             if len(self.decimal_marks()) == 2 and doubtful.any():
-                where, cell = self._first(doubtful, locate)
+                where, cell = self.first(doubtful, locate)
                 raise DataError(
                     f"{where}: the comma in {cell} may mark decimals or thousands. "
                     "Say which mark is the decimal one, with --decimal , or --decimal ."
                 )
         values = self.readings[decimal]
         if (unread := self.given & np.isnan(values)).any():
-            where, cell = self._first(unread, locate)
+            where, cell = self.first(unread, locate)
             raise DataError(
                 f"{where}: {cell} is not a number when the decimal mark is {decimal!r}. "
                 "Write all numbers one way, or give the right --decimal."
@@ -95,7 +95,8 @@ class TextColumn:
         absent = (lowered == "")[self.codes]
         return values.astype("boolean").mask(absent) if absent.any() else values
 
-    def _first(self, cells: Mask, locate: Locate) -> tuple[str, str]:
+    def first(self, cells: Mask, locate: Locate) -> tuple[str, str]:
+        """The place and text of the first row that holds one of the `cells`."""
         row = int(cells[self.codes].argmax())
         return locate(row, self.name), quoted(self.cells[self.codes[row]])
 

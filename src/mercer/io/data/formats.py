@@ -9,12 +9,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
+from mercer.io.data.delimited import DelimitedTable
 from mercer.io.data.errors import DataError
 from mercer.io.data.libsvm import LibsvmRows, parse_chunks
 from mercer.io.data.options import ReadOptions
 from mercer.io.data.records import Record, numbered_lines, sniff_separator, split_records
 from mercer.io.data.source import Lines, Origin, Source, open_source, text_lines
 from mercer.io.data.table import Table
+from mercer.io.data.workbook import sheet_records
 
 _BINARY_FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _OTHER_FILES = {
@@ -89,8 +91,6 @@ def _text_format(source: Source, head: bytes) -> str:
 def _delimited(
     blocks: Iterator[Lines], source: Source, options: ReadOptions, expected: Sequence[str]
 ) -> Table:
-    from mercer.io.data.delimited import DelimitedTable
-
     lines = numbered_lines(blocks)
     separator = options.separator or ("\t" if options.format == "tsv" else None)
     if separator is None:
@@ -102,9 +102,6 @@ def _delimited(
 
 
 def _sheet(stream: IO[bytes], file: str, options: ReadOptions, expected: Sequence[str]) -> Table:
-    from mercer.io.data.delimited import DelimitedTable
-    from mercer.io.data.workbook import sheet_records
-
     records = [r for r in sheet_records(stream, file, options.sheet) if r.line >= (options.header or 0)]
     width = max((record.width for record in records), default=0)
     padded = (Record(r.line, r.text + "," * (width - r.width), width) for r in records)

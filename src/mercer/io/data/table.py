@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Chunk:
-    frame: "pd.DataFrame"
-    verbatim: "pd.DataFrame"
+    frame: pd.DataFrame
+    verbatim: pd.DataFrame
     locate: Callable[[int, str], str]  # from a row's position and a column's name to a place, in words
 
 

@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from mercer.io import DataError, DataWarning, TableEncoder
+from mercer.io.preparation.kinds import doubts, infer_kinds
+
+pytestmark = pytest.mark.filterwarnings("error::mercer.io.DataWarning")
+
+
+def encode(train, test=None, **parameters):
+    encoder = TableEncoder(**parameters).fit(pd.DataFrame(train))
+    features = encoder.transform(pd.DataFrame(test or train))
+    return features.toarray() if sparse.issparse(features) else features
+
+
+def test_kinds():
+    frame = pd.DataFrame(
+        {
+            "age": ["30", "?", "41", "52"],
+            "day": ["2024-01-31", "2024/2/1", None, "2024-03-01 12:00"],
+            "stamp": pd.date_range("2020-01-01", periods=4),
+            "town": ["New York", "Oslo", "Oslo", "New York"],
+            "code": pd.Categorical([1, 2, 2, 1]),
+            "member": [True, False, True, True],
+            "ticked": [1, np.nan, 1, np.nan],
+            "review": ["a fine old film", "not worth the time", "I slept through it", ""],
+            "评论": ["这部电影非常好看", "完全是浪费时间", "我看到一半睡着了", ""],
+            "same": [7, 7, 7, 7],
+            "empty": [None] * 4,
+        }
+    )
+    assert " ".join(infer_kinds(frame).values()) == (
+        "number date date category category category category text text"
+    )
+    assert TableEncoder().fit_transform(frame).shape[0] == 4
+
+
+def test_numbers_are_filled_and_standardised_but_flags_are_not():
+    features = encode({"x": [1, np.nan, 3, -999], "flag": [0, 0, 0, 1]}, missing=["-999"])
+    np.testing.assert_allclose(features, [[-(2**0.5), 0], [0, 0], [2**0.5, 0], [0, 1]])
+    assert encode({"x": [1, np.nan, 3]}, scale=False).tolist() == [[1], [2], [3]]
+
+
+def test_dates_are_times():
+    train = {"day": ["2024-01-01", "2024-01-03"]}
+    assert encode(train, {"day": ["2024-01-04T02:00+02:00", ""]}).tolist() == [[2], [0]]
+    assert encode(train, {"day": pd.to_datetime(["2024-01-04"])}).tolist() == [[2]]
+    with pytest.raises(DataError, match="Row 1, column 'day': '01/02/2024' is not a date"):
+        encode(train, {"day": ["01/02/2024"]})
+
+
+def test_missing_and_unseen_categories_are_zeros():
+    train = {"town": ["Oslo", "Rome", "?"]}
+    with pytest.warns(DataWarning, match="new categories, which count as missing: 'Paris'"):
+        features = encode(train, {"town": [" ROME", None, "?", "Paris", "Oslo"]})
+    assert features.tolist() == [[0, 1], [0, 0], [0, 0], [0, 0], [1, 0]]
+    assert encode(train, {"town": [np.nan]}).tolist() == [[0, 0]]
+
+
+def test_codes_match_however_pandas_typed_them():
+    train = {"zip": ["02134", "10001.0"], "ok": ["TRUE", "false"]}
+    features = encode(
+        train, {"zip": [10001, 2134], "ok": [True, False]}, kinds=dict.fromkeys(train, "category")
+    )
+    assert features.tolist() == [[0, 1, 0, 1], [1, 0, 1, 0]]
+
+
+def test_columns_are_matched_by_name():
+    train = {"Mass": [1, 3], "width": [10, 30]}
+    assert encode(train, {"extra": ["x"], "WIDTH ": [10], "mass": ["3"]}).tolist() == [[1, -1]]
+    with pytest.raises(DataError, match=r"no column named 'width'\. Did you mean 'widht'"):
+        encode(train, {"Mass": [1], "widht": [1]})
+    with pytest.raises(DataError, match="Row 2, column 'width': 'wide' is not a number"):
+        encode(train, {"Mass": [1, 2], "width": [1, "wide"]})
+    with pytest.raises(DataError, match="give a pandas data frame"):
+        TableEncoder().fit(pd.DataFrame(train)).transform(np.ones((1, 2)))
+
+
+def test_an_id_adds_no_features():
+    rows = range(100)
+    assert encode({"name": [f"u{k}" for k in rows], "x": list(rows)}).shape == (100, 1)
+    with pytest.raises(DataError, match="nothing to learn from"):
+        encode({"name": [f"u{k}" for k in rows]})
+
+
+def test_doubts():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "row": random.permutation(60),
+            "customerId": random.integers(0, 40, 60),
+            "serial": [f"s{k}" for k in range(60)],
+            "price": random.choice(10**6, 60, replace=False),
+            "paid": random.integers(0, 40, 60),
+            "day": ["31/01/2024", "01/02/2024"] * 30,
+            "fruit": ["pear", "Pear.", "plum"] * 20,
+        }
+    )
+    said = list(doubts(frame, infer_kinds(frame)))
+    assert [message.split("'")[1] for message in said] == ["row", "customerId", "serial", "day", "fruit"]

@@ -1,0 +1,124 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import is_classifier, is_regressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, precision_score, recall_score
+from sklearn.model_selection import cross_val_score
+from sklearn.svm import SVC, SVR
+
+from mercer.io import DataError, PreparedModel
+from mercer.io.preparation.targets import as_labels, infer_task, positive_class, respelled
+from mercer.io.preparation.threshold import ThresholdRule
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"income": random.normal(5e4, 1e4, 200), "town": random.choice(["a", "b", "c"], 200)})
+    return X, X["income"].to_numpy() / 1e4 + (X["town"] == "a").to_numpy() + random.normal(0, 0.1, 200)
+
+
+def test_a_regression_is_indifferent_to_units(table):
+    X, y = table
+    model = PreparedModel(SVR(tol=1e-9))
+    assert is_regressor(model)
+    assert cross_val_score(model, X, 1e6 * y).mean() > 0.9
+    small = model.fit(X, y).predict(X)
+    X["income"] *= 100
+    np.testing.assert_allclose(model.fit(X, 1e6 * y + 5).predict(X), 1e6 * small + 5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("words", [0, 500])
+def test_the_default_width_makes_the_mean_exponent_two(table, words):
+    X, y = table
+    X["note"] = [f"about w{k * words} and v{k * words}" for k in range(200)]
+    model = PreparedModel(SVR()).fit(X, y)
+    features = model.features(X)
+    assert sparse.issparse(features) == bool(words)
+    features = features.toarray() if words else features
+    assert model.estimator_.gamma * cdist(features, features, "sqeuclidean").mean() == pytest.approx(2)
+    assert PreparedModel(SVR(gamma=3)).fit(X, y).estimator_.gamma == 3
+
+
+@pytest.mark.parametrize("positive", ["fraud", "ok"])
+def test_thresholds_cut_the_positive_score(table, positive):
+    X, y = table
+    y = np.where(y > 6, "fraud", "ok")
+    model = PreparedModel(SVC(), threshold=0.8, positive=positive).fit(X, y)
+    assert is_classifier(model)
+    assert not hasattr(model, "predict_proba")
+    sign = 1 if positive == "ok" else -1
+    np.testing.assert_array_equal(model.predict(X) == positive, sign * model.decision_function(X) >= 0.8)
+    model = pickle.loads(pickle.dumps(model.set_params(estimator=LogisticRegression()).fit(X, y)))
+    probability = model.predict_proba(X)[:, int(positive == "ok")]
+    np.testing.assert_array_equal(model.predict(X) == positive, probability >= 0.8)
+    with pytest.raises(ValueError, match="need two classes"):
+        model.fit(X, np.arange(200) % 3)
+
+
+def test_matrices_are_scaled_only_on_request():
+    X, y = sparse.csr_array([[0, 10.0], [4, 30], [2, 0]]), [0, 1, 0]
+    assert PreparedModel(SVC()).fit(X, y).features(X) is X
+    model = PreparedModel(SVC(), scale=True).fit(X, y)
+    np.testing.assert_allclose(model.features(X[:, :1]), [[-1, -1], [1, -1], [0, -1]])
+    wide = sparse.csr_array(np.diag([2.0, -4, 8, 1, 1]))
+    assert model.fit(wide, [0, 1, 0, 1, 0]).features(wide).diagonal().tolist() == [1, -1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (np.array(["a", "b"], object), "classification"),
+        (np.array([0.5, 1.5] * 3), "classification"),
+        (np.arange(100.0) % 5, "classification"),
+        (np.arange(2600) % 26 + 1, "classification"),
+        (np.random.default_rng(0).poisson(8, 5000), "regression"),
+        (np.arange(2000) % 50 + 18, "regression"),
+        (np.array([120, 340, 90, 500]), "regression"),
+        (np.array([0.5, 1, 2] * 9), "regression"),
+    ],
+)
+def test_task(y, task):
+    assert infer_task(y)[0] == task
+
+
+def test_labels():
+    assert as_labels(np.array([1.0, -1.0])).dtype.kind == "i"
+    assert as_labels(np.array([0.5, 1.0])).tolist() == ["0.5", "1.0"]
+    assert respelled(np.array(["Yes.", "no", "maybe"]), ["no", "yes"]).tolist() == ["yes", "no", "maybe"]
+    assert respelled(np.array(["+1", "-1.0"]), [-1, 1]).tolist() == [1, -1]
+    for labels, want in [([0, 1], 1), ([False, True], True), (["No", "Yes"], "Yes"), (["bad", "ok"], "bad")]:
+        assert positive_class(labels, np.array([1, 9])) == want
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_threshold_rules_against_brute_force(seed):
+    random = np.random.default_rng(seed)
+    truth = random.random(80) < 0.3
+    scores = (2 * truth + random.normal(size=80)).round(1)
+
+    def measures(cut):
+        return [measure(truth, scores >= cut) for measure in (f1_score, precision_score, recall_score)]
+
+    def chosen(rule):
+        return measures(ThresholdRule.parse(rule).choose(truth, scores))
+
+    f1, precision, recall = np.array([measures(cut) for cut in np.unique(scores)]).T
+    assert chosen("F1")[0] == pytest.approx(f1.max())
+    assert chosen("recall=0.9")[1] == precision[recall >= 0.9].max()
+    assert chosen("recall = 0.9")[2] >= 0.9
+    assert chosen("precision=0.8")[2] == recall[precision >= 0.8].max()
+    assert ThresholdRule.parse("-0.25").choose(truth, scores) == -0.25
+    with pytest.raises(DataError, match="No threshold reaches"):
+        ThresholdRule.parse("precision=0.9").choose(truth, np.zeros(80))
+
+
+@pytest.mark.parametrize("text", ["", "nan", "recall=90", "recall", "f1=3", "best"])
+def test_a_bad_threshold_rule(text):
+    with pytest.raises(ValueError, match="is not a number, f1"):
+        ThresholdRule.parse(text)
