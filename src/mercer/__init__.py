@@ -1,1 +1,29 @@
 """Mercer: fast, certified kernel machines."""
+
+import importlib
+from typing import Any
+
+from mercer import kernels
+from mercer.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from mercer.problems import NotSeparableError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "SVC",
+    "SVR",
+    "NotSeparableError",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "io",
+    "kernels",
+]
+
+_ON_FIRST_USE = ("io",)  # subpackages that a fit does not need
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ON_FIRST_USE:
+        return importlib.import_module(f"mercer.{name}")
+    raise AttributeError(f"module 'mercer' has no attribute {name!r}")

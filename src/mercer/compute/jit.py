@@ -26,7 +26,7 @@ _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (mercer\.[\w.]+) import", re.MULTILINE)
 # Without Numba's runtime, arrays are not reference-counted, so threads share no counters. The price is
 # that compiled code cannot allocate: callers pass in outputs and scratch space.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def compiled(function: Function) -> Function:
@@ -38,7 +38,11 @@ def compiled(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is cached as part of its callers."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    # Numba would compile it afresh for every literal argument, such as a counter's first value.
+    specialise = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)
+    return cast(Function, dispatcher)
 
 
 def cache_folders() -> list[Path]:
@@ -90,7 +94,7 @@ class _DiskCache(caching.NullCache):
                 return
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
-        toolchain = (sys.version_info[:2], numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        toolchain = (sys.version_info[:2], numba.__version__, vars(numba.config)["BOUNDSCHECK"], codegen.magic_tuple())
         key = repr((self._digest, str(signature), toolchain, vector_registers()))
         return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
 

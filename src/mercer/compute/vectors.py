@@ -21,6 +21,7 @@ _BITS, _REGISTERS = vector_registers()
 # An eighth of the register file: a tile's six accumulators and one operand then fit without spilling.
 VECTOR_BYTES = _BITS // 8 * (_REGISTERS // 8)
 _CACHE_LINE = 64
+_operation: Callable[[Any], Any] = intrinsic  # a caller does not pass the first argument, which mypy cannot know
 
 
 def lane_count(dtype: DTypeLike) -> int:
@@ -138,13 +139,13 @@ minimum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<"
 # Memory, and moves between scalars and vectors. Arrays are contiguous and indexed as if flat.
 
 
-@intrinsic
+@_operation
 def lanes(typing: Any, array: Any) -> Any:
     """Elements in a vector of the array's type: a constant."""
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).count)
 
 
-@intrinsic
+@_operation
 def splat(typing: Any, array: Any, value: Any) -> Any:
     """A vector of the array's type, with `value` in every lane."""
     vector = Vector(array.dtype)
@@ -155,7 +156,7 @@ def splat(typing: Any, array: Any, value: Any) -> Any:
     return vector(array, value), lower
 
 
-@intrinsic
+@_operation
 def lane_numbers(typing: Any, array: Any) -> Any:
     """The vector 0, 1, 2, ... of the array's type."""
     vector = Vector(array.dtype)
@@ -163,7 +164,7 @@ def lane_numbers(typing: Any, array: Any) -> Any:
     return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
 
 
-@intrinsic
+@_operation
 def item(typing: Any, array: Any, index: Any) -> Any:
     """`array[index]`, without the test for a negative index."""
 
@@ -174,7 +175,7 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, index), lower
 
 
-@intrinsic
+@_operation
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The vector that starts at `array[index]`."""
     vector = Vector(array.dtype)
@@ -185,7 +186,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return vector(array, index), lower
 
 
-@intrinsic
+@_operation
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write the vector from `array[index]` on."""
 
@@ -195,20 +196,20 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.void(array, index, vector), lower) if array.dtype == vector.dtype else None
 
 
-@intrinsic
+@_operation
 def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Add the vector to a float64 array from `array[index]` on, widening it if it is float32."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
         pointer = _address(context, builder, signature, values, vector.count)
-        total = builder.load(pointer, align=8)
-        term = values[2] if vector.dtype == types.float64 else builder.fpext(values[2], total.type)
-        builder.store(builder.fadd(total, term), pointer, align=8)
+        sums = builder.load(pointer, align=8)
+        term = values[2] if vector.dtype == types.float64 else builder.fpext(values[2], sums.type)
+        builder.store(builder.fadd(sums, term), pointer, align=8)
 
     return (types.void(array, index, vector), lower) if array.dtype == types.float64 else None
 
 
-@intrinsic
+@_operation
 def largest(typing: Any, vector: Any) -> Any:
     """The largest lane. No lane may be NaN."""
 
@@ -220,7 +221,21 @@ def largest(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), lower
 
 
-@intrinsic
+@_operation
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        sums = values[0]
+        while (half := sums.type.count // 2) > 0:
+            picks = (ir.Constant(ir.VectorType(cgutils.int32_t, half), list(range(k, k + half))) for k in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, pick) for pick in picks))
+        return builder.extract_element(sums, cgutils.int32_t(0))
+
+    return vector.dtype(vector), lower
+
+
+@_operation
 def take_ticket(typing: Any, counter: Any) -> Any:
     """`counter[0]`, which is then raised by one, atomically. Threads share out work with it."""
 

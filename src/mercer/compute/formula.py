@@ -1,0 +1,82 @@
+"""A scalar profile of a dot product or a distance: the functions that the tiles can evaluate."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+
+# Metrics: what is measured between two points.
+DOT = 0  # x·z
+COSINE = 1  # x·z / (‖x‖ ‖z‖)
+TANIMOTO = 2  # x·z / (‖x‖² + ‖z‖² - x·z)
+SQUARED = 3  # ‖x - z‖², from x·z and the norms
+DIRECT = 4  # ‖x - z‖², from the differences, so that nothing cancels
+MANHATTAN = 5  # Σ |x - z|
+CHI_SQUARED = 6  # Σ (x - z)² / (x + z)
+
+# Profiles: the function of the metric's value t.
+IDENTITY = 0  # t
+POWER = 1  # (scale·t + offset)^degree
+TANH = 2  # tanh(scale·t + offset)
+DECAY = 3  # exp(-scale·t)
+MATERN = 4  # (1 + s + s²/3, up to the power `degree`)·exp(-s), where s = scale·√t
+POLYHARMONIC = 5  # scale·r^degree, times log r if the degree is even, where r = √t
+
+TINY = 1e-300  # stands in for a zero denominator; such a ratio is 0
+
+
+class Formula(NamedTuple):
+    """profile(metric(x, z)), with the profile's constants."""
+
+    metric: int
+    profile: int = IDENTITY
+    scale: float = 1.0
+    offset: float = 0.0
+    degree: int = 0
+
+    @property
+    def uses_differences(self) -> bool:
+        return self.metric >= DIRECT
+
+    @property
+    def steepness(self) -> float:
+        """A bound on |d log K / dt|, which turns an error in a squared distance into a relative one."""
+        if self.profile == DECAY:
+            return self.scale
+        return self.scale**2 / 2 if self.profile == MATERN and self.degree > 0 else math.inf
+
+    def from_dots(self, dots: Floats, x_norms: Floats, z_norms: Floats) -> Floats:
+        """The values, in NumPy, from dot products and squared norms that broadcast against them."""
+        if self.metric == COSINE:
+            dots = dots / np.maximum(np.sqrt(x_norms) * np.sqrt(z_norms), TINY)
+        elif self.metric == TANIMOTO:
+            dots = dots / np.maximum(x_norms + z_norms - dots, TINY)
+        elif self.metric >= SQUARED:
+            dots = np.maximum(x_norms + z_norms - 2 * dots, 0.0)
+        return self.from_metric(dots)
+
+    def from_metric(self, t: Floats) -> Floats:
+        """The profile, in NumPy."""
+        if self.profile == POWER:
+            return _power(self.scale * t + self.offset, self.degree)
+        if self.profile == TANH:
+            return np.tanh(self.scale * t + self.offset)
+        if self.profile == DECAY:
+            return np.exp(-self.scale * t)
+        if self.profile == MATERN:
+            s = self.scale * np.sqrt(t)
+            return np.polyval([1 / 3, 1.0, 1.0][2 - self.degree :], s) * np.exp(-s)
+        if self.profile == POLYHARMONIC:
+            power = self.scale * _power(np.sqrt(t), self.degree)
+            return power if self.degree % 2 else power * np.log(np.maximum(t, TINY)) / 2
+        return t
+
+
+def _power(base: Floats, degree: int) -> Floats:
+    """By repeated squaring: `**` calls `pow` for each element, which is a hundred times slower."""
+    if degree <= 1:
+        return base if degree else np.ones_like(base)
+    half = _power(base, degree // 2)
+    return half * half * base if degree % 2 else half * half

@@ -1,0 +1,65 @@
+"""Products that need no tiles: with a stored matrix, and with the points themselves."""
+
+import numpy as np
+
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.jit import compiled, subroutine
+from mercer.compute.points import Points
+from mercer.compute.vectors import fma, item, lanes, load, splat, store, total
+
+
+@subroutine
+def dot(a: Floats, a_at: int, b: Floats, b_at: int, count: int) -> float:
+    """Σ a[a_at + k]·b[b_at + k]."""
+    whole, sums = count - count % lanes(a), splat(a, 0)
+    for k in range(0, whole, lanes(a)):
+        sums = fma(load(a, a_at + k), load(b, b_at + k), sums)
+    result = total(sums) if whole else 0.0
+    for k in range(whole, count):
+        result += item(a, a_at + k) * item(b, b_at + k)
+    return result
+
+
+@subroutine
+def add_scaled(out: Floats, out_at: int, factor: float, a: Floats, a_at: int, count: int) -> None:
+    """out[out_at + k] += factor·a[a_at + k]."""
+    whole = count - count % lanes(a)
+    for k in range(0, whole, lanes(a)):
+        store(out, out_at + k, fma(load(a, a_at + k), factor, load(out, out_at + k)))
+    for k in range(whole, count):
+        out[np.uintp(out_at + k)] += factor * item(a, a_at + k)
+
+
+@compiled
+def gather(matrix: Array, rows: Indices, cols: Indices, out: Floats) -> None:
+    """out[i, j] = matrix[rows[i], cols[j]]."""
+    for i in range(rows.size):
+        for j in range(cols.size):
+            out[i, j] = matrix[rows[i], np.uintp(cols[j])]
+
+
+@compiled
+def combine_rows(matrix: Array, rows: Indices, cols: Indices, weights: Floats, out: Floats) -> None:
+    """out[j] += Σ_i weights[i]·matrix[rows[i], cols[j]]."""
+    for i in range(rows.size):
+        for j in range(cols.size):
+            out[j] += weights[i] * matrix[rows[i], np.uintp(cols[j])]
+
+
+@compiled
+def through_weights(X: Points, rows: Indices, cols: Indices, coef: Floats, weights: Floats, out: Floats) -> None:
+    """out = X[rows] (X[cols]ᵀ coef), in time linear in the rows. `weights` must start as zeros."""
+    for j in range(cols.size):
+        if X.starts.size == 0:
+            add_scaled(weights, 0, coef[j], X.values, cols[j] * X.width, X.width)
+            continue
+        for at in range(X.starts[cols[j]], X.starts[cols[j] + 1]):
+            weights[np.uintp(item(X.indices, at))] += coef[j] * item(X.values, at)
+    for i in range(rows.size):
+        if X.starts.size == 0:
+            out[i] = dot(weights, 0, X.values, rows[i] * X.width, X.width)
+            continue
+        value = 0.0
+        for at in range(X.starts[rows[i]], X.starts[rows[i] + 1]):
+            value += item(weights, item(X.indices, at)) * item(X.values, at)
+        out[i] = value

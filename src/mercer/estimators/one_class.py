@@ -1,0 +1,79 @@
+"""The one-class support vector machine."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from mercer.compute.arrays import Array, Collection, Floats, Indices
+from mercer.estimators.base import Task
+from mercer.estimators.libsvm_attributes import SupportVectorMachine
+from mercer.gram import Gram
+from mercer.problems import Problem, forms
+
+_ROUNDING = 1e-10  # of the offset: far above the error of a sum, and far below any tolerance
+
+
+class OneClassSVM(OutlierMixin, SupportVectorMachine):
+    """Novelty detection: f is at least 0 on a small region that holds all but a share ν of the rows.
+
+    It takes the place of scikit-learn's `OneClassSVM`. Parameters and attributes that are not listed are `SVC`'s.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default 0.5
+        At most this share of the rows are outliers, and at least this share are support vectors.
+    """
+
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Collection, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the region. y is ignored."""
+        return super().fit(X, y, sample_weight)
+
+    def decision_function(self, X: Collection) -> Floats:
+        """f on X: negative for outliers. Free support vectors lie at 0, so values within rounding of 0 are 0."""
+        values = self._values(X)
+        return np.where(abs(values) <= _ROUNDING * abs(self.function_.intercept), 0.0, values)
+
+    def score_samples(self, X: Collection) -> Floats:
+        """f on X without the offset."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Collection) -> Indices:
+        """1 for inliers, which include points on the boundary, and -1 for outliers."""
+        return np.where(self.decision_function(X) >= 0, 1, -1).astype(np.intp)
+
+    @property
+    def offset_(self) -> Floats:
+        """`score_samples` less `decision_function`."""
+        return -self.intercept_
+
+    @property
+    def _sums_to_zero(self) -> bool:
+        return False
+
+    def _encode(self, y: Any, weights: Floats) -> tuple[Array, Floats]:
+        return np.zeros(len(weights)), weights
+
+    def _problem(self, gram: Gram, task: Task) -> Problem:
+        return forms.one_class(gram, task.rows, task.weights, self.nu)

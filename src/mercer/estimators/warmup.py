@@ -1,0 +1,15 @@
+"""Fill the cache of compiled code, so that no later process has to compile."""
+
+import numpy as np
+
+from mercer.estimators.svc import SVC
+
+
+def warm_up() -> None:
+    """Run fits that between them reach every compiled function in every precision."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 3))
+    y = X.sum(axis=1) + rng.normal(size=len(X)) > 0
+    SVC().fit(X, y).predict(X)  # the tiles and pair steps, in float32 and float64
+    SVC(kernel="linear").fit(X, y)  # products through the weights
+    SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method

@@ -1,0 +1,78 @@
+"""A kernel bound to its training points. This is all that solvers see of either."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from mercer.compute.arrays import Array, Floats, Indices
+
+_PROBE_ROWS = 300  # rows on which definiteness is tested: a few milliseconds
+_PROBE_SLACK = 1e-6  # of the largest value, per row; a matrix that was once float32 is this far from definite
+
+
+class Gram(ABC):
+    """The matrix K_ij = K(x_i, x_j), which need never exist whole. It is safe to share between threads.
+
+    Attributes
+    ----------
+    cost : the time for one value, in multiply-adds.
+    rounding : the relative error of one float64 value, in units of roundoff.
+    rough_error : the largest error of a float32 value; None if there is no float32 path.
+    definite : whether K is known to be non-negative definite.
+    memory : bytes of the budget that it takes.
+    evaluations : kernel values computed so far, for benchmarks.
+    """
+
+    size: int
+    cost: float = 1.0
+    rounding: float = 4.0
+    rough_error: float | None = None
+    definite: bool = False
+    memory: int = 0
+    evaluations: int = 0
+
+    @abstractmethod
+    def diag(self) -> Floats:
+        """K_ii for every point."""
+
+    @abstractmethod
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        """Write K[rows, cols] into the first columns of `out`: C-ordered, float64 unless there is a float32 path."""
+
+    @abstractmethod
+    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
+        """K[rows, cols] @ coef, in float64."""
+
+    def block(self, rows: Indices, cols: Indices) -> Floats:
+        """K[rows, cols], in float64."""
+        out = np.empty((len(rows), len(cols)))
+        self.fill(rows, cols, out)
+        return out
+
+    def rough_matvec(self, rows: Indices, cols: Indices, coef: Floats) -> tuple[Floats, Floats]:
+        """`matvec` in float32 if that is possible, and a conservative estimate of each entry's error."""
+        return self.matvec(rows, cols, coef), np.zeros(len(rows))
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """s with |K_ij| about s_i·s_j at most, which sizes rounding errors."""
+        diagonal = self.diag()
+        if not np.isfinite(diagonal).all() or abs(diagonal).max() > 1e250:
+            raise ValueError(
+                "The dual coefficients or intercepts are not finite: the kernel's values overflow float64. "
+                "Scale X, for example with StandardScaler, or lower gamma or the degree."
+            )
+        return np.sqrt(abs(diagonal))
+
+    def looks_definite(self, rows: Indices, centered: bool) -> bool:
+        """Test an even sample of `rows`; if `centered`, only on coefficients that sum to zero."""
+        if self.definite or not len(rows):
+            return True
+        sample = rows[:: len(rows) // _PROBE_ROWS + 1]
+        K = self.block(sample, sample)
+        slack = _PROBE_SLACK * np.sqrt(len(K)) * abs(K).max()
+        if centered:
+            K = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
+        return bool(linalg.eigvalsh(K, subset_by_index=(0, 0))[0] >= -slack)

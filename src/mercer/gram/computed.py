@@ -1,0 +1,42 @@
+"""Grams that compute their values whenever they are asked."""
+
+import numpy as np
+
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.linear import through_weights
+from mercer.gram.base import Gram
+from mercer.kernels.evaluator import Evaluator
+
+
+class ComputedGram(Gram):
+    """Any evaluator on its own centres. For a fused kernel, dense or sparse, computing is as quick as reading."""
+
+    def __init__(self, evaluator: Evaluator, threads: int) -> None:
+        self._evaluator, self._points, self._threads = evaluator, evaluator.centers, threads
+        self.size, self.definite = evaluator.size, evaluator.kernel.definite
+        self.cost, self.rounding, self.rough_error = evaluator.cost, evaluator.rounding, evaluator.rough_error
+
+    def diag(self) -> Floats:
+        return self._evaluator.diag(self._points)
+
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        self.evaluations += len(rows) * len(cols)
+        self._evaluator.fill(self._points, rows, self._points, cols, out, self._threads)
+
+    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
+        self.evaluations += len(rows) * len(cols)
+        return self._evaluator.product(self._points, rows, self._points, cols, coef, self._threads)[0]
+
+    def rough_matvec(self, rows: Indices, cols: Indices, coef: Floats) -> tuple[Floats, Floats]:
+        self.evaluations += len(rows) * len(cols)
+        values, errors = self._evaluator.rough_product(self._points, rows, self._points, cols, coef, self._threads)
+        return values[0], errors[0]
+
+
+class LinearGram(ComputedGram):
+    """The linear kernel, whose products go through the weights: rows + columns of work, not rows × columns."""
+
+    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
+        points, out = self._points.double, np.empty(len(rows))
+        through_weights(points, rows, cols, coef, np.zeros(points.width), out)
+        return out

@@ -1,0 +1,92 @@
+"""Grams that keep their values: all of them, or the rows used most lately."""
+
+import threading
+
+import numpy as np
+
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.linear import combine_rows, gather
+from mercer.gram.base import Gram
+
+_CALL_VALUES = 1 << 22  # values that one call to the source may return: 32 MB
+
+
+class StoredGram(Gram):
+    """A symmetric matrix in memory, which is never changed."""
+
+    def __init__(self, matrix: Floats, source: Gram | None = None) -> None:
+        # A symmetric matrix in Fortran order is its own transpose in C order, so it needs no copy.
+        self._matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix).view()
+        self._matrix.flags.writeable = False
+        self.size = len(matrix)
+        if source is not None:
+            self.definite, self.rounding, self.evaluations = (source.definite, source.rounding, source.evaluations)
+
+    def diag(self) -> Floats:
+        return self._matrix.diagonal()
+
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        gather(self._matrix, rows, cols, out)
+
+    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
+        out = np.zeros(len(rows))
+        combine_rows(self._matrix, cols, rows, coef, out)
+        return out
+
+
+class CachedGram(Gram):
+    """Whole rows of a costly Gram, within a budget. The row used longest ago makes way for a new one.
+
+    A new row copies what the rows already kept know of it, by symmetry.
+    """
+
+    def __init__(self, source: Gram, budget: float) -> None:
+        self._source, self.size = source, source.size
+        self.definite, self.rounding = source.definite, source.rounding
+        capacity = int(min(self.size, max(1, budget // (8 * self.size))))
+        self._rows = np.empty((capacity, self.size))
+        self._view, self.memory = self._rows.view(), self._rows.nbytes
+        self._view.flags.writeable = False
+        self._slot_of, self._owner = np.full(self.size, -1), np.full(capacity, -1)
+        self._last_use, self._clock = np.zeros(capacity, np.int64), 0
+        self._step = max(1, min(capacity, _CALL_VALUES // self.size))
+        self._lock = threading.Lock()  # it also means that a user's function never runs twice at once
+
+    def diag(self) -> Floats:
+        with self._lock:
+            return self._source.diag()
+
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        with self._lock:
+            if len(self._rows) < self.size:  # whole rows for a working set would push out more useful ones
+                self._source.fill(rows, cols, out)
+                return
+            for start in range(0, len(rows), self._step):
+                gather(self._view, self._fetch(rows[start : start + self._step]), cols, out[start:])
+
+    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
+        out = np.zeros(len(rows))
+        with self._lock:
+            if len(self._rows) < self.size and 4 * len(rows) < self.size:  # most of each row would go unread
+                return self._source.matvec(rows, cols, coef)
+            for start in range(0, len(cols), self._step):
+                part = slice(start, start + self._step)
+                combine_rows(self._view, self._fetch(cols[part]), rows, coef[part], out)
+        return out
+
+    def _fetch(self, rows: Indices) -> Indices:
+        """The slots of these rows, computing any that are missing."""
+        self._clock += 1
+        slots = self._slot_of[rows]
+        self._last_use[slots[slots >= 0]] = self._clock
+        missing = np.unique(rows[slots < 0])
+        if len(missing):
+            slots = np.argsort(self._last_use, kind="stable")[: len(missing)]
+            evicted = self._owner[slots]
+            self._slot_of[evicted[evicted >= 0]], self._owner[slots] = -1, -1
+            known, unknown = np.flatnonzero(self._slot_of >= 0), np.flatnonzero(self._slot_of < 0)
+            self._rows[np.ix_(slots, known)] = self._rows[np.ix_(self._slot_of[known], missing)].T
+            self._rows[np.ix_(slots, unknown)] = self._source.block(missing, unknown)
+            self._slot_of[missing], self._owner[slots], self._last_use[slots] = slots, missing, self._clock
+            self.evaluations = self._source.evaluations
+        return self._slot_of[rows]

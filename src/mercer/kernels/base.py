@@ -1,0 +1,141 @@
+"""What every kernel offers."""
+
+import copy
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.compute.formula import Formula
+from mercer.compute.host import thread_count
+from mercer.kernels.collections import as_matrix, as_objects, count, variance
+from mercer.kernels.evaluator import Evaluator
+from mercer.kernels.expansion import Expansion, is_few
+from mercer.kernels.fused import FusedEvaluator
+from mercer.parameters import Rule, check_parameters
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+
+class Kernel(BaseEstimator):
+    """A symmetric function K(x, z) of two points.
+
+    A new kernel stores its constructor's arguments as given, and defines `block`.
+
+    Attributes
+    ----------
+    numeric : bool
+        Whether points are rows of numbers. If not, they reach `block` as the user gave them.
+    definite : bool
+        Whether K is known to be non-negative definite. If not, a fit tests a sample of it.
+    """
+
+    _rules: dict[str, Rule] = {}
+
+    @property
+    def numeric(self) -> bool:
+        return True
+
+    @property
+    def definite(self) -> bool:
+        return False
+
+    def block(self, X: Collection, Z: Collection) -> Floats:
+        """The matrix of K(x, z) for x in X and z in Z."""
+        raise NotImplementedError(f"{type(self).__name__} must define block(X, Z).")
+
+    def __call__(self, X: Collection, Z: Collection | None = None) -> Floats:
+        """The Gram block K(X, Z), or K(X, X) if Z is not given."""
+        kernel = self.resolve(X if Z is None else Z)
+        A = kernel.points(X)
+        B = A if Z is None else kernel.points(Z)
+        if not count(A) or not count(B):
+            return np.zeros((count(A), count(B)))
+        evaluator = kernel.evaluator(B)
+        if is_few(count(A), count(B)) and Z is not None:
+            return evaluator.few(A)
+        A = evaluator.centers if Z is None else evaluator.encode(A)
+        return evaluator.block(A, np.arange(count(X)), evaluator.centers, np.arange(count(B)), thread_count())
+
+    def diag(self, X: Collection) -> Floats:
+        """K(x, x) for each x in X."""
+        kernel = self.resolve(X)
+        evaluator = kernel.evaluator(kernel.points(X))
+        return evaluator.diag(evaluator.centers)
+
+    def section(self, x: Any) -> Expansion:
+        """The function K(x, ·) for one point x. Its inner product with any h in the RKHS is h(x)."""
+        is_row = getattr(x, "ndim", 0) == 2 and x.shape[0] == 1 and (self.numeric or hasattr(x, "columns"))
+        if not is_row and self.numeric:
+            x = x.to_frame().T if hasattr(x, "to_frame") else np.reshape(x, (1, -1))
+        return Expansion(self, x if is_row or self.numeric else [x], np.ones(1))
+
+    def resolve(self, X: Collection, weights: Floats | None = None, names: "Sequence[str] | None" = None) -> Self:
+        """A checked copy in which all that depends on the training points, such as `gamma="scale"`, is fixed."""
+        check_parameters(self, self._rules)
+        return copy.copy(self)
+
+    def points(self, X: Any) -> Collection:
+        """X, checked, in the form that this kernel takes."""
+        X = as_matrix(X) if self.numeric else as_objects(X)
+        self.check_domain(X)
+        return X
+
+    def check_domain(self, X: Collection) -> None:
+        """Raise a ValueError if the kernel is not defined on these points."""
+
+    def evaluator(self, centers: Collection) -> Evaluator:
+        """This kernel, which must be resolved, made ready for many evaluations against `centers`."""
+        return Evaluator(self, centers)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Kernel) or type(self) is not type(other):
+            return False
+        theirs = other.get_params(deep=False)
+        return all(_same(value, theirs[name]) for name, value in self.get_params(deep=False).items())
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class FusedKernel(Kernel):
+    """A kernel that is a scalar profile of a dot product or a distance, and so runs on the fused tiles."""
+
+    @property
+    def definite(self) -> bool:
+        return True
+
+    def formula(self) -> Formula:
+        """The metric and the profile. The kernel is resolved."""
+        raise NotImplementedError
+
+    def resolve(self, X: Collection, weights: Floats | None = None, names: "Sequence[str] | None" = None) -> Self:
+        kernel = super().resolve(X, weights, names)
+        if isinstance(rule := getattr(kernel, "gamma", None), str):
+            kernel.gamma = _gamma_by_rule(rule, self.points(X), weights)
+        return kernel
+
+    def block(self, X: Matrix, Z: Matrix) -> Floats:
+        return self(X, Z)
+
+    def evaluator(self, centers: Matrix) -> Evaluator:
+        return FusedEvaluator(self, centers, self.formula())
+
+
+def _gamma_by_rule(rule: str, X: Matrix, weights: Floats | None) -> float:
+    if rule == "auto" or not X.shape[0]:
+        return 1 / X.shape[1]
+    spread = variance(X, weights)
+    gamma = 1 / (X.shape[1] * spread) if spread else 1.0
+    if not 0 < gamma < np.inf:
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite: the variance of X is outside the range of "
+            "float64. Scale X, for example with StandardScaler."
+        )
+    return gamma
+
+
+def _same(a: Any, b: Any) -> bool:
+    return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else a == b)

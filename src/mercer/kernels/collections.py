@@ -1,0 +1,82 @@
+"""Collections of points: numeric matrices, data frames, and sequences of any objects."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+
+
+def count(X: Collection) -> int:
+    """The number of points."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take(X: Collection, rows: Indices | slice) -> Collection:
+    """Some of the points, in the same sort of collection."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if hasattr(X, "shape") or isinstance(rows, slice):
+        return X[rows]
+    return [X[row] for row in rows]
+
+
+def join(X: Collection, Z: Collection) -> Collection:
+    """The points of X, then those of Z."""
+    if sparse.issparse(X) or sparse.issparse(Z):
+        return sparse.vstack([sparse.csr_array(X), sparse.csr_array(Z)], format="csr")
+    if hasattr(X, "shape") and hasattr(Z, "shape"):
+        return np.concatenate([X, Z])
+    return [*X, *Z]
+
+
+def as_matrix(X: Any) -> Matrix:
+    """A finite float64 matrix, dense or canonical CSR. The caller's arrays are never changed."""
+    if is_plain_matrix(X):
+        return X
+    return canonical(check_array(X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=0, input_name="X"))
+
+
+def is_plain_matrix(X: Any) -> bool:
+    """Whether X needs no conversion. This is a hundred times quicker than `check_array` on a few rows."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and bool(np.isfinite(X).all())
+
+
+def canonical(X: Matrix) -> Matrix:
+    """X with sorted indices and no repeated entries, if it is sparse."""
+    if not sparse.issparse(X):
+        return X
+    # A fresh wrapper, because the caller's may remember a format that its arrays no longer have.
+    view = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+    if not view.has_canonical_format:
+        view = view.copy()
+        view.sum_duplicates()
+    return view
+
+
+def as_objects(X: Any) -> Collection:
+    """Any collection, in a form whose points can be picked by position."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, str | bytes | dict | set) or not hasattr(X, "__len__") or getattr(X, "ndim", 1) == 0:
+        raise TypeError(f"X must be a sequence of points, not one {type(X).__name__}. Put it in a list.")
+    return X if hasattr(X, "shape") or isinstance(X, list) else list(X)
+
+
+def variance(X: Matrix, weights: Floats | None) -> float:
+    """The variance of all of X's entries, where a row of weight k counts as k copies."""
+    n, width = X.shape
+    share = np.full(n, 1 / (n * width)) if weights is None else weights / (weights.sum() * width)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if sparse.issparse(X):
+            stored = np.repeat(share, np.diff(X.indptr))
+            mean = (stored * X.data).sum()
+            zeros = (share * (width - np.diff(X.indptr))).sum()
+            return float((stored * (X.data - mean) ** 2).sum() + zeros * mean**2)
+        # Measured from one entry, so that constant data gives exactly 0, and in blocks, to bound memory.
+        origin, step = X[share.argmax(), 0], 1 + (1 << 20) // width
+        blocks = [slice(start, start + step) for start in range(0, n, step)]
+        mean = origin + sum(np.einsum("i,ij->", share[b], X[b] - origin) for b in blocks)
+        return float(sum(np.einsum("i,ij->", share[b], (X[b] - mean) ** 2) for b in blocks))

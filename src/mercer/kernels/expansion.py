@@ -1,0 +1,171 @@
+"""A function in the kernel's Hilbert space, plus one in a null space."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.compute.formula import DOT, Formula
+from mercer.compute.host import thread_count
+from mercer.compute.points import median_row, shifted
+from mercer.kernels.collections import count, join, take
+from mercer.kernels.evaluator import Evaluator
+
+if TYPE_CHECKING:
+    from mercer.kernels.base import Kernel
+
+_FEW_ROWS, _FEW_VALUES = (128, 1 << 18)  # batches up to either go through NumPy, in milliseconds, and compile nothing
+MAX_WEIGHTS = 1 << 24  # features; a linear model on wider, hashed ones keeps to its sparse centres
+_BATCH_VALUES = 1 << 22  # features plus outputs in one batch of rows: 32 MB for each float64 form of it
+
+
+def is_few(rows: int, centers: int) -> bool:
+    """Whether a block is so small that it is not worth compiling for."""
+    return rows * centers <= _FEW_VALUES or (rows <= _FEW_ROWS and rows * centers <= 2 * _BATCH_VALUES)
+
+
+class Expansion:
+    """f(x) = Σ_i coef_i K(center_i, x) + intercept.
+
+    The sum is h, an element of the kernel's Hilbert space; `inner` and `norm` concern h alone.
+    Expansions of one kernel can be added, subtracted and scaled.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    centers : a collection of m points
+    coef : array of shape (m,), or (m, outputs) for several functions that share their centres; it may be sparse
+    intercept : float, or array of shape (outputs,)
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar times an expansion reaches __rmul__
+
+    def __init__(self, kernel: "Kernel", centers: Collection, coef: Matrix, intercept: Any = 0.0) -> None:
+        self.kernel = kernel.resolve(centers)
+        self.centers = self.kernel.points(centers)
+        self.stored_coef: Matrix = coef.tocsc() if sparse.issparse(coef) else np.asarray(coef, np.float64)
+        shape = self.stored_coef.shape
+        if len(shape) not in (1, 2) or shape[0] != count(self.centers):
+            raise ValueError(
+                f"coef has shape {shape}, but there are {count(self.centers)} centres: give a row for each."
+            )
+        self.intercept = np.broadcast_to(np.asarray(intercept, np.float64), shape[1:]).copy()[()]
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients, as a dense array."""
+        return self.stored_coef.toarray() if sparse.issparse(self.stored_coef) else self.stored_coef
+
+    @cached_property
+    def weights(self) -> Floats:
+        """For the linear kernel, w = Σ_i coef_i center_i, so that h(x) = w·x. It has a column for each output."""
+        if not self.is_linear:
+            raise AttributeError("weights exist only for the linear kernel")
+        if not count(self.centers):
+            return np.zeros((self.centers.shape[1], *self.stored_coef.shape[1:]))
+        # Summed about a central point, or a large offset in a feature would swamp w with rounding error.
+        origin, coef = median_row(self.centers), self.stored_coef
+        total = np.asarray(coef.sum(axis=0))
+        total = np.where(abs(total) <= 1e-10 * abs(coef).sum(axis=0), 0.0, total)
+        weights = shifted(self.centers, origin).T @ coef
+        return (weights.toarray() if sparse.issparse(weights) else weights) + np.multiply.outer(origin, total)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether h is evaluated through `weights`."""
+        is_dot = hasattr(self.kernel, "formula") and self.kernel.formula() == Formula(DOT)
+        return is_dot and self.centers.shape[1] <= MAX_WEIGHTS
+
+    def __call__(self, X: Collection, n_jobs: int | None = None) -> Floats:
+        """f at each point of X, to float64 accuracy: shape (n,), or (n, outputs)."""
+        return self.evaluate(self.kernel.points(X), n_jobs)
+
+    def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
+        """The same for points that have already been checked."""
+        parts = [values for _, values, _ in self.batches(X, n_jobs, rough=False)]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        if not np.isfinite(values).all():
+            raise ValueError("The model's value overflows float64 on some rows of X. Scale them as in training.")
+        return values[0] if self.stored_coef.ndim == 1 else np.ascontiguousarray(values.T)
+
+    def batches(self, X: Collection, n_jobs: int | None, rough: bool) -> Iterator[tuple[slice, Floats, Floats | None]]:
+        """Rows of X, f on them with a row for each output, and, if float32 was used, its possible errors."""
+        n, m = count(X), count(self.centers)
+        outputs = math.prod(self.stored_coef.shape[1:])
+        features = 1 if getattr(X, "ndim", 1) != 2 else X.nnz // max(1, n) if sparse.issparse(X) else X.shape[1]
+        step = max(_FEW_ROWS, _BATCH_VALUES // (features + outputs))
+        for start in range(0, max(n, 1), step):
+            rows = slice(start, min(n, start + step))
+            batch, errors = X if n <= step else take(X, rows), None
+            if not n or not m:
+                values = np.zeros((outputs, count(batch)))
+            elif self.is_linear:
+                values = (batch @ self.weights).T
+            elif is_few(n, m):
+                values = self.stored_coef.T @ self._evaluator.few(batch).T
+            else:
+                evaluator = self._evaluator
+                points = evaluator.encode(batch), np.arange(count(batch)), evaluator.centers, np.arange(m)
+                if rough:
+                    values, errors = evaluator.rough_product(*points, self.stored_coef, thread_count(n_jobs))
+                else:
+                    values = evaluator.product(*points, self.stored_coef, thread_count(n_jobs))
+            yield rows, values.reshape(outputs, count(batch)) + self._unpenalised(batch), errors
+
+    def inner(self, other: "Expansion") -> Any:
+        """⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j); one value for each output."""
+        self._require_same_space(other)
+        h = Expansion(self.kernel, self.centers, self.stored_coef).evaluate(other.centers)
+        return (h.T * other.coef.T).sum(axis=-1)
+
+    def norm(self) -> Any:
+        """‖h‖; one value for each output."""
+        return np.sqrt(np.maximum(self.inner(self), 0.0))
+
+    def __add__(self, other: "Expansion") -> "Expansion":
+        if not isinstance(other, Expansion):
+            return NotImplemented
+        self._require_same_space(other)
+        if self.stored_coef.shape[1:] != other.stored_coef.shape[1:]:
+            raise ValueError("Expansions with different numbers of outputs cannot be added.")
+        coef = np.concatenate([self.coef, other.coef])
+        return Expansion(self.kernel, join(self.centers, other.centers), coef, self.intercept + other.intercept)
+
+    def __mul__(self, factor: float) -> "Expansion":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        return Expansion(self.kernel, self.centers, self.stored_coef * factor, self.intercept * factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Expansion":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Expansion":
+        return self * -1.0
+
+    def __sub__(self, other: "Expansion") -> "Expansion":
+        return self + -other
+
+    def __repr__(self) -> str:
+        outputs = f", {self.stored_coef.shape[1]} outputs" if self.stored_coef.ndim == 2 else ""
+        return f"<Expansion of {self.kernel!r} on {count(self.centers)} centres{outputs}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_evaluator", "weights")}
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return self.kernel.evaluator(self.centers)
+
+    def _unpenalised(self, X: Collection) -> Floats:
+        return np.reshape(self.intercept, (-1, 1))
+
+    def _require_same_space(self, other: "Expansion") -> None:
+        if self.kernel != other.kernel:
+            raise ValueError(f"These functions lie in different spaces: {self.kernel!r} and {other.kernel!r}.")

@@ -1,0 +1,82 @@
+"""The five support vector machines, each as a quadratic program.
+
+Every function takes the Gram's rows, their targets and their weights. A weight of 0 is a box of width 0.
+"""
+
+import numpy as np
+
+from mercer.compute.arrays import Floats, Indices
+from mercer.gram import Gram
+from mercer.problems.iterate import Iterate
+from mercer.problems.quadratic import Problem, Solution
+from mercer.problems.terms import make_terms
+
+
+def scaled(C: float, weights: Floats) -> Floats:
+    """C·weights, where a weight of 0 outranks an infinite C."""
+    return C * weights if np.inf > C else np.where(weights > 0, C, 0.0)
+
+
+def target_unit(y: Floats, weights: Floats) -> float:
+    """`tol` is absolute, as in LIBSVM, until the targets span less than 1: it would then swallow them."""
+    return min(1.0, float(np.ptp(y[weights > 0]))) or 1.0
+
+
+def classification(gram: Gram, rows: Indices, signs: Floats, weights: Floats, C: float) -> Problem:
+    """0 <= y·c <= C."""
+    edge = signs * scaled(C, weights)
+    return Problem(gram, rows, make_terms(signs, np.minimum(edge, 0.0), np.maximum(edge, 0.0)))
+
+
+def regression(gram: Gram, rows: Indices, y: Floats, weights: Floats, C: float, epsilon: float) -> Problem:
+    """|c| <= C, at a price of ε|c|."""
+    bound = scaled(C, weights)
+    return Problem(gram, rows, make_terms(y, -bound, bound, tube=epsilon), unit=target_unit(y, weights))
+
+
+def one_class(gram: Gram, rows: Indices, weights: Floats, nu: float) -> Problem:
+    """0 <= c <= 1 and Σc = νn. f scales with that total and with K, so a small one tightens the tolerance."""
+    total = nu * weights.sum()
+    unit = min(1.0, total * gram.lengths[rows].max() ** 2) or 1.0
+    return Problem(gram, rows, make_terms(np.zeros(len(rows)), 0.0, weights), (total,), unit)
+
+
+def nu_classification(gram: Gram, rows: Indices, signs: Floats, weights: Floats, nu: float) -> Problem:
+    """0 <= y·c <= 1, and each class's coefficients sum to ±νn/2."""
+    edge, total = signs * weights, nu * weights.sum() / 2
+    terms = make_terms(np.zeros(len(rows)), np.minimum(edge, 0.0), np.maximum(edge, 0.0), group=signs < 0)
+    return Problem(gram, rows, terms, (total, -total), unit=None)
+
+
+def nu_regression(gram: Gram, rows: Indices, y: Floats, weights: Floats, C: float, nu: float) -> Problem:
+    """The positive parts of c sum to Cνn/2, and so do the negative ones; each part is a variable."""
+    bound, zero, total = C * weights, np.zeros(len(rows)), C * nu * weights.sum() / 2
+    terms = make_terms(np.tile(y, 2), np.r_[zero, -bound], np.r_[bound, zero], group=np.r_[zero, zero + 1])
+    return Problem(gram, np.tile(rows, 2), terms, (total, -total), target_unit(y, weights))
+
+
+def nu_classification_in_c_form(
+    problem: Problem, solution: Solution, signs: Floats, weights: Floats, tol: float
+) -> Solution:
+    """Divided by its margin ρ, the solution is that of C = 1/ρ. With no margin it is left as it is."""
+    margin, noise = (solution.levels[1] - solution.levels[0]) / 2, problem.noise(solution.coef)
+    if not margin > max(100 * noise, 1e-150):
+        return solution.with_levels(solution.levels.mean(keepdims=True))
+    equivalent = classification(problem.gram, problem.rows, signs, weights / margin, 1.0)
+    return _recertify(equivalent, solution, solution.coef / margin, solution.h / margin, solution.error / margin, tol)
+
+
+def nu_regression_in_c_form(
+    problem: Problem, solution: Solution, y: Floats, weights: Floats, C: float, tol: float
+) -> Solution:
+    """The solution is that of ε-regression, with ε half the distance between the two levels."""
+    n, epsilon = len(y), max(0.0, (solution.levels[0] - solution.levels[1]) / 2)
+    equivalent = regression(problem.gram, problem.rows[:n], y, weights, C, epsilon)
+    better = np.arange(n) + n * (solution.error[n:] < solution.error[:n])
+    coef = solution.coef[:n] + solution.coef[n:]
+    return _recertify(equivalent, solution, coef, solution.h[better], solution.error[better], tol)
+
+
+def _recertify(problem: Problem, solution: Solution, c: Floats, h: Floats, error: Floats, tol: float) -> Solution:
+    stop = None if solution.certificate.converged else solution.certificate.status
+    return problem.certify(Iterate(problem.gram, problem.rows, c, h, error), tol, solution.steps, stop)

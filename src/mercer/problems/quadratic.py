@@ -1,0 +1,178 @@
+"""The quadratic program that every piecewise quadratic loss leads to, in the signed coefficients:
+
+    minimise  ½ cᵀKc + Σ ψ_i(c_i)   subject to   Σ_{i in group g} c_i = totals[g].
+
+One group gives f an intercept, and none leaves it without. The ν forms have two.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.gram import Gram
+from mercer.problems import conditions
+from mercer.problems.certificate import Certificate
+from mercer.problems.iterate import Iterate
+
+# Rounding error, as a share of the margin, at which an unbounded problem is given up. Descent keeps
+# Σ|c| under 8/distance², so the hulls are then within about 3e-7 of the points' length in feature space.
+_UNRESOLVED = 1e-2
+_CONFLICT_SHARE = 1e-6  # of the largest coefficient; those that are not diverging are far smaller
+
+
+class NotSeparableError(ValueError):
+    """No function meets a hard margin (`C=np.inf`).
+
+    Attributes
+    ----------
+    rows : array of int
+        The training rows that conflict. For a classifier, the convex hulls of their two classes meet
+        in feature space, or are closer than float64 resolves.
+    """
+
+    def __init__(self, rows: Indices) -> None:
+        self.rows = np.asarray(rows)
+        shown = ", ".join(map(str, self.rows[:10])) + (", ..." if len(self.rows) > 10 else "")
+        super().__init__(
+            f"No function of this kernel meets the hard margin (C=inf): rows {shown} conflict. "
+            "Use a finite C, a more flexible kernel, or correct those rows (they are in this error's `rows`)."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[Indices]]:
+        return type(self), (self.rows,)
+
+
+class Survey(NamedTuple):
+    """The optimality conditions on some variables; see `conditions`."""
+
+    violation: float
+    levels: Floats
+    rise: Floats  # less the level, so that a variable violates if rise > 0 or fall < 0
+    fall: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """f = Σ_i coef_i K(x_i, ·) + levels[group], where h holds the sum at each of the problem's points."""
+
+    coef: Floats
+    levels: Floats
+    certificate: Certificate
+    steps: int
+    h: Floats
+    error: Floats  # of h, where it is float32 work that the certificate did not need to redo
+
+    @property
+    def intercept(self) -> float:
+        return float(self.levels[0]) if len(self.levels) else 0.0
+
+    def with_levels(self, levels: Floats) -> "Solution":
+        return replace(self, levels=levels)
+
+
+@dataclass(eq=False)
+class Problem:
+    """One dual problem.
+
+    Attributes
+    ----------
+    rows : the Gram's row for each variable, so that class pairs and folds can share one Gram.
+    terms : ψ for each variable, and its group.
+    unit : the size of f to which a tolerance is relative. None means the margin: half the distance
+        between the two groups' levels.
+    """
+
+    gram: Gram
+    rows: Indices
+    terms: Array
+    totals: tuple[float, ...] = (0.0,)
+    unit: float | None = 1.0
+    lengths: Floats = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.lengths = self.gram.lengths[self.rows]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def feasible(self, start: Floats | None = None) -> Floats:
+        """Coefficients that meet the bounds and the totals, near `start` if that is given."""
+        if start is None and not any(self.totals):
+            return np.zeros(len(self))
+        low, high = self.terms["low"], self.terms["high"]
+        c = np.zeros(len(self)) if start is None else np.clip(start, low, high)
+        for group, total in enumerate(self.totals):
+            members = np.flatnonzero(self.terms["group"] == group)
+            c[members] = _meet_total(c[members], low[members], high[members], total)
+        return c
+
+    def survey(self, iterate: Iterate, active: Indices) -> Survey:
+        levels, rise, fall = np.zeros(len(self.totals)), np.empty(len(active)), np.empty(len(active))
+        return Survey(
+            conditions.survey(self.terms, iterate.c, iterate.h, active, levels, rise, fall), levels, rise, fall
+        )
+
+    def noise(self, c: Floats) -> float:
+        """What float64 rounding may add to a violation. It raises if that shows the problem to be unbounded."""
+        noise = conditions.rounding_error(self.terms, c, self.lengths, self.gram.rounding)
+        if not noise < _UNRESOLVED * (self.unit or np.inf) or abs(c).max() > 1e90:
+            self._refuse_if_unbounded(c, noise)
+        return noise
+
+    def tolerance(self, tol: float, levels: Floats) -> float:
+        """The violation that `tol` allows."""
+        return tol * (self.unit or max(0.0, (levels[1] - levels[0]) / 2))
+
+    def certify(self, iterate: Iterate, tol: float, steps: int, stop: str | None) -> Solution:
+        """Judge an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold."""
+        everything = np.arange(len(self))
+        survey = self.survey(iterate, everything)
+        while iterate.error.any():
+            # The violation is set by two rows, and float32 must not be able to hide either.
+            rise, fall, error = survey.rise, survey.fall, iterate.error
+            reach = min((rise - error).max(), -(fall + error).min())
+            doubtful = np.flatnonzero((error > 0) & ~(np.maximum(rise, -fall) + error < reach))
+            if not len(doubtful):
+                break
+            iterate.refresh(doubtful)
+            survey = self.survey(iterate, everything)
+        noise = self.noise(iterate.c)
+        status = stop or "stalled"
+        if survey.violation + noise <= self.tolerance(tol, survey.levels):
+            status = "optimal" if self.gram.definite or self._looks_convex(iterate.c) else "stationary"
+        figures = conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, noise, survey.levels)
+        certificate = Certificate(status, survey.violation, *figures)
+        return Solution(iterate.c, survey.levels, certificate, steps, iterate.h, iterate.error)
+
+    def _looks_convex(self, c: Floats) -> bool:
+        samples = (self.rows, self.rows[c != 0]) if len(self) > 300 else (self.rows,)
+        return all(self.gram.looks_definite(rows, centered=bool(self.totals)) for rows in samples)
+
+    def _refuse_if_unbounded(self, c: Floats, noise: float) -> None:
+        terms = self.terms
+        open_ended = np.where(c > 0, np.isinf(terms["high"]) & (terms["above"] == 0), False)
+        open_ended |= np.where(c < 0, np.isinf(terms["low"]) & (terms["below"] == 0), False)
+        if open_ended.any() and not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2:
+            size = np.nan_to_num(abs(c), nan=np.inf)
+            raise NotSeparableError(np.unique(self.rows[size >= _CONFLICT_SHARE * size.max()]))
+
+
+def _meet_total(c: Floats, low: Floats, high: Floats, total: float) -> Floats:
+    """Move as few of c as possible, so that it sums to `total`: first toward zero, and then away from it."""
+    for toward_zero in (True, False):
+        missing = total - c.sum()
+        if abs(missing) <= 1e-14 * abs(c).sum():
+            break
+        end = high if missing > 0 else low
+        end = np.where(c * missing < 0, 0.0, c) if toward_zero else end
+        # Those inside their box go first. The rest are spread evenly, in case the rows are sorted.
+        inside = (c > low) & (c < high)
+        order = np.argsort(np.arange(len(c)) * 0.6180339887498949 % 1 - inside, kind="stable")
+        room = np.minimum(abs(end - c), 2 * abs(missing))[order]
+        step = np.clip(abs(missing) - (np.cumsum(room) - room), 0.0, room)
+        step[step <= 1e-14 * abs(missing)] = 0.0
+        c = c.copy()
+        c[order] = np.where(step >= room * (1 - 1e-12), end[order], c[order] + np.sign(missing) * step)
+    return c

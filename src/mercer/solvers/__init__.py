@@ -1,0 +1,15 @@
+"""Methods that solve problems. They know nothing of kernels, labels or particular losses."""
+
+from mercer.compute.arrays import Floats
+from mercer.problems import Problem, Solution
+from mercer.solvers import small
+from mercer.solvers.decomposition import solve_large
+from mercer.solvers.monitor import Monitor, Settings
+
+__all__ = ["Monitor", "Settings", "solve"]
+
+
+def solve(problem: Problem, start: Floats | None = None, settings: Settings | None = None) -> Solution:
+    """Solve a problem, from any coefficients that are thought to be near the answer."""
+    method = small.solve_small if len(problem) <= small.MAX_VARIABLES else solve_large
+    return method(problem, problem.feasible(start), settings or Settings())

@@ -1,0 +1,86 @@
+"""The inner level: solve for a working set, on its stored square block, while the other variables stay put."""
+
+import math
+
+import numpy as np
+
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.vectors import aligned_zeros, padded
+from mercer.problems import Iterate, Problem
+from mercer.problems.terms import make_terms
+from mercer.solvers import active_set, smo
+from mercer.solvers.monitor import Settings
+
+_PATIENCE = 30  # pair steps for each variable, after which Newton steps are usually the quicker way
+_PIVOTS = 20  # active-set steps for each variable; a run that needs more is cycling
+_CALL_WORK = 2e8  # multiply-adds, about 0.1 s, between looks at the clock and at Ctrl-C
+# Where f has no intercept, this variable takes up the sum: it is free, and its row of K is zero.
+_SLACK = make_terms(np.zeros(1), -math.inf, math.inf)
+
+
+class BlockSolver:
+    """Holds one problem's block memory, and counts its steps.
+
+    Attributes
+    ----------
+    stop : why no more steps may be taken, or None.
+    struggling : whether pair steps failed to reach the last target in reasonable time.
+    """
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self._problem, self._settings = problem, settings
+        self._memory = np.empty(0, np.uint8)
+        self.steps, self.gain, self.struggling = 0, 0.0, False
+        self.stop: str | None = None
+
+    def may_continue(self) -> bool:
+        if self.steps >= self._settings.max_steps:
+            self.stop = "max_iter"
+        elif self._settings.monitor.out_of_time():
+            self.stop = "max_time"
+        return self.stop is None
+
+    def load(self, working: Indices, rough: bool) -> None:
+        """Compute the working set's block."""
+        problem, dtype = self._problem, np.dtype(np.float32 if rough else np.float64)
+        size = len(working) + (not problem.totals)
+        stride, spare = padded(size, dtype), smo.scratch_rows(len(problem.totals) or 1)
+        needed = (size + spare) * stride * dtype.itemsize
+        if needed > len(self._memory):
+            self._memory = np.empty(0, np.uint8)  # let go of the old block first
+            self._memory = aligned_zeros(needed, np.uint8)
+        space = self._memory[:needed].view(dtype).reshape(-1, stride)
+        self._K, self._scratch = space[:size], space[size:]
+        self._K[:, len(working) :] = self._K[len(working) :] = 0
+        self._working, self._terms = working, problem.terms.take(working)
+        rows = problem.rows[working]
+        problem.gram.fill(rows, rows, self._K)
+
+    def improve(self, iterate: Iterate, levels: Floats, target: float) -> tuple[Indices, Floats]:
+        """Bring the working set's violation down to `target`. Changes c, not h; returns who moved, and how far."""
+        working, terms = self._working, self._terms
+        before, h = iterate.c[working], iterate.h[working]
+        c = self._take_pair_steps(terms, before.copy(), h, levels, target)
+        if self.struggling and self._K.dtype == np.float64 and self.may_continue():
+            K = self._K[: len(c)]
+            self._take_newton_steps(K, terms, c, h + np.einsum("ij,j->i", K[:, : len(c)], c - before), levels, target)
+        moved = np.flatnonzero(c != before)
+        iterate.c[working] = c
+        return working[moved], (c - before)[moved]
+
+    def _take_pair_steps(self, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> Floats:
+        size = len(c)
+        if not len(levels):
+            terms, c, h, levels = np.append(terms, _SLACK), np.append(c, 0.0), np.append(h, 0.0), np.zeros(1)
+        limit = int(min(_PATIENCE * size + 100, self._settings.max_steps - self.steps))
+        steps, gain = smo.pair_steps(self._K, terms, c, h, levels, target, limit, self._scratch)
+        self.steps, self.gain, self.struggling = self.steps + steps, self.gain + gain, steps == limit
+        return c[:size]
+
+    def _take_newton_steps(self, K: Floats, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> None:
+        T = (terms["group"] == np.arange(len(levels))[:, None]).astype(np.float64)
+        state = active_set.State.start(K, T, levels)
+        last = min(self.steps + _PIVOTS * len(c) + 100, self._settings.max_steps)
+        while not state.done and self.steps < last and self.may_continue():
+            steps, gain = active_set.pivots(K, terms, c, h, state, target, int(last - self.steps), _CALL_WORK)
+            self.steps, self.gain = self.steps + steps, self.gain + gain

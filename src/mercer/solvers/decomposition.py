@@ -1,0 +1,136 @@
+"""Large problems: two-level decomposition with shrinking, first in float32 and then in float64.
+
+A round picks a working set of the worst violators, solves for it on its own block, and updates h for
+the coefficients that moved. Variables that cannot violate are parked, and catch up later with one
+product over the net change. Float32 only gets close: the finish recomputes, in float64, every support
+vector and every other row that its error estimate cannot clear, and descends again from there.
+"""
+
+import math
+
+import numpy as np
+
+from mercer.compute.arrays import Floats, Indices
+from mercer.problems import Iterate, Problem, Solution
+from mercer.problems.quadratic import Survey
+from mercer.solvers.block import BlockSolver
+from mercer.solvers.monitor import Settings
+from mercer.solvers.working_set import WorkingSets
+
+# These four were set on the benchmark's tasks; the time is flat for a factor of two either way.
+_INNER_REDUCTION = 0.1  # a round solves its block to this share of the violation
+_KEEP = 0.5  # a variable stays active while it is within this share of the violation from violating
+_SHRINK_BELOW = 0.7  # parking pays once at most this share of the variables would stay
+_LEVEL_REDUCTION = 0.03  # parked variables are looked at again once the violation falls by this factor
+
+_ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
+_PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
+_LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
+_FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
+
+
+def solve_large(problem: Problem, start: Floats, settings: Settings) -> Solution:
+    return _Decomposition(problem, start, settings).run()
+
+
+class _Decomposition:
+    def __init__(self, problem: Problem, start: Floats, settings: Settings) -> None:
+        self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
+        self.sets = WorkingSets(len(problem), settings.budget)
+        self.rough = self._float32_is_safe()
+        self.iterate = Iterate.at(problem.gram, problem.rows, start, self.rough)
+        self.noise, self.drift = problem.noise(start), 0.0
+        self.first_violation = 0.0
+        self.halted = False  # this precision can do no more, or a limit was reached
+
+    def run(self) -> Solution:
+        if self.rough:
+            self._descend(np.arange(len(self.problem)), 0.0)
+            self.rough = self.halted = False
+        for _ in range(_FINISHES):
+            if self.solver.stop or self._finish():
+                break
+        return self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, self.solver.stop)
+
+    def _finish(self) -> bool:
+        """One step toward an answer that float64 vouches for. Returns whether there is no more to do."""
+        iterate = self.iterate
+        survey = self.problem.survey(iterate, np.arange(len(self.problem)))
+        self.noise = self.problem.noise(iterate.c)
+        goal, exact = self._goal(survey), iterate.error == 0
+        cleared = (iterate.c == 0) & (np.maximum(survey.rise, -survey.fall) + iterate.error < -goal)
+        if (stale := ~exact & ~cleared).any():
+            iterate.refresh(np.flatnonzero(stale))
+        elif self.drift > goal / 100:  # the rounding errors of many updates have added up
+            iterate.refresh(np.flatnonzero(exact))
+            self.drift = 0.0
+        elif survey.violation <= goal or self.halted:
+            return True
+        else:
+            self._descend_apart(np.flatnonzero(exact), np.flatnonzero(~exact), 0.0, rough=True)
+        return False
+
+    def _descend(self, active: Indices, target: float) -> None:
+        """Bring the violation among `active` down to `target`, or to the tolerance if that is larger."""
+        best, effort = math.inf, 0.0
+        while not self.halted:
+            survey = self.problem.survey(self.iterate, active)
+            violation, goal = survey.violation, self._goal(survey)
+            self.first_violation = self.first_violation or violation
+            self.settings.monitor.report(self.first_violation, violation, goal)
+            if violation <= max(target, goal):
+                return
+            if violation < best / 2:
+                best, effort = violation, 0.0
+            effort += self.sets.size / max(len(active), self.sets.size)
+            if effort > _PATIENCE and self._change_tactics(effort):
+                effort = 0.0
+                continue
+            if len(active) > self.sets.size and self.settings.shrinking:
+                keep = np.maximum(survey.rise, -survey.fall) >= -_KEEP * violation
+                if np.count_nonzero(keep) < _SHRINK_BELOW * len(active):
+                    self._descend_apart(
+                        active[keep], active[~keep], max(target, _LEVEL_REDUCTION * violation), self.rough
+                    )
+                    continue
+            self._round(active, survey, max(target, goal))
+
+    def _descend_apart(self, active: Indices, parked: Indices, target: float, rough: bool) -> None:
+        before = self.iterate.c[active]
+        self._descend(active, target)
+        change = self.iterate.c[active] - before
+        moved = np.flatnonzero(change)
+        self.iterate.propagate(parked, active[moved], change[moved], rough)
+
+    def _round(self, active: Indices, survey: Survey, target: float) -> None:
+        solver = self.solver
+        if not solver.may_continue():
+            self.halted = True
+            return
+        working = self.sets.choose(active, survey)
+        target = 0.9 * target if working is active else max(0.5 * target, _INNER_REDUCTION * survey.violation)
+        solver.load(working, self.rough)
+        moved, change = solver.improve(self.iterate, survey.levels, target)
+        self.iterate.propagate(active, moved, change, self.rough)
+        self.halted = not len(moved) or (self.rough and solver.struggling)
+        if not self.rough:
+            self.noise = self.problem.noise(self.iterate.c)
+            self.drift = math.hypot(self.drift, self.noise)
+
+    def _change_tactics(self, effort: float) -> bool:
+        """Progress is slow: widen the working set, or failing that give up on this precision."""
+        if self.sets.grow():
+            return True
+        self.halted = self.rough or effort > _LAST_PATIENCE
+        return self.halted
+
+    def _goal(self, survey: Survey) -> float:
+        allowed = self.problem.tolerance(self.settings.tol, survey.levels)
+        if self.rough:  # a little under the tolerance, so that the float64 check seldom finds work to do
+            return max(0.9 * allowed, 1e-5 * self.first_violation)
+        return max(allowed - 2 * self.noise, self.noise / 2)
+
+    def _float32_is_safe(self) -> bool:
+        error, terms = self.problem.gram.rough_error, self.problem.terms
+        span = max(self.problem.unit or 1.0, np.ptp(terms["target"]) / 2)
+        return error is not None and error * (terms["high"] - terms["low"]).max() < _ROUGH_LIMIT * span

@@ -1,0 +1,33 @@
+"""Small problems: one float64 block, solved down to rounding error whatever the tolerance.
+
+That is what makes a weight of k equal k copies of a row, and one kind of Gram equal another.
+"""
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.problems import Iterate, Problem, Solution
+from mercer.solvers.block import BlockSolver
+from mercer.solvers.monitor import Settings
+
+MAX_VARIABLES = 400
+_ATTEMPTS = 12  # each starts from a freshly computed h; more than three are needed only near the limits of float64
+_EXACT = 1e-13  # of the size of f
+
+
+def solve_small(problem: Problem, start: Floats, settings: Settings) -> Solution:
+    everything, solver = np.arange(len(problem)), BlockSolver(problem, settings)
+    iterate = Iterate.at(problem.gram, problem.rows, start)
+    solver.load(everything, rough=False)
+    for attempt in range(_ATTEMPTS):
+        survey, noise = problem.survey(iterate, everything), problem.noise(iterate.c)
+        target = max(problem.tolerance(min(settings.tol / 2, _EXACT), survey.levels), noise / 4)
+        allowed = problem.tolerance(settings.tol, survey.levels) - noise
+        # Rounding leaves a fresh h a little off the solver's running one.
+        if survey.violation <= (max(target, min(32 * target, allowed)) if attempt < 3 else max(target, allowed)):
+            break
+        if not solver.may_continue():
+            break
+        solver.improve(iterate, survey.levels, target)
+        iterate.refresh(everything)
+    return problem.certify(iterate, settings.tol, solver.steps, solver.stop)
