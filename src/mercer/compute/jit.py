@@ -12,6 +12,7 @@ import re
 import sys
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -31,14 +32,16 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and must not allocate arrays."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _DiskCache(function)
+    dispatcher._compile_for_args = functools.partial(_off_the_main_thread, dispatcher._compile_for_args)
     return cast(Function, dispatcher)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is cached as part of its callers."""
-    dispatcher = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: Any = _OPTIONS | {"no_cpython_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
     # Numba would compile it afresh for every literal argument, such as a counter's first value.
     specialise = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)
@@ -61,6 +64,15 @@ def source_digest(module: str) -> bytes:
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
     imported = sorted({name.decode() for name in _IMPORT.findall(source)})
     return hashlib.sha256(source + b"".join(map(source_digest, imported))).digest()
+
+
+def _off_the_main_thread(compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    """Ctrl-C inside LLVM is swallowed or leaves half a library, so it must find the main thread only waiting."""
+    executor = ThreadPoolExecutor(1)
+    try:
+        return executor.submit(compile_for, *arguments).result()
+    finally:
+        executor.shutdown(wait=False)
 
 
 class _DiskCache(caching.NullCache):

@@ -108,6 +108,15 @@ class Problem:
             c[members] = _meet_total(c[members], low[members], high[members], total)
         return c
 
+    def begin(self, start: Floats | Iterate | None, rough: bool) -> Iterate:
+        """A new, feasible iterate near `start`."""
+        if not isinstance(start, Iterate):
+            return Iterate.at(self.gram, self.rows, self.feasible(start), rough)
+        iterate = Iterate(self.gram, self.rows, self.feasible(start.c), start.h.copy(), start.error.copy())
+        moved = np.flatnonzero(iterate.c != start.c)
+        iterate.propagate(np.arange(len(self)), moved, (iterate.c - start.c)[moved], rough)
+        return iterate
+
     def survey(self, iterate: Iterate, active: Indices) -> Survey:
         levels, rise, fall = np.zeros(len(self.totals)), np.empty(len(active)), np.empty(len(active))
         return Survey(
@@ -125,11 +134,14 @@ class Problem:
         """The violation that `tol` allows."""
         return tol * (self.unit or max(0.0, (levels[1] - levels[0]) / 2))
 
-    def certify(self, iterate: Iterate, tol: float, steps: int, stop: str | None) -> Solution:
-        """Judge an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold."""
+    def certify(self, iterate: Iterate, tol: float, steps: int, stop: str | None, check: bool = True) -> Solution:
+        """Judge an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold.
+
+        Without `check`, float32 values of h are taken as they are, and only `gap_error` tells of their doubt.
+        """
         everything = np.arange(len(self))
         survey = self.survey(iterate, everything)
-        while iterate.error.any():
+        while check and iterate.error.any():
             # The violation is set by two rows, and float32 must not be able to hide either.
             rise, fall, error = survey.rise, survey.fall, iterate.error
             reach = min((rise - error).max(), -(fall + error).min())

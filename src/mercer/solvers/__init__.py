@@ -1,7 +1,7 @@
 """Methods that solve problems. They know nothing of kernels, labels or particular losses."""
 
 from mercer.compute.arrays import Floats
-from mercer.problems import Problem, Solution
+from mercer.problems import Iterate, Problem, Solution
 from mercer.solvers import small
 from mercer.solvers.decomposition import solve_large
 from mercer.solvers.monitor import Monitor, Settings
@@ -9,7 +9,10 @@ from mercer.solvers.monitor import Monitor, Settings
 __all__ = ["Monitor", "Settings", "solve"]
 
 
-def solve(problem: Problem, start: Floats | None = None, settings: Settings | None = None) -> Solution:
-    """Solve a problem, from any coefficients that are thought to be near the answer."""
+def solve(problem: Problem, start: Floats | Iterate | None = None, settings: Settings | None = None) -> Solution:
+    """Solve a problem, from any coefficients that are thought to be near the answer.
+
+    An iterate on the same rows saves computing h again. It is not changed.
+    """
     method = small.solve_small if len(problem) <= small.MAX_VARIABLES else solve_large
-    return method(problem, problem.feasible(start), settings or Settings())
+    return method(problem, start, settings or Settings())

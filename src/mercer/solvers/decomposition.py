@@ -26,26 +26,29 @@ _LEVEL_REDUCTION = 0.03  # parked variables are looked at again once the violati
 _ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
 _LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
+_SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
 
 
-def solve_large(problem: Problem, start: Floats, settings: Settings) -> Solution:
+def solve_large(problem: Problem, start: Floats | Iterate | None, settings: Settings) -> Solution:
     return _Decomposition(problem, start, settings).run()
 
 
 class _Decomposition:
-    def __init__(self, problem: Problem, start: Floats, settings: Settings) -> None:
+    def __init__(self, problem: Problem, start: Floats | Iterate | None, settings: Settings) -> None:
         self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
         self.sets = WorkingSets(len(problem), settings.budget)
         self.rough = self._float32_is_safe()
-        self.iterate = Iterate.at(problem.gram, problem.rows, start, self.rough)
-        self.noise, self.drift = problem.noise(start), 0.0
+        self.iterate = problem.begin(start, self.rough)
+        self.noise, self.drift = problem.noise(self.iterate.c), 0.0
         self.first_violation = 0.0
         self.halted = False  # this precision can do no more, or a limit was reached
 
     def run(self) -> Solution:
         if self.rough:
             self._descend(np.arange(len(self.problem)), 0.0)
+            if not (self.settings.finish or self.halted) and self._float32_held_up():
+                return self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, None, check=False)
             self.rough = self.halted = False
         for _ in range(_FINISHES):
             if self.solver.stop or self._finish():
@@ -129,6 +132,13 @@ class _Decomposition:
         if self.rough:  # a little under the tolerance, so that the float64 check seldom finds work to do
             return max(0.9 * allowed, 1e-5 * self.first_violation)
         return max(allowed - 2 * self.noise, self.noise / 2)
+
+    def _float32_held_up(self) -> bool:
+        """Whether float64 agrees with h, to within a few tolerances, where the error estimate is largest."""
+        iterate = self.iterate
+        sample, support = np.argpartition(iterate.error, -_SAMPLE)[-_SAMPLE:], np.flatnonzero(iterate.c)
+        exact = iterate.gram.matvec(iterate.rows[sample], iterate.rows[support], iterate.c[support])
+        return bool(abs(exact - iterate.h[sample]).max() <= 5 * self.settings.tol * (self.problem.unit or 0.0))
 
     def _float32_is_safe(self) -> bool:
         error, terms = self.problem.gram.rough_error, self.problem.terms

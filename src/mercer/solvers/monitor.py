@@ -74,3 +74,4 @@ class Settings:
     budget: float = 200e6  # bytes of kernel values
     shrinking: bool = True
     monitor: Monitor = field(default_factory=Monitor)
+    finish: bool = True  # False accepts float32's answer if a sample bears it out: for held-out scores, not for models

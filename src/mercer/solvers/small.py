@@ -15,9 +15,9 @@ _ATTEMPTS = 12  # each starts from a freshly computed h; more than three are nee
 _EXACT = 1e-13  # of the size of f
 
 
-def solve_small(problem: Problem, start: Floats, settings: Settings) -> Solution:
+def solve_small(problem: Problem, start: Floats | Iterate | None, settings: Settings) -> Solution:
     everything, solver = np.arange(len(problem)), BlockSolver(problem, settings)
-    iterate = Iterate.at(problem.gram, problem.rows, start)
+    iterate = problem.begin(start.c if isinstance(start, Iterate) else start, rough=False)
     solver.load(everything, rough=False)
     for attempt in range(_ATTEMPTS):
         survey, noise = problem.survey(iterate, everything), problem.noise(iterate.c)
