@@ -25,9 +25,7 @@ def random_file(seed, rows=300, **options):
 
 
 @pytest.mark.parametrize("block", [7, 1000, 1 << 18])
-@pytest.mark.parametrize(
-    "options", [{"zero_based": False}, {"comment": "made here"}, {"query_id": np.arange(300)}]
-)
+@pytest.mark.parametrize("options", [{"zero_based": False}, {"comment": "made here"}, {"query_id": np.arange(300)}])
 def test_equals_scikit_learn_to_the_last_bit(monkeypatch, block, options):
     monkeypatch.setattr(source, "BLOCK_BYTES", block)
     content = random_file(block, **options)

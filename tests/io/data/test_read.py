@@ -19,9 +19,7 @@ from mercer.io.data import delimited
 pytestmark = pytest.mark.filterwarnings("error::mercer.io.DataWarning")
 
 CLEAN = "mass,price,town,kind\n1.5,1200.5,Århus,pear\n-3,,Oslo,plum\n0.125,7,,pear\n"
-FRAME = pd.DataFrame(
-    {"mass": [1.5, -3, 0.125], "price": [1200.5, np.nan, 7], "town": ["Århus", "Oslo", None]}
-)
+FRAME = pd.DataFrame({"mass": [1.5, -3, 0.125], "price": [1200.5, np.nan, 7], "town": ["Århus", "Oslo", None]})
 
 
 def read(content, target=None, **options):
@@ -56,6 +54,7 @@ SPELLINGS = {
     "trailing separators below the header": CLEAN.replace("r\n", "r,\n").replace("m\n", "m,\n"),
     "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "NumPy's header": "# " + CLEAN,
     "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "Windows-1252, compressed": gzip.compress(CLEAN.encode("cp1252")),
@@ -75,6 +74,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
         ("Fruit survey,,,\n,,,\n" + CLEAN, "starts on line 3"),
         ("# Exported: 2020-01-01, by us\n# Rows: 3\n" + CLEAN, "starts on line 3"),
         ("Measures,,Details,\n" + CLEAN, "starts on line 2"),
+        (CLEAN.replace("kind\n", "kind\n-,---,,\n"), "line 2: a row of dashes"),
         (CLEAN + "Total,1207.5,,\n", "line 5: the last row holds totals"),
         (CLEAN.replace("plum\n", "plum\n,,,\n"), "line 4: a row whose cells are all empty"),
     ],
@@ -155,9 +155,7 @@ def test_an_unnamed_column_does_not_hide_the_header():
 
 
 def test_options_for_cells():
-    X, _ = read(
-        "zip,age,note\n02134,-999,x\n10001,40,y\n", categorical="ZIP", missing=["-999"], drop=["note"]
-    )
+    X, _ = read("zip,age,note\n02134,-999,x\n10001,40,y\n", categorical="ZIP", missing=["-999"], drop=["note"])
     assert X["zip"].tolist() == ["02134", "10001"]
     np.testing.assert_array_equal(X.drop(columns="zip"), [[np.nan], [40]])
 
@@ -206,6 +204,12 @@ def test_workbook(tmp_path):
     assert X.fillna("").to_numpy().tolist() == [["2024-01-31", 'said "no",\nthen left'], ["2024-02-01", ""]]
 
 
+def test_a_workbook_may_hold_numbers_as_text():
+    stream = io.BytesIO()
+    pd.DataFrame({"typed": ["1,5", "1.234"], "stored": [1.234, 2.0]}).to_excel(stream, index=False)
+    assert read(stream.getvalue())[0].to_numpy().tolist() == [[1.5, 1.234], [1234, 2]]
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(ImportError, match=r"mercer\[xlsx\]"):
@@ -231,9 +235,7 @@ def test_what_the_csv_module_writes_comes_back(seed):
     assert y.tolist() == numbers
 
 
-@pytest.mark.parametrize(
-    "sample", [CLEAN, SPELLINGS["thousands points"], SPELLINGS["all quoted"], "1 1:2\n0 3:4\n"]
-)
+@pytest.mark.parametrize("sample", [CLEAN, SPELLINGS["thousands points"], SPELLINGS["all quoted"], "1 1:2\n0 3:4\n"])
 def test_any_bytes_give_data_or_a_clear_error(sample):
     rng = random.Random(sample)
     pieces = [bytes([byte]) for byte in b'019.,;:\t\n\r "-e#\0\xff\xc3'] + [b"", b"sep=", b"NA", b"\xff\xfe"]

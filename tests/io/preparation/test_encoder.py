@@ -31,9 +31,7 @@ def test_kinds():
             "empty": [None] * 4,
         }
     )
-    assert " ".join(infer_kinds(frame).values()) == (
-        "number date date category category category category text text"
-    )
+    assert " ".join(infer_kinds(frame).values()) == ("number date date category category category category text text")
     assert TableEncoder().fit_transform(frame).shape[0] == 4
 
 
@@ -61,15 +59,14 @@ def test_missing_and_unseen_categories_are_zeros():
 
 def test_codes_match_however_pandas_typed_them():
     train = {"zip": ["02134", "10001.0"], "ok": ["TRUE", "false"]}
-    features = encode(
-        train, {"zip": [10001, 2134], "ok": [True, False]}, kinds=dict.fromkeys(train, "category")
-    )
+    features = encode(train, {"zip": [10001, 2134], "ok": [True, False]}, kinds=dict.fromkeys(train, "category"))
     assert features.tolist() == [[0, 1, 0, 1], [1, 0, 1, 0]]
 
 
 def test_columns_are_matched_by_name():
     train = {"Mass": [1, 3], "width": [10, 30]}
     assert encode(train, {"extra": ["x"], "WIDTH ": [10], "mass": ["3"]}).tolist() == [[1, -1]]
+    assert encode({"column 1": [1, 3], "b": [1, 3]}, {"Unnamed: 0": [3], "# b": [1]}).tolist() == [[1, -1]]
     with pytest.raises(DataError, match=r"no column named 'width'\. Did you mean 'widht'"):
         encode(train, {"Mass": [1], "widht": [1]})
     with pytest.raises(DataError, match="Row 2, column 'width': 'wide' is not a number"):

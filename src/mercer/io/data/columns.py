@@ -79,7 +79,7 @@ class TextColumn:
             where, cell = self.first(unread, locate)
             raise DataError(
                 f"{where}: {cell} is not a number when the decimal mark is {decimal!r}. "
-                "Write all numbers one way, or give the right --decimal."
+                "Write all of the column's numbers one way."
             )
         return pd.Series(values[self.codes])
 

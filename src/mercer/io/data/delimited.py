@@ -41,9 +41,7 @@ class DelimitedTable:
         self._empty_rows: list[int] = []
         records = self._filled(records)
         head = list(itertools.islice(records, _HEADER_SAMPLE))
-        self._header = find_header(
-            [(r.line, cells(r, separator)) for r in head], file, options.header, expected
-        )
+        self._header = find_header([(r.line, cells(r, separator)) for r in head], file, options.header, expected)
         self._records = (r for r in itertools.chain(head, records) if r.line >= self._header.first_line)
         self.names = self._header.names
 
@@ -102,12 +100,8 @@ class DelimitedTable:
             return place(self.file, lines[row], name)
 
         plain = self._plain_numbers(content, [name for name in request.columns if name not in request.text])
-        raw = self._read(
-            content, [n for n in request.columns if n not in plain] + list(request.verbatim), str
-        )
-        texts = {
-            n: TextColumn.of(n, raw[n], self._options.missing) for n in request.columns if n not in plain
-        }
+        raw = self._read(content, [n for n in request.columns if n not in plain] + list(request.verbatim), str)
+        texts = {n: TextColumn.of(n, raw[n], self._options.missing) for n in request.columns if n not in plain}
         numeric = {
             name
             for name, column in texts.items()
@@ -132,8 +126,7 @@ class DelimitedTable:
         for name, column in texts.items():
             if name in marks:
                 cure = "" if name in request.numbers else " If it holds categories, give --categorical."
-                own = len(marks[name]) == 1 and self._options.decimal is None
-                columns[name] = column.numbers(None if own else self._decimal, locate, cure)
+                columns[name] = column.numbers(None if len(marks[name]) == 1 else self._decimal, locate, cure)
             else:
                 truth = None if name in request.text else column.truth_values()
                 columns[name] = column.text() if truth is None else truth

@@ -1,7 +1,6 @@
 """Recognising a file's format, by its content first and its name second."""
 
 import contextlib
-import dataclasses
 import itertools
 import re
 import tempfile
@@ -43,11 +42,11 @@ class LibsvmFile:
 
 
 @contextlib.contextmanager
-def open_data(
-    origin: Origin, options: ReadOptions, expected: Sequence[str] = ()
-) -> Iterator[Table | LibsvmFile]:
+def open_data(origin: Origin, options: ReadOptions, expected: Sequence[str] = ()) -> Iterator[Table | LibsvmFile]:
     """Open a data file of any format. The names of `expected` columns help to find a table's header."""
     with open_source(origin) as source, contextlib.ExitStack() as stack:
+        if not source.head:
+            raise DataError(f"{source.name} is empty: it has no rows of data.")
         form = options.format or _binary_format(source)
         if form == "parquet":
             from mercer.io.data.parquet import ParquetTable
@@ -88,25 +87,20 @@ def _text_format(source: Source, head: bytes) -> str:
     return "csv"
 
 
-def _delimited(
-    blocks: Iterator[Lines], source: Source, options: ReadOptions, expected: Sequence[str]
-) -> Table:
+def _delimited(blocks: Iterator[Lines], source: Source, options: ReadOptions, expected: Sequence[str]) -> Table:
     lines = numbered_lines(blocks)
     separator = options.separator or ("\t" if options.format == "tsv" else None)
     if separator is None:
         separator, lines = sniff_separator(lines, options.header or 0, source.suffix not in _TABLE_SUFFIXES)
     lines = (pair for pair in lines if pair[0] >= (options.header or 0))
-    return DelimitedTable(
-        split_records(lines, separator, source.name), separator, source.name, options, expected
-    )
+    return DelimitedTable(split_records(lines, separator, source.name), separator, source.name, options, expected)
 
 
 def _sheet(stream: IO[bytes], file: str, options: ReadOptions, expected: Sequence[str]) -> Table:
     records = [r for r in sheet_records(stream, file, options.sheet) if r.line >= (options.header or 0)]
     width = max((record.width for record in records), default=0)
     padded = (Record(r.line, r.text + "," * (width - r.width), width) for r in records)
-    # Whatever the workbook displays, its numbers arrive here with a decimal point.
-    return DelimitedTable(padded, ",", file, dataclasses.replace(options, decimal="."), expected)
+    return DelimitedTable(padded, ",", file, options, expected)
 
 
 @contextlib.contextmanager

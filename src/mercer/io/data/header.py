@@ -46,6 +46,10 @@ def find_header(sample: Sequence[Row], file: str, line: int | None, expected: Se
     names[0] = names[0].lstrip("# ") or names[0]  # as numpy.savetxt writes a header
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{place(file, line)}: two columns are named {quoted(repeated[0])}. Rename one.")
+    for below, row in sample[start + 1 : start + 2]:
+        if len(row) > 1 and any(row) and all(re.fullmatch(r"[-–—=]*", cell) for cell in row):
+            warn(f"{place(file, below)}: a row of dashes under the header is skipped.")
+            line = below
     return Header(names, line + 1, max(k + 1 for k, cell in enumerate(cells) if cell))
 
 

@@ -67,9 +67,7 @@ class LibsvmRows:
             ends = ends.astype(np.int32)
         X = sparse.csr_array((self.values, self.indices - base, ends), shape=(len(self), max(needed, width)))
         if needed > width:
-            warn(
-                f"{self.file}: indices above {width - 1 + base} are ignored; the model has no such features."
-            )
+            warn(f"{self.file}: indices above {width - 1 + base} are ignored; the model has no such features.")
             X = X[:, :width]
         return X
 
@@ -243,9 +241,5 @@ def _sorted(rows: LibsvmRows) -> LibsvmRows:
         return rows
     order = np.argsort(keys, kind="stable")
     if (repeats := order[1:][np.diff(keys[order]) == 0]).size:
-        raise DataError(
-            f"{rows._place_of(repeats[0])}: the index {rows.indices[repeats[0]]} appears twice. Keep one."
-        )
-    return LibsvmRows(
-        rows.file, rows.lines, rows.labels, rows.counts, rows.indices[order], rows.values[order]
-    )
+        raise DataError(f"{rows._place_of(repeats[0])}: the index {rows.indices[repeats[0]]} appears twice. Keep one.")
+    return LibsvmRows(rows.file, rows.lines, rows.labels, rows.counts, rows.indices[order], rows.values[order])

@@ -1,6 +1,7 @@
 """Finding a column by a name that somebody typed."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,12 @@ def loose(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def _key(name: str) -> str:
+    """pandas has its own name for a column with none, and keeps the # that may start a header."""
+    unnamed = re.fullmatch(r"Unnamed: (\d{1,9})", name)
+    return f"column {int(unnamed[1]) + 1}" if unnamed else loose(name).lstrip("# ")
+
+
 def match_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
     """Map each wanted name to the column of that name, or else the only one loosely so named."""
     wanted = list(wanted)
@@ -19,12 +26,12 @@ def match_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, st
     alike: dict[str, list[str]] = {}
     for name in present:
         if name not in exact:
-            alike.setdefault(loose(name), []).append(name)
+            alike.setdefault(_key(name), []).append(name)
     matches = {}
     for name in wanted:
         if name in exact:
             matches[name] = name
-        elif len(found := alike.get(loose(name), [])) == 1:
+        elif len(found := alike.get(_key(name), [])) == 1:
             matches[name] = found[0]
     return matches
 

@@ -55,9 +55,7 @@ class ParquetTable:
             values = self._values(batch[self._stored[name]], name)
             if values.dtype.kind == "O":
                 text = TextColumn.of(name, values, self._options.missing)
-                values = (
-                    text.numbers(self._options.decimal, locate) if name in request.numbers else text.text()
-                )
+                values = text.numbers(self._options.decimal, locate) if name in request.numbers else text.text()
             elif self._options.missing and values.dtype.kind in "iuf":
                 stand_ins = pd.to_numeric(pd.Series(self._options.missing), errors="coerce")
                 values = values.mask(values.isin(stand_ins))

@@ -48,9 +48,7 @@ def read_data(source: Origin, target: str | None = None, **options: Any) -> tupl
         return rows.matrix(settings.index_base, settings.n_features), rows.labels
 
 
-def read_chunks(
-    source: Origin, target: str | None = None, **options: Any
-) -> Iterator[tuple[Collection, Array | None]]:
+def read_chunks(source: Origin, target: str | None = None, **options: Any) -> Iterator[tuple[Collection, Array | None]]:
     """Like `read_data`, but yield `X, y` some megabytes at a time, for files larger than memory.
 
     A LIBSVM file needs `n_features`, and is taken as numbered from 1 unless `index_base` is 0.

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from mercer.io.data.errors import DataError, place
 from mercer.io.data.source import Lines
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma is the likeliest to be part of a cell
+_NO_ROW = re.compile(r"\s*|```\w*")  # a code fence comes along when a table is copied from a page
 _SNIFFED_LINES = 200  # well past any title block
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
@@ -66,13 +68,11 @@ def split_records(lines: Iterator[tuple[int, str]], separator: str, file: str) -
             text = text.strip() if '"' in text else " ".join(text.split())
         if '"' in text:
             yield _quoted_record(line, text, lines, separator, file)
-        elif text and not (text.isspace() and separator not in text):
+        elif separator in text or not _NO_ROW.fullmatch(text):
             yield Record(line, text, text.count(separator) + 1)
 
 
-def _quoted_record(
-    line: int, text: str, lines: Iterator[tuple[int, str]], separator: str, file: str
-) -> Record:
+def _quoted_record(line: int, text: str, lines: Iterator[tuple[int, str]], separator: str, file: str) -> Record:
     parts = [text]
 
     def continued() -> Iterator[str]:
@@ -83,9 +83,7 @@ def _quoted_record(
                 break
             parts.append(more)
             yield more
-        raise DataError(
-            f'{place(file, line)}: a quote (") opens a cell and never closes. Close or remove it.'
-        )
+        raise DataError(f'{place(file, line)}: a quote (") opens a cell and never closes. Close or remove it.')
 
     width = len(_split(continued(), separator))
     if len(parts) > 1:

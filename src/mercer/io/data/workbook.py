@@ -1,6 +1,7 @@
 """A sheet of an Excel workbook as records, so that it is read exactly as its CSV export would be."""
 
 import datetime
+import re
 import warnings
 from collections.abc import Iterator
 from typing import IO
@@ -46,4 +47,6 @@ def sheet_records(stream: IO[bytes], file: str, sheet: str | None) -> Iterator[R
 def _text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
+    if isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)):
+        return f"{value}0"  # beside text with decimal commas, 1.234 would mean thousands
     return "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")

@@ -45,9 +45,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         It takes the columns as `plain` gives them.
     """
 
-    def __init__(
-        self, kinds: Mapping[str, str] | None = None, scale: bool = True, missing: Sequence[str] = ()
-    ):
+    def __init__(self, kinds: Mapping[str, str] | None = None, scale: bool = True, missing: Sequence[str] = ()):
         self.kinds = kinds
         self.scale = scale
         self.missing = missing
@@ -98,12 +96,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _numeric_steps(self, plain: pd.DataFrame) -> list[tuple[str, Any, Any]]:
         columns = self._columns("number", "date")
-        flags = {
-            name for name in columns if ((plain[name] == 0) | (plain[name] == 1) | plain[name].isna()).all()
-        }
-        scaled = [
-            name for name in columns if name not in flags and (self.scale or self.kinds_[name] == "date")
-        ]
+        flags = {name for name in columns if ((plain[name] == 0) | (plain[name] == 1) | plain[name].isna()).all()}
+        scaled = [name for name in columns if name not in flags and (self.scale or self.kinds_[name] == "date")]
         unscaled = sorted(set(columns) - set(scaled), key=columns.index)
         steps = [
             ("scaled", Pipeline([("fill", _imputer()), ("scale", StandardScaler())]), scaled),

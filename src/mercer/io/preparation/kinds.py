@@ -82,9 +82,7 @@ def _days(column: TextColumn, locate: Locate) -> Floats:
     """Days since 1970, in UTC."""
     cells = [cell.replace("/", "-") if _YEAR_FIRST.fullmatch(cell) else None for cell in column.cells]
     times = pd.to_datetime(pd.Series(cells, dtype=object), format="ISO8601", utc=True, errors="coerce")
-    days = (times.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(
-        1, "D"
-    )
+    days = (times.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
     if (unread := column.given & np.isnan(days)).any():
         where, cell = column.first(unread, locate)
         raise DataError(f"{where}: {cell} is not a date with the year first. Write it like 2024-01-31.")

@@ -108,9 +108,7 @@ class PreparedModel(BaseEstimator):
     def features(self, X: Collection) -> Matrix:
         """The rows as the estimator sees them."""
         check_is_fitted(self, "estimator_")
-        if (
-            sparse.issparse(X) and X.shape[1] < self.n_features_in_
-        ):  # a LIBSVM file stops at its last non-zero
+        if sparse.issparse(X) and X.shape[1] < self.n_features_in_:  # a LIBSVM file stops at its last non-zero
             X = sparse.csr_array(X, copy=True)
             X.resize(X.shape[0], self.n_features_in_)
         if sparse.issparse(X) and isinstance(self.preparation_, MinMaxScaler):
@@ -168,9 +166,7 @@ class PreparedModel(BaseEstimator):
         if len(labels) == 2:
             self.positive_ = positive_class(labels, counts) if self.positive is None else self.positive
             if self.positive_ not in labels:
-                raise ValueError(
-                    f"positive is {quoted(self.positive)}, but the classes are {listed(labels)}."
-                )
+                raise ValueError(f"positive is {quoted(self.positive)}, but the classes are {listed(labels)}.")
         elif self.threshold is not None or self.positive is not None:
             raise ValueError(f"threshold and positive need two classes, but there are {len(labels)}.")
         return y

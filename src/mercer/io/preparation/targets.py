@@ -29,9 +29,7 @@ def infer_task(y: Array) -> tuple[str, str]:
     # A measurement thins out at its ends. Classes do not, and many classes are numbered 0, 1, 2 ...
     numbered = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1 <= _MOST_CLASSES
     filled = counts.min() >= max(5, counts.mean() / 4)
-    return (
-        "classification" if filled and (numbered or len(values) <= 2 * _FEW_VALUES) else "regression"
-    ), whole
+    return ("classification" if filled and (numbered or len(values) <= 2 * _FEW_VALUES) else "regression"), whole
 
 
 def as_labels(y: Array) -> Array:

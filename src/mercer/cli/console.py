@@ -1,0 +1,129 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import contextlib
+import io
+import json
+import math
+import os
+import re
+import shutil
+import sys
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+_LABEL_WIDTH = 17
+_MOST_WARNINGS = 20  # a streamed file could otherwise warn once a chunk
+
+
+class UsageError(Exception):
+    """The command was given flags that make no sense, alone or together."""
+
+
+@contextlib.contextmanager
+def plain_messages() -> Iterator[None]:
+    """Show each warning once and an error as one message, with no traceback."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown and len(shown) < _MOST_WARNINGS:
+            shown.add(str(message))
+            _say(f"warning: {message}")
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must never fail to print
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        except UsageError as error:
+            _fail(str(error), 2)
+        except KeyboardInterrupt:
+            _fail("interrupted", 130)
+        except Exception as error:
+            if os.environ.get("MERCER_TRACEBACK"):
+                raise
+            _fail(_explained(error), 1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}"
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"{type(error).__name__}: {error}. This is a fault in Mercer; MERCER_TRACEBACK=1 shows where."
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    _say(f"error: {message}")
+    raise SystemExit(status)
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+class Report:
+    """Labelled lines for people, printed as they come; or the same facts as one JSON object at the end."""
+
+    def __init__(self, as_json: bool, quiet: bool = False) -> None:
+        self._as_json, self._quiet = as_json, quiet
+        self._facts: dict[str, Any] = {}
+
+    @property
+    def shows_bars(self) -> bool:
+        return not self._quiet and sys.stderr.isatty()
+
+    def progress(self, message: str) -> None:
+        if not self._quiet:
+            _say(f"{message} ...")
+
+    def note(self, **facts: Any) -> None:
+        """Facts for scripts."""
+        self._facts.update(facts)
+
+    def line(self, label: str, text: str, **facts: Any) -> None:
+        self.note(**facts)
+        lines = [printable(text).replace("\n", "\\n")]
+        if sys.stdout.isatty():
+            lines = textwrap.wrap(lines[0], max(40, shutil.get_terminal_size().columns - _LABEL_WIDTH - 1))
+        self._print(label, lines)
+
+    def table(self, label: str, rows: Sequence[Sequence[str]]) -> None:
+        """The first column is set to the left, and the others to the right."""
+        rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        self._print(label, ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows])
+
+    def finish(self) -> None:
+        if self._as_json:
+            print(json.dumps(plain_data(self._facts), indent=2, allow_nan=False))
+
+    def _print(self, label: str, lines: Sequence[str]) -> None:
+        if not self._as_json:
+            for number, line in enumerate(lines):
+                print(f"{'' if number else label:<{_LABEL_WIDTH - 1}} {line}".rstrip(), flush=True)
+
+
+def plain_data(value: Any) -> Any:
+    """What strict JSON can hold: NaN becomes null, and an infinity or any other object becomes text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,115 @@
+"""A fitted model and its scores, in words."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.preprocessing import MinMaxScaler
+
+from mercer.cli.console import Report
+from mercer.cli.outcome import final_estimator
+from mercer.io import PreparedModel, TableEncoder
+from mercer.io.data.errors import counted, listed, quoted
+
+_NAMES = {
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "auc": "AUC",
+    "f1": "F1",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log loss",
+}
+_SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline")
+_RUN_TIME_SETTINGS = ("verbose", "n_jobs", "cache_size", "random_state", "warm_start")
+_CERTIFICATE_FIELDS = ("status", "converged", "kkt_violation", "primal", "dual", "gap", "gap_error")
+
+
+def metric_name(metric: str) -> str:
+    return _NAMES.get(metric, metric)
+
+
+def figure(metric: str, value: float) -> str:
+    if math.isnan(value):
+        return "undefined"
+    if metric in _SHARES:
+        return f"{value:.2%}"
+    if metric in ("r2", "auc", "f1", "log_loss"):
+        return f"{value:.4f}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def summary(measures: dict[str, Any], metric: str) -> str:
+    """The chosen metric, and what it takes to judge it."""
+    if "r2" in measures:
+        shown = dict.fromkeys([metric, "r2", "rmse", "mae"])
+        return ", ".join(f"{metric_name(name)} {figure(name, measures[name])}" for name in shown)
+    accuracy = f"accuracy {measures['accuracy']:.2%} ({measures['correct']:,} of {measures['rows']:,})"
+    first = "" if metric == "accuracy" else f"{metric_name(metric)} {figure(metric, measures.get(metric, math.nan))}, "
+    return f"{first}{accuracy}; the majority class is {measures['majority_baseline']:.2%}"
+
+
+def report_preparation(report: Report, model: PreparedModel, unused: list[str] | None = None) -> None:
+    step = model.preparation_
+    if isinstance(step, TableEncoder):
+        lines = _table_steps(step)
+        report.note(columns=step.kinds_)
+    elif step is None:
+        lines = ["none: the features are used as they are"]
+    else:
+        lines = ["each feature scaled to [-1, 1]" + ("" if isinstance(step, MinMaxScaler) else ", keeping zeros")]
+    if unused:
+        lines.append(f"not used, being the same in every row: {listed(unused)}")
+    if is_regressor(model) and (model.target_mean_, model.target_scale_) != (0, 1):
+        lines.append("the target standardised; predictions are in its own units")
+    report.note(preparation=lines)
+    for number, line in enumerate(lines):
+        report.line("" if number else "Preparation", line)
+
+
+def _table_steps(encoder: TableEncoder) -> list[str]:
+    lines = []
+    for name, step, columns in encoder.transformer_.transformers_:
+        if name in ("scaled", "unscaled"):
+            done = "standardised" if name == "scaled" else "not scaled"
+            lines.append(f"{done}, with the median for missing cells: {listed(columns)}")
+        elif name == "categories":
+            lines.append(f"one-hot encoded, {sum(map(len, step.categories_)):,} categories: {listed(columns)}")
+        elif name.startswith("text"):
+            lines.append(f"TF-IDF of {counted(len(step.vocabulary_), 'term')}: {quoted(columns)}")
+    if dates := [name for name, kind in encoder.kinds_.items() if kind == "date"]:
+        lines.append(f"dates taken as numbers of days: {listed(dates)}")
+    return lines
+
+
+def report_estimator(report: Report, model: Any) -> None:
+    estimator = final_estimator(model)
+    name, defaults = type(estimator).__name__, type(estimator)().get_params(deep=False)
+    parameters = estimator.get_params(deep=False)
+    telling = {
+        key: value
+        for key, value in parameters.items()
+        if key in ("kernel", "loss", "C") or (key not in _RUN_TIME_SETTINGS and repr(value) != repr(defaults[key]))
+    }
+    report.line("Model", f"{name}({settings(telling)})", estimator=name, parameters=parameters)
+
+    centers = np.shape(estimator.function_.stored_coef)[0]
+    label = "Support vectors" if getattr(estimator, "n_centers", None) is None else "Centres"
+    share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
+    report.line(label, f"{centers:,}{share}", support_vectors=centers)
+
+    if (certificate := getattr(estimator, "certificate_", None)) is None:
+        report.line("Certificate", "none: the model's file does not hold one", certificate=None)
+    else:
+        facts = {field: getattr(certificate, field) for field in _CERTIFICATE_FIELDS}
+        report.line("Certificate", str(certificate), certificate=facts)
+
+
+def settings(parameters: dict[str, Any]) -> str:
+    return ", ".join(f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in parameters.items())
+
+
+def threshold_rule(model: PreparedModel) -> str:
+    score = "probability" if hasattr(model, "predict_proba") else "score"
+    return f"{quoted(model.positive_)} where its {score} is at least {model.threshold:.4g}"

@@ -1,0 +1,93 @@
+"""`mercer evaluate`."""
+
+import dataclasses
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import mercer
+from mercer.cli import flags
+from mercer.cli.console import Report
+from mercer.cli.describe import figure
+from mercer.cli.outcome import Outcome, measures_of
+from mercer.cli.rows import Schema, read_batches
+from mercer.io.data.errors import quoted
+
+_WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
+_CONFUSIONS_SHOWN = 10
+
+
+def evaluate(
+    model_file: flags.ModelFile,
+    data: flags.Data,
+    target: Annotated[
+        str | None,
+        typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training."),
+    ] = None,
+    format: flags.Format = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    sheet: flags.Sheet = None,
+    index_base: flags.IndexBase = None,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Compare a model's predictions with the right answers in a data file.
+
+    For classes it prints the confusion matrix, precision, recall, AUC and the majority baseline.
+    For a regression it prints R² and the errors.
+    """
+    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
+    report, model = Report(json, quiet), mercer.load(model_file)
+    schema = Schema.of(model)
+    schema = dataclasses.replace(schema, target=target or schema.target)
+    report.progress("Predicting")
+    measures = measures_of(Outcome.on_batches(model, read_batches(data, schema, options, True), data), model)
+    report.line("Rows", f"{measures['rows']:,}", **measures)
+    (_report_regression if "r2" in measures else _report_classification)(report, measures)
+    report.finish()
+
+
+def _report_regression(report: Report, measures: dict[str, Any]) -> None:
+    shown = {name: figure(name, value) for name, value in measures.items()}
+    report.line("R²", shown["r2"])
+    report.line("RMSE", f"{shown['rmse']}; always predicting the mean gives {shown['baseline_rmse']}")
+    report.line("MAE", shown["mae"])
+    report.line("Largest error", shown["max_error"])
+
+
+def _report_classification(report: Report, measures: dict[str, Any]) -> None:
+    classes, positive = measures["classes"], measures["positive"]
+    majority = max(classes, key=lambda entry: entry["rows"])["label"]
+    report.line("Accuracy", f"{measures['accuracy']:.2%} ({measures['correct']:,} right)")
+    report.line(
+        "Baseline",
+        f"{measures['majority_baseline']:.2%}, by always guessing the majority, {quoted(majority)}",
+    )
+    scope = ", the mean over classes" if positive is None else f" for {quoted(positive)}"
+    for label, name in {"Precision": "precision", "Recall": "recall", "F1": "f1", "AUC": "auc"}.items():
+        if name in measures:
+            report.line(label, figure(name, measures[name]) + scope)
+    if "log_loss" in measures:
+        report.line("Log loss", figure("log_loss", measures["log_loss"]))
+
+    names = ("precision", "recall", "f1")
+    rows = [[str(c["label"]), f"{c['rows']:,}", *(figure(name, c[name]) for name in names)] for c in classes]
+    report.line("", "")
+    report.table("By class", [["", "rows", "precision", "recall", "F1"], *rows])
+    report.line("", "")
+    _report_confusion(report, [row[0] for row in rows], measures["confusion_matrix"])
+
+
+def _report_confusion(report: Report, labels: list[str], confusion: Any) -> None:
+    if len(labels) <= _WIDEST_MATRIX:
+        rows = [[label, *(f"{count:,}" for count in row)] for label, row in zip(labels, confusion, strict=True)]
+        report.table("Confusion matrix", [["true \\ predicted", *labels], *rows])
+        return
+    errors = confusion - np.diag(confusion.diagonal())
+    worst = np.column_stack(np.unravel_index(np.argsort(-errors, axis=None)[:_CONFUSIONS_SHOWN], errors.shape))
+    rows = [[labels[i], labels[j], f"{errors[i, j]:,}"] for i, j in worst if errors[i, j]]
+    report.table("Most confused", [["true", "predicted", "rows"], *rows])

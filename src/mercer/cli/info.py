@@ -1,0 +1,51 @@
+"""`mercer info`."""
+
+from sklearn.base import is_classifier, is_regressor
+
+import mercer
+from mercer.cli import describe, flags
+from mercer.cli.console import Report
+from mercer.cli.outcome import classes_of
+from mercer.io import PreparedModel
+from mercer.io.data.errors import counted, listed, quoted
+
+
+def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
+    """Describe a saved model: what it takes, how it was fitted, and its certificate."""
+    report, model = Report(json), mercer.load(model_file)
+    task = "regression" if is_regressor(model) else "classification" if is_classifier(model) else "novelty detection"
+    target = getattr(model, "target", None)
+    report.line("Task", task + (f" of {quoted(target)}" if target else ""), task=task, target=target)
+    if is_classifier(model):
+        report.line("Classes", listed(classes_of(model), 30), classes=classes_of(model))
+        calibrated = hasattr(model, "predict_proba")
+        report.line("Probabilities", "yes" if calibrated else "no", probabilities=calibrated)
+    if isinstance(model, PreparedModel):
+        _report_prepared(report, model)
+    else:
+        _report_inputs(report, model)
+    describe.report_estimator(report, model)
+    report.finish()
+
+
+def _report_prepared(report: Report, model: PreparedModel) -> None:
+    width = counted(model.n_features_in_, "column" if model.kinds else "feature")
+    base = "" if model.index_base is None else f", numbered from {model.index_base}"
+    report.note(rows=model.n_rows_, features=model.n_features_in_, index_base=model.index_base)
+    report.line("Trained on", f"{counted(model.n_rows_, 'row')} and {width}{base}")
+    describe.report_preparation(report, model)
+    if model.threshold is not None:
+        report.line("Threshold", describe.threshold_rule(model), threshold=model.threshold)
+
+
+def _report_inputs(report: Report, model: object) -> None:
+    """Of a model saved from Python or by LIBSVM."""
+    if (names := getattr(model, "feature_names_in_", None)) is not None:
+        report.line("Columns", listed(names.tolist(), 30), columns=dict.fromkeys(names), features=len(names))
+    elif (width := getattr(model, "n_features_in_", None)) is not None:
+        report.line("Features", f"{width:,}", features=width)
+    if (best := getattr(model, "best_params_", None)) is not None:
+        report.line("Tuned", describe.settings(best), tuned=best)
+    if steps := getattr(getattr(model, "best_estimator_", model), "steps", [])[:-1]:
+        names = [type(step).__name__ for _, step in steps]
+        report.line("Preparation", ", ".join(names), preparation=names)

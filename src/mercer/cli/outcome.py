@@ -1,0 +1,176 @@
+"""A model's predictions beside the right answers, and the measures of how well they agree."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+from sklearn.base import is_regressor
+
+from mercer.cli.rows import Batch
+from mercer.compute.arrays import Array, Collection, Floats, Indices
+from mercer.io import DataError, PreparedModel
+from mercer.io.data.errors import counted, listed, warn
+from mercer.io.preparation.targets import respelled
+
+# Each task's first metric is its default. The values are scikit-learn's names for them as scorers.
+METRICS = {
+    "classification": {
+        "accuracy": "accuracy",
+        "balanced_accuracy": "balanced_accuracy",
+        "f1": "f1_macro",
+        "precision": "precision_macro",
+        "recall": "recall_macro",
+        "auc": "roc_auc",
+        "log_loss": "neg_log_loss",
+    },
+    "regression": {"r2": "r2", "rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"},
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    truth: Array
+    predicted: Array
+    scores: Floats | None = None  # of the positive class, or else of each class
+    probabilities: Floats | None = None
+
+    @classmethod
+    def of(cls, model: Any, X: Collection, y: Array, scored: bool = True) -> "Outcome":
+        """Unless `scored`, only what `predict` gives, which is faster."""
+        if is_regressor(model) or not scored:
+            return cls(y, model.predict(X))
+        probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+        if getattr(model, "positive_", None) is not None:
+            scores = model.positive_score(X)
+        elif probabilities is not None and probabilities.shape[1] > 2:
+            scores = probabilities
+        else:
+            scores = model.decision_function(X) if _has_class_scores(model) else None
+        return cls(y, model.predict(X), scores, probabilities)
+
+    @classmethod
+    def on_batches(cls, model: Any, batches: Iterable[Batch], file: str, scored: bool = True) -> "Outcome":
+        parts, unanswered = [], 0
+        for batch in batches:
+            assert batch.y is not None
+            answered = ~pd.isna(batch.y)
+            unanswered += (~answered).sum()
+            if answered.any():
+                X = batch.X if answered.all() else batch.X[answered]
+                parts.append(cls.of(model, X, _comparable(batch.y[answered], model, file), scored))
+        if not parts:
+            raise DataError(f"{file}: the target column is empty, so there is nothing to compare with.")
+        if unanswered:
+            warn(f"{file}: left out {counted(unanswered, 'row')} with no target.")
+        outcome = cls.joined(parts)
+        if not is_regressor(model):
+            _check_labels(outcome.truth, classes_of(model), file)
+        return outcome
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        fields = [[getattr(part, name) for part in parts] for name in cls.__dataclass_fields__]
+        return cls(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in fields))  # type: ignore[arg-type]
+
+
+def classes_of(model: Any) -> list[Any]:
+    """A one-class model calls its inliers 1 and its outliers -1."""
+    labels = np.asarray(getattr(model, "classes_", [-1, 1])).tolist()
+    return [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
+
+
+def positive_of(model: Any) -> Any:
+    labels = classes_of(model)
+    return model.positive_ if isinstance(model, PreparedModel) else labels[1] if len(labels) == 2 else None
+
+
+def final_estimator(model: Any) -> Any:
+    """The kernel machine inside any searches, pipelines and preparation."""
+    if isinstance(model, PreparedModel):
+        return final_estimator(model.estimator_)
+    if hasattr(model, "best_estimator_"):
+        return final_estimator(model.best_estimator_)
+    return final_estimator(model[-1]) if hasattr(model, "steps") else model
+
+
+def _has_class_scores(model: Any) -> bool:
+    by_pair = getattr(final_estimator(model), "decision_function_shape", None) == "ovo"
+    return hasattr(model, "decision_function") and not (by_pair and len(classes_of(model)) > 2)
+
+
+def _comparable(y: Array, model: Any, file: str) -> Array:
+    if not is_regressor(model):
+        return respelled(y, classes_of(model))
+    if y.dtype.kind not in "iuf":
+        raise DataError(f"{file}: the target holds {listed(pd.unique(y), 3)}, but the model predicts numbers.")
+    return y
+
+
+def _check_labels(truth: Array, classes: list[Any], file: str) -> None:
+    found = pd.unique(truth).tolist()
+    if unknown := [label for label in found if label not in classes]:
+        message = f"{file} has labels that the model never saw: {listed(unknown)}. It knows {listed(classes)}."
+        if len(unknown) == len(found):
+            raise DataError(message)
+        warn(f"{message} They count as errors.")
+
+
+def regression_measures(outcome: Outcome) -> dict[str, Any]:
+    errors = outcome.predicted - outcome.truth
+    squared, spread = float(np.mean(errors**2)), float(np.var(outcome.truth))
+    return {
+        "rows": len(errors),
+        "r2": 1 - squared / spread if spread else math.nan,
+        "rmse": math.sqrt(squared),
+        "mae": float(np.abs(errors).mean()),
+        "max_error": float(np.abs(errors).max()),
+        "baseline_rmse": math.sqrt(spread),
+    }
+
+
+def classification_measures(outcome: Outcome, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
+    """Precision, recall, F1 and AUC are the positive class's, or else means over the classes."""
+    labels = list(dict.fromkeys([*classes, *pd.unique(outcome.truth).tolist()]))
+    truth, predicted = _codes(outcome.truth, labels), _codes(outcome.predicted, labels)
+    confusion = np.bincount(truth * len(labels) + predicted, minlength=len(labels) ** 2).reshape(len(labels), -1)
+    right, rows, chosen = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    by_class = {
+        "precision": right / np.maximum(chosen, 1),
+        "recall": right / np.maximum(rows, 1),
+        "f1": 2 * right / np.maximum(rows + chosen, 1),
+    }
+    averaged = np.flatnonzero(rows + chosen) if positive is None else [labels.index(positive)]
+    measures = {
+        "rows": len(truth),
+        "correct": int(right.sum()),
+        "accuracy": right.sum() / len(truth),
+        "majority_baseline": rows.max() / len(truth),
+        "balanced_accuracy": by_class["recall"][rows > 0].mean(),
+        **{name: values[averaged].mean() for name, values in by_class.items()},
+    }
+    if outcome.scores is not None:
+        columns = enumerate(outcome.scores.T) if positive is None else [(labels.index(positive), outcome.scores)]
+        areas = [metrics.roc_auc_score(truth == k, s) for k, s in columns if 0 < rows[k] < len(truth)]
+        measures["auc"] = np.mean(areas) if areas else math.nan
+    if outcome.probabilities is not None and len(labels) == len(classes):
+        measures["log_loss"] = metrics.log_loss(truth, outcome.probabilities, labels=range(len(classes)))
+    per_class = [
+        {"label": label, "rows": rows[k], **{name: values[k] for name, values in by_class.items()}}
+        for k, label in enumerate(labels)
+    ]
+    return measures | {"positive": positive, "classes": per_class, "confusion_matrix": confusion}
+
+
+def measures_of(outcome: Outcome, model: Any) -> dict[str, Any]:
+    if is_regressor(model):
+        return regression_measures(outcome)
+    return classification_measures(outcome, classes_of(model), positive_of(model))
+
+
+def _codes(values: Array, labels: list[Any]) -> Indices:
+    codes, distinct = pd.factorize(values)
+    return np.array([labels.index(value) for value in distinct.tolist()], np.intp)[codes]

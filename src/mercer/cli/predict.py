@@ -1,0 +1,147 @@
+"""`mercer predict`."""
+
+import bz2
+import contextlib
+import csv
+import gzip
+import io
+import itertools
+import json as json_format
+import lzma
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import numpy as np
+import typer
+from sklearn.base import is_regressor
+from tqdm import tqdm
+
+import mercer
+from mercer.cli import flags
+from mercer.cli.console import Report, UsageError, plain_data, printable
+from mercer.cli.outcome import classes_of, final_estimator, positive_of
+from mercer.cli.output import check_output, replacing
+from mercer.cli.rows import Batch, Schema, read_batches
+from mercer.io.data.cells import is_number
+
+_COMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_FORMULA = re.compile(r"\s*[=+\-@].*\w", re.DOTALL)  # a bare + or - is harmless
+
+Columns = dict[str, list[Any]]
+
+
+def predict(
+    model_file: flags.ModelFile,
+    data: flags.Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
+    ] = None,
+    scores: Annotated[bool, typer.Option("--scores", help="Add a classifier's decision values.")] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", "--probability", help="Add each class's probability.")
+    ] = False,
+    keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns from DATA.")] = None,
+    format: flags.Format = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    sheet: flags.Sheet = None,
+    index_base: flags.IndexBase = None,
+    json: Annotated[bool, typer.Option("--json", help="Write one JSON object a line, in place of CSV.")] = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Predict each row of a data file, as CSV.
+
+    Columns are matched by name. The file is streamed, so it may be larger than memory.
+
+    Example: `mercer predict churn.mercer new.csv --keep id -o predictions.csv`
+    """
+    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
+    output = None if output == Path("-") else output
+    suffixes = set() if output is None else {suffix.lower() for suffix in output.suffixes[-2:]}
+    if suffixes & {".xlsx", ".parquet"}:
+        raise UsageError("Predictions are written as text. Name a .csv or .tsv file, or give --json.")
+    if output is not None:
+        check_output(output, data, model_file)
+    model = mercer.load(model_file)
+    if scores and is_regressor(model):
+        raise UsageError("--scores needs a classifier. A regression's prediction is its score.")
+    if probabilities and not hasattr(model, "predict_proba"):
+        raise UsageError(f"{model_file} has no probabilities. Train a classifier with --probability.")
+
+    names = list(dict.fromkeys(flags.column_names(keep)))
+    batches = read_batches(data, Schema.of(model), options, keep=names)
+    shown = Report(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
+    with _text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
+        for number, batch in enumerate(batches):
+            columns = _columns(model, batch, scores, probabilities)
+            if json:
+                _write_json(stream, columns)
+            else:
+                _write_csv(stream, columns, "\t" if ".tsv" in suffixes else ",", with_header=not number)
+            bar.update(batch.X.shape[0])
+
+
+def _columns(model: Any, batch: Batch, scores: bool, probabilities: bool) -> Columns:
+    predicted = model.predict(batch.X)
+    if is_regressor(model):
+        names = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k + 1}" for k in range(predicted.shape[1])]
+        added = dict(zip(names, predicted.reshape(len(predicted), -1).T, strict=True))
+    else:
+        whole = predicted.dtype.kind == "f" and all(isinstance(label, int) for label in classes_of(model))
+        added = {"prediction": predicted.astype(np.int64) if whole else predicted}
+    if scores:
+        added |= _scores(model, model.decision_function(batch.X))
+    if probabilities:
+        names = [f"probability_{label}" for label in classes_of(model)]
+        added |= dict(zip(names, model.predict_proba(batch.X).T, strict=True))
+    kept = {f"input_{name}" if name in added else name: column for name, column in batch.kept.items()}
+    return {name: values.tolist() for name, values in (kept | added).items()}
+
+
+def _scores(model: Any, values: Any) -> dict[str, Any]:
+    labels = classes_of(model)
+    if values.ndim == 1:
+        return {"score": values if positive_of(model) == labels[1] else -values}
+    if getattr(final_estimator(model), "decision_function_shape", None) == "ovo":
+        labels = [f"{first}_vs_{second}" for first, second in itertools.combinations(labels, 2)]
+    return {f"score_{label}": column for label, column in zip(labels, values.T, strict=True)}
+
+
+@contextlib.contextmanager
+def _text_output(path: Path | None) -> Iterator[IO[str]]:
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", newline="")  # data, whatever the locale
+        yield sys.stdout
+        sys.stdout.flush()
+        return
+    opener = _COMPRESSORS.get(path.suffix.lower(), open)
+    with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="") as stream:
+        yield stream
+
+
+def _write_csv(stream: IO[str], columns: Columns, separator: str, with_header: bool) -> None:
+    on_terminal = stream.isatty()
+
+    def as_text(cells: list[Any]) -> list[Any]:
+        """A spreadsheet would run a cell that looks like a formula, unless an apostrophe leads."""
+        if not isinstance(cells[0], str):
+            return cells
+        cells = ["'" + cell if _FORMULA.match(cell) and not is_number(cell.strip()) else cell for cell in cells]
+        return [printable(cell) for cell in cells] if on_terminal else cells
+
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+    if with_header:
+        writer.writerow(as_text(list(columns)))
+    writer.writerows(zip(*map(as_text, columns.values()), strict=True))
+
+
+def _write_json(stream: IO[str], columns: Columns) -> None:
+    for row in zip(*columns.values(), strict=True):
+        stream.write(json_format.dumps(plain_data(dict(zip(columns, row, strict=True)))) + "\n")

@@ -1,0 +1,152 @@
+"""From the flags of `mercer train` to an estimator. A flag that would have no effect is refused."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import mercer
+from mercer.cli.console import UsageError
+from mercer.cli.examples import Examples
+from mercer.cli.flags import one_of
+from mercer.io.data.errors import listed
+from mercer.io.preparation.targets import find_label
+
+# Each kernel, with the flags that shape it.
+KERNELS = {
+    "rbf": ("gamma",),
+    "linear": (),
+    "poly": ("gamma", "degree", "coef0"),
+    "sigmoid": ("gamma", "coef0"),
+}
+_KERNEL_SPELLINGS = {"gaussian": "rbf", "polynomial": "poly"}
+# Each task's first loss is its support vector machine's.
+LOSSES = {
+    "classification": ("hinge", "squared_hinge", "logistic", "squared", "ramp"),
+    "regression": ("epsilon_insensitive", "squared", "huber", "pinball", "expectile", "poisson", "tukey"),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The flags that choose the estimator; None where not given."""
+
+    kernel: str = "rbf"
+    gamma: str | None = None
+    degree: int | None = None
+    coef0: float | None = None
+    loss: str | None = None
+    C: float | None = None
+    lam: float | None = None
+    nu: float | None = None
+    epsilon: float | None = None
+    quantile: float | None = None
+    centers: int | None = None
+    class_weight: str | None = None
+    probability: bool = False
+    tol: float | None = None
+    max_time: float | None = None
+    jobs: int | None = None
+    cache_size: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        """Whatever can be refused before the data is read."""
+        self._kernel_parameters()
+        if self.loss is not None:
+            one_of(self.loss, dict.fromkeys(sum(LOSSES.values(), ())), "--loss")
+        if sum(value is not None for value in (self.C, self.lam, self.nu)) > 1 and self.lam is not None:
+            raise UsageError("--lam replaces -C and --nu: C = 1/(2nλ). Give only one.")
+        for name in ("C", "lam", "nu", "quantile", "tol", "max_time", "cache_size"):
+            value, limit = getattr(self, name), 1 if name in ("nu", "quantile") else math.inf
+            if value is not None and not (0 < value < limit or (value == limit and name in ("C", "nu"))):
+                bounds = "a positive number" if limit > 1 else "between 0 and 1"
+                raise UsageError(f"{_flag(name)} must be {bounds}, not {value:g}.")
+        if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
+            raise UsageError(f"--epsilon must be 0 or more, not {self.epsilon:g}.")
+
+    def estimator(self, examples: Examples) -> Any:
+        loss = self._loss(examples.task)
+        limits = {
+            "tol": self.tol,
+            "max_time": self.max_time,
+            "n_jobs": self.jobs,
+            "cache_size": self.cache_size,
+        }
+        parameters = self._kernel_parameters() | _given(limits)
+        if examples.task == "classification":
+            self._refuse("classification", "epsilon", "quantile")
+            parameters |= _given({"class_weight": self._class_weights(examples.classes)})
+        else:
+            self._refuse("regression", "class_weight", "probability")
+        if loss not in ("pinball", "expectile"):
+            self._refuse(f"the {loss} loss", "quantile")
+        if loss == LOSSES[examples.task][0] and self.lam is None and self.centers is None:
+            return self._support_vector_machine(examples.task, parameters)
+        return self._general(examples, loss, parameters)
+
+    def _support_vector_machine(self, task: str, parameters: dict[str, Any]) -> Any:
+        parameters |= _given({"C": self.C, "nu": self.nu, "epsilon": self.epsilon})
+        if self.nu is not None:
+            self._refuse("--nu", "C" if task == "classification" else "epsilon")
+        if task == "regression":
+            return (mercer.SVR if self.nu is None else mercer.NuSVR)(**parameters)
+        if self.probability:
+            parameters |= {"probability": True, "random_state": self.seed}
+        return (mercer.SVC if self.nu is None else mercer.NuSVC)(**parameters)
+
+    def _general(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> Any:
+        raise UsageError("Only the support vector machine's losses are available.")
+
+    def _loss(self, task: str) -> str:
+        if self.loss is None:
+            return "pinball" if self.quantile is not None and task == "regression" else LOSSES[task][0]
+        return one_of(self.loss, LOSSES[task], f"The task is {task} (see --task), so --loss")
+
+    def _kernel_parameters(self) -> dict[str, Any]:
+        kernel = one_of(_KERNEL_SPELLINGS.get(self.kernel.lower(), self.kernel), KERNELS, "--kernel")
+        self._refuse(f"the {kernel} kernel", *(set(KERNELS["poly"]) - set(KERNELS[kernel])))
+        return _given({"kernel": kernel, "gamma": self._gamma(), "degree": self.degree, "coef0": self.coef0})
+
+    def _gamma(self) -> float | str | None:
+        if self.gamma in (None, "scale", "auto"):
+            return self.gamma
+        if not 0 < (gamma := _number(str(self.gamma))) < math.inf:
+            raise UsageError(f"--gamma must be a positive number, scale or auto, not {self.gamma!r}.")
+        return gamma
+
+    def _class_weights(self, classes: list[object]) -> str | dict[object, float] | None:
+        if self.class_weight is None or self.class_weight.lower() == "balanced":
+            return self.class_weight and "balanced"
+        weights, rest = {}, ""
+        for piece in self.class_weight.split(","):  # a label may itself hold commas and equals signs
+            name, _, number = (rest + piece).rpartition("=")
+            label, weight = find_label(name.strip(), classes), _number(number)
+            rest = rest + piece + "," if label is None or not 0 <= weight < math.inf else ""
+            weights[label] = weight
+            weights.pop(None, None)
+        if rest:
+            raise UsageError(
+                f"--class-weight takes balanced, or LABEL=WEIGHT,LABEL=WEIGHT; {rest[:-1]!r} is neither. "
+                f"The labels are {listed(classes)}."
+            )
+        return weights
+
+    def _refuse(self, setting: str, *names: str) -> None:
+        for name in sorted(names):
+            if getattr(self, name) is not None and getattr(self, name) is not False:
+                raise UsageError(f"{_flag(name)} has no meaning with {setting}. Leave it out.")
+
+
+def _flag(name: str) -> str:
+    return "-C" if name == "C" else "--" + name.replace("_", "-")
+
+
+def _given(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in parameters.items() if value is not None}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

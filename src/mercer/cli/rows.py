@@ -1,0 +1,116 @@
+"""Reading a data file in the form that a given model takes."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mercer.cli.console import UsageError
+from mercer.compute.arrays import Array, Collection
+from mercer.io import DataError, PreparedModel, TableEncoder
+from mercer.io.data.errors import counted
+from mercer.io.data.formats import LibsvmFile, open_data
+from mercer.io.data.names import match_columns, require_columns
+from mercer.io.data.options import ReadOptions
+from mercer.io.data.read import target_values
+from mercer.io.data.table import Chunk, Request, Table
+from mercer.io.preparation.kinds import plain_values
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model expects of a file."""
+
+    n_features: int
+    columns: Mapping[str, str | None] | None = None  # with their kinds, where known; None for a matrix
+    missing: Sequence[str] = ()
+    target: str | None = None
+    index_base: int | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> "Schema":
+        if isinstance(model, PreparedModel):
+            kinds = model.preparation_.kinds_ if isinstance(model.preparation_, TableEncoder) else None
+            return cls(model.n_features_in_, kinds, model.missing, model.target, model.index_base)
+        if not hasattr(model, "n_features_in_"):
+            raise DataError("This model does not take rows of a table or matrix. Use it from Python.")
+        names = getattr(model, "feature_names_in_", None)
+        return cls(model.n_features_in_, None if names is None else dict.fromkeys(names))
+
+
+@dataclass(frozen=True)
+class Batch:
+    X: Collection
+    y: Array | None
+    kept: pd.DataFrame = dataclasses.field(
+        default_factory=pd.DataFrame
+    )  # columns to copy to the output, as they were written
+
+
+def read_batches(
+    path: str, schema: Schema, options: ReadOptions, labelled: bool = False, keep: Sequence[str] = ()
+) -> Iterator[Batch]:
+    """The file's rows, some megabytes at a time, with their targets if `labelled`."""
+    options = dataclasses.replace(options, missing=schema.missing)
+    with open_data(path, options, list(schema.columns or ())) as data:
+        if not isinstance(data, LibsvmFile):
+            yield from _table_batches(data, schema, labelled, keep)
+            return
+        if schema.columns is not None:
+            raise DataError(f"{data.file} is in LIBSVM format, but the model takes a table's named columns.")
+        if set(keep) - {"label"}:
+            raise UsageError("A LIBSVM file has only one column to --keep: label.")
+        base = next(base for base in (options.index_base, schema.index_base, 1) if base is not None)
+        for rows in data.chunks:
+            kept = {name: [f"{label:.15g}" for label in rows.labels] for name in keep}
+            yield Batch(rows.matrix(base, schema.n_features), rows.labels, pd.DataFrame(kept))
+
+
+def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[str]) -> Iterator[Batch]:
+    kept = require_columns(keep, table.names, table.file)
+    targets = [] if schema.target is None else [schema.target]
+    if labelled and not targets:
+        raise UsageError(f"Give --target, the column of {table.file} that holds the right answers.")
+    targets = require_columns(targets, table.names, table.file) if labelled else []
+    if schema.columns is not None:
+        features = require_columns(schema.columns, table.names, table.file)
+        kinds = dict(zip(features, schema.columns.values(), strict=True))
+    else:
+        kinds = dict.fromkeys(_positional_features(table, schema, kept), "number")
+    request = Request(
+        list(dict.fromkeys([*kinds, *targets])),
+        numbers={name for name, kind in kinds.items() if kind == "number"},
+        text={name for name, kind in kinds.items() if kind not in ("number", None)},
+        verbatim=kept,
+    )
+    for chunk in table.chunks(request):
+        X = chunk.frame[list(kinds)]
+        for name in (name for name, kind in kinds.items() if kind == "date"):
+            plain_values(name, X[name], "date", schema.missing, chunk.locate)  # so that an error has a line
+        X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")
+        yield Batch(X, target_values(chunk.frame[targets[0]]) if targets else None, chunk.verbatim)
+
+
+def _positional_features(table: Table, schema: Schema, kept: Sequence[str]) -> list[str]:
+    """A model fitted on a matrix has no names, so it takes the table's columns in order."""
+    target = match_columns([schema.target] if schema.target else [], table.names).values()
+    names = [name for name in table.names if name not in target]
+    if len(names) > schema.n_features:
+        names = [name for name in names if name not in kept]
+    if len(names) != schema.n_features:
+        raise DataError(
+            f"{table.file} has {counted(len(names), 'column')}, but the model takes {schema.n_features:,}, "
+            "by position. Name any others with --target or --keep."
+        )
+    return names
+
+
+def _complete(X: pd.DataFrame, chunk: Chunk) -> Array:
+    values = X.to_numpy(float)
+    if (absent := np.argwhere(np.isnan(values))).size:
+        row, column = absent[0]
+        raise DataError(f"{chunk.locate(row, X.columns[column])}: a number is missing. This model needs them all.")
+    return values

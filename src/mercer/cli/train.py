@@ -1,0 +1,143 @@
+"""`mercer train`: its flags."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mercer.cli import flags
+from mercer.cli.console import Report, UsageError
+from mercer.cli.examples import Roles, read_examples
+from mercer.cli.flags import column_names, flag, one_of
+from mercer.cli.outcome import METRICS
+from mercer.cli.output import check_output
+from mercer.cli.recipe import KERNELS, LOSSES, Recipe
+from mercer.cli.rows import read_batches
+from mercer.cli.training import Plan, run_training
+from mercer.io.preparation.threshold import ThresholdRule
+
+_COLUMNS, _MODEL, _CLASSES, _CHOOSING, _LIMITS = (
+    "Columns",
+    "Model",
+    "Classes",
+    "Validation and tuning",
+    "Limits",
+)
+_LOSS_HELP = " ".join(f"For {task}: {', '.join(names)}." for task, names in LOSSES.items())
+_METRIC_HELP = " ".join(f"For {task}: {', '.join(names)}." for task, names in METRICS.items())
+
+Names = list[str] | None
+
+
+def train(
+    data: flags.Data,
+    target: Annotated[
+        str | None, typer.Option("--target", "-t", metavar="COLUMN", help="The column of a table to predict.")
+    ] = None,
+    test: Annotated[str | None, typer.Option(metavar="FILE", help="Score the model on this file.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="classification or regression; inferred by default.")
+    ] = None,
+    drop: Annotated[Names, flag(_COLUMNS, "Leave these out.", metavar="A,B")] = None,
+    categorical: Annotated[Names, flag(_COLUMNS, "These hold categories.", metavar="A,B")] = None,
+    text: Annotated[Names, flag(_COLUMNS, "These hold free text.", metavar="A,B")] = None,
+    missing: Annotated[Names, flag(_COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")] = None,
+    scale: Annotated[
+        bool | None,
+        flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale"),
+    ] = None,
+    kernel: Annotated[str, flag(_MODEL, ", ".join(KERNELS) + ".", metavar="NAME")] = "rbf",
+    gamma: Annotated[
+        str | None,
+        flag(_MODEL, "The kernel's γ; by default from the data's spread.", "--gamma", "-g", metavar="X"),
+    ] = None,
+    degree: Annotated[int | None, flag(_MODEL, "The polynomial's degree; 3 by default.", metavar="N", min=0)] = None,
+    coef0: Annotated[float | None, flag(_MODEL, "The constant in poly and sigmoid.", metavar="X")] = None,
+    loss: Annotated[str | None, flag(_MODEL, f"{_LOSS_HELP} The first is the default.", metavar="NAME")] = None,
+    C: Annotated[
+        float | None,
+        flag(_MODEL, "The cost of errors: 1 by default, inf for a hard margin.", "-C", "--C", metavar="X"),
+    ] = None,
+    lam: Annotated[float | None, flag(_MODEL, "λ = 1/(2nC), in place of C.", "--lam", "--lambda", metavar="X")] = None,
+    nu: Annotated[float | None, flag(_MODEL, "Fit a ν-SVM, with this ν.", metavar="X")] = None,
+    epsilon: Annotated[
+        float | None, flag(_MODEL, "The tube's half-width, after scaling; 0.1 by default.", metavar="X")
+    ] = None,
+    quantile: Annotated[float | None, flag(_MODEL, "Predict this quantile or expectile.", metavar="X")] = None,
+    centers: Annotated[
+        int | None,
+        flag(_MODEL, "Approximate with this many centres, for very many rows.", metavar="N", min=1),
+    ] = None,
+    class_weight: Annotated[str | None, flag(_CLASSES, "`balanced`, or like `yes=5,no=1`.", metavar="WEIGHTS")] = None,
+    probability: Annotated[bool, flag(_CLASSES, "Calibrate probabilities.", "--probability")] = False,
+    threshold: Annotated[
+        str | None,
+        flag(_CLASSES, "A number; or `f1`, `recall=0.9` or `precision=0.9` on held-out scores.", metavar="RULE"),
+    ] = None,
+    positive: Annotated[
+        str | None, flag(_CLASSES, "The class of interest: 1, true, yes or else the rarer.", metavar="LABEL")
+    ] = None,
+    cv: Annotated[int | None, flag(_CHOOSING, "Cross-validate in K folds.", metavar="K", min=2)] = None,
+    group: Annotated[
+        str | None, flag(_CHOOSING, "Keep rows that share this column in one fold.", metavar="COLUMN")
+    ] = None,
+    tune: Annotated[bool, flag(_CHOOSING, "Choose C or λ, and γ, where not given.", "--tune")] = False,
+    metric: Annotated[str | None, flag(_CHOOSING, f"To tune and report. {_METRIC_HELP}", metavar="NAME")] = None,
+    plot: Annotated[Path | None, flag(_CHOOSING, "Draw the search of --tune.", metavar="FILE")] = None,
+    seed: Annotated[int, flag(_CHOOSING, "For folds and centres.", metavar="N", min=0, max=2**32 - 1)] = 0,
+    tol: Annotated[float | None, flag(_LIMITS, "The KKT violation to stop at.", metavar="X")] = None,
+    max_time: Annotated[float | None, flag(_LIMITS, "For each fit, and for --tune.", metavar="SECONDS")] = None,
+    jobs: Annotated[int | None, flag(_LIMITS, "Threads; all cores by default.", metavar="N", min=1)] = None,
+    cache_size: Annotated[float | None, flag(_LIMITS, "Memory for kernel values.", metavar="MB")] = None,
+    format: flags.Format = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    sheet: flags.Sheet = None,
+    index_base: flags.IndexBase = None,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Fit a model to a data file, and report how good it is.
+
+    A table is prepared for you: numbers are standardised, categories one-hot encoded, free text turned
+    into TF-IDF and missing cells filled. The saved model does the same to new rows.
+
+    Example: `mercer train customers.csv --target churned --cv 5 -o churn.mercer`
+    """
+    given = locals()
+    recipe = Recipe(**{field.name: given[field.name] for field in dataclasses.fields(Recipe)})
+    plan = Plan(scale, cv, tune, metric, _threshold_rule(threshold), positive, plot, output)
+    task = task and one_of(task, LOSSES, "--task")
+    roles = Roles(target, group, column_names(drop), column_names(categorical), column_names(text), task)
+    options = flags.read_options(
+        format, encoding, separator, decimal, header, sheet, missing=missing or (), index_base=index_base
+    )
+    _check(plan, roles, data, test)
+
+    report = Report(json, quiet)
+    examples = read_examples(data, roles, options)
+    # Read before the fit, so that a fault in the test file costs no waiting.
+    testing = None if test is None else (test, list(read_batches(test, examples.schema, options, labelled=True)))
+    run_training(examples, recipe, plan, report, testing)
+
+
+def _threshold_rule(text: str | None) -> ThresholdRule | None:
+    try:
+        return None if text is None else ThresholdRule.parse(text)
+    except ValueError as error:
+        raise UsageError(f"--threshold {error}") from None
+
+
+def _check(plan: Plan, roles: Roles, data: str, test: str | None) -> None:
+    if data == test == "-":
+        raise UsageError("Only one of DATA and --test can be standard input.")
+    if roles.group is not None and not (plan.cv or plan.tune or plan.chooses_threshold):
+        raise UsageError("--group shapes folds, so it needs --cv or --tune. To leave a column out, use --drop.")
+    if plan.plot is not None and not plan.tune:
+        raise UsageError("--plot draws a search, so it needs --tune.")
+    for path in filter(None, (plan.output, plan.plot)):
+        check_output(path, data, test)
