@@ -18,6 +18,8 @@ __all__ = [
     "OneClassSVM",
     "io",
     "kernels",
+    "load",
+    "save",
 ]
 
 _ON_FIRST_USE = ("io",)  # subpackages that a fit does not need
@@ -26,4 +28,6 @@ _ON_FIRST_USE = ("io",)  # subpackages that a fit does not need
 def __getattr__(name: str) -> Any:
     if name in _ON_FIRST_USE:
         return importlib.import_module(f"mercer.{name}")
+    if name in ("load", "save"):
+        return getattr(importlib.import_module("mercer.io"), name)
     raise AttributeError(f"module 'mercer' has no attribute {name!r}")

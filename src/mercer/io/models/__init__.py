@@ -1,0 +1,1 @@
+"""Model files: a fitted model as JSON and arrays, which load without running code."""

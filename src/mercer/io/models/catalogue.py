@@ -1,0 +1,60 @@
+"""Every class that a model file may hold.
+
+These names are the format. Adding one is safe. Any other change needs a step in `versions.MIGRATIONS`.
+"""
+
+from typing import Any
+
+import mercer
+from mercer import kernels
+from mercer.io.models import checks
+from mercer.io.models.entry import Entry
+from mercer.io.models.steps import FEATURES, STEPS
+from mercer.io.preparation.encoder import TableEncoder
+from mercer.io.preparation.model import PreparedModel
+from mercer.kernels.given import Precomputed
+from mercer.problems import Certificate
+
+
+def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
+    return {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept}
+
+
+_FUNCTIONS = (
+    Entry("Linear", kernels.Linear),
+    Entry("Polynomial", kernels.Polynomial),
+    Entry("Gaussian", kernels.Gaussian),
+    Entry("Sigmoid", kernels.Sigmoid),
+    Entry("Precomputed", Precomputed),
+    Entry(
+        "Expansion",
+        kernels.Expansion,
+        derived=("stored_coef", "weights", "_evaluator"),
+        parameters=_expansion_parameters,
+    ),
+    Entry("Certificate", Certificate),
+)
+
+_MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
+_SVM = (*_MACHINE, "shape_fit_")
+_CLASSES = ("classes_", "class_weight_", "_n_support")
+
+_ESTIMATORS = (
+    Entry("SVC", mercer.SVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
+    Entry("NuSVC", mercer.NuSVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
+    Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.single_output),
+    Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.single_output),
+    Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
+    Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
+    Entry(
+        "PreparedModel",
+        PreparedModel,
+        ("estimator_", "preparation_", "n_rows_", "n_features_in_"),
+        ("target_mean_", "target_scale_", "classes_", "positive_", "majority_"),
+        finish=checks.prepared,
+    ),
+)
+
+ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS
+BY_NAME = {entry.name: entry for entry in ENTRIES}
+BY_CLASS = {entry.cls: entry for entry in ENTRIES}

@@ -1,0 +1,75 @@
+"""How one class is held in a model file."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mercer.io.models.errors import require
+
+# Settings of the running program, which scikit-learn attaches to any estimator.
+_NOT_THE_MODEL = ("_metadata_request", "_skl_callbacks")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An object is its constructor's parameters and, once it is fitted, its state.
+
+    Attributes
+    ----------
+    name : its `type` in a file. Once released, a name never changes, wherever the class moves.
+    state : the attributes that every fitted instance has. A file spells them without their outer underscores.
+    optional : those that only some have.
+    derived : attributes that are not written, because they are caches or `finish` makes them again.
+    finish : run on an instance that was read with state. It raises if the state's parts do not fit together.
+    foreign : the class is scikit-learn's, whose attributes vary by release, so unlisted ones are written too.
+    parameters : an instance's constructor arguments, where they are not its attributes of the same names.
+    """
+
+    name: str
+    cls: type
+    state: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    derived: tuple[str, ...] = ()
+    finish: Callable[[Any], None] | None = None
+    foreign: bool = False
+    parameters: Callable[[Any], dict[str, Any]] | None = None
+
+    def split(self, instance: Any) -> dict[str, dict[str, Any]]:
+        """The sections of the object's record. Whatever the entry does not list is under "extra"."""
+        signature = inspect.signature(self.cls).parameters
+        given = self.parameters(instance) if self.parameters else {key: getattr(instance, key) for key in signature}
+        defaults = {key: value for key, value in given.items() if _is_same(value, signature[key].default)}
+        kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *_NOT_THE_MODEL)
+        rest = {key: value for key, value in vars(instance).items() if key not in skipped}
+        return {
+            "parameters": {key: value for key, value in given.items() if key not in defaults},
+            "defaults": defaults,
+            "state": {key.strip("_"): rest[key] for key in kept if key in rest},
+            "extra": {key: value for key, value in rest.items() if key not in kept},
+        }
+
+    def join(self, sections: dict[str, dict[str, Any]]) -> Any:
+        """The object again. A parameter that its class has since gained takes its default."""
+        signature = inspect.signature(self.cls).parameters
+        # One that scikit-learn has since dropped does not matter if nobody had set it.
+        defaults = {key: value for key, value in sections["defaults"].items() if key in signature or not self.foreign}
+        instance = self.cls(**defaults, **sections["parameters"])
+        attributes = {key.strip("_"): key for key in (*self.state, *self.optional)}
+        state, extra = sections["state"], sections["extra"]
+        unknown = [key for key in state if key not in attributes]
+        unknown += [key for key in extra if not self.foreign or hasattr(self.cls, key) or key in vars(instance)]
+        require(not unknown, f"{self.name} has no state named {unknown}")
+        vars(instance).update({attributes[key]: value for key, value in state.items()}, **extra)
+        if state:
+            absent = [key.strip("_") for key in self.state if key not in vars(instance)]
+            require(not absent, f"{self.name} lacks {absent}")
+            if self.finish:
+                self.finish(instance)
+        return instance
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return value is default or (
+        type(value) is type(default) and isinstance(value, str | int | float) and value == default
+    )

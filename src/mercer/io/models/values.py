@@ -1,0 +1,185 @@
+"""Values as JSON and back. What JSON lacks is an object whose `type` is named here or in the catalogue."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mercer.compute.arrays import Array, Matrix
+from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
+from mercer.io.models.catalogue import BY_CLASS, BY_NAME
+from mercer.io.models.entry import Entry
+from mercer.io.models.errors import ModelFileError, require
+
+_SECTIONS = ("parameters", "defaults", "state", "extra")
+_SPARSE = {
+    "csr_array": sparse.csr_array,
+    "csc_array": sparse.csc_array,
+    "csr_matrix": sparse.csr_matrix,
+    "csc_matrix": sparse.csc_matrix,
+}
+
+
+class Writer:
+    """Turns a model into a JSON tree, and collects the arrays that the tree names."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self._numbers: dict[int, int] = {}
+
+    def write(self, value: Any, where: str) -> Any:
+        """`where` says how a user would reach the value, such as `model.steps[0]`."""
+        if isinstance(value, np.bool_ | np.integer | np.floating | np.str_) and value.dtype.char not in "gm":
+            value = value.item()
+        if type(value) is float and not math.isfinite(value):
+            return {"type": "float", "value": str(value)}
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if type(value) is list:
+            return [self.write(item, f"{where}[{number}]") for number, item in enumerate(value)]
+        if type(value) is dict:
+            values = [self.write(item, f"{where}[{key!r}]") for key, item in value.items()]
+            return {"type": "dict", "keys": self.write(list(value), where), "values": values}
+        if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in ARRAY_KINDS:
+            return {"type": "array", "file": self._file(value)}
+        if type(value) in BY_CLASS:
+            return self._record(BY_CLASS[type(value)], value, where)
+        if (parts := _parts(value)) is None:
+            raise ModelFileError(_refusal(value, where))
+        return {key: self.write(part, where) for key, part in parts.items()}
+
+    def _file(self, array: Array) -> str:
+        if id(array) not in self._numbers:  # the list keeps each array alive, and so its id unique
+            self._numbers[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return array_name(self._numbers[id(array)])
+
+    def _record(self, entry: Entry, instance: Any, where: str) -> dict[str, Any]:
+        sections = entry.split(instance)
+        if sections["extra"] and not entry.foreign:
+            raise ModelFileError(
+                f"{where} has attributes that a model file does not hold: {', '.join(sections['extra'])}. "
+                "If they are your own, remove them before saving."
+            )
+        record: dict[str, Any] = {"type": entry.name}
+        for name, section in sections.items():
+            if section:
+                record[name] = {key: self.write(item, f"{where}.{key}") for key, item in section.items()}
+        return record
+
+
+def _parts(value: Any) -> dict[str, Any] | None:
+    """A container or constant as its `type` and the fields that `_BUILDERS` takes."""
+    kind = type(value)
+    if kind in (tuple, set, frozenset):
+        return {"type": kind.__name__, "items": list(value) if kind is tuple else sorted(value, key=repr)}
+    if kind in (slice, range):
+        return {"type": kind.__name__, "start": value.start, "stop": value.stop, "step": value.step}
+    if kind is bytes:
+        return {"type": "bytes", "hex": value.hex()}
+    if isinstance(value, np.dtype) and value.kind in ARRAY_KINDS + "O":
+        return {"type": "dtype", "name": value.str}
+    if kind is type and (value in (bool, int, float, object) or issubclass(value, np.number | np.bool_)):
+        return {"type": "scalar_type", "name": np.dtype(value).str}
+    if kind is np.ma.MaskedArray:  # what lies under the mask may be memory that was never set
+        data = np.where(np.ma.getmaskarray(value), np.zeros((), value.dtype), value.data)
+        return {"type": "masked", "data": data, "mask": np.ma.getmaskarray(value)}
+    if kind is np.ndarray and value.dtype.kind == "O":
+        return {"type": "objects", "shape": list(value.shape), "items": list(value.flat)}
+    if kind in _SPARSE.values():
+        arrays = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
+        return {"type": "sparse", "layout": kind.__name__, "shape": list(value.shape), **arrays}
+    if kind is np.random.RandomState:
+        return {"type": "random_state", "state": value.get_state()}
+    if value is pd.NA:
+        return {"type": "missing"}
+    if isinstance(value, pd.Index):
+        return {"type": "index", "values": value.to_numpy()}
+    if kind is pd.Series:
+        return {"type": "series", "name": value.name, "values": value.to_numpy()}
+    if kind is pd.DataFrame:
+        return {"type": "frame", "names": value.columns, "columns": [column.to_numpy() for _, column in value.items()]}
+    return None
+
+
+def _refusal(value: Any, where: str) -> str:
+    if callable(value) and hasattr(value, "__name__"):
+        what = f"{where} is the {'class' if isinstance(value, type) else 'function'} {value.__name__}"
+        cure = "Use a built-in kernel, loss or step, or a scorer's name, in its place"
+    elif hasattr(value, "transform"):
+        what, cure = f"{where} is the step {type(value).__name__}", "Apply that step before the model that you save"
+    else:
+        what, cure = f"{where} is of the class {type(value).__name__}", "Use a built-in one in its place"
+    return (
+        f"{what}, which a model file cannot hold: loading one runs no code. {cure}; or save this model with "
+        "pickle or joblib, which works within one version of each library."
+    )
+
+
+def read(node: Any, archive: Archive) -> Any:
+    """The value that a JSON tree stands for. The only classes ever built are those listed here and in the catalogue."""
+    if isinstance(node, list):
+        return [read(item, archive) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kind, fields = node["type"], {key: value for key, value in node.items() if key != "type"}
+    if kind == "array":
+        return archive.array(fields["file"])
+    if kind in _BUILDERS:
+        return _BUILDERS[kind](**{key: read(value, archive) for key, value in fields.items()})
+    require(kind in BY_NAME, f"the type {kind!r} is unknown")
+    require(set(fields) <= set(_SECTIONS), f"{kind} has unknown sections")
+    sections = {name: {key: read(value, archive) for key, value in node.get(name, {}).items()} for name in _SECTIONS}
+    return BY_NAME[kind].join(sections)
+
+
+def _dtype(name: str) -> np.dtype:
+    dtype = np.dtype(str(name))
+    require(dtype.kind in ARRAY_KINDS + "O", f"the dtype {name!r} is unknown")
+    return dtype
+
+
+def _objects(shape: list[int], items: list[Any]) -> Array:
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _sparse(layout: str, shape: list[int], data: Array, indices: Array, indptr: Array) -> Matrix:
+    """Compiled code, SciPy's and ours, trusts these indices."""
+    height, width = shape if layout.startswith("csr") else shape[::-1]
+    require(data.dtype.kind in "biuf" and indices.dtype.kind == indptr.dtype.kind == "i", "a matrix is not numeric")
+    require(indptr.shape == (height + 1,) and data.shape == indices.shape == (indptr[-1],), "a matrix's sizes disagree")
+    require(indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all(), "a matrix's rows overlap")
+    require(((indices >= 0) & (indices < width)).all(), "a matrix has an index out of range")
+    return _SPARSE[layout]((data, indices, indptr), shape=tuple(shape))
+
+
+def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    require(0 <= state[2] <= len(state[1]), "a random state's position is out of range")
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "float": lambda value: float(value),
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "tuple": lambda items: tuple(items),
+    "set": lambda items: set(items),
+    "frozenset": lambda items: frozenset(items),
+    "slice": lambda start, stop, step: slice(start, stop, step),
+    "range": lambda start, stop, step: range(start, stop, step),
+    "bytes": lambda hex: bytes.fromhex(hex),
+    "dtype": _dtype,
+    "scalar_type": lambda name: _dtype(name).type,
+    "masked": lambda data, mask: np.ma.MaskedArray(data, mask),
+    "objects": _objects,
+    "sparse": _sparse,
+    "random_state": _random_state,
+    "missing": lambda: pd.NA,
+    "index": lambda values: pd.Index(values),
+    "series": lambda name, values: pd.Series(values, name=name),
+    "frame": lambda names, columns: pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis="columns"),
+}

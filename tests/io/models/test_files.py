@@ -1,0 +1,305 @@
+import copy
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from model_zoo import TABLE, THREE, TWO, ZOO, X, fitted, outputs
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+import mercer
+from mercer import SVC, kernels
+from mercer.io import ModelFileError
+from mercer.io.models import versions
+from mercer.io.models.catalogue import BY_CLASS, ENTRIES
+
+pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite")
+
+
+def content(model):
+    stream = io.BytesIO()
+    mercer.save(model, stream)
+    return stream.getvalue()
+
+
+def reloaded(model):
+    return mercer.load(io.BytesIO(content(model)))
+
+
+def members(model):
+    with zipfile.ZipFile(io.BytesIO(content(model))) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(files):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    stream.seek(0)
+    return stream
+
+
+def npy(array, **options):
+    stream = io.BytesIO()
+    np.save(stream, array, **options)
+    return stream.getvalue()
+
+
+def edited(model, edit):
+    """The model's file with sound checksums, after `edit(document)`."""
+    files = members(model)
+    document = json.loads(files["model.json"])
+    edit(document)
+    return zipped(files | {"model.json": json.dumps(document)})
+
+
+def assert_same(a, b, where="model"):
+    """Compare every attribute, whether or not the format knows of it."""
+    if sparse.issparse(a):
+        assert type(a) is type(b) and a.shape == b.shape and (a != b).nnz == 0, where
+    elif isinstance(a, np.ndarray | pd.Index | pd.DataFrame):
+        assert type(a) is type(b) and np.asarray(a).dtype == np.asarray(b).dtype, where
+        assert_same(*((v.to_numpy() if hasattr(v, "to_numpy") else v).tolist() for v in (a, b)), where)
+    elif isinstance(a, dict):
+        assert set(a) == set(b), where
+        for key in a:
+            assert_same(a[key], b[key], f"{where}.{key}")
+    elif isinstance(a, list | tuple):
+        assert type(a) is type(b) and len(a) == len(b), where
+        for number, pair in enumerate(zip(a, b, strict=True)):
+            assert_same(*pair, f"{where}[{number}]")
+    elif hasattr(a, "__dict__") and not isinstance(a, type):
+        assert type(a) is type(b), where
+        first, second = (
+            {k: v for k, v in x.__getstate__().items() if k != "_stop_words_id"} if vars(x) else {} for x in (a, b)
+        )
+        assert_same(first, second, where)
+    else:
+        assert a == b or (a != a and b != b), where
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_a_model_comes_back_whole(name, tmp_path):
+    model, (_, rows, y) = fitted(name), ZOO[name]
+    expected = outputs(model, rows)  # first, so that anything cached by predicting is there when saving
+    mercer.save(model, tmp_path / "model")
+    loaded = mercer.load(tmp_path / "model")
+    assert outputs(loaded, rows) == expected
+    assert_same(model, loaded)
+    assert content(loaded) == content(reloaded(loaded))
+    assert outputs(clone(loaded).fit(rows, y), rows) == expected
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_pickle_works_too(name):
+    model, rows = fitted(name), ZOO[name][1]
+    assert outputs(pickle.loads(pickle.dumps(model)), rows) == outputs(model, rows)
+
+
+def test_every_public_estimator_and_kernel_is_in_the_catalogue_and_the_zoo():
+    public = [getattr(module, name) for module in (mercer, mercer.io, kernels) for name in module.__all__]
+    classes = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
+    holding_code = {"Kernel", "BlackBox", "FeatureMap"}
+    assert {cls.__name__ for cls in classes - set(BY_CLASS)} <= holding_code
+    written = "".join(members(fitted(name))["model.json"].decode() for name in ZOO)
+    assert not [e.name for e in ENTRIES if issubclass(e.cls, BaseEstimator) and f'"type":"{e.name}"' not in written]
+
+
+@pytest.mark.parametrize(
+    "labels", [[True, False], [1.0, 2.0], np.array(["a", "é"], object), np.array([2**63 - 1, -5]), ["", "\0x"]]
+)
+def test_labels_keep_their_type(labels):
+    model = SVC().fit(X, np.asarray(labels)[np.arange(30) % 2])
+    assert_same(model.predict(X), reloaded(model).predict(X))
+
+
+def test_unusual_settings_come_back():
+    model = SVC(C=np.inf, random_state=np.random.RandomState(3), gamma=np.float32(2)).fit(np.asfortranarray(X), TWO)
+    loaded = reloaded(model)
+    assert np.isinf(loaded.C) and loaded.random_state.rand() == model.random_state.rand()
+    assert outputs(loaded, X) == outputs(model, X)
+    frames = make_pipeline(StandardScaler(), "passthrough", SVC()).set_output(transform="pandas").fit(X, TWO)
+    assert outputs(reloaded(frames), X) == outputs(frames, X)
+
+
+def test_an_expansion_is_a_model_too():
+    f = 2 * kernels.Gaussian(sigma=2).section(X[0])
+    assert (reloaded(f)(X) == f(X)).all()
+
+
+def test_a_large_batch_is_identical_after_loading():
+    rows = np.random.default_rng(0).normal(size=(20_000, 3))
+    model = SVC().fit(X, THREE)
+    assert (reloaded(model).decision_function(rows) == model.decision_function(rows)).all()
+
+
+def test_loading_and_predicting_a_few_rows_compiles_nothing(tmp_path):
+    rows = {name: ZOO[name][1] for name in ZOO}
+    for name in ZOO:
+        mercer.save(fitted(name), tmp_path / name)
+    (tmp_path / "rows").write_bytes(pickle.dumps(rows))
+    script = (
+        "import pickle, mercer\n"
+        "for name, rows in pickle.load(open('rows', 'rb')).items(): mercer.load(name).predict(rows)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def my_kernel(A, B):
+    return A @ B.T
+
+
+class MySVC(SVC):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [
+        (SVC(kernel=my_kernel), r"model\.kernel is the function my_kernel"),
+        (make_pipeline(PCA(), SVC()), r"model\.steps\[0\]\[1\] is the step PCA"),
+        (make_pipeline(FunctionTransformer(np.tanh), SVC()), r"func is the function tanh"),
+        (MySVC(), "MySVC"),
+    ],
+)
+def test_code_is_refused_by_name_and_the_old_file_stays(model, named, tmp_path):
+    (tmp_path / "model").write_bytes(b"old")
+    with pytest.raises(ModelFileError, match=f"{named}.*pickle"):
+        mercer.save(model.fit(X, TWO), tmp_path / "model")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_state_that_the_format_does_not_hold_is_refused():
+    model = fitted("svc")
+    model.novelty_ = 1
+    with pytest.raises(ModelFileError, match="novelty_"):
+        content(model)
+
+
+def test_mistakes_in_the_call(tmp_path):
+    with pytest.raises(NotFittedError):
+        content(SVC())
+    with pytest.raises(TypeError, match="model first"):
+        mercer.save("model.mercer", fitted("svc"))
+    with pytest.raises(FileNotFoundError, match="wanted"):
+        mercer.save(fitted("svc"), tmp_path / "absent" / "wanted")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (pickle.dumps({}), "pickle"),
+        (b"a,b\n1,2\n", "not a model file"),
+        (zipped({"sheet.xml": ""}).getvalue(), "not a Mercer model"),
+    ],
+)
+def test_other_files_are_named(data, cause):
+    with pytest.raises(ModelFileError, match=cause):
+        mercer.load(io.BytesIO(data))
+
+
+def test_a_cut_or_flipped_file_is_refused_or_unharmed():
+    model = fitted("svc")
+    sound, random = content(model), np.random.default_rng(0)
+    for end in range(0, len(sound), 7):
+        with pytest.raises(ModelFileError):
+            mercer.load(io.BytesIO(sound[:end]))
+    for at in random.integers(len(sound), size=500):
+        flipped = bytearray(sound)
+        flipped[at] ^= 1 << random.integers(8)
+        try:
+            loaded = mercer.load(io.BytesIO(flipped))
+        except ModelFileError:
+            continue
+        assert content(loaded) == sound  # the bit was in a date or the like
+
+
+def test_a_newer_file_asks_for_an_upgrade():
+    with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
+        mercer.load(edited(fitted("svc"), lambda document: document.update(version=99)))
+
+    def from_the_future(document):
+        document["written_by"]["mercer"] = "99.0"
+        document["model"]["type"] = "QuantumSVC"
+
+    with pytest.raises(ModelFileError, match=r"QuantumSVC.*99\.0: upgrade"):
+        mercer.load(edited(fitted("svc"), from_the_future))
+
+
+def test_an_older_file_goes_through_each_later_migration(monkeypatch):
+    old, version = content(fitted("svc")), versions.current_version()
+    steps = [lambda tree, C=C: tree | {"parameters": {"C": tree["parameters"]["C"] * C}} for C in (5, 7)]
+    monkeypatch.setattr(versions, "MIGRATIONS", (*versions.MIGRATIONS, *steps))
+    assert versions.current_version() == version + 2 and mercer.load(io.BytesIO(old)).C == 3 * 5 * 7
+
+
+def test_only_listed_types_and_state_are_built():
+    model = fitted("svc")
+    for edit in (
+        lambda document: document["model"].update(type="collections.OrderedDict"),
+        lambda document: document["model"]["state"].update(predict=1),
+        lambda document: document["model"].update(extra={"novelty_": 1}),
+        lambda document: document["model"]["state"].pop("classes"),
+        lambda document: document["model"].pop("state"),
+    ):
+        with pytest.raises(ModelFileError, match="damaged"):
+            mercer.load(edited(model, edit))
+    pickled = npy(np.array([{}], object), allow_pickle=True)
+    with pytest.raises(ModelFileError, match="Python objects"):
+        mercer.load(zipped(members(model) | {"arrays/0.npy": pickled}))
+
+
+@pytest.mark.parametrize("name", ["svc_three_sparse", "svc_precomputed"])
+def test_an_index_out_of_range_is_refused(name):
+    files = members(fitted(name))
+    function = json.loads(files["model.json"])["model"]["state"]["function"]["parameters"]
+    centers, coef = function["centers"], function["coef"]
+    for node in (centers.get("indices", centers), centers.get("indptr", centers), coef["indices"], coef["indptr"]):
+        for wrong in (-1, 10**6):
+            array = np.load(io.BytesIO(files[node["file"]]))
+            array[1] = wrong
+            with pytest.raises(ModelFileError, match="damaged"):
+                mercer.load(zipped(files | {node["file"]: npy(array)}))
+
+
+def test_indices_inside_scikit_learn_steps_are_checked():
+    model = fitted("pipeline_columns")
+    for step, spoil in [
+        ("words", lambda step: step.vocabulary_.update(good=10**6)),
+        ("groups", lambda step: step._default_to_infrequent_mappings[0].fill(10**6)),
+        ("groups", lambda step: step._n_features_outs.__setitem__(0, 1)),
+    ]:
+        spoilt = copy.deepcopy(model)
+        spoil(spoilt[0].named_transformers_[step])
+        with pytest.raises(ModelFileError, match="damaged"):
+            reloaded(spoilt)
+    assert outputs(reloaded(model), TABLE) == outputs(model, TABLE)
+
+
+@pytest.mark.parametrize("name", ["svc", "svc_three_sparse", "svr"])
+def test_any_array_of_the_wrong_shape_is_refused_or_harmless(name):
+    model, rows = fitted(name), ZOO[name][1]
+    files = members(model)
+    for member in set(files) - {"model.json"}:
+        array = np.load(io.BytesIO(files[member]))
+        for wrong in (array[:-1], array[..., :-1], array[None], np.concatenate([array, array])):
+            try:
+                loaded = mercer.load(zipped(files | {member: npy(wrong)}))
+            except ModelFileError:
+                continue
+            assert outputs(loaded, rows) == outputs(model, rows)

@@ -1,0 +1,92 @@
+"""One small fitted model of every kind that a model file holds.
+
+`python tests/model_zoo.py` adds those that are missing to the current version's fixtures, each with its outputs.
+A fixture is never made again, and the inputs here never change: they stand for files that users have.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+
+import mercer
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
+from mercer.io import PreparedModel
+from mercer.io.models.versions import current_version
+
+FIXTURES = Path(__file__).parent / "io" / "models" / "fixtures"
+METHODS = ("predict", "decision_function", "predict_proba", "score_samples")
+
+_random = np.random.RandomState(0)  # the legacy generator, whose stream NumPy keeps fixed
+X = _random.randn(30, 3).round(2)
+NUMBERS = (X[:, 0] - X[:, 1] ** 2 + 0.1 * _random.randn(30)).round(2)
+TWO = np.where(X[:, 0] + 0.5 * _random.randn(30) > 0, "yes", "no")
+THREE = np.array([7, -2, 3])[X.argmax(axis=1)]
+SPARSE = sparse.csr_array(np.where(abs(X) > 0.5, X, 0))
+TABLE = pd.DataFrame(
+    {
+        "size": np.where(np.arange(30) % 7 == 3, np.nan, 10 * X[:, 0] + 50),
+        "count": np.arange(30) % 4,
+        "colour": [*_random.choice(["red", "green", "blå"], 28), "rare", "odd"],
+        "note": [" ".join(_random.choice(["good", "bad", "late", "cheap", "très", "new"], 4)) for _ in range(30)],
+    }
+)
+
+
+def columns():
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), preprocessing.StandardScaler())
+    steps = [
+        ("numbers", numbers, make_column_selector(pattern="size")),
+        ("groups", preprocessing.OneHotEncoder(min_frequency=2, drop="first"), ["colour"]),
+        ("ranks", preprocessing.OrdinalEncoder(), slice(2, 3)),
+        ("words", TfidfVectorizer(stop_words=["new"], ngram_range=(1, 2)), "note"),
+        ("counts", make_pipeline(CountVectorizer(), TfidfTransformer()), "note"),
+    ]
+    return ColumnTransformer(steps, remainder="passthrough")
+
+
+def scalers():
+    names = ("StandardScaler", "MinMaxScaler", "RobustScaler", "MaxAbsScaler", "Normalizer")
+    return [getattr(preprocessing, name)() for name in names]
+
+
+# name: (a function that gives the unfitted model, X, y)
+ZOO = {
+    "svc": (lambda: SVC(C=3, class_weight={"yes": 2}), X, TWO),
+    "svc_three_sparse": (lambda: SVC(kernel="poly", degree=2, coef0=1), SPARSE, THREE),
+    "svc_precomputed": (lambda: SVC(kernel="precomputed"), X @ X.T, THREE),
+    "nu_svc": (lambda: NuSVC(nu=0.3, kernel=kernels.Gaussian(sigma=2)), pd.DataFrame(X, columns=list("abc")), THREE),
+    "svr": (lambda: SVR(kernel="linear"), X, NUMBERS),
+    "nu_svr": (lambda: NuSVR(kernel="sigmoid", gamma=0.01, coef0=-1), X, NUMBERS),
+    "one_class": (lambda: OneClassSVM(nu=0.2), X, None),
+    "pipeline_scalers": (lambda: make_pipeline(*scalers(), SVR()), X, NUMBERS),
+    "pipeline_columns": (lambda: make_pipeline(columns(), SVC()), TABLE, TWO),
+    "prepared_table": (lambda: PreparedModel(SVC(), threshold=0.2, target="answer"), TABLE, TWO),
+    "prepared_matrix": (lambda: PreparedModel(SVR(), scale=True, index_base=1), SPARSE, NUMBERS),
+}
+
+
+def fitted(name):
+    make, X, y = ZOO[name]
+    return make().fit(X, y)
+
+
+def outputs(model, X):
+    return {method: getattr(model, method)(X).tolist() for method in METHODS if hasattr(model, method)}
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"v{current_version()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, (_, rows, _) in ZOO.items():
+        if not (folder / f"{name}.mercer").exists():
+            model = fitted(name)
+            mercer.save(model, folder / f"{name}.mercer")
+            (folder / f"{name}.json").write_text(json.dumps(outputs(model, rows)) + "\n")
