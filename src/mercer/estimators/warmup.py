@@ -3,6 +3,7 @@
 import numpy as np
 
 from mercer.estimators.svc import SVC
+from mercer.kernels import CubicSpline
 
 
 def warm_up() -> None:
@@ -13,3 +14,4 @@ def warm_up() -> None:
     SVC().fit(X, y).predict(X)  # the tiles and pair steps, in float32 and float64
     SVC(kernel="linear").fit(X, y)  # products through the weights
     SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
+    CubicSpline()(X[:, :1])  # its own block routine

@@ -1,8 +1,41 @@
 """Kernels, and the functions that they span."""
 
+from mercer.kernels.algebra import Normalized, Power, Product, Scaled, Sum
 from mercer.kernels.base import Kernel
-from mercer.kernels.dot_product import Linear, Polynomial, Sigmoid
+from mercer.kernels.black_box import BlackBox
+from mercer.kernels.columns import Columns
+from mercer.kernels.dot_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from mercer.kernels.expansion import Expansion
-from mercer.kernels.radial import Gaussian
+from mercer.kernels.mapped import FeatureMap
+from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, RadialKernel
+from mercer.kernels.splines import CubicSpline, ThinPlate
+from mercer.kernels.strings import Spectrum
+from mercer.kernels.validity import Report, check
 
-__all__ = ["Expansion", "Gaussian", "Kernel", "Linear", "Polynomial", "Sigmoid"]
+__all__ = [
+    "BlackBox",
+    "ChiSquared",
+    "Columns",
+    "Cosine",
+    "CubicSpline",
+    "Expansion",
+    "FeatureMap",
+    "Gaussian",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Normalized",
+    "Polynomial",
+    "Power",
+    "Product",
+    "RadialKernel",
+    "Report",
+    "Scaled",
+    "Sigmoid",
+    "Spectrum",
+    "Sum",
+    "Tanimoto",
+    "ThinPlate",
+    "check",
+]

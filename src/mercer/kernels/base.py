@@ -1,9 +1,11 @@
 """What every kernel offers."""
 
 import copy
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Collection, Floats, Matrix
@@ -16,22 +18,26 @@ from mercer.kernels.fused import FusedEvaluator
 from mercer.parameters import Rule, check_parameters
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
 
 class Kernel(BaseEstimator):
     """A symmetric function K(x, z) of two points.
 
-    A new kernel stores its constructor's arguments as given, and defines `block`.
+    A new kernel stores its constructor's arguments as given, and defines `block`. Kernels combine by
+    `+`, `*`, `**`, a non-negative scale, `on` and `normalized`.
 
     Attributes
     ----------
     numeric : bool
         Whether points are rows of numbers. If not, they reach `block` as the user gave them.
     definite : bool
-        Whether K is known to be non-negative definite. If not, a fit tests a sample of it.
+        Whether cᵀKc >= 0 is known for every c that is orthogonal to the null space. If not, a fit tests a sample.
+    null_space_degree : int
+        The degree of the polynomials that a fit must leave unpenalised; -1 if it needs none.
     """
 
+    __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
     _rules: dict[str, Rule] = {}
 
     @property
@@ -41,6 +47,14 @@ class Kernel(BaseEstimator):
     @property
     def definite(self) -> bool:
         return False
+
+    @property
+    def null_space_degree(self) -> int:
+        return -1
+
+    def null_space_inputs(self, X: Collection) -> Matrix:
+        """The variables of those polynomials: the columns of X that the parts which need a null space read."""
+        return as_matrix(X)
 
     def block(self, X: Collection, Z: Collection) -> Floats:
         """The matrix of K(x, z) for x in X and z in Z."""
@@ -54,7 +68,7 @@ class Kernel(BaseEstimator):
         if not count(A) or not count(B):
             return np.zeros((count(A), count(B)))
         evaluator = kernel.evaluator(B)
-        if is_few(count(A), count(B)) and Z is not None:
+        if is_few(count(A), count(B)) and (Z is not None or evaluator.fused):  # costly kernels use symmetry
             return evaluator.few(A)
         A = evaluator.centers if Z is None else evaluator.encode(A)
         return evaluator.block(A, np.arange(count(X)), evaluator.centers, np.arange(count(B)), thread_count())
@@ -62,15 +76,47 @@ class Kernel(BaseEstimator):
     def diag(self, X: Collection) -> Floats:
         """K(x, x) for each x in X."""
         kernel = self.resolve(X)
+        if not count(X):
+            return np.zeros(0)
         evaluator = kernel.evaluator(kernel.points(X))
         return evaluator.diag(evaluator.centers)
 
     def section(self, x: Any) -> Expansion:
         """The function K(x, ·) for one point x. Its inner product with any h in the RKHS is h(x)."""
-        is_row = getattr(x, "ndim", 0) == 2 and x.shape[0] == 1 and (self.numeric or hasattr(x, "columns"))
-        if not is_row and self.numeric:
-            x = x.to_frame().T if hasattr(x, "to_frame") else np.reshape(x, (1, -1))
-        return Expansion(self, x if is_row or self.numeric else [x], np.ones(1))
+        if hasattr(x, "to_frame"):
+            x = x.to_frame().T
+        elif sparse.issparse(x):
+            x = x.reshape(1, -1)
+        elif not hasattr(x, "columns"):
+            x = np.reshape(x, (1, -1)) if self.numeric else [x]
+        return Expansion(self, x, np.ones(1))
+
+    def on(self, columns: "int | str | Iterable[int] | Iterable[str]") -> "Kernel":
+        """This kernel on some columns of X, by position or by a data frame's names."""
+        from mercer.kernels.columns import Columns
+
+        plain: Any = columns.tolist() if hasattr(columns, "tolist") else columns
+        return Columns(self, list(plain) if isinstance(plain, range) else plain).checked()
+
+    def normalized(self) -> "Kernel":
+        """K(x, z) / √(K(x, x) K(z, z)): the cosine of the angle between two points' features."""
+        return _algebra().Normalized(self).checked()
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return _algebra().Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: int) -> "Kernel":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # `sum` starts from 0
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Kernel):
+            return _algebra().Product(self, other).checked()
+        return _algebra().Scaled(self, other).checked() if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __pow__(self, exponent: int) -> "Kernel":
+        return _algebra().Power(self, exponent).checked()
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: "Sequence[str] | None" = None) -> Self:
         """A checked copy in which all that depends on the training points, such as `gamma="scale"`, is fixed."""
@@ -124,6 +170,13 @@ class FusedKernel(Kernel):
         return FusedEvaluator(self, centers, self.formula())
 
 
+def _algebra() -> Any:
+    """Imported late, because its classes are kernels themselves."""
+    from mercer.kernels import algebra
+
+    return algebra
+
+
 def _gamma_by_rule(rule: str, X: Matrix, weights: Floats | None) -> float:
     if rule == "auto" or not X.shape[0]:
         return 1 / X.shape[1]
@@ -138,4 +191,6 @@ def _gamma_by_rule(rule: str, X: Matrix, weights: Floats | None) -> float:
 
 
 def _same(a: Any, b: Any) -> bool:
-    return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else a == b)
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return bool(np.array_equal(a, b))
+    return list(a) == list(b) if isinstance(a, list | tuple) and isinstance(b, list | tuple) else bool(a == b)

@@ -27,9 +27,20 @@ def join(X: Collection, Z: Collection) -> Collection:
     """The points of X, then those of Z."""
     if sparse.issparse(X) or sparse.issparse(Z):
         return sparse.vstack([sparse.csr_array(X), sparse.csr_array(Z)], format="csr")
+    if hasattr(X, "columns") and hasattr(Z, "columns"):
+        import pandas as pd
+
+        return pd.concat([X, Z], join="inner")  # matched by name, whatever their order
     if hasattr(X, "shape") and hasattr(Z, "shape"):
         return np.concatenate([X, Z])
-    return [*X, *Z]
+    return [*each(X), *each(Z)]
+
+
+def each(X: Collection) -> list[Any]:
+    """The points, one by one. Those of a data frame are its rows, as series."""
+    if hasattr(X, "iterrows"):
+        return [row for _, row in X.iterrows()]
+    return [X[[row]] for row in range(count(X))] if sparse.issparse(X) else list(X)
 
 
 def as_matrix(X: Any) -> Matrix:

@@ -1,8 +1,17 @@
 """Kernels that depend on the points through x·z."""
 
-from mercer.compute.formula import DOT, POWER, TANH, Formula
+import math
+
+import numpy as np
+from scipy import sparse
+
+from mercer.compute.arrays import Floats, Matrix
+from mercer.compute.formula import COSINE, DOT, POWER, TANH, TANIMOTO, Formula
+from mercer.compute.host import memory_bytes
 from mercer.kernels.base import FusedKernel
 from mercer.parameters import FINITE, GAMMA, WHOLE
+
+_BYTES_PER_FEATURE = 24  # the result, its pieces before they are joined, and the degree below
 
 
 class Linear(FusedKernel):
@@ -27,6 +36,25 @@ class Polynomial(FusedKernel):
     def formula(self) -> Formula:
         return Formula(DOT, POWER, float(self.gamma), float(self.coef0), int(self.degree))
 
+    def feature_map(self, X: Matrix) -> Floats:
+        """Φ(X), whose rows' dot products are this kernel: every monomial, times the root of its multinomial weight.
+
+        At degree 2 with gamma = 1 and coef0 = 0, (x₁, x₂) becomes (x₁², √2·x₁x₂, x₂²).
+        """
+        kernel, X = self.resolve(X), self.points(X)
+        if self.coef0 < 0:
+            raise ValueError(f"With coef0={self.coef0} this kernel is indefinite, so it has no real feature map.")
+        n, variables = X.shape[0], X.shape[1] + int(self.coef0 > 0)
+        dimension = math.comb(variables + self.degree - 1, self.degree)
+        if _BYTES_PER_FEATURE * (n + 1) * dimension > memory_bytes():
+            size = f"{dimension:,}" if dimension < 1e15 else f"about 1e{math.log10(dimension):.0f}"
+            raise ValueError(
+                f"The feature map has {size} dimensions, and {n:,} such rows would not fit in memory. "
+                "Use the kernel itself, which gives the same dot products without them, or lower the degree."
+            )
+        X = math.sqrt(float(kernel.gamma)) * (X.toarray() if sparse.issparse(X) else X)
+        return _monomials(np.c_[np.full(n, math.sqrt(self.coef0)), X] if self.coef0 else X, self.degree)
+
 
 class Sigmoid(FusedKernel):
     """K(x, z) = tanh(gamma x·z + coef0). It is indefinite on most data, so a fit may find only a local optimum."""
@@ -42,3 +70,29 @@ class Sigmoid(FusedKernel):
 
     def formula(self) -> Formula:
         return Formula(DOT, TANH, float(self.gamma), float(self.coef0))
+
+
+class Cosine(FusedKernel):
+    """K(x, z) = x·z / (‖x‖ ‖z‖). It is 0 where either point is all zeros."""
+
+    def formula(self) -> Formula:
+        return Formula(COSINE)
+
+
+class Tanimoto(FusedKernel):
+    """K(x, z) = x·z / (‖x‖² + ‖z‖² - x·z). On fingerprints of bits it is the Jaccard index; two empty ones give 0."""
+
+    def formula(self) -> Formula:
+        return Formula(TANIMOTO)
+
+
+def _monomials(X: Floats, degree: int) -> Floats:
+    """Features with Φ(x)·Φ(z) = (x·z)^degree. Each degree is x_j times the last one's terms in x_j and later."""
+    n, width = X.shape
+    terms, first, power = np.ones((n, 1)), np.array([width]), np.zeros(1)  # each term's first variable, and its power
+    for k in range(1, degree + 1):
+        starts = np.searchsorted(first, np.arange(width))
+        powers = [np.where(first[start:] == j, power[start:] + 1, 1.0) for j, start in enumerate(starts)]
+        terms = np.hstack([X[:, [j]] * terms[:, start:] * np.sqrt(k / powers[j]) for j, start in enumerate(starts)])
+        first, power = np.repeat(np.arange(width), len(first) - starts), np.concatenate(powers)
+    return terms

@@ -18,8 +18,9 @@ _PYTHON_COST = 1000.0  # multiply-adds; a guess, high enough that such values ar
 class Evaluator:
     """A kernel made ready for a set of centres.
 
-    Points are encoded once, and blocks then pick them by row number. This class needs only the
-    kernel's `block`; subclasses do better where they know more. All are safe to share between threads.
+    Points are encoded once, and blocks then pick them by row number; one side of every block is the
+    centres. This class needs only the kernel's `block`; subclasses do better where they know more.
+    All are safe to share between threads.
 
     Attributes
     ----------

@@ -1,0 +1,164 @@
+"""The kernels of smoothing splines: ‖h‖² is the integral of a squared derivative, and polynomials go unpenalised."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+from mercer.compute.formula import DIRECT, POLYHARMONIC, Formula
+from mercer.compute.jit import compiled, subroutine
+from mercer.compute.threads import thread_map
+from mercer.kernels.base import FusedKernel, Kernel
+from mercer.kernels.collections import as_matrix
+from mercer.kernels.evaluator import Evaluator
+from mercer.parameters import COUNT, FINITE, NONE, Rule
+
+_VALUES_PER_TASK = 1 << 17  # about 0.2 ms: under this, waking a thread costs more than it saves
+
+
+def _is_interval(bounds: Any) -> bool:
+    return np.shape(bounds) == (2,) and all(map(FINITE.accepts, bounds)) and bounds[0] < bounds[1]
+
+
+class CubicSpline(Kernel):
+    """The kernel of ‖h‖² = ∫ h″(x)² dx for one column, in its own units. It needs the null space {1, x}.
+
+    With an interval, of length l, mapped onto [0, 1], K(s, t) = l³ [k₂(s) k₂(t) - k₄(|s - t|)], where k_r is the
+    r-th Bernoulli polynomial over r!. Outside the interval every function goes on as a straight line.
+
+    Parameters
+    ----------
+    bounds : (low, high), optional
+        The interval. By default a fit takes the range of its points; any wider one gives the same spline.
+    """
+
+    _rules = {"bounds": Rule(_is_interval, "a pair (low, high) with low < high") | NONE}
+
+    def __init__(self, bounds: Any = None) -> None:
+        self.bounds = bounds
+
+    @property
+    def definite(self) -> bool:
+        return True
+
+    @property
+    def null_space_degree(self) -> int:
+        return 1
+
+    def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
+        kernel = super().resolve(X, weights, names)
+        if self.bounds is None and len(x := _column(self.points(X))):
+            x = x if weights is None else x[weights > 0]
+            low, high = float(x.min()), float(x.max())
+            kernel.bounds = (low, high if high > low else low + max(1.0, abs(low)))
+        return kernel
+
+    def check_domain(self, X: Matrix) -> None:
+        if X.shape[1] != 1:
+            raise ValueError(
+                f"CubicSpline takes one column, and X has {X.shape[1]}. For an additive model use "
+                "CubicSpline().on([0]) + CubicSpline().on([1]); for a surface, ThinPlate()."
+            )
+
+    def block(self, X: Matrix, Z: Matrix) -> Floats:
+        return self(X, Z)
+
+    def evaluator(self, centers: Matrix) -> Evaluator:
+        return _CubicEvaluator(self, centers)
+
+
+class _CubicEvaluator(Evaluator):
+    """A point is encoded as its nearest place in [0, 1] and how far beyond that it lies."""
+
+    fused, cost, rounding = True, 30.0, 16.0
+
+    def __init__(self, kernel: CubicSpline, centers: Matrix) -> None:
+        self._low, self._length = float(kernel.bounds[0]), float(kernel.bounds[1]) - float(kernel.bounds[0])
+        self._scale = self._length * self._length * self._length
+        super().__init__(kernel, centers)
+
+    def encode(self, X: Matrix) -> Floats:
+        s = (_column(X) - self._low) / self._length
+        return np.array([np.clip(s, 0, 1), s - np.clip(s, 0, 1)])
+
+    def diag(self, A: Floats) -> Floats:
+        return self._scale * _cubic(*A, *A)
+
+    def block(self, A: Floats, rows: Indices, B: Floats, cols: Indices, threads: int) -> Floats:
+        out, Z = np.empty((len(rows), len(cols))), B.take(cols, axis=1)
+        step = 1 + _VALUES_PER_TASK // max(1, len(cols))
+        parts = [slice(start, start + step) for start in range(0, len(rows), step)]
+        thread_map(lambda part: _cubic_block(A.take(rows[part], axis=1), Z, self._scale, out[part]), parts, threads)
+        return out
+
+    def few(self, X: Matrix) -> Floats:
+        return self._scale * _cubic(*self.encode(X)[:, :, None], *self.centers)
+
+
+def _cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
+    """K on the unit interval, continued along its tangent in each argument. It takes numbers or arrays."""
+    u, a = s - t, abs(s - t)
+    k2_s = (s * s - s + 1 / 6) * 0.5 + s_beyond * (s - 0.5)
+    k2_t = (t * t - t + 1 / 6) * 0.5 + t_beyond * (t - 0.5)
+    k2, k3, k4 = (a * a - a + 1 / 6) * 0.5, u * (a - 0.5) * (a - 1) * (1 / 6), ((a * a - a) ** 2 - 1 / 30) * (1 / 24)
+    return k2_s * k2_t - k4 - (s_beyond - t_beyond) * k3 + s_beyond * t_beyond * k2
+
+
+_cubic_value = subroutine(_cubic)
+
+
+@compiled
+def _cubic_block(A: Floats, B: Floats, scale: float, out: Floats) -> None:
+    for i in range(out.shape[0]):
+        s, beyond = A[0, i], A[1, i]
+        for j in range(out.shape[1]):
+            out[i, j] = scale * _cubic_value(s, beyond, B[0, j], B[1, j])
+
+
+def _column(X: Matrix) -> Floats:
+    return (X.toarray() if sparse.issparse(X) else X)[:, 0]
+
+
+class ThinPlate(FusedKernel):
+    """The kernel of ‖h‖² = ∫ Σ (derivatives of order m)² over all of ℝᵈ. It needs the polynomials of degree below m.
+
+    K is a constant times r^(2m-d), times log r if d is even, where r = ‖x - z‖. At order 2 that is r³/12,
+    r² log r / 8π and -r/8π in one, two and three dimensions.
+
+    Parameters
+    ----------
+    order : int, default 2
+    dimension : int, optional
+        The d in the formula; each gives a valid kernel on any number of columns. By default it is the number of
+        columns. From 2m columns on that penalty has no kernel, and the default is 2 (or 1, at order 1).
+    """
+
+    _rules = {"order": COUNT, "dimension": COUNT | NONE}
+
+    def __init__(self, order: int = 2, dimension: int | None = None) -> None:
+        self.order, self.dimension = order, dimension
+
+    @property
+    def null_space_degree(self) -> int:
+        return self.order - 1
+
+    def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
+        kernel = super().resolve(X, weights, names)
+        if self.dimension is None:
+            width = as_matrix(X).shape[1]
+            kernel.dimension = width if width < 2 * self.order else min(2, self.order)
+        elif self.dimension >= 2 * self.order:
+            raise ValueError(
+                f"ThinPlate of order {self.order} has no kernel in dimension {self.dimension}. "
+                f"Raise the order to {self.dimension // 2 + 1}, or leave dimension unset."
+            )
+        return kernel
+
+    def formula(self) -> Formula:
+        m, d = int(self.order), int(self.dimension or 2)
+        scale = 1 / (4**m * math.pi ** (d / 2) * math.factorial(m - 1))
+        scale *= math.gamma(d / 2 - m) if d % 2 else 2 * (-1) ** (d // 2 + m + 1) / math.factorial(m - d // 2)
+        return Formula(DIRECT, POLYHARMONIC, scale, degree=2 * m - d)
