@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 _LABEL_WIDTH = 17
-_MOST_WARNINGS = 20  # a streamed file could otherwise warn once a chunk
+_MOST_WARNINGS = 20  # more would bury the result
 
 
 class UsageError(Exception):
@@ -29,8 +29,9 @@ def plain_messages() -> Iterator[None]:
     shown: set[str] = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown and len(shown) < _MOST_WARNINGS:
-            shown.add(str(message))
+        gist = str(message).partition(". ")[0]  # later sentences may differ from chunk to chunk of a file
+        if gist not in shown and len(shown) < _MOST_WARNINGS:
+            shown.add(gist)
             _say(f"warning: {message}")
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label must never fail to print

@@ -112,4 +112,4 @@ def settings(parameters: dict[str, Any]) -> str:
 
 def threshold_rule(model: PreparedModel) -> str:
     score = "probability" if hasattr(model, "predict_proba") else "score"
-    return f"{quoted(model.positive_)} where its {score} is at least {model.threshold:.4g}"
+    return f"predict {quoted(model.positive_)} where its {score} is at least {model.threshold:.4g}"

@@ -67,7 +67,7 @@ def _report_classification(report: Report, measures: dict[str, Any]) -> None:
         "Baseline",
         f"{measures['majority_baseline']:.2%}, by always guessing the majority, {quoted(majority)}",
     )
-    scope = ", the mean over classes" if positive is None else f" for {quoted(positive)}"
+    scope = ", the mean over classes" if positive is None else f" for the class {quoted(positive)}"
     for label, name in {"Precision": "precision", "Recall": "recall", "F1": "f1", "AUC": "auc"}.items():
         if name in measures:
             report.line(label, figure(name, measures[name]) + scope)

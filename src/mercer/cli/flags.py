@@ -27,15 +27,15 @@ Data = Annotated[
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by Mercer or by LIBSVM.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+Json = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON, for scripts.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", metavar="", help="Show no progress.")]
 Format = Annotated[str | None, flag(_READING, ", ".join(FORMATS) + ".", metavar="NAME")]
 Encoding = Annotated[str | None, flag(_READING, "Such as cp1251 or shift_jis.", metavar="NAME")]
 Separator = Annotated[str | None, flag(_READING, "The character between cells, or `tab`.", metavar="CHAR")]
 Decimal = Annotated[str | None, flag(_READING, "The decimal mark: `.` or `,`.", metavar="CHAR")]
 Header = Annotated[int | None, flag(_READING, "The line of the column names; 0 for none.", metavar="LINE")]
 Sheet = Annotated[str | None, flag(_READING, "The sheet of a workbook.", metavar="NAME")]
-IndexBase = Annotated[int | None, flag(_READING, "A LIBSVM file's first index.", metavar="0|1", min=0, max=1)]
+IndexBase = Annotated[int | None, flag(_READING, "A LIBSVM file's first index.", metavar="0|1")]
 
 
 def read_options(
@@ -51,7 +51,7 @@ def read_options(
     try:
         return ReadOptions(format, encoding, separator, decimal, header, sheet, **more)
     except ValueError as error:
-        raise UsageError(f"--{error}") from None
+        raise UsageError("--" + str(error).replace("index_base", "index-base")) from None
 
 
 def column_names(values: Sequence[str] | None) -> list[str]:

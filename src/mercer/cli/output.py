@@ -1,13 +1,24 @@
-"""Files that a command writes. They appear whole or not at all, and never replace an input."""
+"""Files that a command writes. They never replace an input."""
 
+import bz2
 import contextlib
+import gzip
+import io
+import lzma
 import os
-import shutil
-import uuid
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 from mercer.cli.console import UsageError
+from mercer.io.writing import whole_file
+
+_COMPRESSORS: dict[str, Any] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
+    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
+    ".xz": lambda file: lzma.LZMAFile(file, "wb"),
+}
 
 
 def check_output(path: Path, *inputs: str | Path | None) -> None:
@@ -25,16 +36,18 @@ def check_output(path: Path, *inputs: str | Path | None) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` if all goes well."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
-        yield path
+def text_output(path: Path | None) -> Iterator[IO[str]]:
+    """UTF-8 on standard output, or in a file that appears once it is whole, compressed as its name says."""
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", newline="")  # data, whatever the locale
+        yield sys.stdout
+        sys.stdout.flush()
         return
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    compressor = _COMPRESSORS.get(path.suffix.lower(), contextlib.nullcontext)
+    with whole_file(path) as file, compressor(file) as binary:
+        text = io.TextIOWrapper(binary, encoding="utf-8", newline="")
+        try:
+            yield text
+        finally:
+            text.detach()

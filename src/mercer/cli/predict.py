@@ -1,16 +1,10 @@
 """`mercer predict`."""
 
-import bz2
-import contextlib
 import csv
-import gzip
-import io
 import itertools
 import json as json_format
-import lzma
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -23,11 +17,10 @@ import mercer
 from mercer.cli import flags
 from mercer.cli.console import Report, UsageError, plain_data, printable
 from mercer.cli.outcome import classes_of, final_estimator, positive_of
-from mercer.cli.output import check_output, replacing
+from mercer.cli.output import check_output, text_output
 from mercer.cli.rows import Batch, Schema, read_batches
 from mercer.io.data.cells import is_number
 
-_COMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FORMULA = re.compile(r"\s*[=+\-@].*\w", re.DOTALL)  # a bare + or - is harmless
 
 Columns = dict[str, list[Any]]
@@ -40,9 +33,9 @@ def predict(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
-    scores: Annotated[bool, typer.Option("--scores", help="Add a classifier's decision values.")] = False,
+    scores: Annotated[bool, typer.Option("--scores", metavar="", help="Add a classifier's decision values.")] = False,
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", "--probability", help="Add each class's probability.")
+        bool, typer.Option("--probabilities", "--probability", metavar="", help="Add each class's probability.")
     ] = False,
     keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns from DATA.")] = None,
     format: flags.Format = None,
@@ -52,7 +45,9 @@ def predict(
     header: flags.Header = None,
     sheet: flags.Sheet = None,
     index_base: flags.IndexBase = None,
-    json: Annotated[bool, typer.Option("--json", help="Write one JSON object a line, in place of CSV.")] = False,
+    json: Annotated[
+        bool, typer.Option("--json", metavar="", help="Write one JSON object a line, in place of CSV.")
+    ] = False,
     quiet: flags.Quiet = False,
 ) -> None:
     """Predict each row of a data file, as CSV.
@@ -77,7 +72,7 @@ def predict(
     names = list(dict.fromkeys(flags.column_names(keep)))
     batches = read_batches(data, Schema.of(model), options, keep=names)
     shown = Report(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
-    with _text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
+    with text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
         for number, batch in enumerate(batches):
             columns = _columns(model, batch, scores, probabilities)
             if json:
@@ -111,19 +106,6 @@ def _scores(model: Any, values: Any) -> dict[str, Any]:
     if getattr(final_estimator(model), "decision_function_shape", None) == "ovo":
         labels = [f"{first}_vs_{second}" for first, second in itertools.combinations(labels, 2)]
     return {f"score_{label}": column for label, column in zip(labels, values.T, strict=True)}
-
-
-@contextlib.contextmanager
-def _text_output(path: Path | None) -> Iterator[IO[str]]:
-    if path is None:
-        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-            sys.stdout.reconfigure(encoding="utf-8", newline="")  # data, whatever the locale
-        yield sys.stdout
-        sys.stdout.flush()
-        return
-    opener = _COMPRESSORS.get(path.suffix.lower(), open)
-    with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="") as stream:
-        yield stream
 
 
 def _write_csv(stream: IO[str], columns: Columns, separator: str, with_header: bool) -> None:

@@ -54,13 +54,15 @@ class Recipe:
         self._kernel_parameters()
         if self.loss is not None:
             one_of(self.loss, dict.fromkeys(sum(LOSSES.values(), ())), "--loss")
-        if sum(value is not None for value in (self.C, self.lam, self.nu)) > 1 and self.lam is not None:
+        if self.lam is not None and (self.C, self.nu) != (None, None):
             raise UsageError("--lam replaces -C and --nu: C = 1/(2nλ). Give only one.")
         for name in ("C", "lam", "nu", "quantile", "tol", "max_time", "cache_size"):
             value, limit = getattr(self, name), 1 if name in ("nu", "quantile") else math.inf
             if value is not None and not (0 < value < limit or (value == limit and name in ("C", "nu"))):
                 bounds = "a positive number" if limit > 1 else "between 0 and 1"
                 raise UsageError(f"{_flag(name)} must be {bounds}, not {value:g}.")
+        if not 0 <= self.seed < 2**32:
+            raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
             raise UsageError(f"--epsilon must be 0 or more, not {self.epsilon:g}.")
 

@@ -46,7 +46,7 @@ def train(
     missing: Annotated[Names, flag(_COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")] = None,
     scale: Annotated[
         bool | None,
-        flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale"),
+        flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
     ] = None,
     kernel: Annotated[str, flag(_MODEL, ", ".join(KERNELS) + ".", metavar="NAME")] = "rbf",
     gamma: Annotated[
@@ -71,7 +71,7 @@ def train(
         flag(_MODEL, "Approximate with this many centres, for very many rows.", metavar="N", min=1),
     ] = None,
     class_weight: Annotated[str | None, flag(_CLASSES, "`balanced`, or like `yes=5,no=1`.", metavar="WEIGHTS")] = None,
-    probability: Annotated[bool, flag(_CLASSES, "Calibrate probabilities.", "--probability")] = False,
+    probability: Annotated[bool, flag(_CLASSES, "Calibrate probabilities.", "--probability", metavar="")] = False,
     threshold: Annotated[
         str | None,
         flag(_CLASSES, "A number; or `f1`, `recall=0.9` or `precision=0.9` on held-out scores.", metavar="RULE"),
@@ -83,10 +83,10 @@ def train(
     group: Annotated[
         str | None, flag(_CHOOSING, "Keep rows that share this column in one fold.", metavar="COLUMN")
     ] = None,
-    tune: Annotated[bool, flag(_CHOOSING, "Choose C or λ, and γ, where not given.", "--tune")] = False,
+    tune: Annotated[bool, flag(_CHOOSING, "Choose C or λ, and γ, where not given.", "--tune", metavar="")] = False,
     metric: Annotated[str | None, flag(_CHOOSING, f"To tune and report. {_METRIC_HELP}", metavar="NAME")] = None,
     plot: Annotated[Path | None, flag(_CHOOSING, "Draw the search of --tune.", metavar="FILE")] = None,
-    seed: Annotated[int, flag(_CHOOSING, "For folds and centres.", metavar="N", min=0, max=2**32 - 1)] = 0,
+    seed: Annotated[int, flag(_CHOOSING, "For folds and centres.", metavar="N")] = 0,
     tol: Annotated[float | None, flag(_LIMITS, "The KKT violation to stop at.", metavar="X")] = None,
     max_time: Annotated[float | None, flag(_LIMITS, "For each fit, and for --tune.", metavar="SECONDS")] = None,
     jobs: Annotated[int | None, flag(_LIMITS, "Threads; all cores by default.", metavar="N", min=1)] = None,

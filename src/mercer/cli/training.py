@@ -86,7 +86,7 @@ def run_training(
     elif not folds:
         measures = measures_of(Outcome.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
         report.line("Training", describe.summary(measures, metric), training=measures)
-        report.line("", "which flatters the model: --cv 5 or --test FILE shows how it does on new rows")
+        report.line("", "This flatters the model. --cv 5 or --test FILE shows how it does on new rows.")
     report.finish()
 
 
@@ -155,9 +155,9 @@ def _report_validation(report: Report, model: Any, outcomes: list[Outcome], metr
         report.line("", f"{describe.metric_name(metric)} from {low} to {high} over {len(by_fold)} folds")
     if model.threshold is not None:
         shown = (f"{describe.metric_name(n)} {describe.figure(n, measures[n])}" for n in ("precision", "recall", "f1"))
-        report.line("", f"{', '.join(shown)} for {quoted(model.positive_)}")
+        report.line("", f"{', '.join(shown)} for the class {quoted(model.positive_)}")
     if plan.tune or plan.chooses_threshold:
-        report.line("", "a little optimistic, since the same folds chose the settings")
+        report.line("", "This is a little optimistic: the same folds chose the settings.")
     aims_at_accuracy = (
         metric == "accuracy" and model.threshold is None and not model.estimator.get_params().get("class_weight")
     )

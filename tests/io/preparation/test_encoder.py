@@ -51,7 +51,7 @@ def test_dates_are_times():
 
 def test_missing_and_unseen_categories_are_zeros():
     train = {"town": ["Oslo", "Rome", "?"]}
-    with pytest.warns(DataWarning, match="new categories, which count as missing: 'Paris'"):
+    with pytest.warns(DataWarning, match="new categories, which count as missing\\. New: 'Paris'"):
         features = encode(train, {"town": [" ROME", None, "?", "Paris", "Oslo"]})
     assert features.tolist() == [[0, 1], [0, 0], [0, 0], [0, 0], [1, 0]]
     assert encode(train, {"town": [np.nan]}).tolist() == [[0, 0]]

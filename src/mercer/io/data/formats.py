@@ -29,6 +29,7 @@ _OTHER_FILES = {
     b'{"': "JSON. Save it as CSV or Parquet",
     b"<!DOCTYPE": "a web page. Download the data file itself",
 }
+_CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x1A)])
 _LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 _TABLE_SUFFIXES = {".csv", ".tsv"}
 # A label, then pairs to the end of the line. A date followed by a time of day does not match.
@@ -72,7 +73,7 @@ def _binary_format(source: Source) -> str | None:
 
 
 def _text_format(source: Source, head: bytes) -> str:
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > len(head) / 50:
+    if len(head.translate(None, _CONTROL_BYTES)) < 0.98 * len(head):  # random bytes have 8% of them
         raise DataError(f"{source.name} is not text, Parquet or xlsx. Save the data as CSV.")
     if source.suffix in _LIBSVM_SUFFIXES:
         return "libsvm"
@@ -81,8 +82,8 @@ def _text_format(source: Source, head: bytes) -> str:
     if source.suffix in _TABLE_SUFFIXES:
         return "libsvm" if lines and all(map(_LIBSVM_LINE.fullmatch, lines[:100])) else "csv"
     # A row whose features are all zero is a bare label.
-    telling = [line for line in lines if not re.fullmatch(rb"[+-]?[\d.]+", line)]
-    if not telling or re.match(rb"[^\s,;]+[ \t]+(\d+|qid):[^\s:;]*(\s|$)|\d+:\S+ \d+:", telling[0]):
+    telling = next((line for line in lines if not re.fullmatch(rb"[+-]?[\d.]+", line)), None)
+    if not telling or re.match(rb"[^\s,;]+[ \t]+(\d+|qid):[^\s:;]*(\s|$)|\d+:\S+ \d+:", telling):
         return "libsvm"
     return "csv"
 

@@ -31,6 +31,8 @@ class ReadOptions:
             len(self.separator) == 1 and self.separator.isascii() and self.separator not in '"\r\n\0'
         ):
             raise ValueError(f"separator must be one ASCII character, such as ';', not {self.separator!r}.")
+        if self.index_base not in (None, 0, 1):
+            raise ValueError(f"index_base must be 0 or 1, not {self.index_base!r}.")
         if self.header is not None and self.header < 0:
             raise ValueError(f"header must be a line number, or 0 for no header, not {self.header}.")
         for name in ("missing", "categorical", "drop"):

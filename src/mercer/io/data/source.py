@@ -129,6 +129,7 @@ def _wide_encoding(head: bytes) -> str | None:
         if head.startswith(mark):
             return encoding
     # Without a mark, UTF-16 shows as a zero in every other byte of its digits and separators.
+    head = head[:4096]
     even, odd = head[0::2].count(0), head[1::2].count(0)
     if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 20:
         return "utf-16-le" if odd > even else "utf-16-be"

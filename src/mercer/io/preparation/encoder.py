@@ -156,5 +156,5 @@ def _respelled(name: str, values: pd.Series, known: Array) -> Array:
         else:
             unseen.append(cells[k])
     if unseen:
-        warn(f"The column {quoted(name)} has new categories, which count as missing: {listed(unseen, 3)}.")
+        warn(f"The column {quoted(name)} has new categories, which count as missing. New: {listed(unseen, 3)}.")
     return cells[codes]

@@ -20,6 +20,7 @@ from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.targets import positive_class
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
+_MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not
 
 
 def _inner_has(method: str) -> Any:
@@ -97,6 +98,8 @@ class PreparedModel(BaseEstimator):
         steps = [("estimator", clone(self.estimator))]
         if is_table:
             steps.insert(0, ("preparation", TableEncoder(self.kinds, scale, self.missing)))
+        elif scale and np.shape(X)[1] > _MOST_SCALED:
+            raise ValueError(f"At most {_MOST_SCALED:,} features can be scaled. Renumber them, or do not scale.")
         elif scale and sparse.issparse(X) and X.nnz < _DENSE_ABOVE * X.shape[0] * X.shape[1]:
             steps.insert(0, ("preparation", MaxAbsScaler()))
         elif scale:
