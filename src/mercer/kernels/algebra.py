@@ -58,15 +58,18 @@ class Composite(Kernel):
             setattr(kernel, name, part.resolve(X, weights, names))
         return kernel
 
+    def as_part(self, X: Collection) -> Collection:
+        return X  # its parts convert only the columns that they read; the rest may be text
+
     def check_domain(self, X: Collection) -> None:
         for part in self.parts:
-            part.points(X)
+            part.check_domain(part.as_part(X))
 
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 
     def _evaluators(self, centers: Collection) -> list[Evaluator]:
-        return [part.evaluator(part.points(centers)) for part in self.parts]
+        return [part.evaluator(part.as_part(centers)) for part in self.parts]
 
 
 class Unary(Composite):

@@ -129,6 +129,10 @@ class Kernel(BaseEstimator):
         self.check_domain(X)
         return X
 
+    def as_part(self, X: Collection) -> Collection:
+        """The same when this kernel is a part of another, whose points have been checked."""
+        return self.points(X)
+
     def check_domain(self, X: Collection) -> None:
         """Raise a ValueError if the kernel is not defined on these points."""
 

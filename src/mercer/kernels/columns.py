@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.kernels.algebra import KERNEL, Unary, operand
@@ -60,7 +61,7 @@ class Columns(Unary):
         return kernel
 
     def check_domain(self, X: Collection) -> None:
-        self.kernel.points(self._select(X))
+        self.kernel.check_domain(self.kernel.as_part(self._select(X)))
 
     def evaluator(self, centers: Collection) -> Evaluator:
         return MappedEvaluator(self, centers, self.kernel, self._select)
@@ -73,14 +74,12 @@ class Columns(Unary):
         return any(isinstance(column, str) for column in _listed(self.columns))
 
     def _select(self, X: Collection) -> Collection:
-        table = X if hasattr(X, "shape") else np.array(X, None if self.numeric else object)
+        table: Any = X if hasattr(X, "shape") else np.array(X, object)
         if table.ndim != 2:
             raise ValueError(f"{self!r} picks columns, so X must be a table: an array or a data frame.")
         positions = self._positions(table)
-        part = table.iloc[:, positions] if hasattr(table, "iloc") else None
-        if part is None:
-            part = (table.tocsr() if hasattr(table, "tocsr") else table)[:, positions]
-        if np.ndim(self.columns) or self.kernel.numeric or hasattr(part, "tocsr"):
+        part = (table.tocsr() if sparse.issparse(table) else getattr(table, "iloc", table))[:, positions]
+        if np.ndim(self.columns) or self.kernel.numeric or sparse.issparse(part):
             return part
         return np.asarray(part)[:, 0]
 

@@ -29,7 +29,7 @@ class _Entrywise(Evaluator):
         return sum(part.cost for part in self._parts)
 
     def encode(self, X: Collection) -> list[Any]:
-        return [part.encode(part.kernel.points(X)) for part in self._parts]
+        return [part.encode(part.kernel.as_part(X)) for part in self._parts]
 
     def diag(self, A: Any) -> Floats:
         return self._combine(part.diag(A[k]) for k, part in enumerate(self._parts))
@@ -38,7 +38,7 @@ class _Entrywise(Evaluator):
         return self._combine(part.block(A[k], rows, B[k], cols, threads) for k, part in enumerate(self._parts))
 
     def few(self, X: Collection) -> Floats:
-        return self._combine(part.few(part.kernel.points(X)) for part in self._parts)
+        return self._combine(part.few(part.kernel.as_part(X)) for part in self._parts)
 
     def _combine(self, values: Iterable[Floats]) -> Floats:
         raise NotImplementedError
@@ -110,7 +110,7 @@ class NormalizedEvaluator(Evaluator):
         return self._inner.cost
 
     def encode(self, X: Collection) -> tuple[Any, Floats]:
-        return self._with_scales(self._inner.encode(self._inner.kernel.points(X)))
+        return self._with_scales(self._inner.encode(self._inner.kernel.as_part(X)))
 
     def diag(self, A: Any) -> Floats:
         return np.sign(A[1])
@@ -123,7 +123,7 @@ class NormalizedEvaluator(Evaluator):
         return self._inner.product(A[0], rows, B[0], cols, scaled, threads) * A[1][rows]
 
     def few(self, X: Collection) -> Floats:
-        return self._inner.few(self._inner.kernel.points(X)) * np.outer(self.encode(X)[1], self.centers[1])
+        return self._inner.few(self._inner.kernel.as_part(X)) * np.outer(self.encode(X)[1], self.centers[1])
 
     def _with_scales(self, A: Any) -> tuple[Any, Floats]:
         diagonal = self._inner.diag(A)

@@ -22,7 +22,7 @@ class MappedEvaluator(Evaluator):
     def __init__(
         self, kernel: Kernel, centers: Collection, inner: Kernel, mapping: Callable[[Collection], Collection]
     ) -> None:
-        self._mapping, self._inner = mapping, inner.evaluator(inner.points(mapping(centers)))
+        self._mapping, self._inner = mapping, inner.evaluator(inner.as_part(mapping(centers)))
         self.kernel, self.size, self.centers = kernel, self._inner.size, self._inner.centers
         self.fused, self.rounding = self._inner.fused, self._inner.rounding
 
@@ -35,7 +35,7 @@ class MappedEvaluator(Evaluator):
         return self._inner.rough_error
 
     def encode(self, X: Collection) -> Any:
-        return self._inner.encode(self._inner.kernel.points(self._mapping(X)))
+        return self._inner.encode(self._inner.kernel.as_part(self._mapping(X)))
 
     def diag(self, A: Any) -> Floats:
         return self._inner.diag(A)
@@ -55,7 +55,7 @@ class MappedEvaluator(Evaluator):
         return self._inner.rough_product(A, rows, B, cols, coef, threads)
 
     def few(self, X: Collection) -> Floats:
-        return self._inner.few(self._inner.kernel.points(self._mapping(X)))
+        return self._inner.few(self._inner.kernel.as_part(self._mapping(X)))
 
 
 class FeatureMap(Kernel):
