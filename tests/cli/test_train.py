@@ -163,6 +163,7 @@ def test_bad_usage_exits_with_2(run, customers, rings, line, message):
         ("1 1:1\n1 1:3\n-1 1:2\n", "--cv 2", "-1 would be held out whole"),
         ("a,b\n1,x\n2,y\n", "-t c", "no column named 'c'"),
         ("a,b\n1,x\n2,y\n", "-t b --task regression", "line 2, column 'b': 'x' is not a number"),
+        ("a,b\n2024-01-31,x\n\n2024-02-30,y\n", "-t b", "line 4, column 'a': '2024-02-30' is not a date"),
         ("a,b\n1,x\n1,y\n", "-t b", "nothing to learn from"),
         ("a,b\n" + "".join(f"{k % 3},x{k}\n" for k in range(30)), "-t b", "too many classes"),
         ("1 1:1\n-1 1:2\n1 1:3\n", "--kernel linear -C inf", "these conflict: 1, 2, 3"),

@@ -18,7 +18,7 @@ from mercer.io.data.names import loose, require_columns
 from mercer.io.data.options import ReadOptions
 from mercer.io.data.read import target_values
 from mercer.io.data.table import Request, Table
-from mercer.io.preparation.kinds import doubts, infer_kinds, spelling_doubts, text_column
+from mercer.io.preparation.kinds import doubts, infer_kinds, plain_values, spelling_doubts, text_column
 from mercer.io.preparation.targets import as_labels, infer_task
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
@@ -86,7 +86,8 @@ def _table_examples(table: Table, roles: Roles, options: ReadOptions) -> Example
     features = [name for name in table.names if name not in unused]
     numbers = {target} if roles.task == "regression" else set()
     request = Request([*features, target, *group], numbers, {*declared, *group} - numbers)
-    frame = next(table.chunks(request, whole=True)).frame
+    chunk = next(table.chunks(request, whole=True))
+    frame = chunk.frame
 
     if (unanswered := frame[target].isna()).all():
         raise DataError(f"{table.file}: the target column {quoted(target)} is empty.")
@@ -100,6 +101,8 @@ def _table_examples(table: Table, roles: Roles, options: ReadOptions) -> Example
     kinds = {name: kind for name in features if (kind := declared.get(name) or inferred.get(name))}
     if not kinds:
         raise DataError(f"{table.file} has nothing to learn from: no other column than the target varies.")
+    for name in (name for name, kind in kinds.items() if kind == "date"):
+        plain_values(name, chunk.frame[name], "date", (), chunk.locate)  # so that an error has a line
     for doubt in [*doubts(X, kinds), *(spelling_doubts(target, y) if y.dtype.kind == "O" else [])]:
         warn(doubt)
     schema = Schema(len(features), kinds, tuple(options.missing), target)

@@ -45,6 +45,8 @@ def test_dates_are_times():
     train = {"day": ["2024-01-01", "2024-01-03"]}
     assert encode(train, {"day": ["2024-01-04T02:00+02:00", ""]}).tolist() == [[2], [0]]
     assert encode(train, {"day": pd.to_datetime(["2024-01-04"])}).tolist() == [[2]]
+    spelled = ["2024/1/4", "04.01.2024", "4 Jan 2024", "04-JAN-2024 00:00", "January 4, 2024"]
+    assert encode(train, {"day": spelled}).tolist() == [[2]] * 5
     with pytest.raises(DataError, match="Row 1, column 'day': '01/02/2024' is not a date"):
         encode(train, {"day": ["01/02/2024"]})
 

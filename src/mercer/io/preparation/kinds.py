@@ -9,16 +9,16 @@ import pandas as pd
 from mercer.compute.arrays import Array, Floats
 from mercer.io.data.cells import number
 from mercer.io.data.columns import Locate, TextColumn, refuse_infinities
-from mercer.io.data.errors import DataError, listed, quoted
+from mercer.io.data.errors import listed, quoted
 from mercer.io.data.names import loose
+from mercer.io.preparation.dates import DOUBTFUL_DATE, days, iso_date
 
 KINDS = ("number", "date", "category", "text")
 
 UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Japanese, Chinese
-_YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d:.*)?")
-_OTHER_DATE = re.compile(r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?,?)[-/. ](\d\d){1,2}( .*)?")
 _TEXT_WORDS = 2.5  # the mean length, in words, from which cells are sentences and not names
 _MANY_CATEGORIES = 200  # more than the world has countries
+_MOSTLY = 0.9  # the rest of such a column is mistakes, to be reported
 _ID_ROWS = 20  # in fewer rows, any column may be all different
 
 
@@ -40,8 +40,10 @@ def _kind(name: str, values: pd.Series, missing: Collection[str]) -> str | None:
     if column.given.any() and not column.words.any() and not isinstance(values.dtype, pd.CategoricalDtype):
         return "number"
     cells = [cell for cell in column.cells if cell]
-    if all(map(_YEAR_FIRST.fullmatch, cells)):
+    if np.mean([iso_date(cell) is not None for cell in cells[:1000]]) > _MOSTLY:
         return "date"
+    if all(map(DOUBTFUL_DATE.fullmatch, cells)):
+        return "category"
     # Two characters of an unspaced script make about a word.
     words = np.mean([len(cell.split()) + len(UNSPACED_SCRIPTS.findall(cell)) / 2 for cell in cells])
     rows = np.array([bool(cell) for cell in column.cells])[column.codes].sum()
@@ -55,7 +57,7 @@ def plain_values(name: str, values: pd.Series, kind: str, missing: Collection[st
         return _numbers(name, values, missing, locate)
     column = text_column(name, values, missing)
     if kind == "date":
-        return _days(column, locate)
+        return days(column, locate)
     cells = [cell.lower() if cell.lower() in ("true", "false") else cell for cell in column.cells]
     return np.array(cells, object)[column.codes]
 
@@ -78,17 +80,6 @@ def _numbers(name: str, values: pd.Series, missing: Collection[str], locate: Loc
     return numbers
 
 
-def _days(column: TextColumn, locate: Locate) -> Floats:
-    """Days since 1970, in UTC."""
-    cells = [cell.replace("/", "-") if _YEAR_FIRST.fullmatch(cell) else None for cell in column.cells]
-    times = pd.to_datetime(pd.Series(cells, dtype=object), format="ISO8601", utc=True, errors="coerce")
-    days = (times.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    if (unread := column.given & np.isnan(days)).any():
-        where, cell = column.first(unread, locate)
-        raise DataError(f"{where}: {cell} is not a date with the year first. Write it like 2024-01-31.")
-    return days[column.codes]
-
-
 def spelling_key(cell: str) -> str | float:
     """Equal for `Pear` and `pear.`, and for `7`, `07` and `7.0`."""
     value = number(cell, ".")
@@ -101,7 +92,7 @@ def doubts(frame: pd.DataFrame, kinds: Mapping[str, str]) -> Iterator[str]:
         values = frame[name]
         if kind == "category":
             cells = [cell for cell in text_column(name, values).cells if cell]
-            if cells and all(map(_OTHER_DATE.fullmatch, cells)):
+            if cells and all(map(DOUBTFUL_DATE.fullmatch, cells)):
                 yield (
                     f"The column {quoted(name)} looks like dates, but is used as categories. "
                     "To use it as a time, write the year first, like 2024-01-31."
