@@ -59,9 +59,11 @@ def cache_folders() -> list[Path]:
 
 @functools.cache
 def source_digest(module: str) -> bytes:
-    """A hash of a module's source and of every Mercer module that it imports from."""
+    """A hash of a module's source and of all that it imports from `compute`, or from modules with compiled code."""
     path = _PACKAGE.joinpath(*module.split(".")[1:])
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    if b"from mercer.compute.jit import" not in source and not module.startswith("mercer.compute."):
+        return b""
     imported = sorted({name.decode() for name in _IMPORT.findall(source)})
     return hashlib.sha256(source + b"".join(map(source_digest, imported))).digest()
 

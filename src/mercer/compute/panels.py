@@ -27,14 +27,18 @@ class Scratch(NamedTuple):
     slots: Array
     point: Array  # one sparse point, spread out by slot
     cursors: Array  # how far each output has read its coefficients
+    near: Array  # the cells of space that matter to this panel
 
 
 @subroutine
 def pack(X: Points, rows: Indices, first: int, count: int, scratch: Scratch) -> int:
     """Put `count` rows, from `rows[first]` on, in the panel. Returns the number of vectors that it holds."""
     panel, slots, width = scratch.panel, scratch.slots, lanes(X.values)
+    store(scratch.norms, 0, splat(panel, 0))
     for lane in range(count):
         scratch.norms[lane] = X.norms[rows[first + lane]]
+    for k in range(X.width if count < width and X.starts.size == 0 else 1):  # unused lanes, or a sparse slot 0
+        store(panel, k * width, splat(panel, 0))
     if X.starts.size == 0:
         for lane in range(count):
             start = rows[first + lane] * X.width

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.compute.cells import EVERYONE, Neighbours
 from mercer.compute.formula import DIRECT, Formula
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.panels import UNROLL, Scratch, dense_dots, differences, pack, release_slots, sparse_dots
@@ -20,7 +21,7 @@ from mercer.compute.threads import together
 from mercer.compute.vectors import (
     absolute,
     add_to,
-    aligned_zeros,
+    aligned,
     fma,
     item,
     lane_count,
@@ -67,76 +68,78 @@ def cost(formula: Formula, X: Points) -> float:
     return _PROFILE_COST + terms * (2 if formula.uses_differences else 1)
 
 
+class _Task(NamedTuple):
+    """One call's arguments. The values go to `out` if that is not empty, and otherwise into the sums."""
+
+    formula: Formula
+    X: Points
+    rows: Indices  # these make the panels
+    Z: Points
+    cols: Indices
+    neighbours: Neighbours
+    coef: Coefficients
+    sums: Floats
+    masses: Floats
+    out: Array
+
+
 def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array, threads: int) -> None:
     """out[i, j] = formula(X[rows[i]], Z[cols[j]]). `out` is C-ordered, and may have columns to spare."""
-    _run(formula, Z, cols, X, rows, _NO_COEFFICIENTS, _NO_SUMS, _NO_SUMS, out, threads)
+    rows, cols = _indices(rows), _indices(cols)
+    _run(_Task(formula, Z, cols, X, rows, EVERYONE, _NO_COEFFICIENTS, _NO_SUMS, _NO_SUMS, out), threads)
 
 
 def product(
-    formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, matrix: Matrix, threads: int
+    formula: Formula,
+    X: Points,
+    rows: Indices,
+    Z: Points,
+    cols: Indices,
+    matrix: Matrix,
+    threads: int,
+    neighbours: Neighbours = EVERYONE,
 ) -> tuple[Floats, Floats]:
     """Σ_j K_ij matrix_jo, with a row for each output o. In float32 also Σ_j |K_ij matrix_jo|, to size the error."""
     dtype, coef = X.values.dtype, Coefficients.of(matrix)
     shape = (len(coef.starts) - 1, padded(len(rows), dtype))
     sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
-    _run(formula, X, rows, Z, cols, coef, sums, masses, np.zeros((0, 0), dtype), threads)
+    nothing = np.zeros((0, 0), dtype)
+    _run(_Task(formula, X, _indices(rows), Z, _indices(cols), neighbours, coef, sums, masses, nothing), threads)
     return sums[:, : len(rows)], masses[:, : len(rows)]
 
 
-def _run(
-    formula: Formula,
-    X: Points,
-    rows: Indices,
-    Z: Points,
-    cols: Indices,
-    coef: Coefficients,
-    sums: Floats,
-    masses: Floats,
-    out: Array,
-    threads: int,
-) -> None:
-    if not len(rows) or not len(cols):
+def _indices(rows: Indices) -> Indices:
+    """In the one array type that the routine is compiled for."""
+    return rows if rows.dtype == np.intp and rows.flags.carray else np.array(rows, np.intp)
+
+
+def _run(task: _Task, threads: int) -> None:
+    if not len(task.rows) or not len(task.cols):
         return
-    width = lane_count(X.values.dtype)
-    rows, cols = np.require(rows, np.intp, ["C", "W"]), np.require(cols, np.intp, ["C", "W"])
-    panels = -(-len(rows) // width)
-    panel_work = width * (len(cols) * cost(formula, Z) + len(coef.values))
+    width = lane_count(task.X.values.dtype)
+    panels = -(-len(task.rows) // width)
+    panel_work = width * (len(task.cols) * cost(task.formula, task.Z) + len(task.coef.values))
     helpers = min(panels - 1, int(panels * panel_work / _THREADED_WORK))
     slab = max(1, int(_SLAB_WORK / panel_work)) * min(threads, helpers + 1)
     for first in range(0, panels, slab):
         ticket = np.array([first, min(first + slab, panels)])
-
-        def work(ticket: Indices = ticket) -> None:
-            scratch = _scratch(X, max(X.width, Z.width), len(coef.starts))
-            _sweep(formula, X, rows, Z, cols, coef, sums, masses, out, scratch, ticket)
-
-        together(work, threads, helpers)
+        together(lambda ticket=ticket: _sweep(task, _scratch(task), ticket), threads, helpers)  # type: ignore[misc]
 
 
-def _scratch(X: Points, features: int, outputs: int) -> Scratch:
-    width, is_sparse = lane_count(X.values.dtype), X.starts.size > 0
+def _scratch(task: _Task) -> Scratch:
+    X, width = task.X, lane_count(task.X.values.dtype)
     depth = 1 + min(X.width, X.longest * width, len(X.values))
-    space = aligned_zeros((depth + 1 + RUN) * width + depth, X.values.dtype)
     a, b, c = depth * width, (depth + 1) * width, (depth + 1 + RUN) * width
-    slots = np.zeros(features * is_sparse, np.int32)
-    return Scratch(space[:a], space[a:b], space[b:c], slots, space[c:], np.empty(outputs, np.intp))
+    space = aligned(c + depth, X.values.dtype)
+    slots = np.zeros(max(X.width, task.Z.width) if X.starts.size else 0, np.int32)
+    cursors, near = np.empty(len(task.coef.starts), np.intp), np.empty(len(task.neighbours.near), bool)
+    return Scratch(space[:a], space[a:b], space[b:c], slots, space[c:], cursors, near)
 
 
 @compiled
-def _sweep(
-    formula: Formula,
-    X: Points,
-    rows: Indices,
-    Z: Points,
-    cols: Indices,
-    coef: Coefficients,
-    sums: Floats,
-    masses: Floats,
-    out: Array,
-    scratch: Scratch,
-    ticket: Indices,
-) -> None:
-    """Take panels of `rows`, from number `ticket[0]` up to `ticket[1]`, and pass all of `cols` over each."""
+def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
+    """Take panels of rows, from number `ticket[0]` up to `ticket[1]`, and pass all the columns over each."""
+    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out = task
     width = lanes(X.values)
     while True:
         row = take_ticket(ticket) * width
@@ -144,10 +147,14 @@ def _sweep(
             return
         height = min(width, rows.size - row)
         used = pack(X, rows, row, height, scratch)
+        _mark_near(neighbours, row, height, scratch.near)
         for output in range(sums.shape[0]):
             scratch.cursors[output] = coef.starts[output]
-        for col in range(0, cols.size, RUN):
-            count = min(RUN, cols.size - col)
+        col = count = 0
+        while True:
+            col, count = _next_run(neighbours.of_cols, scratch.near, col + count, cols.size)
+            if count == 0:
+                break
             if formula.metric >= DIRECT:
                 differences(formula.metric, Z, cols, col, count, used, scratch)
             elif Z.starts.size:
@@ -158,8 +165,30 @@ def _sweep(
             if out.size:
                 _copy(scratch.tile, row, height, col, count, out)
             else:
-                _accumulate(scratch, row, col, coef, sums, masses)
+                _accumulate(scratch, row, col, count, coef, sums, masses)
         release_slots(X, rows, row, height, scratch.slots)
+
+
+@subroutine
+def _mark_near(neighbours: Neighbours, row: int, height: int, near: Array) -> None:
+    """Mark the cells that are near any of the panel's."""
+    for at in range(row, row + height if near.size else row):
+        if at == row or neighbours.of_rows[at] != neighbours.of_rows[at - 1]:
+            for cell in range(near.size):
+                near[cell] = neighbours.near[neighbours.of_rows[at], cell] or (at > row and near[cell])
+
+
+@subroutine
+def _next_run(cells: Array, near: Array, col: int, end: int) -> tuple[int, int]:
+    """The start and the length of the next run of columns that matter, from `col` on."""
+    if near.size == 0:
+        return col, min(RUN, end - col)
+    while col < end and not near[np.uintp(item(cells, col))]:
+        col += 1
+    count = 0
+    while count < RUN and col + count < end and near[np.uintp(item(cells, col + count))]:
+        count += 1
+    return col, count
 
 
 @subroutine
@@ -174,13 +203,17 @@ def _copy(tile: Array, row: int, height: int, col: int, count: int, out: Array) 
 
 
 @subroutine
-def _accumulate(scratch: Scratch, row: int, col: int, coef: Coefficients, sums: Floats, masses: Floats) -> None:
+def _accumulate(
+    scratch: Scratch, row: int, col: int, count: int, coef: Coefficients, sums: Floats, masses: Floats
+) -> None:
     """Each value of the tile serves every output that has a coefficient for its point."""
     tile, width = scratch.tile, lanes(scratch.tile)
     for output in range(sums.shape[0]):
         at, stop = item(scratch.cursors, output), item(coef.starts, output + 1)
+        while at < stop and item(coef.points, at) < col:  # columns that were skipped
+            at += 1
         total = mass = splat(tile, 0)
-        while at < stop and item(coef.points, at) < col + RUN:
+        while at < stop and item(coef.points, at) < col + count:
             value, weight = (load(tile, (item(coef.points, at) - col) * width), splat(tile, item(coef.values, at)))
             total, mass = fma(value, weight, total), fma(absolute(value), absolute(weight), mass)
             at += 1

@@ -34,10 +34,10 @@ def padded(count: int, dtype: DTypeLike) -> int:
     return count + -count % lane_count(dtype)
 
 
-def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line. A vector load that straddles two lines costs double."""
+def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array that starts on a cache line. A vector load that straddles two lines costs double."""
     size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
     start = -raw.__array_interface__["data"][0] % _CACHE_LINE
     return raw[start : start + size].view(dtype)
 

@@ -33,9 +33,7 @@ from mercer.solvers import Monitor, Settings, solve
 
 _MEGABYTE = 1 << 20
 _MEMORY_SHARE = 0.25  # of the machine's memory, where cache_size is None
-# Problems that may be solved at once. Each gets this share of the budget however many threads there
-# are, so that n_jobs cannot change the result.
-_LANES = 16
+_LEAST_SHARE = 24 * _MEGABYTE  # of the budget, for one problem: a first working set in float64, with its factor
 _THREADED_ROWS = 400  # smaller problems are mostly Python, which threads would only slow down
 
 NAMED_KERNELS: dict[str, Callable[[Any], Kernel]] = {
@@ -152,7 +150,7 @@ class KernelMachine(BaseEstimator, ABC):
         n_tasks = self._count_tasks(training)
         with Monitor(self.max_time, bool(self.verbose), n_tasks) as monitor:
             shared = self._gram(training)
-            settings = self._settings(monitor, shared, n_tasks)
+            settings = self._settings(monitor, shared, n_tasks, self._largest_task(training))
 
             def fit_one(number: int) -> Output:
                 output = self._solve(shared, training, number, settings)
@@ -160,7 +158,8 @@ class KernelMachine(BaseEstimator, ABC):
                 return output
 
             threads = thread_count(self.n_jobs) if n_tasks > 1 else 1
-            at_once = _LANES if len(self._task(training, 0).rows) > _THREADED_ROWS else 1
+            is_small = n_tasks == 1 or self._largest_task(training) <= _THREADED_ROWS
+            at_once = 1 if is_small else max(1, int((self._budget() - shared.memory) // max(settings.budget, 1)))
             outputs = thread_map(fit_one, range(n_tasks), threads, at_once, monitor.cancel)
         self._keep(training, outputs)
 
@@ -176,6 +175,9 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _count_tasks(self, training: Training) -> int:
         return 1
+
+    def _largest_task(self, training: Training) -> int:
+        return len(training.weights)
 
     def _task(self, training: Training, number: int) -> Task:
         rows = training.weights.nonzero()[0]
@@ -236,8 +238,14 @@ class KernelMachine(BaseEstimator, ABC):
         X = training.X
         return gram(self.kernel_, X, self._budget(), thread_count(self.n_jobs), self._origin(X))
 
-    def _settings(self, monitor: Monitor, gram: Gram, n_tasks: int) -> Settings:
-        budget = (self._budget() - gram.memory) / min(n_tasks, _LANES)
+    def _settings(self, monitor: Monitor, gram: Gram, n_tasks: int, rows: int | None = None) -> Settings:
+        """Each of several problems gets the memory that its rows can use, and as many run at once as then fit.
+
+        The share must not depend on the number of threads, or n_jobs would change the result.
+        """
+        budget = self._budget() - gram.memory
+        if n_tasks > 1:
+            budget = min(budget / 2, max(_LEAST_SHARE, 2.0 * (rows or gram.size) ** 2))
         max_steps = math.inf if self.max_iter == -1 else self.max_iter
         return Settings(float(self.tol), max_steps, budget, getattr(self, "shrinking", True), monitor)
 

@@ -144,6 +144,9 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
     def _count_tasks(self, training: Training) -> int:
         return len(self.classes_) * (len(self.classes_) - 1) // 2
 
+    def _largest_task(self, training: Training) -> int:
+        return sum(sorted(map(len, training.members))[-2:])
+
     def _task(self, training: Training, number: int) -> Task:
         positive, negative = class_pairs(len(self.classes_))
         first, second = training.members[positive[number]], training.members[negative[number]]

@@ -17,7 +17,7 @@ class Gram(ABC):
 
     Attributes
     ----------
-    cost : the time for one value, in multiply-adds.
+    cost : the time for one value of a product, in multiply-adds; 0 if values are only read.
     rounding : the relative error of one float64 value, in units of roundoff.
     rough_error : the largest error of a float32 value; None if there is no float32 path.
     definite : whether K is known to be non-negative definite.
@@ -26,7 +26,7 @@ class Gram(ABC):
     """
 
     size: int
-    cost: float = 1.0
+    cost: float = 0.0
     rounding: float = 4.0
     rough_error: float | None = None
     definite: bool = False

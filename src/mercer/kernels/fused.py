@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 
 from mercer.compute import tiles
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
-from mercer.compute.formula import CHI_SQUARED, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
+from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells
+from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
 from mercer.compute.host import thread_count
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
 from mercer.kernels.evaluator import Evaluator
@@ -109,21 +110,22 @@ class FusedEvaluator(Evaluator):
         tiles.block(self.formula, X, rows, Z, cols, out, threads)
 
     def product(self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int) -> Floats:
-        return tiles.product(self.formula, A.double, rows, B.double, cols, coef, threads)[0]
+        return self._product(A, rows, B, cols, coef, threads, rough=False)[0]
 
     def rough_product(
         self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int
     ) -> tuple[Floats, Floats]:
         if self.rough_error is None:
             return super().rough_product(A, rows, B, cols, coef, threads)
-        values, masses = tiles.product(self.formula, A.single, rows, B.single, cols, coef, threads)
-        # Each value may also be off by the least that float32 holds, whatever its own size.
+        values, masses = self._product(A, rows, B, cols, coef, threads, rough=True)
+        # Each value may also be off by the least that counts, whatever its own size.
+        least = NEGLIGIBLE[np.dtype(np.float32)] if A is B is self.centers and self._cells else 1e-23
         total = np.reshape(abs(coef).sum(axis=0), (-1, 1))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.formula.metric == DOT:  # terms can cancel inside a dot product, so |K| is no guide
                 weighted = (abs(coef).T * self._sizes(B.double, cols)).sum(axis=-1)
                 masses = np.reshape(weighted, (-1, 1)) * self._sizes(A.double, rows)
-            return values, masses * self._relative_error(A.double, rows) + 1e-23 * total + 1e-36
+            return values, masses * self._relative_error(A.double, rows) + least * total + 1e-36
 
     def few(self, X: Matrix) -> Floats:
         A, Z = self.encode(X), self.centers.matrix
@@ -136,6 +138,26 @@ class FusedEvaluator(Evaluator):
             dots = Z @ _resized(X, Z.shape[1]).T
             dots = dots.toarray() if sparse.issparse(dots) else dots
             return self.formula.from_dots(dots.T, x_norms[:, None], z_norms)
+
+    @cached_property
+    def _cells(self) -> Cells | None:
+        is_gaussian = self.formula.metric in (SQUARED, DIRECT) and self.formula.profile == DECAY
+        return find_cells(self.centers.matrix, self.formula.scale) if is_gaussian else None
+
+    def _product(
+        self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int, rough: bool
+    ) -> tuple[Floats, Floats]:
+        """The tiles' product. Among the centres themselves, it skips cells of space that are far apart."""
+        X, Z = (A.single, B.single) if rough else (A.double, B.double)
+        if not (A is B is self.centers and coef.ndim == 1 and self._cells):
+            return tiles.product(self.formula, X, rows, Z, cols, coef, threads)
+        row_order, col_order, neighbours = self._cells.arrange(rows, cols, X.values.dtype)
+        sums, masses = tiles.product(
+            self.formula, X, rows[row_order], Z, cols[col_order], coef[col_order], threads, neighbours
+        )
+        places = np.empty_like(row_order)
+        places[row_order] = np.arange(len(rows))
+        return sums.take(places, axis=1), masses.take(places, axis=1) if masses.size else masses
 
     def _relative_error(self, X: Points, rows: Any = slice(None)) -> Floats:
         """Of a float32 value in each row. docs/design.md derives it, and tests/kernels measures it."""

@@ -59,11 +59,9 @@ class State(NamedTuple):
 
 
 @compiled
-def pivots(
-    K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: float, limit: int, work: float
-) -> tuple[int, float]:
-    """Improve c and h = Kc for up to `limit` steps and `work` multiply-adds. Returns the steps and the gain."""
-    counters, steps, gain = state.counters, 0, 0.0
+def pivots(K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: float, limit: int, work: float) -> int:
+    """Improve c and h = Kc for up to `limit` steps and `work` multiply-adds. Returns the steps."""
+    counters, steps = state.counters, 0
     while work > 0 and steps < limit:
         size = counters[FREE]
         work -= size * size + c.size
@@ -78,7 +76,7 @@ def pivots(
         elif counters[FULL_STEPS] < _REFINEMENTS and _free_rates(terms, c, h, state) > target / 8:
             work -= size * (c.size + size * (1 + state.T.shape[0]))
             _newton_direction(state)
-            gain += _move(K, terms, c, h, state)
+            _move(K, terms, c, h, state)
             steps += 1
         else:
             k, violation = _worst_outside(terms, c, h, state)
@@ -87,7 +85,7 @@ def pivots(
                 break
             _add(K, terms, c, state, k, violation > 0, -math.inf)
             counters[FULL_STEPS] = 0
-    return steps, gain
+    return steps
 
 
 @subroutine
@@ -209,8 +207,8 @@ def _newton_direction(state: State) -> None:
 
 
 @subroutine
-def _move(K: Floats, terms: Array, c: Floats, h: Floats, state: State) -> float:
-    """Search exactly along the direction, as far as the first bound. Returns the gain."""
+def _move(K: Floats, terms: Array, c: Floats, h: Floats, state: State) -> None:
+    """Search exactly along the direction, as far as the first bound."""
     size, p, effect = state.counters[FREE], state.direction, state.effect
     _free_rates(terms, c, h, state)
     for k in range(c.size):
@@ -227,7 +225,7 @@ def _move(K: Floats, terms: Array, c: Floats, h: Floats, state: State) -> float:
             room, blocker = reach, at
     state.counters[FULL_STEPS] += 1
     if not slope > 0:
-        return 0.0
+        return
     # A curvature far under the Newton model's is rounding error, and must not set the step.
     length = min(room, slope / max(curvature, slope / 4))
     for at in range(size):
@@ -238,4 +236,3 @@ def _move(K: Floats, terms: Array, c: Floats, h: Floats, state: State) -> float:
     if length == room:
         _drop(state, blocker)
         state.counters[FULL_STEPS] = 0
-    return length * (slope - 0.5 * length * curvature)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.vectors import aligned_zeros, padded
+from mercer.compute.vectors import aligned, padded
 from mercer.problems import Iterate, Problem
 from mercer.problems.terms import make_terms
 from mercer.solvers import active_set, smo
@@ -30,11 +30,15 @@ class BlockSolver:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._settings = problem, settings
         self._memory = np.empty(0, np.uint8)
-        self.steps, self.gain, self.struggling = 0, 0.0, False
+        self.steps, self.struggling = 0, False
         self.stop: str | None = None
 
+    @property
+    def steps_left(self) -> int:
+        return int(min(self._settings.max_steps - self.steps, 2**62))
+
     def may_continue(self) -> bool:
-        if self.steps >= self._settings.max_steps:
+        if self.steps_left <= 0:
             self.stop = "max_iter"
         elif self._settings.monitor.out_of_time():
             self.stop = "max_time"
@@ -48,7 +52,7 @@ class BlockSolver:
         needed = (size + spare) * stride * dtype.itemsize
         if needed > len(self._memory):
             self._memory = np.empty(0, np.uint8)  # let go of the old block first
-            self._memory = aligned_zeros(needed, np.uint8)
+            self._memory = aligned(needed, np.uint8)
         space = self._memory[:needed].view(dtype).reshape(-1, stride)
         self._K, self._scratch = space[:size], space[size:]
         self._K[:, len(working) :] = self._K[len(working) :] = 0
@@ -72,15 +76,14 @@ class BlockSolver:
         size = len(c)
         if not len(levels):
             terms, c, h, levels = np.append(terms, _SLACK), np.append(c, 0.0), np.append(h, 0.0), np.zeros(1)
-        limit = int(min(_PATIENCE * size + 100, self._settings.max_steps - self.steps))
-        steps, gain = smo.pair_steps(self._K, terms, c, h, levels, target, limit, self._scratch)
-        self.steps, self.gain, self.struggling = self.steps + steps, self.gain + gain, steps == limit
+        limit = min(_PATIENCE * size + 100, self.steps_left)
+        steps, _ = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
+        self.steps, self.struggling = self.steps + steps, steps == limit
         return c[:size]
 
     def _take_newton_steps(self, K: Floats, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> None:
         T = (terms["group"] == np.arange(len(levels))[:, None]).astype(np.float64)
         state = active_set.State.start(K, T, levels)
-        last = min(self.steps + _PIVOTS * len(c) + 100, self._settings.max_steps)
+        last = self.steps + min(_PIVOTS * len(c) + 100, self.steps_left)
         while not state.done and self.steps < last and self.may_continue():
-            steps, gain = active_set.pivots(K, terms, c, h, state, target, int(last - self.steps), _CALL_WORK)
-            self.steps, self.gain = self.steps + steps, self.gain + gain
+            self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, _CALL_WORK)

@@ -10,18 +10,22 @@ import math
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.problems import Iterate, Problem, Solution
 from mercer.problems.quadratic import Survey
 from mercer.solvers.block import BlockSolver
+from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
 from mercer.solvers.monitor import Settings
-from mercer.solvers.working_set import WorkingSets
+from mercer.solvers.working_set import WorkingSets, worst_violators
 
-# These four were set on the benchmark's tasks; the time is flat for a factor of two either way.
+# These were set on the benchmark's tasks; the time is flat for a factor of two either way.
 _INNER_REDUCTION = 0.1  # a round solves its block to this share of the violation
 _KEEP = 0.5  # a variable stays active while it is within this share of the violation from violating
 _SHRINK_BELOW = 0.7  # parking pays once at most this share of the variables would stay
-_LEVEL_REDUCTION = 0.03  # parked variables are looked at again once the violation falls by this factor
+_LEVEL_REDUCTION = 0.01  # parked variables are looked at again once the violation falls by this factor
+_CHUNK = 1.5  # violators of each direction in a chunk, for each free variable or place in the working set
+_CHUNK_BELOW = 0.3  # a chunk pays if it is at most this share of the active variables
+_CHUNK_REDUCTION = 0.3  # as _LEVEL_REDUCTION, but sooner, since a chunk parks violators too
 
 _ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
@@ -45,6 +49,9 @@ class _Decomposition:
         self.halted = False  # this precision can do no more, or a limit was reached
 
     def run(self) -> Solution:
+        if worth_keeping_rows(self.problem):
+            descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings.budget, self.rough, self._goal)
+            self.drift = 0.0 if self.rough else self.problem.noise(self.iterate.c) * math.sqrt(self.solver.steps)
         if self.rough:
             self._descend(np.arange(len(self.problem)), 0.0)
             if not (self.settings.finish or self.halted) and self._float32_held_up():
@@ -79,8 +86,6 @@ class _Decomposition:
         while not self.halted:
             survey = self.problem.survey(self.iterate, active)
             violation, goal = survey.violation, self._goal(survey)
-            self.first_violation = self.first_violation or violation
-            self.settings.monitor.report(self.first_violation, violation, goal)
             if violation <= max(target, goal):
                 return
             if violation < best / 2:
@@ -96,7 +101,19 @@ class _Decomposition:
                         active[keep], active[~keep], max(target, _LEVEL_REDUCTION * violation), self.rough
                     )
                     continue
+                if (chunk := self._chunk(active, survey)) is not None:
+                    self._descend_apart(
+                        active[chunk], active[~chunk], max(target, _CHUNK_REDUCTION * violation), self.rough
+                    )
+                    continue
             self._round(active, survey, max(target, goal))
+
+    def _chunk(self, active: Indices, survey: Survey) -> Mask | None:
+        free = survey.rise == survey.fall
+        each = int(_CHUNK * max(self.sets.size, np.count_nonzero(free)))
+        if 2 * each + np.count_nonzero(free) > _CHUNK_BELOW * len(active):
+            return None
+        return free | worst_violators(survey, each)
 
     def _descend_apart(self, active: Indices, parked: Indices, target: float, rough: bool) -> None:
         before = self.iterate.c[active]
@@ -128,7 +145,10 @@ class _Decomposition:
         return self.halted
 
     def _goal(self, survey: Survey) -> float:
+        """The violation at which this precision's work is done. Progress toward it is reported."""
         allowed = self.problem.tolerance(self.settings.tol, survey.levels)
+        self.first_violation = self.first_violation or survey.violation
+        self.settings.monitor.report(self.first_violation, survey.violation, allowed)
         if self.rough:  # a little under the tolerance, so that the float64 check seldom finds work to do
             return max(0.9 * allowed, 1e-5 * self.first_violation)
         return max(allowed - 2 * self.noise, self.noise / 2)

@@ -8,9 +8,9 @@ of the call, so float32 loses nothing that matters. The coefficients stay in flo
 import math
 from typing import Any
 
-from mercer.compute.arrays import Array, Floats
+from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.jit import compiled, subroutine
-from mercer.compute.vectors import fma, if_greater, item, lane_numbers, lanes, largest, load, maximum, splat, store
+from mercer.compute.vectors import fma, if_greater, lane_numbers, lanes, largest, load, maximum, splat, store
 from mercer.problems.terms import advance, piece, slopes
 
 # Rows of the scratch array. Each group has its own two rows of rates, infinite outside the group.
@@ -23,11 +23,20 @@ def scratch_rows(groups: int) -> int:
 
 @compiled
 def pair_steps(
-    K: Array, terms: Array, c: Floats, h: Floats, levels: Floats, target: float, limit: int, scratch: Array
+    K: Array,
+    slots: Indices,
+    terms: Array,
+    c: Floats,
+    h: Floats,
+    levels: Floats,
+    target: float,
+    limit: int,
+    scratch: Array,
 ) -> tuple[int, float]:
-    """Improve c until its violation is at most `target`, or for `limit` steps. Returns the steps and the gain.
+    """Improve c until its violation is at most `target`, or for `limit` steps. Returns the steps and their length.
 
-    K's rows, and those of `scratch`, are padded to whole vectors. h is Kc on entry, and is not updated.
+    Variable k has the row `K[slots[k]]`, or is held still if that is -1. The rows of K and of `scratch` are padded
+    to whole vectors. h is Kc on entry; what must be added to it is left in `scratch[CHANGE]`.
     """
     groups, stride = levels.size, K.shape[1]
     single = K.itemsize == 4
@@ -37,30 +46,35 @@ def pair_steps(
         scratch[DIAGONAL, k] = 0
         for group in range(groups):
             scratch[UP + 2 * group, k], scratch[DOWN + 2 * group, k] = -math.inf, math.inf
-        if k < c.size:
-            scratch[DIAGONAL, k] = K[k, k] + max(terms[k].above, terms[k].below)
+        if k < c.size and slots[k] >= 0:
+            scratch[DIAGONAL, k] = K[slots[k], k] + max(terms[k].above, terms[k].below)
             _set_rates(terms, c, h, levels, k, scratch)
-    steps = settled = group = i = j = 0
-    step = gain = 0.0
-    while steps < limit and settled < groups:
+    steps = settled = group = i_slot = j_slot = 0
+    step = travel = 0.0
+    while settled < groups:
         group = group + 1 if group + 1 < groups else 0
-        i, top = _update_and_find_worst(K, i, j, step, UP + 2 * group, scratch)
-        j, violation = _find_partner(K, i, top, roundoff, tiny, DOWN + 2 * group, scratch)
+        i, top = _update_and_find_worst(K, i_slot, j_slot, step, UP + 2 * group, scratch)
+        if steps >= limit:
+            break
+        own = 0.0 + scratch[DIAGONAL, i]
+        j, violation = _find_partner(
+            K, max(slots[i], 0), own, top, roundoff * abs(own) + tiny, DOWN + 2 * group, scratch
+        )
         if not violation > target:
             step, settled = 0.0, settled + 1
             continue
         slope = top - (scratch[DOWN + 2 * group, j] - scratch[CHANGE, j])
-        i_low, i_high, i_curvature = piece(terms[i], c[i], c.size > 0)
-        j_low, j_high, j_curvature = piece(terms[j], c[j], c.size < 0)
-        both = 0.0 + K[i, i] + K[j, j]
-        curvature = max(both - 2.0 * K[i, j], roundoff * abs(both) + tiny) + i_curvature + j_curvature
+        i_low, i_high, i_curvature = piece(terms[i], c[i], True)
+        j_low, j_high, j_curvature = piece(terms[j], c[j], False)
+        i_slot, j_slot = slots[i], slots[j]
+        both = 0.0 + K[i_slot, i] + K[j_slot, j]
+        curvature = max(both - 2.0 * K[i_slot, j], roundoff * abs(both) + tiny) + i_curvature + j_curvature
         step = min(slope / curvature, min(i_high - c[i], c[j] - j_low))
         c[i], c[j] = advance(c[i], step, i_low, i_high), advance(c[j], -step, j_low, j_high)
         _set_rates(terms, c, h, levels, i, scratch)
         _set_rates(terms, c, h, levels, j, scratch)
-        gain += step * (slope - 0.5 * step * curvature)
-        steps, settled = steps + 1, 0
-    return steps, gain
+        steps, travel, settled = steps + 1, travel + step, 0
+    return steps, travel
 
 
 @subroutine
@@ -87,12 +101,10 @@ def _update_and_find_worst(K: Array, i: int, j: int, step: float, row: int, scra
 
 @subroutine
 def _find_partner(
-    K: Array, i: int, top: float, roundoff: float, tiny: float, row: int, scratch: Array
+    K: Array, i: int, own: float, top: float, floor: float, row: int, scratch: Array
 ) -> tuple[int, float]:
     """The j whose pair with i gains most, slope² / curvature; and the violation, which is the largest slope."""
     stride, index = K.shape[1], lane_numbers(K)
-    own = item(scratch, DIAGONAL * stride + i)
-    floor = splat(K, roundoff * abs(own) + tiny)
     best, where, steepest = splat(K, -1), splat(K, 0), splat(K, 0)
     for k in range(0, stride, lanes(K)):
         slope = maximum(load(scratch, k) - load(scratch, row * stride + k) + top, 0.0)

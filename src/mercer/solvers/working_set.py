@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from mercer.compute.arrays import Indices
+from mercer.compute.arrays import Array, Floats, Indices, Mask
+from mercer.compute.jit import compiled
 from mercer.problems.quadratic import Survey
 
-FIRST_SIZE = 768  # its float32 block, 2.4 MB, is about as large as pair steps can read quickly
+FIRST_SIZE = 1024  # its float32 block, 4 MB, is about as large as pair steps can read quickly
 _LARGEST_SIZE = 4096  # one call of pair steps on it still ends within a second
 _BYTES_PER_ENTRY = 16  # a float64 block and its Cholesky factor
 _RETAINED = 0.5  # share of the set that may go to free variables from the last round, against zigzagging
+_BINS = 1024
 
 
 class WorkingSets:
@@ -19,8 +21,8 @@ class WorkingSets:
     def __init__(self, variables: int, budget: float) -> None:
         self.size = FIRST_SIZE
         self._largest = int(np.clip(math.sqrt(max(budget, 0) / _BYTES_PER_ENTRY), FIRST_SIZE, _LARGEST_SIZE))
-        self._round = 0
-        self._entered, self._present = np.zeros(variables, np.int32), np.full(variables, -1, np.int32)
+        self._last = np.zeros(0, np.intp)
+        self._age = np.zeros(variables)  # rounds since each was last chosen as a violator
 
     def grow(self) -> bool:
         """Double the size, if the memory budget allows any growth."""
@@ -28,18 +30,50 @@ class WorkingSets:
         return self.size > before
 
     def choose(self, active: Indices, survey: Survey) -> Indices:
+        """A subset of `active`, which must be ascending."""
         if len(active) <= self.size:
             return active
-        free = np.flatnonzero(survey.rise == survey.fall)
-        retained = free[self._present[active[free]] == self._round]
+        places = np.searchsorted(active, self._last).clip(max=len(active) - 1)
+        retained = places[(active[places] == self._last) & (survey.rise[places] == survey.fall[places])]
         each = (self.size - min(int(_RETAINED * self.size), len(retained))) // 2
-        chosen = np.zeros(len(active), bool)
-        chosen[np.argpartition(survey.rise, -each)[-each:]] = True
-        chosen[np.argpartition(survey.fall, each)[:each]] = True
-        self._round += 1
-        self._entered[active[chosen]] = self._round
-        retained, room = retained[~chosen[retained]], self.size - np.count_nonzero(chosen)
-        chosen[retained[np.argsort(-self._entered[active[retained]], kind="stable")[:room]]] = True
-        working = active[chosen]
-        self._present[working] = self._round
-        return working
+        chosen = worst_violators(survey, each)
+        retained, fresh = retained[~chosen[retained]], chosen.nonzero()[0]
+        self._age[self._last] += 1
+        self._age[active[fresh]] = 0
+        retained = retained[np.argsort(self._age[active[retained]], kind="stable")[: self.size - len(fresh)]]
+        self._last = active[np.sort(np.concatenate((fresh, retained)))]
+        return self._last
+
+
+def worst_violators(survey: Survey, each: int) -> Mask:
+    """Up to `each` variables that most want to rise, and as many that most want to fall."""
+    top = survey.violation / 2 if len(survey.levels) else survey.violation
+    scale, counts = _BINS / (top + survey.violation), np.empty(_BINS, np.intp)
+    chosen = np.zeros(len(survey.rise), bool)
+    _mark_lowest(survey.rise, top, -scale, each, counts, chosen)
+    _mark_lowest(survey.fall, -top, scale, each, counts, chosen)
+    return chosen
+
+
+@compiled
+def _mark_lowest(values: Floats, origin: float, scale: float, count: int, counts: Array, chosen: Mask) -> None:
+    """Mark up to `count` entries, those with the lowest (value - origin)·scale, by a histogram.
+
+    Ties are common (at the start, everything ties) and make a partition quadratic. Here they are spread evenly.
+    """
+    for place in range(counts.size):
+        counts[place] = 0
+    for i in range(values.size):
+        key = max((values[i] - origin) * scale, 0.0)
+        if key < counts.size:
+            counts[int(key)] += 1
+    last = 0
+    while last < counts.size - 1 and counts[last] < count:
+        count, last = count - counts[last], last + 1
+    credit = 0
+    for i in range(values.size):
+        key = (values[i] - origin) * scale
+        if key < last + 1:
+            credit += count if key >= last or last == 0 else counts[last]
+            if credit >= counts[last]:
+                chosen[i], credit = True, credit - counts[last]
