@@ -1,24 +1,107 @@
 """Support vector classifiers."""
 
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, log_expit
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from mercer import parameters
-from mercer.compute.arrays import Array, Floats
-from mercer.estimators.base import Task
+from mercer.compute.arrays import Array, Collection, Floats, Indices
+from mercer.estimators.base import Output, Task, Training
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
-from mercer.estimators.pairs import PairwiseClassifier
+from mercer.estimators.pairs import PairwiseClassifier, class_pairs
+from mercer.estimators.platt import Sigmoid
+from mercer.estimators.probabilities import CERTAIN, calibrate, couple, deal_folds
 from mercer.gram import Gram
 from mercer.problems import Problem, Solution, forms
+from mercer.solvers import Settings, solve
+
+
+@dataclass(frozen=True, eq=False)
+class _Dealt(Training):
+    """Training data for a model with probabilities."""
+
+    folds: Indices
+
+
+def _has_probabilities(model: "_SupportVectorClassifier") -> bool:
+    if not model._calibrates:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
 class _SupportVectorClassifier(PairwiseClassifier, SupportVectorMachine):
+    # "deprecated" is scikit-learn's default, which `get_params` hands on. It means False.
     _rules = PairwiseClassifier._rules | {
-        "probability": parameters.Rule(
-            lambda value: value is False, "False; for probabilities, use CalibratedClassifierCV"
-        )
+        "probability": parameters.Rule((parameters.BOOLEAN | parameters.one_of("deprecated")).accepts, "True or False")
     }
+
+    probability: bool
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Collection) -> Floats:
+        """Each class's probability, in the order of `classes_`. It needs `probability=True`.
+
+        Near a boundary the likeliest class may not be the one that `predict` gives, which is never changed.
+        """
+        odds = self._log_odds(X)
+        return expit(np.c_[odds, -odds]) if len(self.classes_) == 2 else couple(expit(odds), len(self.classes_))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Collection) -> Floats:
+        """The logarithm of `predict_proba`. It is always finite."""
+        odds = self._log_odds(X)
+        if len(self.classes_) == 2:
+            return log_expit(np.c_[odds, -odds])
+        return np.log(couple(expit(odds), len(self.classes_)))
+
+    @property
+    def _calibrates(self) -> bool:
+        return not isinstance(self.probability, str) and bool(self.probability)
+
+    def _log_odds(self, X: Collection) -> Floats:
+        """Of each pair's first class. LIBSVM's decision value favours it, so with two classes that is -f."""
+        values = self._values(X)
+        if not len(getattr(self, "probA_", ())):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        return -(self.probA_ * (-values if len(self.classes_) == 2 else values) + self.probB_)
+
+    def _prepare(self, X: Collection, y: Any, sample_weight: Any) -> Training:
+        training = super()._prepare(X, y, sample_weight)
+        pairs = self._count_tasks(training) * self._calibrates
+        self.probA_: Floats = np.full(pairs, -CERTAIN.slope)
+        self.probB_: Floats = np.zeros(pairs)
+        if not self._calibrates:
+            return training
+        return _Dealt(training.X, training.targets, training.weights, deal_folds(training))
+
+    def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
+        if not isinstance(training, _Dealt) or not all(
+            len(training.members[side[number]]) for side in class_pairs(len(self.classes_))
+        ):
+            return super()._solve(gram, training, number, settings)
+        task = self._task(training, number)
+        problem = self._problem(gram, task)
+        solution = solve(problem, self._warm_start(training, problem, task, number), settings)
+        result = self._in_c_form(problem, task, solution)
+        weights = task.weights / self.class_weight_[training.targets[task.rows]]
+        equivalent = forms.classification(gram, *task, self._price(solution, result))
+        sigmoid = calibrate(equivalent, result, training.folds[task.rows], weights, settings)
+        if sigmoid is None and result.certificate.converged:
+            message = f"There was no time left to calibrate the probabilities (max_time={self.max_time} s). Allow more."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        slope, offset = sigmoid or Sigmoid()
+        self.probA_[number], self.probB_[number] = -slope, offset if len(self.classes_) == 2 else -offset
+        return Output.of(task, result)
+
+    @abstractmethod
+    def _price(self, solution: Solution, in_c_form: Solution) -> float:
+        """The C that gives this solution."""
 
 
 class SVC(_SupportVectorClassifier):
@@ -50,6 +133,8 @@ class SVC(_SupportVectorClassifier):
         Threads. By default, all the cores that this process may use. The result does not depend on it.
     verbose : bool, default False
         Whether to show a progress bar.
+    probability : bool, default False
+        Whether to calibrate `predict_proba` on held-out scores. It never changes `predict`.
     class_weight : dict or "balanced", optional
         Multiplies C for each class.
     decision_function_shape : {"ovr", "ovo"}, default "ovr"
@@ -67,6 +152,9 @@ class SVC(_SupportVectorClassifier):
         The decision function, with an output for each pair of classes.
     kernel_ : Kernel
         The kernel that was used, with `gamma` as a number.
+    probA_, probB_ : array of shape (pairs,)
+        As in LIBSVM, a pair's first class has probability 1/(1 + exp(A·d + B)), where d is the decision
+        value in its favour. They are empty unless `probability=True`.
     classes_, class_weight_, support_, n_iter_, shape_fit_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
@@ -99,6 +187,9 @@ class SVC(_SupportVectorClassifier):
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
         return forms.classification(gram, *task, self.C)
+
+    def _price(self, solution: Solution, in_c_form: Solution) -> float:
+        return self.C
 
 
 class NuSVC(_SupportVectorClassifier):
@@ -156,6 +247,9 @@ class NuSVC(_SupportVectorClassifier):
 
     def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
         return forms.nu_classification_in_c_form(problem, solution, task.targets, task.weights, self.tol)
+
+    def _price(self, solution: Solution, in_c_form: Solution) -> float:
+        return float(abs(in_c_form.coef).max() / abs(solution.coef).max())
 
     def _as_start(self, problem: Problem, coef: Floats) -> Floats:
         return coef * (2 * problem.totals[0] / abs(coef).sum())

@@ -1,0 +1,40 @@
+"""Turning one problem's solution into a start for a related one, without computing h afresh."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mercer.compute.arrays import Indices
+from mercer.problems import Iterate, Problem, Solution
+
+
+def stretched(problem: Problem, solution: Solution) -> Iterate:
+    """The best multiple of a solution, for a problem on the same rows with other bounds or totals.
+
+    Multiplying c multiplies h, so this costs no kernel values. Where most support vectors are bounded, the
+    multiple is the ratio of the two values of C; where none is, it is 1, and there is nothing left to solve.
+    """
+    c, terms = solution.coef, problem.terms
+    factor = 1.0
+    if any(problem.totals):
+        factor = problem.totals[0] / (c[terms["group"] == 0].sum() or problem.totals[0])
+    elif c.any():
+        slope = terms["target"] @ c - terms["tube"] @ abs(c)
+        curvature = c @ solution.h + np.where(c > 0, terms["above"], terms["below"]) @ c**2
+        room = (np.where(c > 0, terms["high"], terms["low"])[c != 0] / c[c != 0]).min()
+        factor = min(room, slope / curvature) if slope > 0 and curvature > 0 else min(room, 1.0)
+    c = factor * c
+    for bound in (terms["low"], terms["high"]):  # rounding must not lift a coefficient off its bound
+        c = np.where(abs(c - bound) <= 1e-14 * abs(c), bound, c)
+    return Iterate(problem.gram, problem.rows, c, factor * solution.h, factor * solution.error)
+
+
+def as_iterate(problem: Problem, solution: Solution) -> Iterate:
+    return Iterate(problem.gram, problem.rows, solution.coef, solution.h, solution.error)
+
+
+def without(problem: Problem, variables: Indices) -> Problem:
+    """The problem with these variables held out: their boxes have no width, but a solver still finds h there."""
+    terms = problem.terms.copy()
+    terms["low"][variables] = terms["high"][variables] = 0.0
+    return replace(problem, terms=terms)
