@@ -40,8 +40,8 @@ _SVM = (*_MACHINE, "shape_fit_")
 _CLASSES = ("classes_", "class_weight_", "_n_support")
 
 _ESTIMATORS = (
-    Entry("SVC", mercer.SVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
-    Entry("NuSVC", mercer.NuSVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
+    Entry("SVC", mercer.SVC, _SVM + _CLASSES, (*FEATURES, "probA_", "probB_"), finish=checks.classifier),
+    Entry("NuSVC", mercer.NuSVC, _SVM + _CLASSES, (*FEATURES, "probA_", "probB_"), finish=checks.classifier),
     Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.single_output),
     Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.single_output),
     Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
