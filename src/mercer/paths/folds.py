@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.vectors import aligned_zeros, padded
 from mercer.paths.starts import without
 from mercer.problems import Iterate, Problem, Solution, conditions
 from mercer.solvers import Settings, smo, solve
