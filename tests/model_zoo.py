@@ -57,6 +57,15 @@ def scalers():
     return [getattr(preprocessing, name)() for name in names]
 
 
+def mixture():
+    radial = kernels.Laplacian(0.3) * kernels.Matern([1, 2, 3], nu=2.5) + kernels.Matern(nu=np.inf) ** 2
+    return radial + 0.5 * kernels.Polynomial(2).normalized() + kernels.Cosine().on([0, 2])
+
+
+def on_names():
+    return kernels.Spectrum(2).on("note") + kernels.ChiSquared().on(["count"]) + kernels.Tanimoto().on("count")
+
+
 # name: (a function that gives the unfitted model, X, y)
 ZOO = {
     "svc": (lambda: SVC(C=3, class_weight={"yes": 2}), X, TWO),
@@ -66,6 +75,10 @@ ZOO = {
     "svr": (lambda: SVR(kernel="linear"), X, NUMBERS),
     "nu_svr": (lambda: NuSVR(kernel="sigmoid", gamma=0.01, coef0=-1), X, NUMBERS),
     "one_class": (lambda: OneClassSVM(nu=0.2), X, None),
+    "kernel_mixture": (lambda: SVC(kernel=mixture()), X, TWO),
+    "kernel_strings": (lambda: SVC(kernel=kernels.Spectrum()), list(TABLE["note"]), THREE),
+    "kernel_on_names": (lambda: SVR(kernel=on_names()), TABLE, NUMBERS),
+    "kernel_splines": (lambda: SVR(kernel=kernels.CubicSpline().on([0]) + kernels.ThinPlate(1).on([1])), X, NUMBERS),
     "pipeline_scalers": (lambda: make_pipeline(*scalers(), SVR()), X, NUMBERS),
     "pipeline_columns": (lambda: make_pipeline(columns(), SVC()), TABLE, TWO),
     "prepared_table": (lambda: PreparedModel(SVC(), threshold=0.2, target="answer"), TABLE, TWO),

@@ -111,7 +111,7 @@ def test_pickle_works_too(name):
 def test_every_public_estimator_and_kernel_is_in_the_catalogue_and_the_zoo():
     public = [getattr(module, name) for module in (mercer, mercer.io, kernels) for name in module.__all__]
     classes = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
-    holding_code = {"Kernel", "BlackBox", "FeatureMap"}
+    holding_code = {"Kernel", "RadialKernel", "BlackBox", "FeatureMap"}
     assert {cls.__name__ for cls in classes - set(BY_CLASS)} <= holding_code
     written = "".join(members(fitted(name))["model.json"].decode() for name in ZOO)
     assert not [e.name for e in ENTRIES if issubclass(e.cls, BaseEstimator) and f'"type":"{e.name}"' not in written]
@@ -173,6 +173,7 @@ class MySVC(SVC):
         (SVC(kernel=my_kernel), r"model\.kernel is the function my_kernel"),
         (make_pipeline(PCA(), SVC()), r"model\.steps\[0\]\[1\] is the step PCA"),
         (make_pipeline(FunctionTransformer(np.tanh), SVC()), r"func is the function tanh"),
+        (SVC(kernel=kernels.Linear() + kernels.BlackBox(np.dot)), r"kernel\.k2 is of the class BlackBox"),
         (MySVC(), "MySVC"),
     ],
 )

@@ -20,11 +20,15 @@ def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
     return {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept}
 
 
+_KERNELS = (
+    *("Linear", "Polynomial", "Sigmoid", "Cosine", "Tanimoto"),
+    *("Gaussian", "Laplacian", "Matern", "ChiSquared"),
+    *("CubicSpline", "ThinPlate", "Spectrum"),
+    *("Sum", "Product", "Scaled", "Power", "Normalized", "Columns"),
+)
+
 _FUNCTIONS = (
-    Entry("Linear", kernels.Linear),
-    Entry("Polynomial", kernels.Polynomial),
-    Entry("Gaussian", kernels.Gaussian),
-    Entry("Sigmoid", kernels.Sigmoid),
+    *(Entry(name, getattr(kernels, name)) for name in _KERNELS),
     Entry("Precomputed", Precomputed),
     Entry(
         "Expansion",
