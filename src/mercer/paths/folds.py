@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.vectors import aligned, padded
 from mercer.paths.starts import without
 from mercer.problems import Iterate, Problem, Solution, conditions
 from mercer.solvers import Settings, smo, solve
@@ -59,8 +60,9 @@ class _Block:
     def __init__(self, problem: Problem, start: Iterate, tol: float, dtype: np.dtype) -> None:
         self._terms, self._start, self._tol = problem.terms, start, tol
         size, stride = len(problem), padded(len(problem), dtype)
-        space = aligned_zeros((size + smo.scratch_rows(1)) * stride, dtype).reshape(-1, stride)
+        space = aligned((size + smo.scratch_rows(1)) * stride, dtype).reshape(-1, stride)
         self._K, self._scratch = space[:size], space[size:]
+        self._K[:, size:] = 0
         problem.gram.fill(problem.rows, problem.rows, self._K)
 
     @classmethod
@@ -79,11 +81,11 @@ class _Block:
         room = np.maximum(c if excess > 0 else -c, 0.0)
         c -= np.copysign(np.minimum(room, np.maximum(abs(excess) - room.cumsum() + room, 0.0)), excess)
         h, levels, limit = self._start.h + self._product(c - self._start.c), np.array([level]), _PATIENCE * size + 1000
-        before = c.copy()
-        if smo.pair_steps(self._K, terms, c, h, levels, self._tol, limit, self._scratch)[0] == limit:
+        before, everything = c.copy(), np.arange(size)
+        if smo.pair_steps(self._K, everything, terms, c, h, levels, self._tol, limit, self._scratch)[0] == limit:
             return None
         h += self._product(c - before)
-        conditions.survey(terms, c, h, np.arange(size), levels, np.empty(size), np.empty(size))
+        conditions.survey(terms, c, h, everything, levels, np.empty(size), np.empty(size))
         return h[held] + levels[0]
 
     def _product(self, change: Floats) -> Array:
