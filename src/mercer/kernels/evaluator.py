@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.threads import thread_map
 from mercer.kernels.collections import count, take
 
 if TYPE_CHECKING:
     from mercer.kernels.base import Kernel
 
 _BLOCK_VALUES = 1 << 21  # 16 MB of kernel values at a time
+_PATCH = 384  # the side of a block of quick values: it stays in cache, and still outweighs its Python calls
 _DIAGONAL_BLOCK = 32  # points per call when only the diagonal is wanted: few calls, and little waste
 _PYTHON_COST = 1000.0  # multiply-adds; a guess, high enough that such values are always cached
 
@@ -63,8 +65,19 @@ class Evaluator:
     def product(self, A: Any, rows: Indices, B: Any, cols: Indices, coef: Matrix, threads: int) -> Floats:
         """(K(A[rows], B[cols]) coef)ᵀ, with a row for each output, without ever holding the whole block."""
         out = np.zeros((1 if coef.ndim == 1 else coef.shape[1], len(rows)))
-        for part in _parts(len(rows), len(cols)):
-            out[:, part] = (self.block(A, rows[part], B, cols, threads) @ coef).T
+        if not self.fused:  # a user's function gets few, large calls, on one thread
+            for part in _parts(len(rows), len(cols)):
+                out[:, part] = (self.block(A, rows[part], B, cols, threads) @ coef).T
+            return out
+        coef = coef.tocsr() if hasattr(coef, "tocsr") else coef
+        runs = [(cols[at : at + _PATCH], coef[at : at + _PATCH]) for at in range(0, len(cols), _PATCH)]
+
+        def add_band(start: int) -> None:
+            band = slice(start, start + _PATCH)
+            for run, weights in runs:
+                out[:, band] += (self.block(A, rows[band], B, run, 1) @ weights).T
+
+        thread_map(add_band, range(0, len(rows), _PATCH), threads)
         return out
 
     def rough_product(
