@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 import mercer
 from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
 from mercer.io import PreparedModel
+from mercer.io.libsvm_models.conversion import as_libsvm
 from mercer.io.models.versions import current_version
 
 FIXTURES = Path(__file__).parent / "io" / "models" / "fixtures"
@@ -68,13 +69,18 @@ def on_names():
 
 # name: (a function that gives the unfitted model, X, y)
 ZOO = {
-    "svc": (lambda: SVC(C=3, class_weight={"yes": 2}), X, TWO),
+    "svc": (lambda: SVC(C=3, class_weight={"yes": 2}, probability=True), X, TWO),
     "svc_three_sparse": (lambda: SVC(kernel="poly", degree=2, coef0=1), SPARSE, THREE),
     "svc_precomputed": (lambda: SVC(kernel="precomputed"), X @ X.T, THREE),
-    "nu_svc": (lambda: NuSVC(nu=0.3, kernel=kernels.Gaussian(sigma=2)), pd.DataFrame(X, columns=list("abc")), THREE),
+    "nu_svc": (
+        lambda: NuSVC(nu=0.3, kernel=kernels.Gaussian(sigma=2), probability=True),
+        pd.DataFrame(X, columns=list("abc")),
+        THREE,
+    ),
     "svr": (lambda: SVR(kernel="linear"), X, NUMBERS),
     "nu_svr": (lambda: NuSVR(kernel="sigmoid", gamma=0.01, coef0=-1), X, NUMBERS),
     "one_class": (lambda: OneClassSVM(nu=0.2), X, None),
+    "libsvm": (lambda: SVC(probability=True), SPARSE, THREE),
     "kernel_mixture": (lambda: SVC(kernel=mixture()), X, TWO),
     "kernel_strings": (lambda: SVC(kernel=kernels.Spectrum()), list(TABLE["note"]), THREE),
     "kernel_on_names": (lambda: SVR(kernel=on_names()), TABLE, NUMBERS),
@@ -88,7 +94,8 @@ ZOO = {
 
 def fitted(name):
     make, X, y = ZOO[name]
-    return make().fit(X, y)
+    model = make().fit(X, y)
+    return as_libsvm(model) if name == "libsvm" else model
 
 
 def outputs(model, X):

@@ -2,6 +2,9 @@
 
 from mercer.io.data.errors import DataError, DataWarning
 from mercer.io.data.read import read_chunks, read_data
+from mercer.io.libsvm_models.model import LibsvmModel
+from mercer.io.libsvm_models.reading import load_libsvm
+from mercer.io.libsvm_models.writing import save_libsvm
 from mercer.io.models.errors import ModelFileError
 from mercer.io.models.files import load, save
 from mercer.io.preparation.encoder import TableEncoder
@@ -10,11 +13,14 @@ from mercer.io.preparation.model import PreparedModel
 __all__ = [
     "DataError",
     "DataWarning",
+    "LibsvmModel",
     "ModelFileError",
     "PreparedModel",
     "TableEncoder",
     "load",
+    "load_libsvm",
     "read_chunks",
     "read_data",
     "save",
+    "save_libsvm",
 ]

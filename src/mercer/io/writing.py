@@ -10,12 +10,14 @@ from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))  # /dev/stdout may lead to an ordinary file that is already open
+
 
 @contextlib.contextmanager
 def whole_file(path: PathLike) -> Iterator[BinaryIO]:
     """A stream whose content replaces the file if all goes well. A pipe or a device is written directly."""
     target = Path(path).expanduser()
-    if target.exists() and not target.is_file():
+    if target.parent in _DEVICE_FOLDERS or (target.exists() and not target.is_file()):
         with target.open("wb") as stream:
             yield stream
         return

@@ -7,6 +7,7 @@ from typing import Any
 
 import mercer
 from mercer import kernels
+from mercer.io.libsvm_models.model import LibsvmModel, check_model
 from mercer.io.models import checks
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import FEATURES, STEPS
@@ -41,14 +42,21 @@ _FUNCTIONS = (
 
 _MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
 _SVM = (*_MACHINE, "shape_fit_")
-_CLASSES = ("classes_", "class_weight_", "_n_support")
+_CLASSES = ("classes_", "class_weight_", "_n_support", "probA_", "probB_")
 
 _ESTIMATORS = (
-    Entry("SVC", mercer.SVC, _SVM + _CLASSES, (*FEATURES, "probA_", "probB_"), finish=checks.classifier),
-    Entry("NuSVC", mercer.NuSVC, _SVM + _CLASSES, (*FEATURES, "probA_", "probB_"), finish=checks.classifier),
+    Entry("SVC", mercer.SVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
+    Entry("NuSVC", mercer.NuSVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
     Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.single_output),
     Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.single_output),
     Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
+    Entry(
+        "LibsvmModel",
+        LibsvmModel,
+        ("label_", "nr_sv_", "rho_", "probA_", "probB_", "prob_density_marks_", "sv_coef_", "support_vectors_"),
+        derived=("function_",),
+        finish=check_model,
+    ),
     Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
     Entry(
         "PreparedModel",

@@ -62,6 +62,8 @@ def classifier(model: Any) -> None:
     sizes = model._n_support
     require(is_array(sizes, (k,), "i") and sizes.min() >= 0, "the classes do not have one count each")
     require(sizes.sum() == coef.shape[0], "the classes' counts do not add up to the centres")
+    pairs = (math.comb(k, 2) if len(model.probA_) else 0,)
+    require(is_array(model.probA_, pairs) and is_array(model.probB_, pairs), "the pairs do not have one sigmoid each")
 
 
 def prepared(model: Any) -> None:

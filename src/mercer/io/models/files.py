@@ -10,12 +10,12 @@ import sklearn
 from sklearn.utils.validation import check_is_fitted
 
 import mercer
+from mercer.io.data.source import open_source
+from mercer.io.libsvm_models.reading import is_libsvm_model, read_model
 from mercer.io.models import values, versions
 from mercer.io.models.archive import MAGIC, Archive, write_archive
 from mercer.io.models.errors import ModelFileError, require
 from mercer.io.writing import PathLike, whole_file
-
-_HEAD_BYTES = 64
 
 
 def save(model: Any, path: PathLike | IO[bytes]) -> None:
@@ -58,10 +58,19 @@ def load(path: PathLike | IO[bytes]) -> Any:
 
 
 def _load(stream: IO[bytes], name: str) -> Any:
-    head = stream.read(_HEAD_BYTES)
+    is_archive = stream.read(len(MAGIC)) == MAGIC
     stream.seek(0)
-    if not head.startswith(MAGIC):
-        raise ModelFileError(f"{name} is not a model file{_guess(head)}")
+    return _load_archive(stream, name) if is_archive else _load_text(stream, name)
+
+
+def _load_text(stream: IO[bytes], name: str) -> Any:
+    with open_source(stream) as source:
+        if is_libsvm_model(source):
+            return read_model(source)
+    raise ModelFileError(f"{name} is not a model file{_guess(source.head)}")
+
+
+def _load_archive(stream: IO[bytes], name: str) -> Any:
     document = None
     try:
         archive = Archive(stream)
@@ -87,6 +96,10 @@ def _guess(head: bytes) -> str:
         return ": it is empty. Copy or save it again."
     if head.startswith(b"\x80"):
         return ": it is a pickle, which can run code. If you trust it, read it with pickle or joblib."
+    if head.startswith(MAGIC):
+        return ": it was compressed after it was saved. Decompress it."
+    if head.startswith(b"solver_type"):
+        return ": it is LIBLINEAR's, which Mercer does not read. Train it again with a linear kernel."
     if head.startswith(b"version https://git-lfs"):
         return ": it is a Git LFS pointer. Fetch the model with `git lfs pull`."
     return ". Give one that was written by mercer.save, `mercer train` or LIBSVM."

@@ -1,0 +1,1 @@
+"""LIBSVM's model files, read and written."""

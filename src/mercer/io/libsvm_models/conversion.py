@@ -1,0 +1,101 @@
+"""A Mercer model in LIBSVM's terms, or the reason why it has none."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+import mercer
+from mercer import kernels
+from mercer.compute.arrays import Array
+from mercer.estimators.one_class import _ROUNDING
+from mercer.io.data.errors import listed
+from mercer.io.libsvm_models.model import SVM_TYPES, LibsvmModel
+from mercer.io.models.errors import ModelFileError
+from mercer.io.preparation.model import PreparedModel
+from mercer.kernels.given import Precomputed
+
+ESTIMATORS = dict(zip(SVM_TYPES, (mercer.SVC, mercer.NuSVC, mercer.OneClassSVM, mercer.SVR, mercer.NuSVR), strict=True))
+LARGEST_LABEL = 2**31 - 1
+
+_SVM_TYPES: dict[type, str] = {cls: name for name, cls in ESTIMATORS.items()}
+_KERNELS = {
+    kernels.Linear: "linear",
+    kernels.Polynomial: "poly",
+    kernels.Gaussian: "rbf",
+    kernels.Sigmoid: "sigmoid",
+    Precomputed: "precomputed",
+}
+
+
+def as_libsvm(model: Any, index_base: int = 1) -> LibsvmModel:
+    """The same predictions and probabilities, in a `LibsvmModel`."""
+    if not hasattr(model, "fit"):
+        raise TypeError(f"save_libsvm(model, path) takes a fitted model first, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    if isinstance(model, LibsvmModel):
+        return model
+    if isinstance(model, PreparedModel):
+        _require_unprepared(model)
+        return as_libsvm(model.estimator_, 1 if model.index_base is None else model.index_base)
+    if hasattr(model, "best_estimator_"):
+        return as_libsvm(model.best_estimator_, index_base)
+    if isinstance(model, Pipeline):
+        if steps := [type(step).__name__ for _, step in model.steps[:-1] if step not in (None, "passthrough")]:
+            _refuse(f"the steps before the estimator ({', '.join(steps)})", "Transform the data, and export model[-1]")
+        return as_libsvm(model[-1], index_base)
+    if type(model) not in _SVM_TYPES:
+        _refuse(f"a {type(model).__name__}", "Fit one of Mercer's five support vector machines")
+    return _converted(model, index_base)
+
+
+def _refuse(what: str, cure: str) -> NoReturn:
+    raise ModelFileError(f"LIBSVM's format cannot hold {what}. {cure}; or use mercer.save or ONNX.")
+
+
+def _require_unprepared(model: PreparedModel) -> None:
+    if model.preparation_ is not None or getattr(model, "target_scale_", 1) != 1 or getattr(model, "target_mean_", 0):
+        _refuse("this model's preparation of its data", "Train on a LIBSVM file, scaled by mercer-svm-scale if need be")
+    if model.threshold is not None:
+        _refuse("a threshold", "Train without one")
+
+
+def _converted(model: Any, index_base: int) -> LibsvmModel:
+    function = model.function_
+    if type(function.kernel) not in _KERNELS:
+        _refuse(f"the kernel {function.kernel!r}", "Use a linear, polynomial, Gaussian, sigmoid or precomputed one")
+    result = LibsvmModel(_SVM_TYPES[type(model)], _KERNELS[type(function.kernel)], index_base=index_base)
+    result.support_vectors_ = function.centers
+    if result.kernel != "precomputed":
+        formula = function.kernel.formula()
+        result.set_params(degree=formula.degree, gamma=formula.scale, coef0=formula.offset)
+        result.support_vectors_ = sparse.csr_array(function.centers)
+    result.sv_coef_, result.rho_ = model._packed_coef().T, 0.0 - model.intercept_
+    result.label_ = result.nr_sv_ = np.zeros(0, np.int64)
+    result.probA_ = result.probB_ = result.prob_density_marks_ = np.zeros(0)
+    if result.svm_type == "one_class":  # values within rounding of 0 are inliers, and LIBSVM asks for more than 0
+        result.rho_ = result.rho_ - _ROUNDING * abs(result.rho_)
+    if is_classifier(model):
+        _add_classes(result, model)
+    return result
+
+
+def _add_classes(result: LibsvmModel, model: Any) -> None:
+    result.label_, result.nr_sv_ = _whole_labels(model.classes_), model.n_support_
+    result.probA_, result.probB_ = model.probA_, model.probB_
+    if len(result.label_) > 2 and model.break_ties:
+        _refuse("break_ties=True", "Set it to False")
+    if len(result.label_) == 2:  # a positive value means the second class here, and the first in LIBSVM
+        order = np.roll(np.arange(len(result.sv_coef_)), result.nr_sv_[1])
+        result.sv_coef_, result.support_vectors_ = result.sv_coef_[order], result.support_vectors_[order]
+        result.label_, result.nr_sv_, result.probB_ = result.label_[::-1], result.nr_sv_[::-1], 0.0 - result.probB_
+
+
+def _whole_labels(classes: Array) -> Array:
+    labels = classes.tolist()
+    if not all(isinstance(label, int | float) and abs(label) <= LARGEST_LABEL and label % 1 == 0 for label in labels):
+        _refuse(f"the labels {listed(labels)}: its own are 32-bit integers", "Number the classes before fitting")
+    return classes.astype(np.int64)

@@ -1,0 +1,224 @@
+"""What a LIBSVM model file holds, as an estimator that predicts."""
+
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+
+from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.compute.points import squared_norms
+from mercer.estimators.base import NAMED_KERNELS
+from mercer.estimators.pairs import class_pairs, class_scores, tally
+from mercer.estimators.probabilities import couple
+from mercer.kernels import Expansion
+from mercer.kernels.collections import as_matrix
+
+SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")  # in the order of svm-train's -s
+KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # and of its -t
+DENSITY_MARKS = 10
+
+_FAR = 1e300  # a squared distance at which every Gaussian is 0, and which is still finite
+
+
+class LibsvmModel(BaseEstimator):
+    """A model read from LIBSVM's format. It predicts as `svm-predict` does, and cannot be refitted.
+
+    The file does not say how wide the training rows were, so X may have more columns than `n_features_in_`.
+
+    Parameters
+    ----------
+    svm_type : {"c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"}
+    kernel, degree, gamma, coef0
+        As in `SVC`.
+    index_base : {1, 0}
+        Column j of X is the file's feature j + index_base.
+
+    Attributes
+    ----------
+    classes_, function_, n_features_in_
+        As in `SVC`: the classes are sorted, and `function_` has scikit-learn's order and signs.
+    label_, nr_sv_, rho_, probA_, probB_, prob_density_marks_ : arrays
+        The file's lines of those names, in its order of classes. A line that it lacks is empty.
+    sv_coef_ : array of shape (support vectors, classes - 1)
+    support_vectors_ : CSR array; for a precomputed kernel, the training rows' numbers, from 0
+    """
+
+    label_: Array
+    nr_sv_: Array
+    rho_: Floats
+    probA_: Floats
+    probB_: Floats
+    prob_density_marks_: Floats
+    sv_coef_: Floats
+    support_vectors_: Matrix
+
+    def __init__(
+        self,
+        svm_type: str = "c_svc",
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float = 0.0,
+        coef0: float = 0.0,
+        index_base: int = 1,
+    ) -> None:
+        self.svm_type, self.kernel, self.index_base = svm_type, kernel, index_base
+        self.degree, self.gamma, self.coef0 = degree, gamma, coef0
+
+    def fit(self, X: Any, y: Any = None) -> NoReturn:
+        raise ValueError("A LIBSVM model file does not keep C or nu, so it cannot be refitted. Fit a new SVC or SVR.")
+
+    def predict(self, X: Matrix) -> Array:
+        """Labels or values. A tied vote goes to the class that the file lists first."""
+        if self.is_classifier:
+            wins = self._pair_values(X).T > 0
+            return self.label_[tally(wins, ~wins, len(self.label_)).argmax(axis=0)]
+        return self._values(X) if self.is_regressor else np.where(self._values(X) > 0, 1, -1)
+
+    @available_if(lambda self: not self.is_regressor)
+    def decision_function(self, X: Matrix) -> Floats:
+        """As in `SVC`: positive for `classes_[1]`, or with more classes a score for each."""
+        values = self._values(X)
+        return values if values.ndim == 1 else class_scores(values.T, len(self.label_))
+
+    @available_if(lambda self: self.has_probabilities and not self.is_regressor)
+    def predict_proba(self, X: Matrix) -> Floats:
+        """A column for each of `classes_`; for a one-class model, outlier and then inlier."""
+        if not self.is_classifier:
+            passed = np.searchsorted(self.prob_density_marks_, self._values(X), side="right")
+            inlier = np.clip(passed / DENSITY_MARKS, 0.001, 0.999)
+            return np.c_[1 - inlier, inlier]
+        odds, k = -(self.probA_ * self._pair_values(X) + self.probB_), len(self.label_)
+        return (expit(np.c_[odds, -odds]) if k == 2 else couple(expit(odds), k))[:, np.argsort(self.label_)]
+
+    def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or R²."""
+        return (r2_score if self.is_regressor else accuracy_score)(y, self.predict(X), sample_weight=sample_weight)
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.svm_type.endswith("svc")
+
+    @property
+    def is_regressor(self) -> bool:
+        return self.svm_type.endswith("svr")
+
+    @property
+    def has_probabilities(self) -> bool:
+        """For a regressor, this means that `probA_` holds the scale of a Laplace distribution of its errors."""
+        return bool(len(self.probA_) or len(self.prob_density_marks_) or len(self.label_) == 1)
+
+    @property
+    def classes_(self) -> Array:
+        if not self.is_classifier:
+            raise AttributeError(f"A model of the type {self.svm_type} has no classes_.")
+        return np.sort(self.label_)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The fewest columns that X can have."""
+        vectors = self.support_vectors_
+        return int(vectors.max(initial=0)) + 1 if self.kernel == "precomputed" else int(vectors.shape[1])
+
+    @cached_property
+    def function_(self) -> Expansion:
+        kernel = NAMED_KERNELS[self.kernel](self)
+        if len(self.rho_) == 1:
+            sign = self._outputs[1][0] if self.is_classifier else 1.0
+            return Expansion(kernel, self.support_vectors_, sign * self.sv_coef_[:, 0], -sign * self.rho_[0])
+        # Against class j, a vector of class i uses column j - 1 if i < j, and column j otherwise.
+        k, (outputs, signs) = len(self.label_), self._outputs
+        rows, columns = self.sv_coef_.nonzero()
+        own = np.repeat(np.arange(k), self.nr_sv_)[rows]
+        pairs = _pair_numbers(k)[own, columns + (columns >= own)]
+        entries = signs[pairs] * self.sv_coef_[rows, columns], (rows, outputs[pairs])
+        coef = sparse.csc_array(entries, shape=(len(self.sv_coef_), len(self.rho_)))
+        return Expansion(kernel, self.support_vectors_, coef, (-signs * self.rho_)[np.argsort(outputs)])
+
+    @property
+    def _outputs(self) -> tuple[Indices, Floats]:
+        """For each of the file's pairs, its output of `function_` and the sign between the two."""
+        k, ranks = len(self.label_), np.argsort(np.argsort(self.label_))
+        first, second = (ranks[side] for side in np.triu_indices(k, 1))
+        outputs = _pair_numbers(k)[first, second]
+        return outputs, np.where(class_pairs(k)[0][outputs] == first, 1.0, -1.0)
+
+    def _pair_values(self, X: Matrix) -> Floats:
+        """LIBSVM's decision values."""
+        outputs, signs = self._outputs
+        return np.c_[self._values(X)][:, outputs] * signs
+
+    def _values(self, X: Matrix) -> Floats:
+        X, width = as_matrix(X), self.n_features_in_
+        if X.shape[1] < width and (self.kernel == "precomputed" or not sparse.issparse(X)):
+            raise ValueError(f"X has {X.shape[1]} features, but the model's support vectors use {width}.")
+        if not len(self.rho_):  # a classifier of one class
+            return np.zeros((X.shape[0], 0))
+        if X.shape[1] == width or self.kernel == "precomputed":
+            return self.function_.evaluate(X)
+        if X.shape[1] < width or self.kernel != "rbf":
+            return self.function_.evaluate(_with_width(X, width))
+        # Every support vector is 0 in the further columns, so they multiply all of a row's kernel values alike.
+        with np.errstate(over="ignore"):
+            factors = np.exp(-self.gamma * np.minimum(squared_norms(X[:, width:]), _FAR))
+        intercept = self.function_.intercept
+        return ((self.function_.evaluate(_with_width(X, width)) - intercept).T * factors).T + intercept
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "rho_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.estimator_type = True, "outlier_detector"
+        if self.is_classifier:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        elif self.is_regressor:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "function_"}
+
+
+def _pair_numbers(k: int) -> Indices:
+    """The number of the pair {i, j}, at [i, j] and at [j, i]."""
+    numbers = np.zeros((k, k), np.intp)
+    numbers[np.triu_indices(k, 1)] = np.arange(k * (k - 1) // 2)
+    return numbers + numbers.T
+
+
+def _with_width(X: Matrix, width: int) -> Matrix:
+    return X[:, :width] if X.shape[1] > width else sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+
+
+def check_model(model: LibsvmModel) -> None:
+    """Raise a ValueError unless the parts agree in size, whichever kind of file they came from."""
+    if model.svm_type not in SVM_TYPES or model.kernel not in KERNELS or model.index_base not in (0, 1):
+        raise ValueError("its svm_type, kernel_type or index base is unknown")
+    k = len(model.label_) if model.is_classifier else 2
+    pairs, listed = k * (k - 1) // 2, k * model.is_classifier
+    sizes = {
+        "label": {listed},
+        "nr_sv": {listed},
+        "rho": {pairs},
+        "probA": {0, pairs * (model.svm_type != "one_class")},
+        "probB": {len(model.probA_) * model.is_classifier},
+        "prob_density_marks": {0, DENSITY_MARKS * (model.svm_type == "one_class")},
+    }
+    for name, allowed in sizes.items():
+        values = getattr(model, f"{name}_")
+        if values.ndim != 1 or len(values) not in allowed or not np.isfinite(values).all():
+            raise ValueError(f"{name} has {values.size} values, where {max(allowed)} finite numbers belong")
+    total = model.support_vectors_.shape[0]
+    if model.sv_coef_.shape != (total, k - 1) or not np.isfinite(model.sv_coef_).all():
+        raise ValueError(f"the support vectors do not have {k - 1} finite coefficients each")
+    if model.is_classifier and (len(set(model.label_)) != k or model.nr_sv_.min() < 0 or model.nr_sv_.sum() != total):
+        raise ValueError("a label is repeated, or nr_sv does not add up to total_sv")
+    if model.kernel == "precomputed" and model.support_vectors_.min(initial=0) < 0:
+        raise ValueError("a support vector has no serial number")
+    NAMED_KERNELS[model.kernel](model).resolve(model.support_vectors_)

@@ -1,0 +1,201 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_rows
+
+import mercer
+from mercer.cli.libsvm import predict, scale, train
+
+TOOLS = {"train": train.main, "predict": predict.main, "scale": scale.main}
+
+
+@pytest.fixture
+def ours(capsys, tmp_path, monkeypatch):
+    """Run a line such as `train -c 2 data` in a temporary folder. Returns its output and its messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        tool, *arguments = line.split()
+        try:
+            code = TOOLS[tool](arguments) or 0
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        assert code == status and "fault in Mercer" not in err, err
+        return out, err
+
+    return run
+
+
+def figures(text):
+    """Each `name = number` that a tool printed, but for its steps."""
+    found = re.findall(r"([\w# ]+?) ?= ?(-?[\d.]+(?:e[+-]\d+)?)", text)
+    return [(name.strip(), float(value)) for name, value in found if "#iter" not in name]
+
+
+def assert_same_figures(a, b, tolerance=1e-3):
+    assert figures(a) and [name for name, _ in figures(a)] == [name for name, _ in figures(b)]
+    assert [v for _, v in figures(a)] == pytest.approx([v for _, v in figures(b)], rel=tolerance, abs=tolerance)
+
+
+@needs_libsvm
+@pytest.mark.parametrize("t", range(5))
+@pytest.mark.parametrize("s", range(5))
+def test_training_and_predicting_print_what_libsvm_does(s, t, ours, tmp_path):
+    write_problem(tmp_path, s, t)
+    flags = f"-s {s} -t {t} -d 2 -g {0.01 if t == 3 else 0.3} -r {-0.1 if t == 3 else 1} -c 2 -n 0.43 -p 0.2 -e 1e-8 -m 10 -h 0"
+    assert_same_figures(ours(f"train {flags} train ours")[0], libsvm(f"train {flags} train theirs"))
+    printed = libsvm("predict test theirs expected")
+    for model in ("ours", "theirs"):
+        assert_same_figures(ours(f"predict test {model} out")[0], printed)
+        np.testing.assert_allclose(np.loadtxt("out"), np.loadtxt("expected"), atol=1e-3 if model == "ours" else 1e-11)
+    assert_same_figures(libsvm("predict test ours out"), printed)
+
+
+@needs_libsvm
+@pytest.mark.parametrize("labels", [(-1, 1), (1, -1), (0, 1), (4, 2)])
+def test_weights_default_gamma_and_the_order_of_labels(labels, ours, tmp_path):
+    X, y, _, _ = problem(0, classes=2)
+    write_rows(tmp_path / "data", X, np.where(y == y[0], *labels))
+    flags = f"-e 1e-8 -g 0 -w{labels[0]} 2 -w{labels[0]} 2.5 -w{labels[1]:+} 0.5"
+    assert_same_figures(ours(f"train {flags} data ours")[0], libsvm(f"train {flags} data theirs"))
+    first, second = (re.findall("(?:gamma|label|nr_sv).*", Path(name).read_text()) for name in ("ours", "theirs"))
+    assert first == second
+
+
+@needs_libsvm
+@pytest.mark.parametrize(("s", "t", "folds"), [(0, 2, 5), (1, 0, 3), (2, 2, 4), (3, 2, 7), (4, 4, 2), (0, 4, 99)])
+def test_cross_validation_has_libsvms_folds(s, t, folds, ours, tmp_path):
+    write_problem(tmp_path, s, t)
+    line = f"train -q -e 1e-8 -s {s} -t {t} -v {folds} train"
+    assert_same_figures(ours(line)[0], libsvm(line), 1e-4)
+    assert not (tmp_path / "train.model").exists()
+
+
+@needs_libsvm
+def test_probabilities_are_written_as_libsvm_does(ours, tmp_path):
+    write_problem(tmp_path, 0, 2, classes=2)
+    ours("train -b 1 train model")
+    for flag in ("-b 0", "-b 1"):
+        assert ours(f"predict {flag} test model out")[0] == libsvm(f"predict {flag} test model expected")
+        assert Path("out").read_text() == Path("expected").read_text()
+    write_problem(tmp_path, 3, 2)
+    line = "train -s 3 -b 1 -e 1e-8 train model"
+    assert figures(ours(line)[0])[-1] == ("sigma", pytest.approx(dict(figures(libsvm(line)))["sigma"], rel=1e-4))
+    assert ours("predict -b 1 test model out")[0] == libsvm("predict -b 1 test model expected")
+
+
+def test_one_class_probabilities_rise_by_tenths_through_the_training_rows(ours, tmp_path):
+    X = write_problem(tmp_path, 2, 2)[0]
+    ours("train -s 2 -b 1 train model")
+    ours("predict -b 1 train model out")
+    assert Path("out").read_text().startswith("label normal outlier\n")
+    table = np.loadtxt("out", skiprows=1)[mercer.load("model").decision_function(X).argsort()]
+    assert (np.diff(table[:, 1]) >= 0).all() and np.allclose(table[:, 1] + table[:, 2], 1)
+    assert set(table[:, 1]) == {0.001, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.999}
+
+
+@needs_libsvm
+def test_odd_files_that_libsvm_takes(ours, tmp_path):
+    Path("one").write_text("3 1:1\n3 1:2\n")
+    Path("zero").write_text("1 0:1 2:1\n2 0:-1\n1 0:2\n2 1:1\n")
+    Path("test").write_text("3 0:1 1:1\n1 0:2 900000000:0.5\n2\n1 0:1 2:1 5:3\n")
+    for data in ("one", "zero"):
+        ours(f"train -e 1e-8 {data} ours")
+        libsvm(f"train -e 1e-8 {data} theirs")
+        libsvm("predict test theirs expected")
+        for run in (ours, libsvm):
+            for model in ("ours", "theirs"):
+                run(f"predict test {model} out")
+                assert Path("out").read_text() == Path("expected").read_text()
+
+
+def test_a_precomputed_kernels_rows_may_come_in_any_order(ours, tmp_path):
+    X, y, Z, _ = write_problem(tmp_path, 3, 4)
+    order = np.random.default_rng(0).permutation(len(y))[:70]
+    write_rows(tmp_path / "some", X[order], y[order], order + 1)
+    ours("train -s 3 -t 4 some model")
+    expected = mercer.SVR(kernel="precomputed").fit(X[np.ix_(order, order)], y[order]).predict(Z[:, order])
+    np.testing.assert_allclose(mercer.load("model").predict(Z), expected)
+
+
+def test_the_default_model_name_and_quiet(ours, tmp_path):
+    (tmp_path / "data").mkdir()
+    write_problem(tmp_path / "data", 0, 2)
+    assert ours("train -q data/train") == ours("predict -q data/test train.model out") == ("", "")
+    assert len(np.loadtxt("out")) == 90
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["", "-l 0", "-l -3 -u 0.5 -y 0 1"])
+def test_scaling_is_libsvms_byte_for_byte(flags, ours, tmp_path, monkeypatch):
+    monkeypatch.setattr(scale, "_BLOCK_ENTRIES", 40)
+    X, y, Z, truth = problem(3)
+    write_rows(tmp_path / "train", np.c_[X, np.zeros(90), np.full(90, 2), abs(X[:, 0])], y)
+    write_rows(tmp_path / "test", np.c_[3 * Z, Z[:, :2]], truth)
+    assert ours(f"scale {flags} -s ours train")[0] == libsvm(f"scale {flags} -s theirs train")
+    assert Path("ours").read_text() == Path("theirs").read_text()
+    out, err = ours("scale -r theirs test")
+    assert out == libsvm("scale -r ours test") and "no range for the features 5, 6" in err
+
+
+def test_scaling_by_hand_with_a_huge_index(ours):
+    Path("data").write_text("1 1:2 2000000000:4\n# note\n-1 1:6\n2 1:3 2000000000:1\n")
+    assert ours("scale -l 0 data") == ("1 2000000000:1 \n-1 1:1 \n2 1:0.25 2000000000:0.25 \n", "")
+
+
+def test_any_range_file_gives_rows_or_a_clear_error(ours):
+    Path("data").write_text("1 1:2 2:4\n-1 1:6\n")
+    sound, random = b"y\n0 1\n-1 1\nx\n-1 1\n1 2 6\n2 0 4\n", np.random.default_rng(0)
+    for _ in range(400):
+        content, at = bytearray(sound), random.integers(len(sound))
+        content[at : at + random.integers(4)] = random.choice([b"", b"\n", b" ", b"nan", b"e999", b"\xff", b"-", b"."])
+        Path("ranges").write_bytes(content)
+        try:
+            assert ours("scale -r ranges data")[0].count("\n") == 2
+        except AssertionError as refusal:
+            assert re.match("error: (ranges|data)", str(refusal))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train -x 1 good", "no flag '-x'"),
+        ("train -c10 good", "no flag '-c10'"),
+        ("train -c ten good", "-c must be followed by a number"),
+        ("train -c 0 good", "'C' parameter"),
+        ("train -s 5 good", "0, 1, 2, 3 or 4"),
+        ("train -v 1 good", "2 or more"),
+        ("train -w 2 good", "label attached"),
+        ("train good -g", "-g must be followed"),
+        ("train good good", "also an input"),
+        ("train absent", "absent: No such file"),
+        ("train fractions", "fractions, line 2: the class 1.5"),
+        ("train -t 4 good", "0:serial"),
+        ("train dense", "dense, line 1"),
+        ("predict good good.model", "Usage: mercer-svm-predict"),
+        ("predict -b 1 good good.model out", "no probabilities"),
+        ("predict dense good.model out", "dense, line 1"),
+        ("predict good.model good out", "not a LIBSVM model"),
+        ("scale -l 1 -u 1 good", "lower limit"),
+        ("scale -s a -r b good", "not both"),
+        ("scale -r good good", "not a file of ranges"),
+        ("scale dense", "dense, line 1"),
+    ],
+)
+def test_a_mistake_exits_with_1_names_its_cause_and_writes_nothing(line, cause, ours, tmp_path):
+    for name, text in {"good": "1 1:1\n-1 1:2\n", "fractions": "1 1:1\n1.5 1:2\n", "dense": "1 0.5 2\n"}.items():
+        Path(name).write_text(text)
+    ours("train good")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    out, err = ours(line, status=1)
+    assert cause in err and not out
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_help_lists_every_flag(tool, ours):
+    text = ours(f"{tool} --help")[0]
+    assert text == ours(tool, status=1)[0] and all(f"\n  {flag}" in text for flag in TOOLS[tool].flags)

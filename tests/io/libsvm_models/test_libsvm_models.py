@@ -1,0 +1,213 @@
+import gzip
+import io
+import itertools
+
+import numpy as np
+import pytest
+from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_rows
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import mercer
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
+from mercer.io import ModelFileError, PreparedModel, load_libsvm, save_libsvm
+
+pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite")
+
+ESTIMATORS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR)
+KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+EVERY_KIND = [*itertools.product(range(5), range(5), [3]), *itertools.product(range(2), range(5), [2])]
+
+# f = 2·K(x, (1, 0)) - K(x, (0, 2)) - 0.25, positive for the label 7.
+BY_HAND = b"""svm_type c_svc
+kernel_type rbf
+gamma 0.5
+nr_class 2
+total_sv 2
+rho 0.25
+label 7 9
+probA -2
+probB 0.5
+nr_sv 1 1
+SV
+2 1:1
+-1 2:2
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def from_bytes(content):
+    return mercer.load(io.BytesIO(content))
+
+
+def estimator(s, t, **more):
+    return ESTIMATORS[s](kernel=KERNELS[t], gamma=0.1, coef0=0.3, degree=2, **more)
+
+
+@needs_libsvm
+@pytest.mark.parametrize(("s", "t", "classes"), EVERY_KIND)
+def test_svm_predict_agrees_with_our_model(s, t, classes, tmp_path):
+    X, y, Z, _ = write_problem(tmp_path, s, t, classes)
+    model = estimator(s, t, **({"probability": True} if s < 2 else {})).fit(X, y)
+    save_libsvm(model, "model")
+    for name, rows in (("test", Z), ("train", X)):  # a one-class model's free vectors lie on its boundary
+        libsvm(f"predict {name} model out")
+        np.testing.assert_allclose(np.loadtxt("out"), model.predict(rows), rtol=0, atol=1e-11)
+    if s < 2:
+        libsvm("predict -b 1 test model out")
+        labels = np.array((tmp_path / "out").read_text().split("\n")[0].split()[1:], int)
+        theirs = np.loadtxt("out", skiprows=1)[:, 1:][:, labels.argsort()]
+        # It prints 6 digits, and stops coupling several classes at an error of 0.005/classes in a gradient.
+        np.testing.assert_allclose(theirs, model.predict_proba(Z), atol=1e-6 if classes == 2 else 5e-3)
+
+
+@needs_libsvm
+@pytest.mark.parametrize(("s", "t", "classes"), EVERY_KIND)
+def test_we_agree_with_svm_predict_on_its_model(s, t, classes, tmp_path):
+    Z = write_problem(tmp_path, s, t, classes)[2]
+    libsvm(f"train -s {s} -t {t} -g 0.1 -r 0.3 -d 2 -b {int(s < 2)} train model")
+    libsvm("predict test model out")
+    model = mercer.load("model")
+    for rows in (Z, sparse.csr_array(Z)):
+        np.testing.assert_allclose(model.predict(rows), np.loadtxt("out"), rtol=0, atol=1e-11)
+    if s < 2:
+        libsvm("predict -b 1 test model out")
+        theirs = np.loadtxt("out", skiprows=1)[:, 1:][:, model.label_.argsort()]
+        np.testing.assert_allclose(model.predict_proba(Z), theirs, atol=1e-6 if classes == 2 else 5e-3)
+
+
+@needs_libsvm
+def test_tied_votes_go_as_in_libsvm(tmp_path):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(600, 2)), random.permutation(8)[np.arange(600) % 8]
+    write_rows(tmp_path / "data", X, y)
+    libsvm("train -g 2 data model")
+    libsvm("predict data model out")
+    model = mercer.load("model")
+    assert (model.predict(X) == np.loadtxt("out")).all()
+    assert (model.predict(X) != model.classes_[model.decision_function(X).argmax(axis=1)]).any()  # there were ties
+
+
+@pytest.mark.parametrize(("s", "t", "classes"), EVERY_KIND)
+def test_a_round_trip_loses_no_digits(s, t, classes):
+    X, y, Z, _ = problem(s, classes)
+    X, Z = (X @ X.T, Z @ X.T) if t == 4 else (X / 3, Z)
+    model = estimator(s, t, **({"probability": True} if s < 2 else {})).fit(X, y)
+    save_libsvm(model, "model")
+    loaded = mercer.load("model")
+    assert np.sort(loaded.function_.coef, axis=0).tolist() == np.sort(model.function_.coef, axis=0).tolist()
+    for method in ("predict", "decision_function", "predict_proba"):
+        assert hasattr(loaded, method) == hasattr(model, method)
+        if hasattr(model, method):
+            rounding = 1e-11 + (s == 2) * 2e-10 * abs(model.intercept_[0])
+            np.testing.assert_allclose(getattr(loaded, method)(Z), getattr(model, method)(Z), rtol=0, atol=rounding)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_model_by_hand_on_rows_wider_than_its_vectors(form):
+    model, rows = from_bytes(BY_HAND), np.array([[1.0, 0, 0], [0, 2, 0], [1, 0, 1], [1, 0, 1e200]])
+    f = 2 * np.exp(-np.array([0, 5, 1, np.inf]) / 2) - np.exp(-np.array([5, 0, 6, np.inf]) / 2) - 0.25
+    np.testing.assert_allclose(model.decision_function(form(rows)), -f)
+    np.testing.assert_allclose(model.predict_proba(form(rows))[:, 0], 1 / (1 + np.exp(-2 * f + 0.5)))
+    assert model.predict(form(rows)).tolist() == [7, 9, 7, 9]
+
+
+def test_narrow_rows_are_padded_only_if_they_are_sparse():
+    model = from_bytes(BY_HAND)
+    assert model.decision_function(sparse.csr_array([[1.0]])) == model.decision_function([[1.0, 0]])
+    with pytest.raises(ValueError, match="X has 1 features"):
+        model.predict([[1.0]])
+
+
+def test_the_index_base_is_kept(tmp_path):
+    X, y, Z, _ = problem(0)
+    model = PreparedModel(SVC(), index_base=0).fit(X, y)
+    save_libsvm(model, "model")
+    assert " 0:" in (tmp_path / "model").read_text()
+    assert (mercer.load("model").predict(Z) == model.predict(Z)).all()
+    assert load_libsvm(io.BytesIO(BY_HAND), index_base=0).predict([[0, 1, 0], [0, 0, 2]]).tolist() == [7, 9]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_model_with_no_support_vectors(kernel):
+    save_libsvm(SVR(kernel=kernel, epsilon=10).fit(np.eye(3), [1, 2, 3]), "model")
+    assert mercer.load("model").predict(np.eye(3)).tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda content: content.replace(b"\n", b"\r\n"),
+        lambda content: b"\xef\xbb\xbf" + content.replace(b"\n", b" \n\n"),
+        lambda content: content.decode().encode("utf-16"),
+        gzip.compress,
+    ],
+)
+def test_a_model_as_editors_save_it(resave):
+    assert from_bytes(resave(BY_HAND)).decision_function([[1, 1]]) == from_bytes(BY_HAND).decision_function([[1, 1]])
+
+
+def test_a_model_cut_anywhere_is_refused():
+    for end in range(len(BY_HAND)):
+        with pytest.raises(ModelFileError):
+            from_bytes(BY_HAND[:end])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"rho 0.25", b"rho nan", "line 6: rho"),
+        (b"rho 0.25", b"rho 1 2", "rho has 2 values"),
+        (b"gamma 0.5\n", b"", "no line gamma"),
+        (b"gamma 0.5", b"gamma -1", "gamma"),
+        (b"nr_sv 1 1", b"nr_sv 2 1", "nr_sv"),
+        (b"label 7 9", b"label 7 7", "repeated"),
+        (b"nr_class 2", b"nr_class 2000000000", "nr_class"),
+        (b"rbf", b"laplacian", "line 2: kernel_type"),
+        (b"rbf", b"precomputed", "0:serial"),
+        (b"-1 2:2", b"-1 2:x", "line 13, column 4"),
+        (b"-1 2:2", b"2:2", "line 13: a support vector"),
+    ],
+)
+def test_a_wrong_line_is_named(old, new, cause):
+    with pytest.raises(ModelFileError, match=cause):
+        from_bytes(BY_HAND.replace(old, new))
+
+
+def test_any_bytes_give_a_model_or_a_clear_error():
+    random, pieces = np.random.default_rng(0), [b"", b"\n", b" ", b":", b"-", b"0", b"9", b"e9", b"\xff", b"\0", b"#"]
+    loaded = 0
+    for _ in range(1500):
+        content = bytearray(BY_HAND)
+        for at in random.integers(len(content), size=random.integers(1, 4)):
+            content[at : at + random.integers(3)] = pieces[random.integers(len(pieces))]
+        try:
+            model = from_bytes(bytes(content))
+        except ModelFileError:
+            continue
+        loaded += 1
+        assert model.predict(sparse.csr_array([[1.0, 1]]))[0] in model.label_
+    assert loaded > 20
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "cause"),
+    [
+        (SVC(), ["a", "b"], "labels 'a', 'b'"),
+        (SVC(), [0, 2**40], "32-bit"),
+        (SVC(break_ties=True), [0, 1, 2], "break_ties"),
+        (SVC(kernel=kernels.Laplacian()), [0, 1], "Laplacian"),
+        (make_pipeline(StandardScaler(), SVC()), [0, 1], "StandardScaler"),
+        (PreparedModel(SVC(), scale=True), [0, 1], "preparation"),
+        (PreparedModel(SVC(), threshold=0.3), [0, 1], "threshold"),
+    ],
+)
+def test_what_the_format_cannot_hold_is_refused(model, labels, cause, tmp_path):
+    with pytest.raises(ModelFileError, match=cause):
+        save_libsvm(model.fit(problem(0)[0], np.resize(labels, 90)), "model")
+    assert not list(tmp_path.iterdir())
