@@ -19,10 +19,11 @@ __all__ = [
     "io",
     "kernels",
     "load",
+    "plot",
     "save",
 ]
 
-_ON_FIRST_USE = ("io",)  # subpackages that a fit does not need
+_ON_FIRST_USE = ("io", "plot")  # subpackages that a fit does not need
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,7 @@ import mercer
 from mercer.cli.demo import demo, warmup
 from mercer.cli.evaluate import evaluate
 from mercer.cli.info import info
+from mercer.cli.plot import plot
 from mercer.cli.predict import predict
 from mercer.cli.train import train
 
@@ -22,6 +23,7 @@ app.command()(train)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(info)
+app.command()(plot)
 app.command()(demo)
 app.command()(warmup)
 

@@ -1,0 +1,102 @@
+"""`mercer plot`."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import typer
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+
+import mercer
+from mercer.cli import flags
+from mercer.cli.console import UsageError
+from mercer.cli.outcome import Outcome
+from mercer.cli.output import check_output
+from mercer.cli.rows import Schema, read_batches
+from mercer.io.data.errors import listed
+from mercer.io.writing import whole_file
+
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
+_KINDS = ("decision", "margins")
+
+
+def plot(
+    model_file: flags.ModelFile,
+    data: flags.Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The picture: .png, .svg or .pdf.")],
+    kind: Annotated[
+        str, typer.Option(metavar="NAME", help="`decision` for the boundary or curve; `margins` for their histogram.")
+    ] = "decision",
+    features: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The axes: one or two column names, or positions from 0."),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training."),
+    ] = None,
+    format: flags.Format = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    sheet: flags.Sheet = None,
+    index_base: flags.IndexBase = None,
+) -> None:
+    """Draw a model over a data file: its boundary, margins and support vectors, or its fitted curve.
+
+    With more than two features the picture is a slice, with the others at their typical values.
+    """
+    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
+    kind, names = flags.one_of(kind, _KINDS, "--kind"), flags.column_names(features)
+    if kind == "margins" and names:
+        raise UsageError("--features chooses the axes of --kind decision; a histogram of margins has none.")
+    check_picture(output, model_file, data)
+    model = mercer.load(model_file)
+    schema = Schema.of(model)
+    schema = dataclasses.replace(schema, target=target or schema.target)
+    labelled = is_classifier(model) or is_regressor(model)
+    batches = list(read_batches(data, schema, options, labelled))
+    if not batches:
+        raise ValueError(f"{data} has no rows to draw.")
+    X, y = _stacked([batch.X for batch in batches]), None
+    if labelled:
+        y = Outcome.on_batches(model, batches, data, scored=False).truth
+        X = X[~pd.isna(_stacked([batch.y for batch in batches]))]
+    axes = [int(name) if name.isdecimal() and name not in (schema.columns or ()) else name for name in names]
+
+    def draw(ax: Any) -> None:
+        if kind == "margins":
+            mercer.plot.margins(model, X, y, ax=ax)
+        else:
+            mercer.plot.decision(model, X, y, features=axes or None, ax=ax)
+
+    write_picture(output, draw)
+
+
+def check_picture(path: Path, *inputs: str | Path | None) -> None:
+    """Fail before any work if the picture could not be written."""
+    if path.suffix[1:].lower() not in _FORMATS:
+        raise UsageError(f"{path} does not say what sort of picture to write. End it in one of {listed(_FORMATS, 9)}.")
+    check_output(path, *inputs)
+    _ = mercer.plot  # its error names the missing extra
+
+
+def write_picture(path: Path, draw: Callable[[Any], object]) -> None:
+    """Call `draw` on fresh axes, and save them. No window or display is needed."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((7.2, 5.6), layout="constrained")
+    draw(figure.add_subplot())
+    with whole_file(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
+
+
+def _stacked(parts: list[Any]) -> Any:
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -1,0 +1,13 @@
+"""Pictures of fitted models, searches and kernels. Each function takes matplotlib axes as `ax`, and returns them."""
+
+from importlib.util import find_spec
+
+if find_spec("matplotlib") is None:
+    raise ImportError("Plots need matplotlib. Install it with: pip install 'mercer[plot]'")
+
+from mercer.plot.decisions import decision
+from mercer.plot.distributions import margins
+from mercer.plot.searches import search
+from mercer.plot.spectra import kernel
+
+__all__ = ["decision", "kernel", "margins", "search"]

@@ -1,0 +1,125 @@
+"""What the pictures ask of a fitted model, which may sit inside a search, a pipeline or a prepared model."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
+from mercer.kernels.collections import count
+
+# Under these losses most coefficients are 0. Under the others nearly every point is a centre, and rings say nothing.
+_SPARSE_LOSSES = ("Hinge", "SquaredHinge", "Ramp", "EpsilonInsensitive")
+_ROUNDING = 1e-6  # of f, for a fit that is exact
+
+
+class Fitted:
+    """`model` takes the user's rows; `core` is the kernel machine inside it."""
+
+    def __init__(self, model: Any) -> None:
+        check_is_fitted(model)
+        self.model = core = getattr(model, "best_estimator_", model)
+        self._steps = []
+        while isinstance(core, Pipeline) or hasattr(core, "preparation_"):
+            if not isinstance(core, Pipeline):
+                self._steps.append(core.features)
+            elif len(core) > 1:
+                self._steps.append(core[:-1].transform)
+            core = core[-1] if isinstance(core, Pipeline) else core.estimator_
+            core = getattr(core, "best_estimator_", core)
+        if getattr(core, "kernel", None) == "precomputed":
+            raise ValueError("A model with kernel='precomputed' knows no points to draw. Fit it with a kernel object.")
+        self.core = core
+        self.is_regressor = is_regressor(core)
+        self.classes: list[Any] = np.asarray(getattr(core, "classes_", [])).tolist()
+
+    def features(self, X: Collection) -> Collection:
+        """The rows as the core sees them."""
+        for step in self._steps:
+            X = step(X)
+        return X
+
+    def targets(self, y: Any, n: int) -> Array:
+        """y as numbers, or as class numbers."""
+        if y is None:
+            raise ValueError("This picture needs y, the rows' true classes or values.")
+        if len(y := column_or_1d(y)) != n:
+            raise ValueError(f"X has {n} rows, but y has {len(y)}.")
+        return y.astype(np.float64) if self.is_regressor else self.class_numbers(y)
+
+    def class_numbers(self, labels: Array) -> Indices:
+        numbers = {label: number for number, label in enumerate(self.classes)}
+        try:
+            return np.array([numbers[label] for label in labels.tolist()], np.intp)
+        except KeyError as error:
+            raise ValueError(f"y has a label that the model was not fitted on: {error}.") from None
+
+    def predicted(self, X: Collection) -> Indices:
+        return self.class_numbers(self.model.predict(X))
+
+    def margins(self, X: Collection, numbers: Indices | int) -> Floats:
+        """Each row's functional margin, were it of the class with this number."""
+        numbers = np.broadcast_to(numbers, count(X))
+        if len(self.classes) == 2:
+            return self.core.decision_function(self.features(X)) * (2.0 * numbers - 1)
+        if not hasattr(self.core, "margins"):
+            raise ValueError(f"{type(self.core).__name__} has no margins for more than two classes.")
+        return self.core.margins(self.features(X), self.core.classes_[numbers])
+
+    def lead(self, X: Collection) -> Floats:
+        """With two classes, a smooth function that is positive where the second is predicted."""
+        if getattr(self.model, "threshold", None) is None:
+            return self.margins(X, 1)
+        excess = self.model.positive_score(X) - self.model.threshold
+        return excess if self.model.positive_ == self.classes[1] else -excess
+
+    @property
+    def tolerance(self) -> float:
+        """How far from its margin, or from its tube's edge, the fit may have left a point that belongs on it."""
+        certificate = getattr(self.core, "certificate_", None)
+        reached = certificate.kkt_violation if certificate else getattr(self.core, "tol", 1e-3)
+        return (2 * reached + _ROUNDING) * self._target_scale
+
+    def epsilon(self, support_errors: Floats) -> float:
+        """Half the width of a regression's tube, in the target's units; 0 if it has none."""
+        if hasattr(self.core, "nu"):  # the fit chose it, and the nearest support vectors lie on its edge
+            return float(support_errors.min()) if len(support_errors) else 0.0
+        return float(getattr(getattr(self.core, "loss_", self.core), "epsilon", 0.0)) * self._target_scale
+
+    def is_support(self, X: Collection) -> Mask:
+        """Which rows are support vectors. X need not be the training set, so they are recognised by value."""
+        core, found = self.core, np.zeros(count(X), bool)
+        loss = type(core.loss_).__name__ if hasattr(core, "loss_") else None
+        is_sparse = hasattr(core, "support_vectors_") if loss is None else loss in _SPARSE_LOSSES
+        if not is_sparse or getattr(core, "n_centers", None) is not None:
+            return found
+        rows = _keys(self.features(X))
+        centers = _keys(core.function_.centers if hasattr(core, "function_") else core.support_vectors_)
+        support = getattr(core, "support_", np.zeros(0, np.intp))
+        if support.max(initial=0) < len(rows) and [rows[i] for i in support] == centers:
+            found[support] = True  # of two equal rows, only one may have a coefficient
+            return found
+        known = set(centers)
+        return np.array([row in known for row in rows])
+
+    @property
+    def _target_scale(self) -> float:
+        return getattr(self.model, "target_scale_", 1.0)
+
+
+def _keys(X: Collection) -> list[Hashable]:
+    """A value for each row that is equal for equal rows, dense or sparse."""
+    try:
+        rows = sparse.csr_array(X if sparse.issparse(X) else np.asarray(X, np.float64), dtype=np.float64, copy=True)
+    except (TypeError, ValueError):  # a table that holds text
+        return [tuple(map(str, row)) for row in np.asarray(X, object)]
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    ends = rows.indptr[1:-1]
+    parts = zip(np.split(rows.indices.astype(np.int64), ends), np.split(rows.data, ends), strict=True)
+    return [indices.tobytes() + values.tobytes() for indices, values in parts][: rows.shape[0]]

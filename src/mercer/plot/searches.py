@@ -1,0 +1,106 @@
+"""The scores of a search, over its one or two parameters."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mercer.compute.arrays import Floats, Indices
+from mercer.plot import style
+
+_MOST_TICKS = 12
+_LOGARITHMIC_SPAN = 20  # positive values that span more than this factor go on a logarithmic axis
+_FLOOR_QUANTILE = 0.25  # scores below this share one colour, which leaves the scale for the good ones
+_STAR: dict[str, Any] = {"marker": "*", "s": 240, "color": style.colour(5), "edgecolors": "white", "zorder": 3}
+
+
+def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw a fitted `KernelSearchCV` or `GridSearchCV`, with a star on its choice.
+
+    One parameter gives a curve, and two a heat map in which untried cells are blank. Each place shows the best
+    score over any other parameters.
+
+    Parameters
+    ----------
+    fitted : the search
+    parameters : one or two names, optional
+        The axes. By default they are the two that took most values.
+    ax : matplotlib axes, optional
+    """
+    results = getattr(fitted, "cv_results_", None)
+    if results is None:
+        raise ValueError(f"plot.search takes a fitted search, and this {type(fitted).__name__} has no cv_results_.")
+    refit = getattr(fitted, "refit", None)
+    column = f"mean_test_{refit}" if "mean_test_score" not in results else "mean_test_score"
+    if column not in results:
+        raise ValueError("This search has several scores. Name the one that chooses with refit=.")
+    scores, best = np.asarray(results[column], np.float64), fitted.best_index_
+    searched = dict.fromkeys(name for params in results["params"] for name in params)
+    tried = {name: _Axis(name, results["params"]) for name in searched}
+    names = [parameters] if isinstance(parameters, str) else list(parameters or _most_varied(tried))
+    if not 1 <= len(names) <= 2 or not set(names) <= set(tried):
+        raise ValueError(f"Name one or two of the parameters that were searched: {', '.join(tried) or 'none'}.")
+
+    ax, chosen = style.axes(ax), [tried[name] for name in names]
+    table = np.full([len(axis.values) for axis in chosen], np.nan)
+    np.fmax.at(table, tuple(axis.places for axis in chosen), np.where(np.isfinite(scores), scores, np.nan))
+    label = "best: " + ", ".join(f"{axis.name} = {axis.labels[axis.places[best]]}" for axis in chosen)
+    label += f" (score {scores[best]:.4g})"
+    if len(chosen) == 1:
+        x = _curve(ax, chosen[0], table)
+        ax.scatter(x[chosen[0].places[best]], scores[best], gid="best", label=label, **_STAR)
+    else:
+        _heat_map(ax, chosen[0], chosen[1], table)
+        ax.scatter(chosen[0].places[best], chosen[1].places[best], gid="best", label=label, **_STAR)
+    style.legend_below(ax)
+    return ax
+
+
+class _Axis:
+    """One parameter: its distinct values in order, and each candidate's place among them."""
+
+    def __init__(self, name: str, candidates: Sequence[dict[str, Any]]) -> None:
+        self.name = style.text(name.removeprefix("estimator__"))
+        taken = [params.get(name, "unset") for params in candidates]
+        keys: list[Any] = [value if _is_number(value) else str(value) for value in taken]
+        self.values = sorted(set(keys), key=lambda key: (isinstance(key, str), key))
+        self.places: Indices = np.array([self.values.index(key) for key in keys])
+        self.labels = [style.text(value) if isinstance(value, str) else f"{value:.4g}" for value in self.values]
+
+    def ticks(self) -> tuple[range, list[str]]:
+        step = 1 if any(isinstance(value, str) for value in self.values) else -(-len(self.values) // _MOST_TICKS)
+        return range(0, len(self.values), step), self.labels[::step]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _most_varied(axes: dict[str, _Axis]) -> list[str]:
+    varied = [name for name in axes if len(axes[name].values) > 1] or list(axes)[:1]
+    return sorted(sorted(varied, key=lambda name: -len(axes[name].values))[:2], key=varied.index)
+
+
+def _curve(ax: Axes, axis: _Axis, scores: Floats) -> Floats:
+    is_scale = all(_is_number(value) and np.isfinite(value) for value in axis.values)
+    x = np.array(axis.values if is_scale else range(len(scores)), np.float64)
+    ax.plot(x, scores, marker="o", markersize=4, linestyle="-" if is_scale else "", color=style.colour(0), gid="scores")
+    if not is_scale:
+        ax.set_xticks(*axis.ticks())
+    elif 0 < _LOGARITHMIC_SPAN * x[0] < x[-1]:
+        ax.set_xscale("log")
+    ax.set(xlabel=axis.name, ylabel="score (higher is better)")
+    return x
+
+
+def _heat_map(ax: Axes, across: _Axis, up: _Axis, scores: Floats) -> None:
+    floor = np.nanquantile(scores, _FLOOR_QUANTILE)
+    floor = floor if floor < np.nanmax(scores) else np.nanmin(scores)
+    image = ax.imshow(scores.T, style.SEQUENTIAL, vmin=floor, origin="lower", aspect="auto", gid="scores")
+    extend = "min" if floor > np.nanmin(scores) else "neither"
+    ax.figure.colorbar(image, ax=ax, label="score (higher is better)", extend=extend)
+    ax.set_xticks(*across.ticks(), fontsize=8)
+    ax.set_yticks(*up.ticks(), fontsize=8)
+    ax.set(xlabel=across.name, ylabel=up.name)

@@ -1,0 +1,166 @@
+"""A line or a plane through the space of rows: one or two features vary, and the others are held still."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import sparse
+
+from mercer.compute.arrays import Array, Collection, Floats
+from mercer.compute.points import median_row
+from mercer.plot import style
+
+Feature = int | str
+
+_LINE_STEPS = 600
+_PLANE_STEPS = 200  # each way; contours are interpolated, so more would not show
+_BATCH_VALUES = 1 << 22  # cells in one batch of made-up rows: 32 MB
+
+
+class Slice:
+    """The rows of X as points on one or two axes, and a grid of made-up rows that covers them.
+
+    Attributes
+    ----------
+    X : the rows, as an array, a CSR matrix or a data frame.
+    points : each row's place, with a column for each axis. It is NaN where a value is missing.
+    ticks : the grid's values along each axis.
+    """
+
+    def __init__(self, X: Collection, features: Sequence[Feature] | Feature | None = None, at: Any = None) -> None:
+        self.X = X = _table(X)
+        if features is None:
+            self._columns = list(islice(self._varying(), 2))
+        else:
+            self._columns = [self._position(feature) for feature in np.atleast_1d(np.array(features, object))]
+        if not 1 <= len(set(self._columns)) == len(self._columns) <= 2:
+            raise ValueError("A picture needs one or two different features that are numbers and are not constant.")
+        self.points = np.column_stack([self._numbers(column) for column in self._columns])
+        for column, values in zip(self._columns, self.points.T, strict=True):
+            if not np.isfinite(values).any():
+                raise ValueError(f"The feature {self._name(column)} holds no numbers, so it cannot be an axis.")
+        steps = _LINE_STEPS if len(self._columns) == 1 else _PLANE_STEPS
+        self.ticks = [np.linspace(*style.padded(values[np.isfinite(values)]), steps) for values in self.points.T]
+        self._held = "typical" if at is None else "given"
+        self._base = _typical_row(X) if at is None else _one_row(at, X)
+
+    @property
+    def is_line(self) -> bool:
+        return len(self.ticks) == 1
+
+    @property
+    def base_place(self) -> Floats:
+        """The place of the row at which the other features are held."""
+        return np.array(np.ravel(self._base)[self._columns], np.float64)
+
+    def evaluate(self, function: Callable[[Collection], Array]) -> Array:
+        """A function of rows over the grid: shape (steps,), or (steps, steps) with the second feature first."""
+        try:
+            return self._evaluate(function, self.ticks)
+        except ValueError:  # the room around the data may lie outside the domain, as negative counts do
+            ranges = zip(np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0), strict=True)
+            return self._evaluate(function, [ticks.clip(*ends) for ticks, ends in zip(self.ticks, ranges, strict=True)])
+
+    def _evaluate(self, function: Callable[[Collection], Array], ticks: list[Any]) -> Array:
+        mesh = np.meshgrid(*ticks)
+        places = np.column_stack([axis.ravel() for axis in mesh])
+        cells = 2 + np.count_nonzero(self._base) if sparse.issparse(self.X) else self.X.shape[1]
+        batches = np.array_split(places, min(len(places), 1 + len(places) * cells // _BATCH_VALUES))
+        values = np.concatenate([function(self._rows(batch)) for batch in batches])
+        if values.size != len(places):
+            raise ValueError("This model has several outputs, and a picture shows one. Fit a model to one of them.")
+        return values.reshape(mesh[0].shape)
+
+    def label(self, ax: Axes) -> None:
+        """Name and bound the axes, and say what the picture leaves out."""
+        ax.set(xlabel=self._name(self._columns[0]), xlim=self.ticks[0][[0, -1]])
+        if not self.is_line:
+            ax.set(ylabel=self._name(self._columns[1]), ylim=self.ticks[1][[0, -1]])
+        if others := self.X.shape[1] - len(self._columns):
+            held = "the other feature at its" if others == 1 else f"the other {others:,} features at their"
+            note = f"A slice, with {held} {self._held} value{'s' * (others > 1)}"
+            ax.set_title(note, loc="right", fontsize=8, color=style.GREY)
+
+    def _rows(self, places: Floats) -> Collection:
+        n = len(places)
+        if isinstance(self.X, pd.DataFrame):
+            rows = self._base.iloc[np.zeros(n, np.intp)].reset_index(drop=True)
+            for column, values in zip(self._columns, places.T, strict=True):
+                rows.isetitem(column, values)
+            return rows
+        used = np.union1d(np.flatnonzero(self._base), self._columns) if sparse.issparse(self.X) else None
+        values = np.tile(self._base if used is None else self._base[used], (n, 1))
+        values[:, self._columns if used is None else np.searchsorted(used, self._columns)] = places
+        if used is None:
+            return values
+        parts = values.ravel(), np.tile(used, n), np.arange(n + 1) * len(used)
+        return sparse.csr_array(parts, shape=(n, self.X.shape[1]))
+
+    def _varying(self) -> Iterator[int]:
+        for column in np.unique(self.X.indices) if sparse.issparse(self.X) else range(self.X.shape[1]):
+            values = self._numbers(column)
+            if len(np.unique(values[np.isfinite(values)])) > 1:
+                yield int(column)
+
+    def _numbers(self, column: int) -> Floats:
+        if isinstance(self.X, pd.DataFrame):
+            values = self.X.iloc[:, column]
+            return values.to_numpy(np.float64, na_value=np.nan) if _is_number(values) else np.full(len(values), np.nan)
+        return self.X[:, [column]].toarray()[:, 0] if sparse.issparse(self.X) else self.X[:, column]
+
+    def _position(self, feature: Any) -> int:
+        names, width = list(getattr(self.X, "columns", [])), self.X.shape[1]
+        if isinstance(feature, Integral) and -width <= int(feature) < width:
+            return int(feature) % width
+        if isinstance(feature, str) and feature in names:
+            return names.index(feature)
+        known = f"names such as {', '.join(map(repr, names[:8]))}, or " if names else ""
+        raise ValueError(f"X has no feature {feature!r}. Use {known}positions from 0 to {width - 1}.")
+
+    def _name(self, column: int) -> str:
+        if isinstance(self.X, pd.DataFrame):
+            return style.text(self.X.columns[column])
+        return "x" if self.X.shape[1] == 1 else f"feature {column}"
+
+
+def _table(X: Collection) -> Collection:
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+    elif not isinstance(X, pd.DataFrame):
+        try:
+            X = np.asarray(X, np.float64)
+        except (TypeError, ValueError):
+            raise ValueError("Only rows of numbers can be placed on axes. For other points use plot.margins.") from None
+    if X.ndim != 2 or not X.shape[0]:
+        raise ValueError(f"X must be a table with at least one row, but has shape {X.shape}.")
+    return X
+
+
+def _is_number(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def _typical_row(X: Collection) -> Any:
+    """The median of each column of numbers, and the commonest value of any other."""
+    if not isinstance(X, pd.DataFrame):
+        return median_row(X) if sparse.issparse(X) else np.nanmedian(X, axis=0)
+    row = X.iloc[:1].copy()
+    for position, (_, column) in enumerate(X.items()):
+        if len(present := column.dropna()):
+            # One of the column's own values, in case its numbers are codes.
+            value = present.sort_values().iloc[[len(present) // 2]] if _is_number(column) else present.mode().iloc[:1]
+            row.isetitem(position, value.array)
+    return row
+
+
+def _one_row(row: Any, X: Collection) -> Any:
+    if isinstance(X, pd.DataFrame) and isinstance(row, pd.Series | pd.DataFrame):
+        row = row[X.columns]
+    values = np.ravel(row.toarray() if sparse.issparse(row) else np.array(row, object))
+    if len(values) != X.shape[1]:
+        raise ValueError(f"The point must have a value for each of X's {X.shape[1]} features, but has {len(values)}.")
+    return pd.DataFrame([list(values)], columns=X.columns) if isinstance(X, pd.DataFrame) else values.astype(np.float64)

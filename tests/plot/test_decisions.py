@@ -1,0 +1,166 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from artists import artists, legend, places, rows, vertices
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn import svm
+from sklearn.datasets import load_iris, make_moons
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels, plot
+from mercer.io import PreparedModel
+
+X, y = make_moons(120, noise=0.25, random_state=0)
+RINGS = ("support-on", "support-past")
+GRID_ERROR = 0.01  # of f, from interpolating between the grid's points
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SVC(C=5, gamma=1.5), SVC(kernel="linear"), NuSVC(nu=0.3), svm.SVC(C=5, gamma=1.5)],
+    ids=["gaussian", "linear", "nu", "scikit-learn"],
+)
+def test_contours_lie_where_f_is_0_and_plus_or_minus_1(model):
+    ax = plot.decision(model.fit(X, y), X, y)
+    assert abs(model.decision_function(vertices(ax, "boundary"))).max() < GRID_ERROR
+    on_margins = model.decision_function(vertices(ax, "margin"))
+    assert abs(abs(on_margins) - 1).max() < GRID_ERROR
+    assert set(np.sign(on_margins)) == {-1, 1}
+    assert places(ax, *RINGS) == rows(model.support_vectors_)
+
+
+def test_rings_tell_free_support_vectors_from_bounded_ones():
+    model = SVC(C=5, gamma=1.5).fit(X, y)
+    ax, bounded = plot.decision(model, X, y), abs(model.dual_coef_[0]) == 5
+    assert 0 < bounded.sum() < len(bounded)
+    assert places(ax, "support-on") == rows(model.support_vectors_[~bounded])
+    assert places(ax, "support-past") == rows(model.support_vectors_[bounded])
+    assert places(ax, "misclassified") == rows(X[model.predict(X) != y]) != set()
+    assert places(ax, "class-1") == rows(X[y == 1])
+
+
+def test_only_true_support_vectors_are_ringed_among_other_rows():
+    model = SVC().fit(X[:80], y[:80])
+    assert places(plot.decision(model, X[80:], y[80:]), *RINGS) == set()
+    assert places(plot.decision(model, X[::-1], y[::-1]), *RINGS) == rows(model.support_vectors_)
+
+
+def test_several_classes():
+    iris = load_iris()
+    points, names = iris.data[:, :2], iris.target_names[iris.target]
+    model = SVC(C=5).fit(points, names)
+    ax = plot.decision(model, points, names)
+    assert legend(ax)[:3] == list(iris.target_names)
+    assert places(ax, *RINGS) == rows(model.support_vectors_)
+    for gid, level in (("boundary", 0), ("margin", 1)):
+        at = vertices(ax, gid)
+        best = np.max([model.margins(at, [name] * len(at)) for name in model.classes_], axis=0)
+        assert abs(best - level).max() < 2 * GRID_ERROR
+
+
+def test_one_dimension_shows_f_with_its_margins():
+    model = SVC(C=5).fit(X[:, 1:], y)
+    ax = plot.decision(model, X[:, 1:], y)
+    x, f = artists(ax, "function")[0].get_data()
+    np.testing.assert_allclose(f, model.decision_function(x[:, None]), atol=1e-9)
+    assert [line.get_ydata()[0] for line in artists(ax, "margin")] == [-1, 1]
+    assert places(ax, *RINGS) == rows(np.c_[X[:, 1], 2 * y - 1][model.support_])
+
+
+@pytest.mark.parametrize("model", [SVR(C=5, epsilon=0.2), NuSVR(C=5, nu=0.3)], ids=["epsilon", "nu"])
+def test_a_regression_shows_its_tube(model):
+    x, target = X[:, :1], np.sin(3 * X[:, 0]) + 0.3 * X[:, 1]
+    ax = plot.decision(model.fit(x, target), x, target)
+    free = model.support_[abs(model.dual_coef_[0]) < 5]
+    epsilon = abs(target - model.predict(x))[free].mean()
+    edge = vertices(ax, "tube")
+    np.testing.assert_allclose(abs(edge[:, 1] - model.predict(edge[:, :1])), epsilon, atol=1e-6)
+    assert places(ax, "support-on") == rows(np.c_[x, target][free])
+    assert places(ax, *RINGS) == rows(np.c_[x, target][model.support_])
+
+
+def test_a_regression_surface():
+    model = SVR().fit(X, X.prod(axis=1))
+    ax = plot.decision(model, X, X.prod(axis=1))
+    np.testing.assert_array_equal(artists(ax, "data")[0].get_array(), X.prod(axis=1))
+    assert places(ax, *RINGS) == rows(model.support_vectors_)
+
+
+def test_one_class():
+    model = OneClassSVM(nu=0.2, gamma=2).fit(X)
+    ax = plot.decision(model, X)
+    assert abs(model.decision_function(vertices(ax, "boundary"))).max() < GRID_ERROR
+    assert places(ax, "outlier") == rows(X[model.predict(X) < 0]) != set()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame], ids=["dense", "sparse", "frame"])
+@pytest.mark.parametrize("at", [None, [0.0, 0.5, 0.0]], ids=["median", "given"])
+def test_a_slice_holds_the_other_features_still(form, at):
+    wide = np.c_[X[:, 0], X.sum(axis=1), X[:, 1]][:119]
+    model = SVC(C=5).fit(form(wide), y[:119])
+    ax = plot.decision(model, form(wide), y[:119], features=[2, 0], at=at)
+    up, across = vertices(ax, "boundary").T[::-1]
+    held = np.full(len(up), np.median(wide[:, 1]) if at is None else at[1])
+    assert abs(model.decision_function(form(np.c_[up, held, across]))).max() < GRID_ERROR
+    assert "slice" in ax.get_title("right")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), SVC()),
+        GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 10]}, cv=2),
+        PreparedModel(SVC()),
+    ],
+    ids=["pipeline", "search", "prepared"],
+)
+def test_wrapped_models_are_drawn_in_the_users_units(model):
+    frame = pd.DataFrame(X * [1000, 0.01], columns=["income", "rate"])
+    ax = plot.decision(model.fit(frame, y), frame, y)
+    margin = pd.DataFrame(vertices(ax, "margin"), columns=frame.columns)
+    assert abs(abs(model.decision_function(margin)) - 1).max() < GRID_ERROR
+    assert places(ax, *RINGS) >= rows(frame[(2 * y - 1) * model.decision_function(frame) < 1 - 1e-6])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("income", "rate")
+
+
+def test_a_kernel_with_a_domain():
+    counts = X - X.min(axis=0)
+    model = SVC(kernel=kernels.ChiSquared()).fit(counts, y)
+    assert places(plot.decision(model, counts, y), *RINGS) == rows(model.support_vectors_)
+
+
+def test_it_draws_on_the_given_axes_and_labels_stay_text():
+    labels, ax = np.array([r"$\nonsense{$", "_hidden"])[y], Figure().add_subplot()
+    assert plot.decision(SVC().fit(X, labels), X, labels, ax=ax) is ax
+    assert "_hidden" in legend(ax)
+    ax.figure.savefig(io.BytesIO())  # read as mathematics, the first label would raise here
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"y": None}, "needs y"),
+        ({"y": y[1:]}, "120 rows, but y has 119"),
+        ({"y": y + 5}, "not fitted on"),
+        ({"features": [0, 7]}, "no feature 7"),
+        ({"features": [0, 0]}, "different features"),
+        ({"at": [1.0]}, "each of X's 2 features"),
+        ({"X": ["acgt"] * 120}, "plot.margins"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        plot.decision(SVC().fit(X, y), **{"X": X, "y": y} | arguments)
+
+
+def test_models_that_cannot_be_drawn():
+    with pytest.raises(NotFittedError):
+        plot.decision(SVC(), X, y)
+    with pytest.raises(ValueError, match="precomputed"):
+        plot.decision(SVC(kernel="precomputed").fit(X @ X.T, y), X, y)

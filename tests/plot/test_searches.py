@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from artists import artists, places
+from sklearn.datasets import make_moons
+from sklearn.model_selection import GridSearchCV
+
+from mercer import SVC, plot
+
+X, y = make_moons(90, noise=0.3, random_state=0)
+C, GAMMA = [0.01, 1, 100], [0.1, 1, 10, 100]
+
+
+def test_two_parameters_give_a_heat_map_with_the_best_marked():
+    search = GridSearchCV(SVC(), {"C": C, "gamma": GAMMA}, cv=3).fit(X, y)
+    ax = plot.search(search)
+    scores = search.cv_results_["mean_test_score"].reshape(3, 4)
+    np.testing.assert_array_equal(artists(ax, "scores")[0].get_array(), scores.T)
+    assert places(ax, "best") == {(C.index(search.best_params_["C"]), GAMMA.index(search.best_params_["gamma"]))}
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("C", "gamma")
+
+    ax = plot.search(search, parameters="gamma")
+    np.testing.assert_array_equal(artists(ax, "scores")[0].get_data(), [GAMMA, scores.max(axis=0)])
+    assert places(ax, "best") == {(search.best_params_["gamma"], search.best_score_)}
+    assert ax.get_xscale() == "log"
+
+
+def test_untried_cells_are_blank_and_values_need_not_be_numbers():
+    grid = [{"kernel": ["linear"], "C": [1]}, {"kernel": ["rbf"], "C": [1, 10]}]
+    ax = plot.search(GridSearchCV(SVC(), grid, cv=2).fit(X, y), parameters=["kernel", "C"])
+    assert artists(ax, "scores")[0].get_array().mask.tolist() == [[False, False], [True, False]]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["linear", "rbf"]
+
+
+def test_bad_arguments():
+    with pytest.raises(ValueError, match="fitted search"):
+        plot.search(SVC().fit(X, y))
+    with pytest.raises(ValueError, match="that were searched: C"):
+        plot.search(GridSearchCV(SVC(), {"C": C}, cv=2).fit(X, y), parameters="gamma")
