@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from mercer import kernels
+from mercer import kernels, losses
 from mercer.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from mercer.problems import NotSeparableError
 
@@ -19,6 +19,7 @@ __all__ = [
     "io",
     "kernels",
     "load",
+    "losses",
     "plot",
     "save",
 ]

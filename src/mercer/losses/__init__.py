@@ -1,0 +1,22 @@
+"""Losses: the price L(y, f) of predicting f where the target is y."""
+
+from mercer.losses.base import DualTerms, Loss
+from mercer.losses.margins import Hinge, Logistic, Ramp, Softmax, SquaredHinge
+from mercer.losses.residuals import EpsilonInsensitive, Expectile, Huber, Pinball, Poisson, Squared, Tukey
+
+__all__ = [
+    "DualTerms",
+    "EpsilonInsensitive",
+    "Expectile",
+    "Hinge",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "Pinball",
+    "Poisson",
+    "Ramp",
+    "Softmax",
+    "Squared",
+    "SquaredHinge",
+    "Tukey",
+]

@@ -1,0 +1,161 @@
+"""Losses for numbers. Most are functions of the residual r = y - f, and their parameters are in the units of y."""
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.losses.base import DualTerms, Loss
+from mercer.parameters import FRACTION, NON_NEGATIVE, POSITIVE
+
+_HUBER_SHARE = 1.345 / 4.685  # the two losses' usual constants, which are equally efficient on normal noise
+
+
+class Squared(Loss):
+    """L = r². It estimates the mean; for a classifier, that of the labels ±1."""
+
+    convex, quadratic = True, True
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return (y - f) ** 2
+
+    def derivative(self, y: Floats, f: Floats) -> Floats:
+        return 2 * (f - y)
+
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return np.full(np.shape(f), 2.0)
+
+
+class EpsilonInsensitive(Loss):
+    """L = (|r| - ε)₊. It gives support vector regression.
+
+    Parameters
+    ----------
+    epsilon : float, default 0.1
+    """
+
+    convex, task = True, "regression"
+    _rules = {"epsilon": NON_NEGATIVE}
+
+    def __init__(self, epsilon: float = 0.1) -> None:
+        self.epsilon = epsilon
+
+    def dual_terms(self, y: Floats) -> DualTerms:
+        return DualTerms(y, -1.0, 1.0, tube=self.epsilon)
+
+
+class Pinball(Loss):
+    """L = max(τr, (τ - 1)r). It estimates the τ quantile.
+
+    Parameters
+    ----------
+    tau : float in (0, 1), default 0.5
+    """
+
+    convex, task = True, "regression"
+    _rules = {"tau": FRACTION}
+
+    def __init__(self, tau: float = 0.5) -> None:
+        self.tau = tau
+
+    def dual_terms(self, y: Floats) -> DualTerms:
+        return DualTerms(y, self.tau - 1, self.tau)
+
+
+class Expectile(Loss):
+    """L = τr² where r > 0, and (1 - τ)r² elsewhere. It estimates the τ expectile.
+
+    Parameters
+    ----------
+    tau : float in (0, 1), default 0.5
+    """
+
+    convex, task = True, "regression"
+    _rules = {"tau": FRACTION}
+
+    def __init__(self, tau: float = 0.5) -> None:
+        self.tau = tau
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return 0.5 * self.curvature(y, f) * (y - f) ** 2
+
+    def derivative(self, y: Floats, f: Floats) -> Floats:
+        return self.curvature(y, f) * (f - y)
+
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return 2 * np.where(y > f, self.tau, 1 - self.tau)
+
+
+class Huber(Loss):
+    """L = r²/2 within δ, and δ(|r| - δ/2) beyond it. An outlier pulls no harder than a row at δ.
+
+    Parameters
+    ----------
+    delta : float, default 1
+    """
+
+    convex, task = True, "regression"
+    _rules = {"delta": POSITIVE}
+
+    def __init__(self, delta: float = 1.0) -> None:
+        self.delta = delta
+
+    def dual_terms(self, y: Floats) -> DualTerms:
+        return DualTerms(y, -self.delta, self.delta, above=1.0, below=1.0)
+
+
+class Tukey(Loss):
+    """The biweight, L = (c²/6)[1 - (1 - (r/c)²)₊³]. It is not convex: rows beyond c do not pull at all.
+
+    A fit starts from Huber's.
+
+    Parameters
+    ----------
+    c : float, default 4.685
+        The usual choice is 4.685 times the noise's standard deviation.
+    """
+
+    task = "regression"
+    _rules = {"c": POSITIVE}
+
+    def __init__(self, c: float = 4.685) -> None:
+        self.c = c
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        s = self._share(y, f)
+        return self.c**2 / 6 * s * (3 - 3 * s + s**2)
+
+    def derivative(self, y: Floats, f: Floats) -> Floats:
+        return (f - y) * (1 - self._share(y, f)) ** 2
+
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        s = self._share(y, f)
+        return (1 - s) * (1 - 5 * s)
+
+    def surrogate(self) -> Loss:
+        return Huber(_HUBER_SHARE * self.c)
+
+    def _share(self, y: Floats, f: Floats) -> Floats:
+        return np.minimum(abs(y - f) / self.c, 1.0) ** 2
+
+
+class Poisson(Loss):
+    """L = exp(f) - y·f, for counts and rates. f is the logarithm of the mean, and a regressor predicts exp(f)."""
+
+    convex, task = True, "regression"
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return np.exp(f) - y * f
+
+    def derivative(self, y: Floats, f: Floats) -> Floats:
+        return np.exp(f) - y
+
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return np.exp(f)
+
+    def prediction(self, f: Floats) -> Floats:
+        return np.exp(f)
+
+    def check_targets(self, y: Floats) -> None:
+        if y.min() < 0:
+            raise ValueError(
+                f"The Poisson loss needs targets that are 0 or more, and y has {y.min():g}. Use another loss."
+            )
