@@ -7,6 +7,7 @@ from mercer.io.libsvm_models.reading import load_libsvm
 from mercer.io.libsvm_models.writing import save_libsvm
 from mercer.io.models.errors import ModelFileError
 from mercer.io.models.files import load, save
+from mercer.io.onnx import register_onnx_converters, to_onnx
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 
@@ -21,6 +22,8 @@ __all__ = [
     "load_libsvm",
     "read_chunks",
     "read_data",
+    "register_onnx_converters",
     "save",
     "save_libsvm",
+    "to_onnx",
 ]

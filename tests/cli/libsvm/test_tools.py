@@ -45,7 +45,8 @@ def assert_same_figures(a, b, tolerance=1e-3):
 @pytest.mark.parametrize("s", range(5))
 def test_training_and_predicting_print_what_libsvm_does(s, t, ours, tmp_path):
     write_problem(tmp_path, s, t)
-    flags = f"-s {s} -t {t} -d 2 -g {0.01 if t == 3 else 0.3} -r {-0.1 if t == 3 else 1} -c 2 -n 0.43 -p 0.2 -e 1e-8 -m 10 -h 0"
+    shape = "-g 0.01 -r -0.1" if t == 3 else "-g 0.3 -r 1"
+    flags = f"-s {s} -t {t} -d 2 {shape} -c 2 -n 0.43 -p 0.2 -e 1e-8 -m 10 -h 0"
     assert_same_figures(ours(f"train {flags} train ours")[0], libsvm(f"train {flags} train theirs"))
     printed = libsvm("predict test theirs expected")
     for model in ("ours", "theirs"):

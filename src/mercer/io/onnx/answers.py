@@ -1,0 +1,118 @@
+"""From an estimator's function to its labels, scores, probabilities or predictions."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.estimators.one_class import _ROUNDING
+from mercer.estimators.pairs import class_pairs
+from mercer.estimators.probabilities import _PAIR_FLOOR
+from mercer.io.libsvm_models.model import LibsvmModel
+from mercer.io.onnx.function import function_values
+from mercer.io.onnx.graph import Graph, Output, Tensor, refuse
+
+Outputs = dict[str, Output]
+
+
+def answers(graph: Graph, X: Tensor, width: int, model: Any) -> Outputs:
+    """`prediction`; or `label`, then `probabilities` if the model has them, then `scores`."""
+    if isinstance(model, LibsvmModel) and (len(model.label_) == 1 or len(model.prob_density_marks_)):
+        refuse("a classifier of one class, or a one-class model's probabilities", "Train with two, or without -b 1")
+    values = function_values(graph, X, width, model.function_)
+    if is_regressor(model):
+        shape = np.shape(model.function_.intercept)
+        return {"prediction": Output(values if shape else _flat(graph, values), shape)}
+    return _classes(graph, values, model) if is_classifier(model) else _novelty(graph, _flat(graph, values), model)
+
+
+def labels(graph: Graph, classes: Array, numbers: Tensor) -> Output:
+    """The classes of these numbers, as truth values, int64, float64 or strings."""
+    table = np.asarray(classes.tolist())
+    dtype = {"b": np.bool_, "i": np.int64, "f": np.float64}.get(table.dtype.kind, object)
+    if dtype is object and table.dtype.kind != "U":
+        refuse(f"labels such as {classes[0]!r}", "Use numbers or strings")
+    return Output(graph("Gather", table, numbers), dtype=dtype)
+
+
+def _flat(graph: Graph, column: Tensor) -> Tensor:
+    return graph("Squeeze", column, [1])
+
+
+def _novelty(graph: Graph, values: Tensor, model: Any) -> Outputs:
+    if isinstance(model, LibsvmModel):
+        inside = graph("Greater", values, 0.0)
+    else:
+        rounding = _ROUNDING * abs(model.function_.intercept)
+        values = graph("Mul", values, graph.cast(graph("Greater", graph("Abs", values), rounding)))
+        inside = graph("GreaterOrEqual", values, 0.0)
+    return {"label": labels(graph, np.array([-1, 1]), graph.cast(inside, np.int64)), "scores": Output(values)}
+
+
+def _classes(graph: Graph, values: Tensor, model: Any) -> Outputs:
+    k = len(model.classes_)
+    if k == 2:
+        scores = Output(_flat(graph, values))
+        # LIBSVM gives a value of 0 to the class that its file lists second.
+        zero_is_positive = isinstance(model, LibsvmModel) and model.label_[0] < model.label_[1]
+        winners = graph.cast(graph("GreaterOrEqual" if zero_is_positive else "Greater", scores.tensor, 0.0), np.int64)
+    else:
+        winners, scores = _election(graph, values, model)
+    outputs = {"label": labels(graph, model.classes_, winners)}
+    if hasattr(model, "predict_proba"):
+        slopes, offsets = _sigmoids(model)
+        odds = graph("Add", graph("Mul", values, slopes), offsets)
+        chances = _expit(graph, graph("Mul", odds, [-1.0, 1.0])) if k == 2 else _coupled(graph, _expit(graph, odds), k)
+        outputs["probabilities"] = Output(chances, (k,))
+    return outputs | {"scores": scores}
+
+
+def _election(graph: Graph, values: Tensor, model: Any) -> tuple[Tensor, Output]:
+    """As `pairs.vote` and `pairs.class_scores`."""
+    k = len(model.classes_)
+    first, second = (np.eye(k)[side] for side in class_pairs(k))
+    wins = graph.cast(graph("Greater", values, 0.0))
+    votes = graph("Gemm", wins, first - second, second.sum(axis=0))
+    confidence = graph("MatMul", values, first - second)
+    scores = graph(
+        "Add", votes, graph("Div", confidence, graph("Mul", graph("Add", graph("Abs", confidence), 1.0), 3.0))
+    )
+    if isinstance(model, LibsvmModel):  # a tie goes to the class that the file lists first
+        votes = graph("Sub", votes, np.argsort(model.label_) / k)
+    winners = graph("ArgMax", scores if getattr(model, "break_ties", False) else votes, axis=1, keepdims=0)
+    by_pair = getattr(model, "decision_function_shape", None) == "ovo"
+    return winners, Output(values, (len(first),)) if by_pair else Output(scores, (k,))
+
+
+def _sigmoids(model: Any) -> tuple[Floats, Floats]:
+    """For each output f, the slope and offset of the log odds of its positive class."""
+    if isinstance(model, LibsvmModel):
+        outputs, signs = model._outputs
+        order: Indices = np.argsort(outputs)
+        return -model.probA_[order], -(signs * model.probB_)[order]
+    return -model.probA_, model.probB_ if len(model.classes_) == 2 else -model.probB_
+
+
+def _expit(graph: Graph, odds: Tensor) -> Tensor:
+    """Runtimes approximate `Sigmoid`, and lose its small values."""
+    return graph("Div", 1.0, graph("Add", graph("Exp", graph("Neg", odds)), 1.0))
+
+
+def _coupled(graph: Graph, pairwise: Tensor, k: int) -> Tensor:
+    """As `probabilities.couple`. ONNX has no solver, so this is Gauss-Jordan; Q + 11ᵀ needs no pivoting."""
+    pairwise = graph("Min", graph("Max", pairwise, _PAIR_FLOOR), 1 - _PAIR_FLOOR)
+    first, second = np.triu_indices(k, 1)
+    places = np.zeros((k, k), np.intp)
+    places[first, second], places[second, first] = np.arange(2 * len(first)).reshape(2, -1)
+    both = graph.beside([pairwise, graph("Sub", 1.0, pairwise)])
+    r = graph("Mul", graph("Gather", both, places, axis=1), 1 - np.eye(k))
+    diagonal = graph("Mul", graph.row_sums(graph("Mul", r, r)), np.eye(k))
+    Q = graph("Sub", diagonal, graph("Mul", r, graph("Transpose", r, perm=[0, 2, 1])))
+    system = graph("Add", graph("Pad", Q, [0, 0, 0, 0, 0, 1]), 1.0)  # its last column is the right-hand side
+    for j in range(k):
+        row, column = graph("Gather", system, [j], axis=1), graph("Gather", system, [j], axis=2)
+        row = graph("Div", row, graph("Gather", row, [j], axis=2))
+        system = graph("Sub", system, graph("Mul", graph("Sub", column, np.eye(k)[:, [j]]), row))
+    p = graph("Max", graph("Gather", system, k, axis=2), np.finfo(float).eps)
+    return graph("Div", p, graph.row_sums(p))

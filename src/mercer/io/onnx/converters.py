@@ -1,0 +1,98 @@
+"""Mercer's estimators for skl2onnx, with the outputs that it gives scikit-learn's."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, OutlierMixin
+
+import mercer
+from mercer.estimators.base import KernelMachine
+from mercer.io.onnx.answers import Outputs
+from mercer.io.onnx.export import outputs_of
+from mercer.io.onnx.graph import Columns, Graph, Output, refuse
+
+try:
+    import skl2onnx
+    from onnx import helper
+    from skl2onnx.common import data_types
+except ImportError as error:
+    raise ImportError("Registering converters needs skl2onnx: pip install 'mercer[onnx]'") from error
+
+_OLDEST_OPSET = 13
+_CLASSIFIER_OPTIONS = {"zipmap": [True, False, "columns"], "output_class_labels": [False, True], "nocl": [False]}
+
+
+def register() -> None:
+    for name in mercer.__all__:
+        cls = getattr(mercer, name)
+        if isinstance(cls, type) and issubclass(cls, KernelMachine):
+            is_classifier = issubclass(cls, ClassifierMixin)
+            options, parser = (_CLASSIFIER_OPTIONS, _parse_classifier) if is_classifier else (None, None)
+            skl2onnx.update_registered_converter(
+                cls, f"Mercer{name}", _shapes, _convert, parser=parser, options=options
+            )
+
+
+def _parse_classifier(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    """As for scikit-learn's SVC, scores are never put in a map, where they would pass for probabilities."""
+    parsers = skl2onnx._parse
+    parse = (
+        parsers._parse_sklearn_classifier if hasattr(model, "predict_proba") else parsers._parse_sklearn_simple_model
+    )
+    return parse(scope, model, inputs, custom_parsers=custom_parsers)
+
+
+def _number_type(operator: Any) -> Any:
+    is_double = any(isinstance(given.type, data_types.DoubleTensorType) for given in operator.inputs)
+    return data_types.DoubleTensorType if is_double else data_types.FloatTensorType
+
+
+def _shapes(operator: Any) -> None:
+    model, rows, numbers = operator.raw_operator, operator.inputs[0].get_first_dimension(), _number_type(operator)
+    if isinstance(model, ClassifierMixin):
+        label = data_types.StringTensorType if _has_text_labels(model) else data_types.Int64TensorType
+        types = [label([rows]), numbers([rows, None])]
+    elif isinstance(model, OutlierMixin):
+        types = [data_types.Int64TensorType([rows, 1]), numbers([rows, 1])]
+    else:
+        types = [numbers([rows, np.size(model.function_.intercept)])]
+    for output, declared in zip(operator.outputs, types, strict=True):
+        output.type = declared
+
+
+def _has_text_labels(model: Any) -> bool:
+    return isinstance(model.classes_.tolist()[0], str)
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    if container.target_opset < _OLDEST_OPSET:
+        refuse(f"a kernel machine in opset {container.target_opset}", f"Set target_opset to {_OLDEST_OPSET} or more")
+    model = operator.raw_operator
+    dtype = data_types.guess_numpy_type(_number_type(operator)())
+    graph = Graph(dtype, lambda hint: scope.get_unique_variable_name(f"mercer_{hint}"))
+    X = Columns.of(
+        graph, graph.beside([graph.cast(given.full_name) for given in operator.inputs]), model.n_features_in_
+    )
+    results = [graph.delivered(output)[0] for output in _conventional(graph, outputs_of(graph, X, model), model)]
+    for constant in graph.constants:
+        content = list(constant.string_data) or constant  # it would copy a tensor of strings as raw bytes
+        container.add_initializer(constant.name, constant.data_type, list(constant.dims), content)
+    for node in graph.nodes:
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        container.add_node(node.op_type, list(node.input), list(node.output), name=node.name, **attributes)
+    for result, output in zip(results, operator.outputs, strict=True):
+        container.add_node("Identity", result, output.full_name, name=scope.get_unique_operator_name("Identity"))
+
+
+def _conventional(graph: Graph, outputs: Outputs, model: Any) -> list[Output]:
+    if not isinstance(model, ClassifierMixin):
+        return [
+            out if out.shape else Output(graph("Unsqueeze", out.tensor, [1]), (1,), out.dtype)
+            for out in outputs.values()
+        ]
+    label, values = outputs["label"], outputs.get("probabilities", outputs["scores"])
+    if not _has_text_labels(model):
+        label = Output(graph.cast(label.tensor, np.int64), dtype=np.int64)
+    if not values.shape:  # a score for each of two classes
+        values = Output(graph("Mul", graph("Unsqueeze", values.tensor, [1]), [-1.0, 1.0]), (2,))
+    return [label, values]

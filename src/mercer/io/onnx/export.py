@@ -1,0 +1,114 @@
+"""A whole model as a graph: its inputs, each of its steps, and its answers."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.utils.validation import check_is_fitted
+
+import mercer
+from mercer.compute.arrays import Collection
+from mercer.io.libsvm_models.model import LibsvmModel
+from mercer.io.onnx.answers import Outputs, answers, labels
+from mercer.io.onnx.graph import Columns, Graph, refuse
+from mercer.io.onnx.steps import is_passthrough, transformed
+from mercer.io.onnx.tables import encoded
+from mercer.io.preparation.encoder import TableEncoder
+from mercer.io.preparation.model import PreparedModel
+
+
+def export(model: Any, X: Collection | None, dtype: Any) -> Any:
+    if not hasattr(model, "fit"):
+        raise TypeError(f"to_onnx takes a fitted model, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    if dtype is None:
+        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be np.float64 or np.float32, not {dtype!r}.")
+    graph, steps = Graph(dtype), _steps(model)
+    if (names := _column_names(steps)) is None:
+        columns = Columns.matrix(graph, "X", _width(steps[0], X))
+    else:
+        columns = Columns.named(graph, names)
+    result = graph.model(outputs_of(graph, columns, model), names or ["X"])
+    result.producer_version = mercer.__version__
+    facts = {"classes": getattr(model, "classes_", None), "features": getattr(steps[0], "feature_names_in_", None)}
+    for key, values in facts.items():
+        if values is not None:
+            result.metadata_props.add(key=key, value=json.dumps(values.tolist(), ensure_ascii=False))
+    return result
+
+
+def outputs_of(graph: Graph, X: Columns, model: Any) -> Outputs:
+    if hasattr(model, "best_estimator_"):
+        return outputs_of(graph, X, model.best_estimator_)
+    if isinstance(model, Pipeline):
+        return outputs_of(graph, _features(graph, X, [step for _, step in model.steps[:-1]]), model[-1])
+    if isinstance(model, PreparedModel):
+        return _finished(graph, outputs_of(graph, _features(graph, X, [model.preparation_]), model.estimator_), model)
+    if not hasattr(model, "function_"):
+        refuse(
+            f"a {type(model).__name__}", "End the model in one of Mercer's estimators, or see register_onnx_converters"
+        )
+    return answers(graph, X.numbers(), X.width, model)
+
+
+def _features(graph: Graph, X: Columns, steps: list[Any]) -> Columns:
+    for number, step in enumerate(step for step in steps if not is_passthrough(step)):
+        if not isinstance(step, TableEncoder):
+            X = transformed(graph, X, step)
+        elif number:
+            refuse("a TableEncoder after another step", "Put it first")
+        else:
+            X = encoded(graph, X, step)
+    return X
+
+
+def _finished(graph: Graph, outputs: Outputs, model: PreparedModel) -> Outputs:
+    """With the target's units, or the threshold."""
+    if is_regressor(model):
+        inner = outputs["prediction"]
+        values = graph("Add", graph("Mul", inner.tensor, model.target_scale_), model.target_mean_)
+        return {"prediction": replace(inner, tensor=values)}
+    if model.threshold is None:
+        return outputs
+    second = int(model.classes_[1] == model.positive_)
+    if "probabilities" in outputs:
+        score = graph("Gather", outputs["probabilities"].tensor, second, axis=1)
+    else:
+        score = graph("Mul", outputs["scores"].tensor, 1.0 if second else -1.0)
+    chosen = graph.cast(graph("GreaterOrEqual", score, float(model.threshold)), np.int64)
+    return outputs | {"label": labels(graph, model.classes_[[1 - second, second]], chosen)}
+
+
+def _steps(model: Any) -> list[Any]:
+    """All that a row passes through, in order."""
+    if hasattr(model, "best_estimator_"):
+        return _steps(model.best_estimator_)
+    if isinstance(model, PreparedModel):
+        return _steps(model.preparation_) + _steps(model.estimator_)
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _steps(step)]
+    return [] if is_passthrough(model) else [model]
+
+
+def _column_names(steps: list[Any]) -> list[str] | None:
+    """A model that tells a table's columns apart has an input for each. Any other takes one matrix."""
+    if isinstance(steps[0], TableEncoder):
+        return list(steps[0].kinds_)
+    by_column = any(isinstance(step, ColumnTransformer | OneHotEncoder | OrdinalEncoder) for step in steps)
+    return steps[0].feature_names_in_.tolist() if by_column and hasattr(steps[0], "feature_names_in_") else None
+
+
+def _width(first: Any, X: Collection | None) -> int:
+    width = int(getattr(first, "n_features_in_", 1))  # a vectorizer has none
+    shape = getattr(X, "shape", ())
+    given = int(shape[1]) if len(shape) == 2 else width
+    if given < width or (given > width and not isinstance(first, LibsvmModel)):
+        raise ValueError(f"X has {given} features, but the model takes {width}.")
+    return given

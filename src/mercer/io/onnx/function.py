@@ -1,0 +1,59 @@
+"""An expansion, f(x) = Σ c_i K(x_i, x) + b, as matrix products."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mercer import kernels
+from mercer.compute.arrays import Floats, Matrix
+from mercer.compute.formula import POWER
+from mercer.io.onnx.graph import Graph, Tensor, refuse
+
+_KERNELS = (kernels.Linear, kernels.Polynomial, kernels.Gaussian, kernels.Sigmoid)
+_BLOCK_CENTERS = 512  # a runtime holds one block of kernel values at a time: 4 kB for each row of its batch
+
+
+def function_values(graph: Graph, X: Tensor, width: int, f: kernels.Expansion) -> Tensor:
+    """A column for each output. The centres are 0 in any columns of X that they lack."""
+    if type(f.kernel) not in _KERNELS:
+        refuse(f"the kernel {f.kernel!r}", "Use a linear, polynomial, Gaussian or sigmoid one")
+    outputs = np.size(f.intercept)
+    if type(f.kernel) is kernels.Linear or not f.centers.shape[0]:
+        graph.require_room(8 * width * outputs)
+        weights = f.weights.reshape(-1, outputs).T if f.centers.shape[0] else np.zeros((outputs, 0))
+        h = graph("MatMul", X, _dense(weights, width).T)
+    else:
+        graph.require_room(8 * f.centers.shape[0] * (width + outputs))
+        h = _kernel_sums(graph, X, _dense(f.centers, width), f.coef.reshape(-1, outputs), f.kernel)
+    return graph("Add", h, np.ravel(f.intercept))
+
+
+def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel: Any) -> Tensor:
+    formula = kernel.formula()
+    if isinstance(kernel, kernels.Gaussian):
+        # Measured from the median, or a large offset in a feature would cancel in ‖x‖² - 2 x·z + ‖z‖².
+        origin = np.median(centers, axis=0)
+        X, centers = graph("Sub", X, origin), centers - origin
+        X = graph.beside([X, graph.row_sums(graph("Mul", X, X))])
+        slopes = formula.scale * np.c_[2 * centers, -np.ones(len(centers))]
+        offsets = -formula.scale * np.square(centers).sum(axis=1)
+    else:
+        slopes, offsets = formula.scale * centers, np.full(len(centers), formula.offset)
+
+    def block(start: int) -> Tensor:
+        part = slice(start, start + _BLOCK_CENTERS)
+        t = graph("Gemm", X, slopes[part].T, offsets[part])
+        if isinstance(kernel, kernels.Gaussian):
+            values = graph("Exp", graph("Min", t, 0.0))
+        else:
+            values = graph("Pow", t, float(formula.degree)) if formula.profile == POWER else graph("Tanh", t)
+        return graph("MatMul", values, coef[part])
+
+    return reduce(lambda total, term: graph("Add", total, term), map(block, range(0, len(centers), _BLOCK_CENTERS)))
+
+
+def _dense(rows: Matrix, width: int) -> Floats:
+    rows = rows.toarray() if sparse.issparse(rows) else rows
+    return np.pad(np.asarray(rows, np.float64), ((0, 0), (0, width - rows.shape[1])))

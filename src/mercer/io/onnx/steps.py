@@ -1,0 +1,163 @@
+"""scikit-learn's usual steps, in float64.
+
+skl2onnx imputes and encodes only in float32, and passes over settings such as `add_indicator`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import compose, impute, preprocessing
+from sklearn.feature_extraction import text
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from mercer.compute.arrays import Array, Floats
+from mercer.io.onnx import words
+from mercer.io.onnx.graph import Columns, Graph, Tensor, refuse
+
+NO_STRING = ("", "nan")  # ONNX has no missing string, and onnxruntime reads a NaN among strings as the latter
+
+
+def transformed(graph: Graph, X: Columns, step: Any) -> Columns:
+    if is_passthrough(step):
+        return X
+    if type(step) in _ON_COLUMNS:
+        return _ON_COLUMNS[type(step)](graph, X, step)
+    if type(step) in _ON_NUMBERS:
+        return Columns.of(graph, _ON_NUMBERS[type(step)](graph, X.numbers(), step), X.width)
+    from mercer.io.onnx.borrowed import borrowed  # skl2onnx takes a second to import
+
+    return borrowed(graph, X, step)
+
+
+def is_passthrough(step: Any) -> bool:
+    return step in (None, "passthrough") or (type(step) is preprocessing.FunctionTransformer and step.func is None)
+
+
+def one_hot(graph: Graph, positions: Tensor, width: int) -> Columns:
+    """From a column of positions, where -1 gives all zeros."""
+    return Columns.of(graph, graph.cast(graph("Equal", positions, np.arange(width))), width)
+
+
+def _pipeline(graph: Graph, X: Columns, pipeline: Any) -> Columns:
+    for _, step in pipeline.steps:
+        X = transformed(graph, X, step)
+    return X
+
+
+def _by_column(graph: Graph, X: Columns, transformer: Any) -> Columns:
+    chosen = transformer._transformer_to_input_indices
+    parts = [(name, step, X.take(chosen[name])) for name, step, _ in transformer.transformers_ if len(chosen[name])]
+    return _weighted(graph, parts, transformer.transformer_weights or {})
+
+
+def _union(graph: Graph, X: Columns, union: Any) -> Columns:
+    return _weighted(graph, [(name, step, X) for name, step in union.transformer_list], union.transformer_weights or {})
+
+
+def _weighted(graph: Graph, parts: list[tuple[str, Any, Columns]], weights: Mapping[str, float]) -> Columns:
+    results = []
+    for name, step, X in (part for part in parts if part[1] != "drop"):
+        X = transformed(graph, X, step)
+        if name in weights:
+            X = Columns.of(graph, graph("Mul", X.numbers(), float(weights[name])), X.width)
+        results.append(X)
+    return Columns.joined(graph, results)
+
+
+def _imputed(graph: Graph, X: Columns, imputer: Any) -> Columns:
+    fills, marker = imputer.statistics_, imputer.missing_values
+    parts, gaps = [], []
+    for k, fill in enumerate(fills.tolist()):
+        if is_text := isinstance(fill, str):
+            cells = X.take([k]).strings()
+            gaps.append(graph.is_among(cells, NO_STRING if pd.isna(marker) else [str(marker)]))
+        else:
+            cells = X.take([k]).numbers()
+            gaps.append(graph("IsNaN", cells) if pd.isna(marker) else graph("Equal", cells, graph.rounded(marker)))
+        if not pd.isna(fill):  # or else the column was empty in training, and is dropped
+            filled = graph("Where", gaps[-1], np.array(fill, object if is_text else float), cells)
+            parts.append(Columns.of(graph, filled, 1, is_text))
+    if imputer.add_indicator:
+        parts.append(Columns.of(graph, graph.cast(graph.beside(gaps)), len(gaps)).take(imputer.indicator_.features_))
+    return Columns.joined(graph, parts)
+
+
+def _category_values(graph: Graph, X: Columns, categories: Array, values: Array, unknown: Any) -> Tensor:
+    """Each cell's value, by its category. With no value for `unknown`, a new category stops the runtime."""
+    if any(isinstance(category, str) for category in categories.tolist()):
+        numbers = {key: int(k) for k in np.flatnonzero(pd.isna(categories)) for key in NO_STRING}
+        numbers |= {category: k for k, category in enumerate(categories.tolist()) if isinstance(category, str)}
+        codes = graph.lookup(X.strings(), numbers, len(categories))
+    else:
+        cells, known = X.numbers(), graph.rounded(np.where(pd.isna(categories), np.nan, categories))
+        matches = graph("Or", graph("Equal", cells, known), graph("And", graph("IsNaN", cells), np.isnan(known)))
+        codes = graph("ArgMax", graph("Pad", graph.cast(matches), [0, 0, 0, 1], 0.5), axis=1)
+    return graph("Gather", values if unknown is None else np.append(values, unknown), codes)
+
+
+def _groups(encoder: Any, column: int) -> tuple[Array, int | None]:
+    """Each category's number once the infrequent ones are merged, and the number of those."""
+    groups = encoder._default_to_infrequent_mappings[column] if encoder._infrequent_enabled else None
+    return (np.arange(len(encoder.categories_[column])), None) if groups is None else (groups, groups.max())
+
+
+def _one_hot_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
+    parts = []
+    for k, categories in enumerate(encoder.categories_):
+        groups, infrequent = _groups(encoder, k)
+        fallback = -1 if infrequent is None or encoder.handle_unknown == "ignore" else infrequent
+        unknown = None if encoder.handle_unknown == "error" else fallback
+        part = one_hot(graph, _category_values(graph, X.take([k]), categories, groups, unknown), groups.max() + 1)
+        dropped = None if encoder._drop_idx_after_grouping is None else encoder._drop_idx_after_grouping[k]
+        parts.append(part if dropped is None else part.take(np.arange(part.width) != dropped))
+    return Columns.joined(graph, parts)
+
+
+def _ordinal_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
+    parts = []
+    for k, categories in enumerate(encoder.categories_):
+        groups = _groups(encoder, k)[0]  # which may lack the missing category, the last
+        values = np.where(pd.isna(categories), encoder.encoded_missing_value, np.resize(groups, len(categories)))
+        unknown = None if encoder.handle_unknown == "error" else encoder.unknown_value
+        parts.append(_category_values(graph, X.take([k]), categories, values.astype(float), unknown))
+    return Columns.of(graph, graph.beside(parts), len(parts))
+
+
+def _scaled(graph: Graph, X: Tensor, center: Floats | None, scale: Floats | None) -> Tensor:
+    X = X if center is None else graph("Sub", X, center)
+    return X if scale is None else graph("Div", X, scale)
+
+
+def _clipped(graph: Graph, X: Tensor, scaler: Any) -> Tensor:
+    low, high = getattr(scaler, "feature_range", (-1, 1))
+    return graph("Min", graph("Max", X, float(low)), float(high)) if getattr(scaler, "clip", False) else X
+
+
+_ON_NUMBERS: dict[type, Callable[[Graph, Tensor, Any], Tensor]] = {
+    preprocessing.StandardScaler: lambda graph, X, s: _scaled(graph, X, s.mean_ if s.with_mean else None, s.scale_),
+    preprocessing.RobustScaler: lambda graph, X, s: _scaled(graph, X, s.center_, s.scale_),
+    preprocessing.MaxAbsScaler: lambda graph, X, s: _clipped(graph, graph("Div", X, s.scale_), s),
+    preprocessing.MinMaxScaler: lambda graph, X, s: _clipped(graph, graph("Add", graph("Mul", X, s.scale_), s.min_), s),
+    preprocessing.Normalizer: lambda graph, X, s: words.normalized(graph, X, s.norm),
+    text.TfidfTransformer: words.tfidf,
+}
+
+
+def _vectorized(graph: Graph, X: Columns, vectorizer: Any) -> Columns:
+    if X.width != 1:
+        refuse(f"a {type(vectorizer).__name__} on several columns", "Give it one")
+    return Columns.of(graph, words.vectorized(graph, X.strings(), vectorizer), len(vectorizer.vocabulary_))
+
+
+_ON_COLUMNS: dict[type, Callable[[Graph, Columns, Any], Columns]] = {
+    Pipeline: _pipeline,
+    compose.ColumnTransformer: _by_column,
+    FeatureUnion: _union,
+    impute.SimpleImputer: _imputed,
+    preprocessing.OneHotEncoder: _one_hot_encoded,
+    preprocessing.OrdinalEncoder: _ordinal_encoded,
+    text.CountVectorizer: _vectorized,
+    text.TfidfVectorizer: _vectorized,
+}

@@ -1,0 +1,259 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import skl2onnx
+from libsvm_tools import libsvm, needs_libsvm, problem, write_problem
+from model_zoo import NUMBERS, TABLE, THREE, TWO, X, columns, fitted, scalers
+from onnx_runs import assert_agrees, run_onnx
+from scipy import sparse
+from sklearn import preprocessing
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+import mercer
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
+from mercer.io import ModelFileError, PreparedModel, TableEncoder, register_onnx_converters, to_onnx
+from mercer.io.onnx import function
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite"),
+    pytest.mark.filterwarnings("ignore:Found unknown categories"),
+    pytest.mark.filterwarnings("ignore::mercer.io.DataWarning"),
+]
+
+ESTIMATORS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR)
+NEW = pd.DataFrame(
+    {
+        "size": [np.nan, 40.5, 61.0, 50.0],
+        "count": [0, 3, 7, 1],
+        "colour": ["blå", "mauve", np.nan, "rare"],
+        "note": ["TRÈS good, good!", "", "late_x new cheap late", "a 😀 bad"],
+    }
+)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize(("s", "classes"), [(0, 2), (0, 3), (1, 2), (1, 3), (2, 2), (3, 2), (4, 2)])
+def test_every_machine_and_kernel(s, classes, kernel, monkeypatch):
+    monkeypatch.setattr(function, "_BLOCK_CENTERS", 16)
+    rows, y, new, _ = problem(s, classes)
+    model = ESTIMATORS[s](kernel=kernel, gamma=0.1, coef0=0.3, **({"probability": True} if s < 2 else {})).fit(rows, y)
+    exported = to_onnx(model)
+    onnx.checker.check_model(exported, full_check=True)
+    assert_agrees(exported, model, np.r_[new, rows])
+
+
+@pytest.mark.parametrize("settings", [{"probability": True}, {"break_ties": True}, {"decision_function_shape": "ovo"}])
+def test_many_classes_with_tied_votes(settings):
+    random = np.random.default_rng(0)
+    rows, y = random.normal(size=(400, 2)), np.arange(400) % 7
+    model = SVC(gamma=2, **settings).fit(rows, y)
+    assert_agrees(to_onnx(model), model, rows)
+
+
+@pytest.mark.parametrize("labels", [[True, False], [1.0, 2.0], np.array(["a", "é"], object), np.uint8([200, 3])])
+def test_labels_keep_their_values(labels):
+    model = SVC().fit(X, np.asarray(labels)[(X[:, 0] > 0).astype(int)])
+    exported = to_onnx(model)
+    assert_agrees(exported, model, X)
+    assert json.loads(exported.metadata_props[0].value) == sorted(labels)
+
+
+def test_a_timestamp_loses_no_digits():
+    t = 1.7e9 + np.arange(24.0)[:, None]
+    model = SVC(gamma=0.25).fit(t, t.ravel() // 4 % 2)
+    assert_agrees(to_onnx(model), model, t + 0.25)
+
+
+def test_float32_goes_in_and_comes_out():
+    model, rows = fitted("svc"), X.astype(np.float32)
+    for exported in (to_onnx(model, rows), to_onnx(model, dtype=np.float32)):
+        assert run_onnx(exported, rows)["scores"].dtype == np.float32
+        assert_agrees(exported, model, rows, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["svc_three_sparse", "nu_svc", "libsvm", "pipeline_scalers", "prepared_matrix"])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_sparse_named_and_prepared_matrices(name):
+    assert_agrees(to_onnx(fitted(name)), fitted(name), X)
+
+
+def test_no_support_vectors_and_no_rows():
+    model = SVR(epsilon=100).fit(X, NUMBERS)
+    assert_agrees(to_onnx(model), model, X)
+    assert run_onnx(to_onnx(fitted("nu_svc")), X[:0])["probabilities"].shape == (0, 3)
+
+
+@needs_libsvm
+@pytest.mark.parametrize(("s", "classes"), [(0, 2), (0, 3), (2, 2), (3, 2)])
+def test_a_model_of_libsvms_on_wider_rows(s, classes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    new = write_problem(tmp_path, s, 2, classes)[2]
+    libsvm(f"train -s {s} -b {int(s == 0)} train model")
+    model, wide = mercer.load("model"), np.c_[new, new[:, 0]]
+    assert_agrees(to_onnx(model, wide), model, wide)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        scalers(),
+        [
+            preprocessing.MinMaxScaler((2, 3), clip=True),
+            StandardScaler(with_mean=False),
+            preprocessing.Normalizer("l1"),
+        ],
+        [preprocessing.RobustScaler(with_centering=False), "passthrough", preprocessing.Normalizer("max")],
+        [SimpleImputer(missing_values=X[0, 0], add_indicator=True)],
+        [make_column_transformer((StandardScaler(), [2, 0]), ("passthrough", [1]), (StandardScaler(), []))],
+        [make_union(StandardScaler(), preprocessing.MaxAbsScaler())],
+    ],
+)
+def test_the_usual_steps_on_numbers(steps):
+    model = make_pipeline(*steps, SVR()).fit(X, NUMBERS)
+    assert_agrees(to_onnx(model), model, np.r_[X, 3 * X])
+
+
+@pytest.mark.parametrize(
+    "step", [PCA(2), SelectKBest(k=2), preprocessing.PolynomialFeatures(), preprocessing.Binarizer()]
+)
+def test_other_steps_come_from_skl2onnx(step):
+    model = GridSearchCV(make_pipeline(StandardScaler(), step, SVC()), {"svc__C": [1, 2]}, cv=2).fit(X, TWO)
+    assert_agrees(to_onnx(model), model, X, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        OneHotEncoder(handle_unknown="ignore"),
+        OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=3, drop="first"),
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-2),
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=9, encoded_missing_value=7, min_frequency=3),
+        make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")),
+    ],
+)
+def test_new_and_missing_categories(encoder):
+    table = TABLE.assign(colour=TABLE["colour"].mask(TABLE.index < 4), count=TABLE["count"].mask(TABLE.index > 25))
+    model = make_pipeline(make_column_transformer((encoder, ["colour"]), (encoder, ["count"])), SVC()).fit(table, TWO)
+    exported = to_onnx(model)
+    assert [given.name for given in exported.graph.input] == ["count", "colour"]
+    assert_agrees(exported, model, pd.concat([table, NEW]))
+
+
+def test_a_category_that_the_pipeline_refuses_stops_the_runtime():
+    model = make_pipeline(columns().set_params(words__stop_words=None), SVC()).fit(TABLE, TWO)
+    assert_agrees(to_onnx(model), model, TABLE)
+    with pytest.raises(Exception, match="out of data bounds"):
+        run_onnx(to_onnx(model), NEW)
+
+
+@pytest.mark.parametrize(
+    "vectorizer",
+    [
+        TfidfVectorizer(),
+        TfidfVectorizer(ngram_range=(1, 3), sublinear_tf=True, norm="l1"),
+        TfidfVectorizer(ngram_range=(2, 2), use_idf=False, norm=None, lowercase=False),
+        CountVectorizer(binary=True, stop_words=["new"], vocabulary=["late", "good", "new"]),
+    ],
+)
+def test_text(vectorizer):
+    model = make_pipeline(vectorizer, SVC()).fit(TABLE["note"], THREE)
+    assert_agrees(to_onnx(model), model, [*TABLE["note"], *NEW["note"]])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "settings"),
+    [
+        (SVC(), TWO, {"threshold": 0.4, "positive": "no"}),
+        (SVC(probability=True), TWO, {"threshold": 0.7}),
+        (SVC(probability=True), THREE, {}),
+        (SVR(), 1000 * NUMBERS, {}),
+    ],
+)
+def test_a_prepared_model_takes_raw_rows(estimator, y, settings):
+    days = np.arange(30) * 11 + 19_000
+    table = TABLE.rename(columns={"count": "hours-per week"}).assign(when=days.astype("datetime64[D]").astype(str))
+    model = PreparedModel(estimator, missing=["-999", "void"], **settings).fit(table, y)
+    new = pd.concat([table, NEW.rename(columns={"count": "hours-per week"})], ignore_index=True)
+    new.loc[:4, "colour"], new.loc[5, "size"], new.loc[6, "note"] = ["RED", " green", "Blå", "?", ""], -999, "void"
+    assert set(model.preparation_.kinds_.values()) == {"number", "category", "text", "date"}
+    assert_agrees(to_onnx(model), model, new, fed=new.assign(when=np.r_[days, [np.nan] * 4]))
+
+
+def test_a_column_may_have_an_outputs_name():
+    table = TABLE[["size", "colour"]].set_axis(["label", "X"], axis="columns")
+    model = make_pipeline(TableEncoder(), SVC()).fit(table, TWO)
+    assert run_onnx(to_onnx(model), table)["label_"].tolist() == model.predict(table).tolist()
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "named"),
+    [
+        (SVC(kernel=kernels.Laplacian()), X, "Laplacian"),
+        (SVC(kernel="precomputed"), X @ X.T, "Precomputed"),
+        (make_pipeline(FunctionTransformer(np.tanh), SVC()), X, "step FunctionTransformer"),
+        (make_pipeline(preprocessing.SplineTransformer(), SVC()), X, "step SplineTransformer"),
+        (make_pipeline(TfidfVectorizer(analyzer="char"), SVC()), TABLE["note"], "analyzer='char'"),
+        (make_pipeline(columns(), SVC()), TABLE, "stop_words and n-grams"),
+        (make_pipeline(StandardScaler()), X, "a StandardScaler"),
+        (SVC(), sparse.csr_array((X[:, 0], ([*range(30)], [10**8] * 30))), "GB"),
+    ],
+)
+def test_what_cannot_be_exported_whole_is_refused_by_name(model, rows, named):
+    with pytest.raises(ModelFileError, match=named):
+        to_onnx(model.fit(rows, TWO))
+
+
+def test_mistakes_in_the_call():
+    with pytest.raises(ValueError, match="not fitted"):
+        to_onnx(SVC())
+    with pytest.raises(ValueError, match="X has 2 features"):
+        to_onnx(fitted("svc"), X[:, :2])
+    with pytest.raises(ValueError, match="dtype"):
+        to_onnx(fitted("svc"), dtype=int)
+
+
+def test_the_extra_is_named_and_not_needed_until_then():
+    script = "import sys; sys.modules['onnx'] = None; import mercer.cli.app; mercer.io.to_onnx(mercer.SVC())"
+    assert (
+        "pip install 'mercer[onnx]'"
+        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("opset", [13, None])
+def test_skl2onnx_converts_our_estimators(dtype, opset):
+    register_onnx_converters()
+    rows = X.astype(dtype)
+
+    def converted(estimator, y, **options):
+        model = make_pipeline(StandardScaler(), estimator).fit(X, y)
+        exported = skl2onnx.to_onnx(model, rows, target_opset=opset, options=options or None)
+        return model, list(run_onnx(onnx.load(io.BytesIO(exported.SerializeToString())), rows).values())
+
+    model, (label, chances) = converted(SVC(probability=True), THREE, zipmap=False)
+    assert label.tolist() == model.predict(X).tolist() and np.allclose(chances, model.predict_proba(X), atol=1e-5)
+    if dtype is np.float32:  # the only type that ONNX's maps hold
+        model, (label, maps) = converted(SVC(probability=True), TWO)
+        assert np.allclose([row["yes"] for row in maps], model.predict_proba(X)[:, 1], atol=1e-5)
+    model, (label, scores) = converted(NuSVC(), TWO)
+    assert label.tolist() == model.predict(X).tolist() and np.allclose(
+        scores[:, 1], model.decision_function(X), atol=1e-5
+    )
+    model, (values,) = converted(SVR(), NUMBERS)
+    assert np.allclose(values[:, 0], model.predict(X), atol=1e-5)
+    model, (label, scores) = converted(OneClassSVM(), None)
+    assert label.shape == (30, 1) and np.allclose(scores[:, 0], model.decision_function(X), atol=1e-5)
