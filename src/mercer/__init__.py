@@ -6,12 +6,14 @@ from typing import Any
 from mercer import kernels, losses
 from mercer.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from mercer.problems import NotSeparableError
+from mercer.selection import KernelSearchCV
 
 __version__ = "0.1.0"
 
 __all__ = [
     "SVC",
     "SVR",
+    "KernelSearchCV",
     "NotSeparableError",
     "NuSVC",
     "NuSVR",

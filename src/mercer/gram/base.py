@@ -55,6 +55,11 @@ class Gram(ABC):
         """`matvec` in float32 if that is possible, and a conservative estimate of each entry's error."""
         return self.matvec(rows, cols, coef), np.zeros(len(rows))
 
+    def matmat(self, rows: Indices, cols: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+        """A product, and its errors, for each row of `coef`. A computed kernel value serves all of them."""
+        values = np.array([self.matvec(rows, cols[part != 0], part[part != 0]) for part in coef])
+        return values, np.zeros_like(values)
+
     @cached_property
     def lengths(self) -> Floats:
         """s with |K_ij| about s_i·s_j at most, which sizes rounding errors."""

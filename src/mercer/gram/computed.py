@@ -32,6 +32,15 @@ class ComputedGram(Gram):
         values, errors = self._evaluator.rough_product(self._points, rows, self._points, cols, coef, self._threads)
         return values[0], errors[0]
 
+    def matmat(self, rows: Indices, cols: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+        if not self.cost:
+            return super().matmat(rows, cols, coef, rough)
+        self.evaluations += len(rows) * len(cols)
+        arguments = self._points, rows, self._points, cols, coef.T, self._threads
+        if rough:
+            return self._evaluator.rough_product(*arguments)
+        return self._evaluator.product(*arguments), np.zeros((len(coef), len(rows)))
+
 
 class LinearGram(ComputedGram):
     """The linear kernel, whose products go through the weights: rows + columns of work, not rows × columns."""

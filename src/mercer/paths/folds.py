@@ -11,16 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.vectors import aligned, padded
+from mercer.paths.block import Block, largest_block
 from mercer.paths.starts import without
 from mercer.problems import Iterate, Problem, Solution, conditions
-from mercer.solvers import Settings, smo, solve
+from mercer.solvers import Settings, solve
 
 _RESERVES = 250  # least rows beside the support vectors; with 100, the log loss on 26 letters is 3% worse
 _EXACT_ROWS = 100  # problems this small are solved to rounding error, so that weights equal copies
 _TOLERANCE = 0.25  # of the margin; on nine tasks, a tighter one gave no better a log loss after calibration
-_LARGEST_BLOCK = 2500  # rows; past this, pair steps wait on memory and decomposition is quicker
-_PATIENCE = 50  # pair steps for each row, after which the full solver takes over
 
 
 def held_out_scores(
@@ -37,13 +35,15 @@ def held_out_scores(
     start = Iterate(problem.gram, reduced.rows, solution.coef[near], solution.h[near], solution.error[near])
     # Under a small C, all that tells the rows apart is far smaller than the margin.
     tol = 1e-11 if len(f) <= _EXACT_ROWS else _TOLERANCE * min(1.0, float(solution.h.std())) or settings.tol
-    block = _Block.within_budget(reduced, start, tol, settings.budget)
+    error = problem.gram.rough_error
+    rough = error is not None and error * abs(start.c).sum() < tol
+    block = Block(problem.gram, reduced.rows, rough) if len(near) <= largest_block(settings.budget, rough) else None
     for fold in range(folds.max() + 1):
         if settings.monitor.out_of_time():
             return
         held = (folds[near] == fold).nonzero()[0]
         if start.c[held].any():
-            values = block.refit(held, solution.intercept) if block else None
+            values = _refit(block, reduced.terms, start, held, solution.intercept, tol) if block else None
             if values is None:
                 refit = solve(without(reduced, held), start, replace(settings, tol=max(tol, 1e-6), finish=False))
                 if refit.certificate.status == "max_time":
@@ -54,40 +54,17 @@ def held_out_scores(
         yield variables, f[variables]
 
 
-class _Block:
-    """A problem's whole matrix, on which pair steps solve one fold after another."""
-
-    def __init__(self, problem: Problem, start: Iterate, tol: float, dtype: np.dtype) -> None:
-        self._terms, self._start, self._tol = problem.terms, start, tol
-        size, stride = len(problem), padded(len(problem), dtype)
-        space = aligned((size + smo.scratch_rows(1)) * stride, dtype).reshape(-1, stride)
-        self._K, self._scratch = space[:size], space[size:]
-        self._K[:, size:] = 0
-        problem.gram.fill(problem.rows, problem.rows, self._K)
-
-    @classmethod
-    def within_budget(cls, problem: Problem, start: Iterate, tol: float, budget: float) -> "_Block | None":
-        error = problem.gram.rough_error
-        dtype = np.dtype(np.float32 if error is not None and error * abs(start.c).sum() < tol else np.float64)
-        fits = len(problem) <= _LARGEST_BLOCK and len(problem) ** 2 * dtype.itemsize <= budget
-        return cls(problem, start, tol, dtype) if fits else None
-
-    def refit(self, held: Indices, level: float) -> Floats | None:
-        """f on the variables that are held out, or None if pair steps are too slow."""
-        terms, c, size = self._terms.copy(), self._start.c.copy(), len(self._terms)
-        terms["low"][held] = terms["high"][held] = c[held] = 0.0
-        # The class that is now heavier gives up its excess, from as few coefficients as possible.
-        excess = c.sum()
-        room = np.maximum(c if excess > 0 else -c, 0.0)
-        c -= np.copysign(np.minimum(room, np.maximum(abs(excess) - room.cumsum() + room, 0.0)), excess)
-        h, levels, limit = self._start.h + self._product(c - self._start.c), np.array([level]), _PATIENCE * size + 1000
-        before, everything = c.copy(), np.arange(size)
-        if smo.pair_steps(self._K, everything, terms, c, h, levels, self._tol, limit, self._scratch)[0] == limit:
-            return None
-        h += self._product(c - before)
-        conditions.survey(terms, c, h, everything, levels, np.empty(size), np.empty(size))
-        return h[held] + levels[0]
-
-    def _product(self, change: Floats) -> Array:
-        moved = change.nonzero()[0]  # einsum, because BLAS's sums depend on its number of threads
-        return np.einsum("i,ij->j", change[moved].astype(self._K.dtype), self._K[moved])[: len(change)]
+def _refit(block: Block, terms: Array, start: Iterate, held: Indices, level: float, tol: float) -> Floats | None:
+    """f on the variables that are held out, or None if pair steps are too slow."""
+    terms, c, size = terms.copy(), start.c.copy(), len(terms)
+    terms["low"][held] = terms["high"][held] = c[held] = 0.0
+    # The class that is now heavier gives up its excess, from as few coefficients as possible.
+    excess = c.sum()
+    room = np.maximum(c if excess > 0 else -c, 0.0)
+    c -= np.copysign(np.minimum(room, np.maximum(abs(excess) - room.cumsum() + room, 0.0)), excess)
+    h, levels, before = start.h + block.product(c - start.c), np.array([level]), c.copy()
+    if not block.descend(terms, c, h, levels, tol):
+        return None
+    h += block.product(c - before)
+    conditions.survey(terms, c, h, np.arange(size), levels, np.empty(size), np.empty(size))
+    return h[held] + levels[0]

@@ -57,6 +57,14 @@ _ESTIMATORS = (
         derived=("function_",),
         finish=check_model,
     ),
+    Entry(
+        "KernelSearchCV",
+        mercer.KernelSearchCV,
+        ("cv_results_", "multimetric_", "n_splits_", "status_"),
+        ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_"),
+        derived=("scorer_",),
+        finish=mercer.KernelSearchCV._restore_scorer,
+    ),
     Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
     Entry(
         "PreparedModel",

@@ -1,0 +1,149 @@
+"""Where to look when there is no grid: ranges from the data, and a search that goes from coarse to fine.
+
+Every value is a power of 2, so a point of the search is a tuple of exponents.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_regressor
+
+from mercer import kernels
+from mercer.compute.arrays import Collection
+from mercer.estimators.base import KernelMachine, Training
+from mercer.kernels import Kernel
+from mercer.kernels.collections import take
+from mercer.kernels.given import Precomputed
+from mercer.selection.folds import Sample
+from mercer.selection.study import Setting
+
+Point = tuple[float, ...]
+
+_SAMPLE = 400  # rows whose distances are measured: 80,000 pairs, in a few milliseconds
+_STEP = 2  # between the exponents of the coarse grid
+_WIDENINGS = 10  # rounds of moves to a better neighbour, at each step size: up to a factor of a million
+_PRICES = range(-2, 9, _STEP)  # exponents of C, for a kernel and targets of unit size
+_NEAR, _FAR = 0.02, 0.9  # quantiles of the distances, at which the narrowest and the widest kernel fall to 1/e
+_WIDER = 2  # exponents to go beyond the widest, since nearly linear fits often win
+_MOST_WIDTHS = 7
+_GAIN = 1e-6  # of a score: less is rounding, or an approach to a limit, and no reason to move
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One parameter, with the exponents that the coarse grid tries and those that widening may reach."""
+
+    name: str
+    coarse: Sequence[float]
+    highest: float = 1000.0
+    is_minor: bool = False  # it moves only while the others stand still
+
+
+def choose_axes(model: Any, sample: Sample, prefix: str, names: Sequence[str] | None) -> list[Axis]:
+    """The axes for an estimator on its training rows: the penalty's and the kernel's, or those that are named."""
+    if not isinstance(model, KernelMachine):
+        raise ValueError(f"Ranges can be chosen only for Mercer's estimators. For {model}, give param_grid.")
+    model = clone(model)
+    if hasattr(model, "nu"):
+        model.nu = 1e-9  # feasible for any classes
+    training = model._prepare(sample.X, sample.y, sample.params.get("sample_weight"))
+    rows = training.weights.nonzero()[0]
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE])
+    X = take(training.X, rows)
+    width = _width_axis(model, X)
+    K = X[:, rows] if isinstance(model.kernel_, Precomputed) else None if width else model.kernel_(X)
+    size = 1.0 if K is None else abs(K.diagonal().mean() - K.mean()) or 1.0  # the variance in feature space
+    axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, training, size), *filter(None, [width]))}
+    if unknown := [name for name in names or () if name not in axes]:
+        raise ValueError(f"No range can be chosen for {unknown}; only for {list(axes)}. Give their values in a dict.")
+    return [
+        Axis(name, axis.coarse, axis.highest, axis.is_minor) for name, axis in axes.items() if name in (names or axes)
+    ]
+
+
+def _penalty_axes(model: Any, training: Training, size: float) -> Iterator[Axis]:
+    weights, spread = training.weights, 1.0
+    if is_regressor(model):
+        spread = float(np.std(training.targets[weights > 0], axis=0).mean()) or 1.0
+    # A loss that grows linearly has y's units, and the penalty has their square.
+    is_quadratic = hasattr(model, "alpha") or getattr(getattr(model, "loss_", None), "quadratic", False)
+    unit = (1.0 if is_quadratic else spread) / (size * weights[weights > 0].mean())
+    prices = round(math.log2(unit)) + np.array(_PRICES)
+    if hasattr(model, "C"):
+        yield Axis("C", prices.tolist())
+    if hasattr(model, "alpha"):
+        yield Axis("alpha", (-1 - prices).tolist())
+    if hasattr(model, "lam"):
+        yield Axis("lam", (-round(math.log2(2 * weights.sum())) - prices).tolist())
+    if hasattr(model, "epsilon"):
+        yield Axis("epsilon", [round(math.log2(spread / 16))], is_minor=True)
+    if hasattr(model, "nu") and hasattr(model, "C"):
+        yield Axis("nu", [-1], 0, is_minor=True)
+    elif hasattr(model, "nu"):
+        totals = np.bincount(training.targets, weights) if hasattr(model, "classes_") else np.ones(1)
+        lightest = totals[totals > 0].min()
+        highest = math.floor(math.log2(1.8 * lightest / (lightest + totals.max())))  # with room for a fold to differ
+        yield Axis("nu", [highest - k for k in range(4)], highest)
+
+
+def _width_axis(model: Any, X: Collection) -> Axis | None:
+    """The range of the one parameter that scales the kernel's distances, if there is one."""
+    kernel = model.kernel_
+    if isinstance(kernel, kernels.Gaussian | kernels.Matern):
+        K = kernels.Linear()(X - X[:1] if isinstance(X, np.ndarray) else X)
+        distances = K.diagonal() + K.diagonal()[:, None] - 2 * K
+        distances[distances < 1e-12 * K.diagonal().max()] = 0.0
+    elif isinstance(kernel, kernels.Laplacian | kernels.ChiSquared):
+        gamma = 1 / (float(abs(X).sum(axis=1).max()) or 1.0)  # so that no value underflows
+        distances = -np.log(type(kernel)(gamma)(X)) / gamma
+    else:
+        return None
+    near, far = np.quantile(distances[distances > 0], (_NEAR, _FAR)) if (distances > 0).any() else (1.0, 1.0)
+    low, high = round(-math.log2(far)) - _WIDER, round(-math.log2(near)) + 1
+    gammas = range(low, high + 1, _STEP * math.ceil((high - low + 1) / (_STEP * _MOST_WIDTHS)))
+    if not isinstance(model.kernel, Kernel):
+        return Axis("gamma", gammas)
+    if isinstance(kernel, kernels.Matern) and np.ndim(kernel.length_scale):
+        return None
+    if isinstance(kernel, kernels.Matern) or getattr(kernel, "sigma", None) is not None:
+        name = "length_scale" if isinstance(kernel, kernels.Matern) else "sigma"
+        return Axis(f"kernel__{name}", [-(gamma + 1) // 2 for gamma in gammas])
+    return Axis("kernel__gamma", gammas)
+
+
+def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list[float | None]]) -> None:
+    """Try the coarse grid, and then move to better neighbours, in steps of 4 and then of 2.
+
+    `evaluate` gives each setting's score, or None if it was allowed to drop the setting and did.
+    """
+    scores: dict[Point, float] = {}
+
+    def visit(points: Sequence[Point], may_drop: bool) -> None:
+        points = [point for point in dict.fromkeys(points) if point not in scores]
+        settings = [{axis.name: 2.0**power for axis, power in zip(axes, point, strict=True)} for point in points]
+        for point, score in zip(points, evaluate(settings, may_drop), strict=True):
+            if score is not None:
+                scores[point] = -math.inf if math.isnan(score) else score
+
+    visit(list(itertools.product(*(axis.coarse for axis in axes))), True)
+    best = max(scores, key=scores.__getitem__)
+    for step in (_STEP, 1) if math.isfinite(scores[best]) else ():
+        for _ in range(_WIDENINGS):
+            visit(_neighbours(axes, best, step), False)
+            last, best = best, max(scores, key=scores.__getitem__)
+            if scores[best] <= scores[last] + _GAIN * abs(scores[last]):
+                break
+
+
+def _neighbours(axes: Sequence[Axis], point: Point, step: int) -> list[Point]:
+    moves = (move for move in itertools.product((-step, 0, step), repeat=len(axes)) if any(move))
+    return [
+        tuple(min(power + change, axis.highest) for axis, power, change in zip(axes, point, move, strict=True))
+        for move in moves
+        if np.count_nonzero(move) == 1
+        or not any(axis.is_minor and change for axis, change in zip(axes, move, strict=True))
+    ]

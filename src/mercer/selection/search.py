@@ -1,0 +1,230 @@
+"""The search that users call."""
+
+import math
+import time
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics._scorer import _MultimetricScorer
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
+from sklearn.utils import check_random_state, indexable
+from sklearn.utils.validation import _check_method_params, _num_samples
+
+from mercer import parameters
+from mercer.selection import criteria
+from mercer.selection.ledger import Ledger
+from mercer.selection.ranges import choose_axes, explore
+from mercer.selection.schedule import Scheduler, Stopped
+from mercer.selection.scoring import majority_score
+from mercer.selection.study import Setting, Study, final_step
+
+__all__ = ["KernelSearchCV"]
+
+
+class KernelSearchCV(BaseSearchCV):
+    """Choose an estimator's penalty and kernel. It takes the place of `GridSearchCV`, and needs no grid.
+
+    Parameters
+    ----------
+    estimator : a Mercer estimator, or a `Pipeline` that ends in one
+    param_grid : dict, list of dicts or list of names, optional
+        The values to try, as for `GridSearchCV`. By default the penalty and the kernel's width are searched over
+        ranges chosen from the data. A list of names, such as `["C"]`, does that for those parameters alone.
+    cv : int, splitter or iterable of splits, default 5
+        It is used only by `criterion="cv"`.
+    scoring : str, function, list or dict, optional
+        As for `GridSearchCV`. By default it is the estimator's `score`; for a `KernelRegressor`, its loss, negated.
+    criterion : {"cv", "loo", "alo", "gacv", "rangacv", "gcv"}, default "cv"
+        Cross-validation; exact or approximate leave-one-out; generalized approximate cross-validation or its
+        randomized form; or generalized cross-validation. The last four are losses, and are reported negated.
+    refit : bool, str or function, default True
+        Whether to fit the best setting on all the rows; with several scorers, the name of the one that chooses; or
+        a function from `cv_results_` to the chosen index.
+    n_jobs : int, optional
+        Threads; by default, all the cores. Under `joblib.parallel_config(backend=...)`, that backend's workers.
+    verbose : bool, default False
+        Whether to show a progress bar.
+    max_time : float, optional
+        Seconds after which the search stops, warns, and chooses among the finished settings. It waits for one to
+        finish, and the refit comes after. Ctrl-C does the same.
+    error_score : float or "raise", default nan
+        The score of a fit that fails.
+    return_train_score, pre_dispatch
+        As for `GridSearchCV`.
+    random_state : int, RandomState or None, default 0
+        Seeds the probes of "rangacv". Nothing else is random.
+
+    Attributes
+    ----------
+    status_ : str
+        "complete", "max_time" or "interrupted".
+    cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_
+        As for `GridSearchCV`. `cv_results_` holds the settings that were finished.
+    """
+
+    _rules = {
+        "criterion": parameters.one_of(*criteria.NAMES),
+        "refit": parameters.BOOLEAN | parameters.instance_of(str, "a scorer's name") | parameters.CALLABLE,
+        "n_jobs": parameters.number("an integer other than 0", lambda value: value != 0, Integral) | parameters.NONE,
+        "verbose": parameters.BOOLEAN | parameters.WHOLE,
+        "max_time": parameters.POSITIVE_OR_INFINITE | parameters.NONE,
+        "error_score": parameters.instance_of(Real, "a number") | parameters.one_of("raise"),
+        "return_train_score": parameters.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        criterion: str = "cv",
+        *,
+        refit: Any = True,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+        max_time: float | None = None,
+        error_score: float | str = math.nan,
+        return_train_score: bool = False,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator, self.param_grid, self.cv, self.scoring, self.criterion = (
+            estimator,
+            param_grid,
+            cv,
+            scoring,
+            criterion,
+        )
+        self.refit, self.n_jobs, self.verbose, self.max_time = refit, n_jobs, verbose, max_time
+        self.error_score, self.return_train_score = error_score, return_train_score
+        self.pre_dispatch, self.random_state = pre_dispatch, random_state
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Score the settings, and fit the best one on all the rows.
+
+        `groups` goes to the splitter, `sample_weight` to the estimator and the scorer, and anything else to the
+        estimator. With metadata routing enabled, each goes where it was requested.
+        """
+        parameters.check_parameters(self, self._rules)
+        study = self._study(X, y, params)
+        with Ledger(bool(self.verbose), self.refit if isinstance(self.refit, str) else "score") as ledger:
+            status = self._search(study, ledger)
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        self._report(study, ledger, status)
+        if self.refit:
+            start, model = time.perf_counter(), study.configured(self.best_params_)
+            model.fit(study.X, **study.fit_params) if y is None else model.fit(study.X, study.y, **study.fit_params)
+            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+            if hasattr(model, "feature_names_in_"):
+                self.feature_names_in_ = model.feature_names_in_
+        return self
+
+    def _study(self, X: Any, y: Any, params: dict[str, Any]) -> Study:
+        scorer, _ = self._get_scorers()
+        if y is None and self.__sklearn_tags__().target_tags.required:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y = indexable(X, y)
+        params = _check_method_params(X, params)
+        if self.criterion != "cv":
+            criteria.check_search(self, params.get("groups") is not None)
+        routed, rows = self._get_routed_params_for_fit(params), np.arange(_num_samples(X))
+        splits = [(rows, rows)]
+        if self.criterion == "cv":
+            splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+            splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **routed.splitter.split)]
+        if not splits:
+            raise ValueError("No fits were performed: cv gave no splits. An iterator can be used only once.")
+        seed = check_random_state(self.random_state).randint(2**31 - 1) if self.criterion == "rangacv" else 0
+        return Study(
+            *(self.estimator, X, y, splits, dict(routed.estimator.fit), dict(routed.scorer.score)),
+            *(criteria.scorer_for(self, scorer), self.criterion, seed),
+            *(bool(self.return_train_score), self.error_score, self.n_jobs),
+        )
+
+    def _search(self, study: Study, ledger: Ledger) -> str:
+        scheduler, grid = Scheduler(study, self.max_time, self.pre_dispatch), self.param_grid
+        names = (
+            grid if isinstance(grid, list | tuple) and grid and all(isinstance(item, str) for item in grid) else None
+        )
+
+        def evaluate(settings: list[Setting], may_drop: bool) -> list[float | None]:
+            for setting in settings if study.criterion != "cv" else ():
+                criteria.check_estimator(study.criterion, study.configured(setting))
+            first = ledger.ask(settings)
+            scheduler.run(
+                settings, lambda at, results: ledger.record(first + at, results), ledger.metric if may_drop else None
+            )
+            return ledger.settle(first)
+
+        try:
+            if grid is None or names:
+                model = final_step(study.estimator)
+                explore(choose_axes(model, scheduler.folds({})[0].for_fitting(model), study.prefix, names), evaluate)
+            else:
+                evaluate(list(ParameterGrid(grid)), False)
+        except Stopped:
+            return "max_time"
+        except KeyboardInterrupt:
+            if ledger.best == -math.inf:
+                raise
+            return "interrupted"
+        return "complete"
+
+    def _report(self, study: Study, ledger: Ledger, status: str) -> None:
+        """Set every fitted attribute but the refitted model's."""
+        numbers = sorted(ledger.results)
+        if not numbers:
+            raise ValueError("No fits were performed: param_grid holds no settings.")
+        results = [result for number in numbers for result in ledger.results[number]]
+        _warn_or_raise_about_fit_failures(results, self.error_score)
+        if callable(self.scoring):
+            _insert_error_scores(results, self.error_score)
+        first = results[0]["test_scores"]
+        if isinstance(first, dict):
+            self._check_refit_for_multimetric(first)
+        self.multimetric_, self.n_splits_, self.status_ = isinstance(first, dict), len(study.splits), status
+        self.cv_results_ = self._format_results([ledger.settings[at] for at in numbers], self.n_splits_, results)
+        self._restore_scorer()
+        if status != "complete":
+            cause = f"ran out of time (max_time={self.max_time} s)" if status == "max_time" else "was interrupted"
+            _warn(f"The search {cause}. It chose among the {len(numbers)} settings that were finished.")
+        if unfinished := sum(not result["converged"] for result in results):
+            advice = "Their scores are those of the models so far. Scale X, regularize more, or allow more time."
+            _warn(f"{unfinished} of {len(results)} fits stopped short of the optimum. {advice}", ConvergenceWarning)
+        if self.refit or not self.multimetric_:
+            self._choose(study, self.refit if self.multimetric_ else "score")
+
+    def _choose(self, study: Study, metric: Any) -> None:
+        self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        if callable(self.refit):
+            return
+        self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
+        is_scored = is_classifier(self.estimator) and self.criterion in criteria.HELD_OUT
+        if is_scored and (floor := majority_score(study, metric)) is not None and self.best_score_ <= floor + 1e-12:
+            _warn(
+                f"The best setting scores {self.best_score_:.4g}, which does not beat always predicting the majority "
+                f"class ({floor:.4g}). Scale X, widen the grid, or for rare classes try class_weight='balanced' "
+                "with scoring='balanced_accuracy'."
+            )
+
+    def _restore_scorer(self) -> None:
+        scorer, _ = self._get_scorers()
+        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags = final_step(self.estimator).__sklearn_tags__().target_tags
+        return tags
+
+
+def _warn(message: str, category: type[Warning] = UserWarning) -> None:
+    warnings.warn(message, category, stacklevel=4)

@@ -1,0 +1,140 @@
+"""One path's settings, fitted and scored in turn on every fold."""
+
+import math
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import _num_samples
+
+from mercer.compute.arrays import Floats
+from mercer.compute.host import memory_bytes
+from mercer.kernels.base import FusedKernel
+from mercer.selection.criteria import Judge
+from mercer.selection.folds import Fold
+from mercer.selection.scoring import failed_scores, needs_probabilities, only_predicts, score
+from mercer.selection.sharing import BATCH, Member, SharedFits, can_share
+from mercer.selection.study import Path, Result, Setting, Study, final_step, fold_scores
+from mercer.solvers import Monitor, small
+
+_MEMORY_SHARE = 0.5  # of the machine's memory, for all the paths that advance at once
+_BYTES_PER_PAIR = 32  # the most that a fit needs for each pair of rows: a matrix, its factor and their copies
+_STANDARD_ERRORS = 2.0  # by which a score must fall from its path's best to end the path
+_LONE_NOISE = 0.01  # of a score, in place of a standard error where there is one split
+
+
+class Walk:
+    """The progress along a path. With `prunes`, it ends once weaker penalties are hopeless by that metric."""
+
+    def __init__(self, study: Study, path: Path, folds: list[Fold], monitor: Monitor, prunes: str | None) -> None:
+        self._study, self._path, self._folds, self._monitor, self._prunes = study, path, folds, monitor, prunes
+        self._model = model = final_step(study.configured(path.common))
+        model = clone(model).set_params(**path.changes[0])  # a misspelt name stops the search, as in scikit-learn
+        self._history: list[Floats] = []
+        self._fits = self._judge = None
+        calibrates = getattr(model, "_calibrates", False) and needs_probabilities(study.scorer)
+        if study.criterion != "cv" or (can_share(model, folds) and not calibrates):
+            self._model.n_jobs = self._model.n_jobs or study.n_jobs
+            if getattr(model, "_calibrates", False):
+                self._model.probability = False
+            self._fits = SharedFits(self._model, folds, monitor)
+            self._judge = Judge(study, self._fits) if study.criterion != "cv" else None
+
+    def __len__(self) -> int:
+        """The number of settings that are still to do."""
+        is_hopeless = self._prunes is not None and _is_hopeless(self._history)
+        return 0 if is_hopeless else len(self._path.numbers) - len(self._history)
+
+    @property
+    def n_jobs(self) -> int | None:
+        return self._study.n_jobs or getattr(self._model, "n_jobs", None)
+
+    def company(self) -> int:
+        """How many paths like this may advance at once, on threads.
+
+        A user's kernel or scorer may not be safe on them, and a plain fit could not be interrupted there.
+        """
+        rows, model = _num_samples(self._study.X), self._model
+        if self._fits is None or not only_predicts(self._study.scorer) or rows <= small.MAX_VARIABLES:
+            return 1
+        if not isinstance(model.kernel, str | FusedKernel) or not model._rules["cache_size"].accepts(model.cache_size):
+            return 1
+        need = min(model._budget(), _BYTES_PER_PAIR * rows**2) + _bytes_of(self._study.X) * 2 * min(
+            len(self._folds), BATCH
+        )
+        return max(1, int(_MEMORY_SHARE * memory_bytes() // need))
+
+    def step(self) -> tuple[int, list[Result]]:
+        """The next setting's number, and its result on each fold."""
+        place, results = len(self._history), list[Result]()
+        change = self._path.changes[place]
+        for first in range(0, len(self._folds), BATCH):
+            results += self._evaluate(change, self._folds[first : first + BATCH])
+        self._history.append(fold_scores(results, self._prunes))
+        return self._path.numbers[place], results
+
+    def _evaluate(self, change: Setting, folds: Sequence[Fold]) -> Iterator[Result]:
+        self._monitor.out_of_time()
+        if self._fits is None:
+            yield from (self._fit_plainly(change, fold) for fold in folds)
+            return
+        start = time.perf_counter()
+        outcomes = [self._judge.fit(change, folds[0])] if self._judge else self._fits.fit(change, folds)
+        seconds = (time.perf_counter() - start) / len(folds)
+        for outcome in outcomes:
+            yield self._failure(outcome, seconds) if isinstance(outcome, Exception) else self._scored(outcome, seconds)
+
+    def _fit_plainly(self, change: Setting, fold: Fold) -> Result:
+        self._monitor.out_of_time()
+        model, start = clone(self._model).set_params(**change), time.perf_counter()
+        try:
+            X, y, params = fold.for_fitting(model)
+            model.fit(X, **params) if y is None else model.fit(X, y, **params)
+        except Exception as error:
+            return self._failure(error, time.perf_counter() - start)
+        return self._scored(Member(fold, model, None), time.perf_counter() - start)  # type: ignore[arg-type]
+
+    def _scored(self, member: Member, seconds: float) -> Result:
+        study, fold, model, start = self._study, member.fold, member.model, time.perf_counter()
+        in_place, test = self._fits is not None and self._fits.in_place, member.verdict
+        if test is None:
+            test = score(study, fold, model, member.values, on_test=True, in_place=in_place)
+        scoring = time.perf_counter() - start
+        train = score(study, fold, model, None, on_test=False, in_place=in_place) if study.train_scores else None
+        converged = self._fits is None or model.certificate_.converged  # a plain fit has warned for itself
+        return Result(
+            test_scores=test,
+            train_scores=train,
+            fit_time=seconds,
+            score_time=scoring,
+            fit_error=None,
+            converged=converged,
+        )
+
+    def _failure(self, error: Exception, seconds: float) -> Result:
+        if self._study.error_score == "raise":
+            raise error
+        test, train = failed_scores(self._study), failed_scores(self._study)
+        text = "".join(traceback.format_exception_only(error))
+        return Result(
+            test_scores=test, train_scores=train, fit_time=seconds, score_time=0.0, fit_error=text, converged=True
+        )
+
+
+def _is_hopeless(history: list[Floats]) -> bool:
+    """Whether the scores have clearly fallen from their best, or have risen and then stood still for two steps."""
+    means = [-math.inf if np.isnan(scores).any() else scores.mean() for scores in history]
+    if len(means) < 2 or not np.isfinite(means[-1]):
+        return False
+    best = int(np.argmax(means))
+    losses = history[best] - history[-1]
+    noise = losses.std(ddof=1) / math.sqrt(len(losses)) if len(losses) > 1 else _LONE_NOISE * abs(means[best])
+    return bool(losses.mean() > _STANDARD_ERRORS * noise) or 0 < best < len(means) - 2
+
+
+def _bytes_of(X: Any) -> int:
+    """Roughly what a copy of X takes."""
+    return 12 * X.nnz if hasattr(X, "nnz") else 8 * math.prod(getattr(X, "shape", (len(X),)))
