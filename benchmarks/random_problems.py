@@ -28,7 +28,9 @@ KERNELS = ("rbf",) * 5 + ("linear", "linear", "poly", "poly", "sigmoid")
 # Rows, and how often. Solvers change at 400 variables, at a working set of 1,024, and at 2,500.
 SIZES = {(2, 30): 0.15, (30, 400): 0.4, (400, 1100): 0.33, (1100, 4000): 0.12}
 HANG_SECONDS = 60
-_PEER_STEPS = 2_000_000  # scikit-learn's solver has no other limit, and on these problems it may never end
+_PEER_WORK = (
+    500_000_000  # steps × rows; scikit-learn's solver has no other limit, and on these problems it may never end
+)
 
 
 class Case(NamedTuple):
@@ -169,11 +171,13 @@ def check(case, seconds=HANG_SECONDS):
     if certificate.status != "optimal" and not caught:
         faults.append(f"{certificate.status} with no warning")
     audits = audit(model, case.X, case.y, case.weights, _product(case))
-    for part, found in zip(certificate.parts or [certificate], audits, strict=True):
-        faults += _contradictions(case, part, found)
+    price = abs(model.dual_coef_).sum() + min(case.settings.get("C", 0), 1e6) * len(model.support_)
+    for part, found, intercept in zip(certificate.parts or [certificate], audits, model.intercept_, strict=True):
+        faults += _contradictions(case, part, found, np.spacing(abs(intercept)) * price)
     gap = certificate.gap / (abs(certificate.primal) or 1.0)
     violation = max(found.violation for found in audits)
-    return Result(certificate.status, elapsed, faults, f", violation {violation:.2g}, relative gap {gap:.1g}")
+    score = "" if case.y is None else f", score {model.score(case.X, case.y, case.weights):.2g}"
+    return Result(certificate.status, elapsed, faults, f", violation {violation:.2g}, relative gap {gap:.1g}{score}")
 
 
 def _product(case):
@@ -181,7 +185,8 @@ def _product(case):
     return careful_product(case.settings["kernel"], **constants)
 
 
-def _contradictions(case, certificate, found):
+def _contradictions(case, certificate, found, granularity):
+    """`granularity` is what the last digit of the intercept is worth in the objectives."""
     tol = case.settings["tol"]
     limits = {"infeasibility": 1e-10}
     if certificate.converged:
@@ -189,7 +194,7 @@ def _contradictions(case, certificate, found):
     faults = [f"{name} {getattr(found, name):.3g}" for name, most in limits.items() if not getattr(found, name) <= most]
     # ν-regression's objectives depend on its ε, which the attributes fix only to within the tolerance.
     if certificate.converged and case.kind != "NuSVR":
-        allowed = certificate.gap_error + 1e-10 * (abs(found.primal) + abs(found.dual))
+        allowed = certificate.gap_error + 4 * granularity + 1e-10 * (abs(found.primal) + abs(found.dual))
         for name in ("primal", "dual") if math.isfinite(case.settings.get("C", 1)) else ("dual",):
             if not abs(getattr(certificate, name) - getattr(found, name)) <= allowed:
                 faults.append(
@@ -214,7 +219,10 @@ def _doubts_of_conflict(case, rows):
 def peer_seconds(case):
     """scikit-learn's time on the same problem, or infinity if it gives up or refuses."""
     X = case.X.toarray() if sparse.issparse(case.X) else case.X
-    model, start = getattr(svm, case.kind)(**case.settings, max_iter=_PEER_STEPS), time.perf_counter()
+    model, start = (
+        getattr(svm, case.kind)(**case.settings, max_iter=_PEER_WORK // max(250, len(X))),
+        time.perf_counter(),
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -246,7 +254,9 @@ def main():
         if result.faults or is_notable or arguments.seeds:
             peer = f" (scikit-learn {peer_seconds(case):.2f} s)" if arguments.peer else ""
             faults = "".join(f"\n    FAULT: {fault}" for fault in result.faults)
-            print(f"{seed}: {result.status} in {result.seconds:.2f} s{peer}{result.summary}: {case}{faults}", flush=True)
+            print(
+                f"{seed}: {result.status} in {result.seconds:.2f} s{peer}{result.summary}: {case}{faults}", flush=True
+            )
     print(", ".join(f"{count} {status}" for status, count in statuses.most_common()))
     print(f"{failures} with faults. Median fit {np.median(times) * 1e3:.1f} ms, slowest {max(times):.1f} s.")
     raise SystemExit(bool(failures))

@@ -255,5 +255,5 @@ class NuSVC(_SupportVectorClassifier):
         return coef * (2 * problem.totals[0] / abs(coef).sum())
 
     def _advice(self, status: str) -> str:
-        hint = " The margin may be zero, which means that nu is too small for these classes' overlap."
+        hint = " If nu is too small for these classes' overlap, there is no margin, and a larger nu was used."
         return super()._advice(status) + hint * (status == "stalled")

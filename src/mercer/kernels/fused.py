@@ -72,7 +72,9 @@ class FusedEvaluator(Evaluator):
                 self.formula, self.center, self._reach = formula._replace(metric=DIRECT), None, 0.0
         self.compress = self._should_compress(matrix)
         self.centers = Encoded(matrix, self)
-        self.rounding = 4.0 + self._reach + formula.degree
+        # A dot product's rounding errors add as squares, and the profile magnifies them.
+        terms = np.diff(matrix.indptr).max(initial=0) if self._is_sparse else matrix.shape[1]
+        self.rounding = 4.0 + (self._reach + max(1, formula.degree)) * max(1.0, math.sqrt(terms) / 2)
 
     def encode(self, X: Matrix) -> Encoded:
         if X.shape[1] != self._width:

@@ -58,12 +58,15 @@ def nu_regression(gram: Gram, rows: Indices, y: Floats, weights: Floats, C: floa
 def nu_classification_in_c_form(
     problem: Problem, solution: Solution, signs: Floats, weights: Floats, tol: float
 ) -> Solution:
-    """Divided by its margin ρ, the solution is that of C = 1/ρ. With no margin it is left as it is."""
+    """Divided by its margin ρ, the solution is that of C = 1/ρ. With no margin it keeps its scale."""
     margin, noise = (solution.levels[1] - solution.levels[0]) / 2, problem.noise(solution.coef)
     if not margin > max(100 * noise, 1e-150):
+        if abs(solution.h).max() <= 100 * noise:  # h is nothing but rounding error: the heavier class is the best guess
+            return solution.with_levels(np.copysign([max(1.0, 200 * noise)], signs @ weights))
         return solution.with_levels(solution.levels.mean(keepdims=True))
     equivalent = classification(problem.gram, problem.rows, signs, weights / margin, 1.0)
-    return _recertify(equivalent, solution, solution.coef / margin, solution.h / margin, solution.error / margin, tol)
+    c, h, error = solution.coef / margin, solution.h / margin, solution.error / margin
+    return _recertify(equivalent, solution, Iterate(problem.gram, problem.rows, c, h, error), tol, 1 / margin)
 
 
 def nu_regression_in_c_form(
@@ -71,12 +74,19 @@ def nu_regression_in_c_form(
 ) -> Solution:
     """The solution is that of ε-regression, with ε half the distance between the two levels."""
     n, epsilon = len(y), max(0.0, (solution.levels[0] - solution.levels[1]) / 2)
+    c = solution.coef[:n] + solution.coef[n:]
+    # Where a row's two parts cancel, Σ|c| falls short of what ν allows. Only a tube of no width is then optimal.
+    is_short = abs(c).sum() < 2 * problem.totals[0] * (1 - 1e-10)
+    if is_short:
+        epsilon = min(epsilon, problem.tolerance(tol, solution.levels) / 2)
     equivalent = regression(problem.gram, problem.rows[:n], y, weights, C, epsilon)
+    if is_short:  # h and Σc also carry the rounding errors of parts that may be far larger than their sums
+        return _recertify(equivalent, solution, equivalent.begin(c, rough=False), tol)
     better = np.arange(n) + n * (solution.error[n:] < solution.error[:n])
-    coef = solution.coef[:n] + solution.coef[n:]
-    return _recertify(equivalent, solution, coef, solution.h[better], solution.error[better], tol)
+    iterate = Iterate(problem.gram, equivalent.rows, c, solution.h[better], solution.error[better])
+    return _recertify(equivalent, solution, iterate, tol)
 
 
-def _recertify(problem: Problem, solution: Solution, c: Floats, h: Floats, error: Floats, tol: float) -> Solution:
+def _recertify(problem: Problem, solution: Solution, iterate: Iterate, tol: float, scale: float = 1.0) -> Solution:
     stop = None if solution.certificate.converged else solution.certificate.status
-    return problem.certify(Iterate(problem.gram, problem.rows, c, h, error), tol, solution.steps, stop)
+    return problem.certify(iterate, tol, solution.steps, stop, levels=scale * solution.levels.mean(keepdims=True))

@@ -19,6 +19,7 @@ from mercer.problems.iterate import Iterate
 # Rounding error, as a share of the margin, at which an unbounded problem is given up. Descent keeps
 # Σ|c| under 8/distance², so the hulls are then within about 3e-7 of the points' length in feature space.
 _UNRESOLVED = 1e-2
+_INFEASIBLE = 1e-9  # of Σ|c|: an error in a total that rounding cannot explain
 _CONFLICT_SHARE = 1e-6  # of the largest coefficient; those that are not diverging are far smaller
 
 
@@ -134,10 +135,19 @@ class Problem:
         """The violation that `tol` allows."""
         return tol * (self.unit or max(0.0, (levels[1] - levels[0]) / 2))
 
-    def certify(self, iterate: Iterate, tol: float, steps: int, stop: str | None, check: bool = True) -> Solution:
+    def certify(
+        self,
+        iterate: Iterate,
+        tol: float,
+        steps: int,
+        stop: str | None,
+        check: bool = True,
+        levels: Floats | None = None,
+    ) -> Solution:
         """Judge an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold.
 
         Without `check`, float32 values of h are taken as they are, and only `gap_error` tells of their doubt.
+        `levels` are kept if the conditions do not hold, for then they are no guide to the intercept.
         """
         everything = np.arange(len(self))
         survey = self.survey(iterate, everything)
@@ -152,11 +162,20 @@ class Problem:
             survey = self.survey(iterate, everything)
         noise = self.noise(iterate.c)
         status = stop or "stalled"
-        if survey.violation + noise <= self.tolerance(tol, survey.levels):
+        if survey.violation + noise <= self.tolerance(tol, survey.levels) and self._meets_totals(iterate.c):
             status = "optimal" if self.gram.definite or self._looks_convex(iterate.c) else "stationary"
-        figures = conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, noise, survey.levels)
+            levels = None
+        levels = survey.levels if levels is None else levels
+        figures = conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, noise, levels)
         certificate = Certificate(status, survey.violation, *figures)
-        return Solution(iterate.c, survey.levels, certificate, steps, iterate.h, iterate.error)
+        return Solution(iterate.c, levels, certificate, steps, iterate.h, iterate.error)
+
+    def _meets_totals(self, c: Floats) -> bool:
+        """The solvers keep the totals, but the certificate does not take their word for it."""
+        if not self.totals:
+            return True
+        sums = np.bincount(self.terms["group"], c, len(self.totals))
+        return bool(abs(sums - self.totals).max() <= _INFEASIBLE * abs(c).sum())
 
     def _looks_convex(self, c: Floats) -> bool:
         samples = (self.rows, self.rows[c != 0]) if len(self) > 300 else (self.rows,)

@@ -5,6 +5,7 @@ from mercer.problems import Iterate, Problem, Solution
 from mercer.solvers import small
 from mercer.solvers.decomposition import solve_large
 from mercer.solvers.monitor import Monitor, Settings
+from mercer.solvers.retreat import retreat_if_swamped
 
 __all__ = ["Monitor", "Settings", "solve"]
 
@@ -15,4 +16,5 @@ def solve(problem: Problem, start: Floats | Iterate | None = None, settings: Set
     An iterate on the same rows saves computing h again. It is not changed.
     """
     method = small.solve_small if len(problem) <= small.MAX_VARIABLES else solve_large
-    return method(problem, start, settings or Settings())
+    settings = settings or Settings()
+    return retreat_if_swamped(problem, method(problem, start, settings), settings, method)

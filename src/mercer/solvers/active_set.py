@@ -20,6 +20,7 @@ from mercer.problems.terms import advance, piece, slopes
 
 _RIDGE = 4e-15  # added to H's diagonal, relatively: just above the rounding error of a pivot
 _INDEPENDENT = 1e-9  # relative pivot above which a variable may start in the free set
+_DIVERGED = 1e120  # a step this long ends the method, before anything overflows: the problem is unbounded
 _REFINEMENTS = 2  # full steps in a row, after which what is left on the free set is rounding error
 
 # Entries of `counters`.
@@ -62,7 +63,7 @@ class State(NamedTuple):
 def pivots(K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: float, limit: int, work: float) -> int:
     """Improve c and h = Kc for up to `limit` steps and `work` multiply-adds. Returns the steps."""
     counters, steps = state.counters, 0
-    while work > 0 and steps < limit:
+    while work > 0 and steps < limit and not counters[DONE]:
         size = counters[FREE]
         work -= size * size + c.size
         if counters[SCANNED] < c.size:  # first, free the variables that are already inside a piece
@@ -80,7 +81,7 @@ def pivots(K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: 
             steps += 1
         else:
             k, violation = _worst_outside(terms, c, h, state)
-            if abs(violation) <= 0.45 * target:  # each side of the level has half of the target
+            if not abs(violation) > 0.45 * target:  # each side of the level has half of the target
                 counters[DONE] = 1
                 break
             _add(K, terms, c, state, k, violation > 0, -math.inf)
@@ -204,6 +205,19 @@ def _newton_direction(state: State) -> None:
     for a in range(size - 1, -1, -1):
         later = dot(state.R, a * stride + a + 1, z, a + 1, size - a - 1)
         z[a] = (z[a] - later) / state.R[a, a] if movable else 0.0
+    for m in range(count):
+        _hold_constraint(state, m)
+
+
+@subroutine
+def _hold_constraint(state: State, m: int) -> None:
+    """An ill-conditioned R leaves Tp off zero, and steps would add that up. Spread it over p, in proportion."""
+    p, excess, weight = state.direction, 0.0, 0.0
+    for at in range(state.counters[FREE]):
+        t = state.T[m, state.free[at]]
+        excess, weight = excess + t * p[at], weight + t * t * abs(p[at])
+    for at in range(state.counters[FREE] if weight > 0 else 0):
+        p[at] -= abs(p[at]) * state.T[m, state.free[at]] * (excess / weight)
 
 
 @subroutine
@@ -228,6 +242,9 @@ def _move(K: Floats, terms: Array, c: Floats, h: Floats, state: State) -> None:
         return
     # A curvature far under the Newton model's is rounding error, and must not set the step.
     length = min(room, slope / max(curvature, slope / 4))
+    if not length * math.sqrt(dot(p, 0, p, 0, size)) < _DIVERGED:
+        state.counters[DONE] = 1
+        return
     for at in range(size):
         k = state.free[at]
         low, high, _ = piece(terms[k], c[k], state.rising[k] > 0)

@@ -12,6 +12,7 @@ from mercer.solvers import active_set, smo
 from mercer.solvers.monitor import Settings
 
 _PATIENCE = 30  # pair steps for each variable, after which Newton steps are usually the quicker way
+_SHORT_PATIENCE = 2  # the same, while Newton steps have just proved cheaper, as they do if K has a low rank
 _PIVOTS = 20  # active-set steps for each variable; a run that needs more is cycling
 _CALL_WORK = 2e8  # multiply-adds, about 0.1 s, between looks at the clock and at Ctrl-C
 # Where f has no intercept, this variable takes up the sum: it is free, and its row of K is zero.
@@ -30,7 +31,7 @@ class BlockSolver:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._settings = problem, settings
         self._memory = np.empty(0, np.uint8)
-        self.steps, self.struggling = 0, False
+        self.steps, self.struggling, self._patience = 0, False, _PATIENCE
         self.stop: str | None = None
 
     @property
@@ -76,7 +77,7 @@ class BlockSolver:
         size = len(c)
         if not len(levels):
             terms, c, h, levels = np.append(terms, _SLACK), np.append(c, 0.0), np.append(h, 0.0), np.zeros(1)
-        limit = min(_PATIENCE * size + 100, self.steps_left)
+        limit = min(self._patience * size + 100, self.steps_left)
         steps, _ = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
         self.steps, self.struggling = self.steps + steps, steps == limit
         return c[:size]
@@ -84,6 +85,10 @@ class BlockSolver:
     def _take_newton_steps(self, K: Floats, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> None:
         T = (terms["group"] == np.arange(len(levels))[:, None]).astype(np.float64)
         state = active_set.State.start(K, T, levels)
-        last = self.steps + min(_PIVOTS * len(c) + 100, self.steps_left)
+        first, last = self.steps, self.steps + min(_PIVOTS * len(c) + 100, self.steps_left)
         while not state.done and self.steps < last and self.may_continue():
             self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, _CALL_WORK)
+        # A Newton step reads a row of K for each free variable, and a pair step about four.
+        free = state.counters[active_set.FREE]
+        is_cheaper = (self.steps - first + free) * free < 4 * _PATIENCE * len(c)
+        self._patience = _SHORT_PATIENCE if is_cheaper else _PATIENCE

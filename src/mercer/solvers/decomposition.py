@@ -30,6 +30,8 @@ _CHUNK_REDUCTION = 0.3  # as _LEVEL_REDUCTION, but sooner, since a chunk parks v
 _ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
 _LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
+_STEPS_PER_VISIT = 4  # a round that takes more pair steps than this for each variable counts as several
+_NEAR_NOISE = 10  # a violation that sticks within this many rounding errors will not yield to more work
 _SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
 
@@ -46,6 +48,7 @@ class _Decomposition:
         self.iterate = problem.begin(start, self.rough)
         self.noise, self.drift = problem.noise(self.iterate.c), 0.0
         self.first_violation = 0.0
+        self.work = 0.0  # visits to a variable, at every level of shrinking
         self.halted = False  # this precision can do no more, or a limit was reached
 
     def run(self) -> Solution:
@@ -82,38 +85,41 @@ class _Decomposition:
 
     def _descend(self, active: Indices, target: float) -> None:
         """Bring the violation among `active` down to `target`, or to the tolerance if that is larger."""
-        best, effort = math.inf, 0.0
+        best, since = math.inf, self.work
         while not self.halted:
             survey = self.problem.survey(self.iterate, active)
             violation, goal = survey.violation, self._goal(survey)
             if violation <= max(target, goal):
                 return
             if violation < best / 2:
-                best, effort = violation, 0.0
-            effort += self.sets.size / max(len(active), self.sets.size)
-            if effort > _PATIENCE and self._change_tactics(effort):
-                effort = 0.0
-                continue
-            if len(active) > self.sets.size and self.settings.shrinking:
-                keep = np.maximum(survey.rise, -survey.fall) >= -_KEEP * violation
-                if np.count_nonzero(keep) < _SHRINK_BELOW * len(active):
-                    self._descend_apart(
-                        active[keep], active[~keep], max(target, _LEVEL_REDUCTION * violation), self.rough
-                    )
-                    continue
-                if (chunk := self._chunk(active, survey)) is not None:
-                    self._descend_apart(
-                        active[chunk], active[~chunk], max(target, _CHUNK_REDUCTION * violation), self.rough
-                    )
-                    continue
-            self._round(active, survey, max(target, goal))
+                best, since = violation, self.work
+            sweeps = (self.work - since) / max(len(active), self.sets.size)
+            if sweeps > _PATIENCE and self._change_tactics(sweeps, best):
+                since = self.work
+            elif (shrunk := self._shrink(survey)) is not None:
+                stay, reduction = shrunk
+                self._descend_apart(active[stay], active[~stay], max(target, reduction * violation), self.rough)
+            else:
+                self._round(active, survey, max(target, goal))
 
-    def _chunk(self, active: Indices, survey: Survey) -> Mask | None:
+    def _shrink(self, survey: Survey) -> tuple[Mask, float] | None:
+        """Who stays active, and by what factor their violation falls before the others return; None to park no one.
+
+        Late in a fit, most variables are far from violating, and can be parked for long. Early on nearly all
+        violate, and a round would update h on every one of them for the sake of a small working set. Then
+        only a chunk stays: the free variables and the worst violators, for a shorter while.
+        """
+        count = len(survey.rise)
+        if count <= self.sets.size or not self.settings.shrinking:
+            return None
+        near = np.maximum(survey.rise, -survey.fall) >= -_KEEP * survey.violation
+        if np.count_nonzero(near) < _SHRINK_BELOW * count:
+            return near, _LEVEL_REDUCTION
         free = survey.rise == survey.fall
         each = int(_CHUNK * max(self.sets.size, np.count_nonzero(free)))
-        if 2 * each + np.count_nonzero(free) > _CHUNK_BELOW * len(active):
-            return None
-        return free | worst_violators(survey, each)
+        if 2 * each + np.count_nonzero(free) <= _CHUNK_BELOW * count:
+            return free | worst_violators(survey, each), _CHUNK_REDUCTION
+        return None
 
     def _descend_apart(self, active: Indices, parked: Indices, target: float, rough: bool) -> None:
         before = self.iterate.c[active]
@@ -130,18 +136,21 @@ class _Decomposition:
         working = self.sets.choose(active, survey)
         target = 0.9 * target if working is active else max(0.5 * target, _INNER_REDUCTION * survey.violation)
         solver.load(working, self.rough)
+        before = solver.steps
         moved, change = solver.improve(self.iterate, survey.levels, target)
+        self.work += max(self.sets.size, (solver.steps - before) / _STEPS_PER_VISIT)
         self.iterate.propagate(active, moved, change, self.rough)
         self.halted = not len(moved) or (self.rough and solver.struggling)
         if not self.rough:
             self.noise = self.problem.noise(self.iterate.c)
             self.drift = math.hypot(self.drift, self.noise)
 
-    def _change_tactics(self, effort: float) -> bool:
+    def _change_tactics(self, sweeps: float, violation: float) -> bool:
         """Progress is slow: widen the working set, or failing that give up on this precision."""
-        if self.sets.grow():
+        is_rounding = not self.rough and violation < _NEAR_NOISE * self.noise
+        if not is_rounding and self.sets.grow():
             return True
-        self.halted = self.rough or effort > _LAST_PATIENCE
+        self.halted = self.rough or is_rounding or sweeps > _LAST_PATIENCE
         return self.halted
 
     def _goal(self, survey: Survey) -> float:
