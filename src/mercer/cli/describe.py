@@ -11,6 +11,7 @@ from mercer.cli.console import Report
 from mercer.cli.outcome import final_estimator
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.data.errors import counted, listed, quoted
+from mercer.io.preparation.dates import DATE_KINDS
 
 _NAMES = {
     "r2": "R²",
@@ -78,8 +79,11 @@ def _table_steps(encoder: TableEncoder) -> list[str]:
             lines.append(f"one-hot encoded, {sum(map(len, step.categories_)):,} categories: {listed(columns)}")
         elif name.startswith("text"):
             lines.append(f"TF-IDF of {counted(len(step.vocabulary_), 'term')}: {quoted(columns)}")
-    if dates := [name for name, kind in encoder.kinds_.items() if kind == "date"]:
-        lines.append(f"dates taken as numbers of days: {listed(dates)}")
+    for spelling in DATE_KINDS:
+        if dates := [name for name, kind in encoder.kinds_.items() if kind == spelling]:
+            lines.append(
+                f"{spelling.replace('_', '-', 1).replace('_', ' ')}s taken as numbers of days: {listed(dates)}"
+            )
     return lines
 
 

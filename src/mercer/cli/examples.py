@@ -18,6 +18,7 @@ from mercer.io.data.names import loose, require_columns
 from mercer.io.data.options import ReadOptions
 from mercer.io.data.read import target_values
 from mercer.io.data.table import Request, Table
+from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import doubts, infer_kinds, plain_values, spelling_doubts, text_column
 from mercer.io.preparation.targets import as_labels, infer_task
 
@@ -101,8 +102,8 @@ def _table_examples(table: Table, roles: Roles, options: ReadOptions) -> Example
     kinds = {name: kind for name in features if (kind := declared.get(name) or inferred.get(name))}
     if not kinds:
         raise DataError(f"{table.file} has nothing to learn from: no other column than the target varies.")
-    for name in (name for name, kind in kinds.items() if kind == "date"):
-        plain_values(name, chunk.frame[name], "date", (), chunk.locate)  # so that an error has a line
+    for name in (name for name, kind in kinds.items() if kind in DATE_KINDS):
+        plain_values(name, chunk.frame[name], kinds[name], (), chunk.locate)  # so that an error has a line
     for doubt in [*doubts(X, kinds), *(spelling_doubts(target, y) if y.dtype.kind == "O" else [])]:
         warn(doubt)
     schema = Schema(len(features), kinds, tuple(options.missing), target)

@@ -12,6 +12,7 @@ from mercer.cli.console import Report, UsageError
 from mercer.cli.output import check_output
 from mercer.io import save_libsvm, to_onnx
 from mercer.io.data.errors import listed
+from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.writing import whole_file
 
 _FORMATS = {".onnx": "onnx", ".model": "libsvm", ".libsvm": "libsvm"}  # by the file's ending
@@ -59,7 +60,7 @@ def export(
             stream.write(exported.SerializeToString())
         _report_tensors(report, "Inputs", exported.graph.input)
         kinds = getattr(getattr(model, "preparation_", None), "kinds_", {})
-        if dates := [name for name, kind in kinds.items() if kind == "date"]:
+        if dates := [name for name, kind in kinds.items() if kind in DATE_KINDS]:
             report.line("", f"dates as their days since 1970-01-01: {listed(dates, 30)}", dates=dates)
         _report_tensors(report, "Outputs", exported.graph.output)
     report.line("Saved", str(output), file=str(output), format=format)

@@ -17,6 +17,7 @@ from mercer.io.data.names import match_columns, require_columns
 from mercer.io.data.options import ReadOptions
 from mercer.io.data.read import target_values
 from mercer.io.data.table import Chunk, Request, Table
+from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import plain_values
 
 
@@ -88,8 +89,8 @@ def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[
     )
     for chunk in table.chunks(request):
         X = chunk.frame[list(kinds)]
-        for name in (name for name, kind in kinds.items() if kind == "date"):
-            plain_values(name, X[name], "date", schema.missing, chunk.locate)  # so that an error has a line
+        for name in (name for name, kind in kinds.items() if kind in DATE_KINDS):
+            plain_values(name, X[name], str(kinds[name]), schema.missing, chunk.locate)  # so that an error has a line
         X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")
         yield Batch(X, target_values(chunk.frame[targets[0]]) if targets else None, chunk.verbatim)
 

@@ -66,6 +66,13 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
     assert_clean(*read(SPELLINGS[name], "kind"))
 
 
+def test_a_column_with_no_name_and_no_cells_is_no_column():
+    content = ",a,b,\n" + ",1,2,\n" * 150
+    assert [list(X) for X, _ in read_chunks(io.BytesIO(content.encode()))] == [["a", "b"]]
+    with pytest.warns(DataWarning, match="no name is skipped.*line 152"):
+        assert read(content + ",1,2,note\n")[0].shape == (151, 2)
+
+
 @pytest.mark.parametrize("target", ["kind", None])
 @pytest.mark.parametrize(
     ("content", "message"),

@@ -51,6 +51,22 @@ def test_dates_are_times():
         encode(train, {"day": ["01/02/2024"]})
 
 
+def test_one_date_shows_the_order_of_a_columns_days_and_months():
+    for first, last, new in [
+        ("01/01/2024", "31/01/2024", "01/02/2024"),
+        ("1-1-2024", "1/31/2024 12:00 AM", "2/1/2024"),
+    ]:
+        features = encode({"day": [first, last]}, {"day": [new, f"{new} 12:00 pm", "2024-01-16"]})
+        np.testing.assert_allclose(features.ravel(), np.array([16, 16.5, 0]) / 15)
+    assert infer_kinds(pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]})) == {"day": "category"}
+    with pytest.raises(DataError, match="'01/31/2024' is not a date with the day first"):
+        encode({"day": ["01/01/2024", "31/01/2024"]}, {"day": ["01/31/2024"]})
+
+
+def test_typographic_marks_are_the_typed_ones():
+    assert encode({"name": ["O'Neil-Fox", "Pat"]}, {"name": ["O’Neil–Fox"]}).tolist() == [[1, 0]]
+
+
 def test_missing_and_unseen_categories_are_zeros():
     train = {"town": ["Oslo", "Rome", "?"]}
     with pytest.warns(DataWarning, match="new categories, which count as missing\\. New: 'Paris'"):
@@ -93,7 +109,7 @@ def test_doubts():
             "serial": [f"s{k}" for k in range(60)],
             "price": random.choice(10**6, 60, replace=False),
             "paid": random.integers(0, 40, 60),
-            "day": ["31/01/2024", "01/02/2024"] * 30,
+            "day": ["03/01/2024", "01/02/2024"] * 30,
             "fruit": ["pear", "Pear.", "plum"] * 20,
         }
     )

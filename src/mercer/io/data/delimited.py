@@ -41,19 +41,21 @@ class DelimitedTable:
         self._empty_rows: list[int] = []
         records = self._filled(records)
         head = list(itertools.islice(records, _HEADER_SAMPLE))
-        self._header = find_header([(r.line, cells(r, separator)) for r in head], file, options.header, expected)
+        sample = [(record.line, cells(record, separator)) for record in head]
+        self._header = find_header(sample, file, options.header, expected)
         self._records = (r for r in itertools.chain(head, records) if r.line >= self._header.first_line)
-        self.names = self._header.names
+        self.names = self._header.used_names(sample)
+        self._spacers = sorted(set(self._header.names) - set(self.names))
 
     def chunks(self, request: Request, whole: bool = False) -> Iterator[Chunk]:
         batch: list[Record] = []
-        size = 0
+        size, width = 0, len(self._header.names)
         for record in self._records:
             # A batch is cut when the next row arrives, so that the last one holds the last row.
             if not whole and (size >= _CHUNK_CHARACTERS or len(batch) >= _CHUNK_ROWS):
                 yield self._parse(batch, request)
                 batch, size = [], 0
-            batch.append(record if record.width == len(self.names) else self._refitted(record))
+            batch.append(record if record.width == width else self._refitted(record))
             size += len(record.text)
         if not batch:
             raise DataError(f"{self.file} has a header but no rows of data.")
@@ -74,7 +76,7 @@ class DelimitedTable:
 
     def _refitted(self, record: Record) -> Record:
         """A record may have more or fewer empty cells at its end than the header has."""
-        width, row = len(self.names), cells(record, self._separator)
+        width, row = len(self._header.names), cells(record, self._separator)
         if record.width < self._header.needed or any(row[width:]):
             long = record.width > width
             cure = f"Put quotes around cells that hold {self._separator!r}" if long else "Complete the row"
@@ -99,6 +101,11 @@ class DelimitedTable:
         def locate(row: int, name: str) -> str:
             return place(self.file, lines[row], name)
 
+        for name, column in self._read(content, self._spacers, str).items():
+            if (filled := column.str.strip() != "").any():
+                warn(
+                    f"{self.file}: a column with no name is skipped. It is empty until {locate(filled.argmax(), name)}."
+                )
         plain = self._plain_numbers(content, [name for name in request.columns if name not in request.text])
         raw = self._read(content, [n for n in request.columns if n not in plain] + list(request.verbatim), str)
         texts = {n: TextColumn.of(n, raw[n], self._options.missing) for n in request.columns if n not in plain}
@@ -150,7 +157,7 @@ class DelimitedTable:
                     io.BytesIO(content),
                     sep=self._separator,
                     header=None,
-                    names=self.names,
+                    names=self._header.names,
                     usecols=list(dict.fromkeys(names)),
                     index_col=False,
                     dtype=dtype,

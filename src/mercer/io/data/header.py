@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from mercer.io.data.cells import is_missing, is_number, tidy
@@ -20,6 +20,13 @@ class Header:
     names: list[str]
     first_line: int  # of the data
     needed: int  # cells past these have no name, and a row may leave them out
+    unnamed: Collection[int] = ()
+
+    def used_names(self, sample: Sequence[Row]) -> list[str]:
+        """Without columns of no name and no cells: a sheet's margins, or what a separator at each line's end makes."""
+        rows = [cells for line, cells in sample if line >= self.first_line]
+        spacers = {k for k in self.unnamed if not any(k < len(cells) and cells[k] for cells in rows)}
+        return [name for k, name in enumerate(self.names) if k not in spacers]
 
 
 def find_header(sample: Sequence[Row], file: str, line: int | None, expected: Sequence[str]) -> Header:
@@ -50,7 +57,8 @@ def find_header(sample: Sequence[Row], file: str, line: int | None, expected: Se
         if len(row) > 1 and any(row) and all(re.fullmatch(r"[-–—=]*", cell) for cell in row):
             warn(f"{place(file, below)}: a row of dashes under the header is skipped.")
             line = below
-    return Header(names, line + 1, max(k + 1 for k, cell in enumerate(cells) if cell))
+    unnamed = [k for k, cell in enumerate(cells) if not cell]
+    return Header(names, line + 1, max(k + 1 for k, cell in enumerate(cells) if cell), unnamed)
 
 
 def _locate(sample: Sequence[Row], expected: Sequence[str]) -> tuple[int, bool]:

@@ -1,6 +1,5 @@
 """A data file of any format as features and targets."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -78,9 +77,7 @@ def table_chunks(
     for chunk in table.chunks(request, whole):
         X = chunk.frame
         y = target_values(X.pop(*targets)) if targets else None
-        # A separator at the end of each line leaves a column with no name and no cells.
-        unnamed = [name for name in X if re.fullmatch(r"column \d+", name) and X[name].isna().all()]
-        yield X.drop(columns=unnamed) if whole else X, y
+        yield X, y
 
 
 def target_values(column: Any) -> Array:

@@ -17,6 +17,7 @@ from mercer.compute.arrays import Array, Matrix
 from mercer.io.data.columns import Locate
 from mercer.io.data.errors import DataError, listed, quoted, warn
 from mercer.io.data.names import require_columns
+from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import KINDS, UNSPACED_SCRIPTS, infer_kinds, plain_values, spelling_key
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
@@ -32,7 +33,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     kinds : dict, optional
-        The columns to use, each a "number", "date", "category" or "text". Inferred by default.
+        The columns to use, each a "number", "date", "category" or "text"; or, for dates like 01/02/2024,
+        a "day_first_date" or "month_first_date". Inferred by default.
     scale : bool
         Whether to standardise numbers.
     missing : sequence of str
@@ -95,9 +97,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return [name for name, kind in self.kinds_.items() if kind in kinds]
 
     def _numeric_steps(self, plain: pd.DataFrame) -> list[tuple[str, Any, Any]]:
-        columns = self._columns("number", "date")
+        columns = self._columns("number", *DATE_KINDS)
         flags = {name for name in columns if ((plain[name] == 0) | (plain[name] == 1) | plain[name].isna()).all()}
-        scaled = [name for name in columns if name not in flags and (self.scale or self.kinds_[name] == "date")]
+        scaled = [name for name in columns if name not in flags and (self.scale or self.kinds_[name] != "number")]
         unscaled = sorted(set(columns) - set(scaled), key=columns.index)
         steps = [
             ("scaled", Pipeline([("fill", _imputer()), ("scale", StandardScaler())]), scaled),

@@ -1,4 +1,4 @@
-"""The four kinds of column: how each is recognised, and the plain values that it is brought to."""
+"""The kinds of column: how each is recognised, and the plain values that it is brought to."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -11,14 +11,14 @@ from mercer.io.data.cells import number
 from mercer.io.data.columns import Locate, TextColumn, refuse_infinities
 from mercer.io.data.errors import listed, quoted
 from mercer.io.data.names import loose
-from mercer.io.preparation.dates import DOUBTFUL_DATE, days, iso_date
+from mercer.io.preparation.dates import DATE_KINDS, DOUBTFUL_DATE, date_kind, days
 
-KINDS = ("number", "date", "category", "text")
+KINDS = ("number", *DATE_KINDS, "category", "text")
 
 UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # Thai, Japanese, Chinese
 _TEXT_WORDS = 2.5  # the mean length, in words, from which cells are sentences and not names
 _MANY_CATEGORIES = 200  # more than the world has countries
-_MOSTLY = 0.9  # the rest of such a column is mistakes, to be reported
+_TYPED = str.maketrans("‘’“”–—", "''\"\"--")  # as a keyboard has them
 _ID_ROWS = 20  # in fewer rows, any column may be all different
 
 
@@ -40,8 +40,8 @@ def _kind(name: str, values: pd.Series, missing: Collection[str]) -> str | None:
     if column.given.any() and not column.words.any() and not isinstance(values.dtype, pd.CategoricalDtype):
         return "number"
     cells = [cell for cell in column.cells if cell]
-    if np.mean([iso_date(cell) is not None for cell in cells[:1000]]) > _MOSTLY:
-        return "date"
+    if kind := date_kind(cells):
+        return kind
     if all(map(DOUBTFUL_DATE.fullmatch, cells)):
         return "category"
     # Two characters of an unspaced script make about a word.
@@ -56,8 +56,8 @@ def plain_values(name: str, values: pd.Series, kind: str, missing: Collection[st
     if kind == "number":
         return _numbers(name, values, missing, locate)
     column = text_column(name, values, missing)
-    if kind == "date":
-        return days(column, locate)
+    if kind in DATE_KINDS:
+        return days(column, kind, locate)
     cells = [cell.lower() if cell.lower() in ("true", "false") else cell for cell in column.cells]
     return np.array(cells, object)[column.codes]
 
@@ -83,7 +83,7 @@ def _numbers(name: str, values: pd.Series, missing: Collection[str], locate: Loc
 def spelling_key(cell: str) -> str | float:
     """Equal for `Pear` and `pear.`, and for `7`, `07` and `7.0`."""
     value = number(cell, ".")
-    return loose(cell).rstrip(".") if value is None else value
+    return loose(cell).translate(_TYPED).rstrip(".") if value is None else value
 
 
 def doubts(frame: pd.DataFrame, kinds: Mapping[str, str]) -> Iterator[str]:
