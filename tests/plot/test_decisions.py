@@ -164,3 +164,10 @@ def test_models_that_cannot_be_drawn():
         plot.decision(SVC(), X, y)
     with pytest.raises(ValueError, match="precomputed"):
         plot.decision(SVC(kernel="precomputed").fit(X @ X.T, y), X, y)
+
+
+def test_the_picture_fills_limits_that_were_set():
+    ax = Figure().add_subplot(xlim=(-5, 6))
+    plot.decision(SVC(kernel="linear").fit(X, y), X, y, ax=ax)
+    assert ax.get_xlim() == (-5, 6)
+    assert vertices(ax, "boundary")[:, 0].max() > X[:, 0].max() + 1

@@ -7,6 +7,7 @@ import typer
 import mercer
 from mercer.cli.demo import demo, warmup
 from mercer.cli.evaluate import evaluate
+from mercer.cli.explore import explore
 from mercer.cli.export import export
 from mercer.cli.info import info
 from mercer.cli.plot import plot
@@ -26,6 +27,7 @@ app.command()(evaluate)
 app.command()(info)
 app.command()(plot)
 app.command()(export)
+app.command()(explore)
 app.command()(demo)
 app.command()(warmup)
 

@@ -48,8 +48,11 @@ def decision(
         are those of its whole row, so in a slice a point may lie across the boundary and still be right.
     legend : bool
     ax : matplotlib axes, optional
+        If they are empty and have limits set, the picture fills those limits.
     """
     fitted, view = Fitted(model), Slice(X, features, at)
+    if ax is not None and not ax.has_data():
+        view.cover(ax)
     if fitted.is_regressor or fitted.classes:
         targets = fitted.targets(y, len(view.points))
         ax = style.axes(ax)

@@ -1,6 +1,5 @@
 """What the pictures ask of a fitted model, which may sit inside a search, a pipeline or a prepared model."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -112,7 +111,7 @@ class Fitted:
         return getattr(self.model, "target_scale_", 1.0)
 
 
-def _keys(X: Collection) -> list[Hashable]:
+def _keys(X: Collection) -> list[Any]:
     """A value for each row that is equal for equal rows, dense or sparse."""
     try:
         rows = sparse.csr_array(X if sparse.issparse(X) else np.asarray(X, np.float64), dtype=np.float64, copy=True)

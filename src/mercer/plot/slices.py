@@ -48,6 +48,14 @@ class Slice:
         self._held = "typical" if at is None else "given"
         self._base = _typical_row(X) if at is None else _one_row(at, X)
 
+    def cover(self, ax: Axes) -> None:
+        """Stretch the grid over any limits that the user has set on these axes."""
+        limits = (ax.get_autoscalex_on(), ax.get_xlim()), (ax.get_autoscaley_on(), ax.get_ylim())
+        self.ticks = [
+            ticks if is_automatic else np.linspace(min(ends), max(ends), len(ticks))
+            for ticks, (is_automatic, ends) in zip(self.ticks, limits, strict=False)
+        ]
+
     @property
     def is_line(self) -> bool:
         return len(self.ticks) == 1

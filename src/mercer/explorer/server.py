@@ -1,0 +1,102 @@
+"""The page's files and its four questions, served to this machine's own browser alone."""
+
+import contextlib
+import itertools
+import socket
+import warnings
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from mercer.explorer.guard import LocalOnly
+from mercer.explorer.picture import picture
+from mercer.explorer.scenes import Scene
+from mercer.explorer.setting import KERNELS, MOST_POINTS, Setting
+from mercer.explorer.tuning import leave_one_out, tune
+
+MOST_BYTES = 128 * 1024  # MOST_POINTS at full precision take about 45 kB
+
+# Stated here, because some systems' registries call scripts plain text, and browsers then refuse them.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object] = print) -> None:
+    """Serve the page on loopback until Ctrl-C. `ready` gets its address; port 0 takes any that is free."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise OSError(f"Port {port} cannot be opened. Choose another, or 0 for any that is free. {error}") from None
+    # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(application(scenes), log_level="error", ws="none", lifespan="off", proxy_headers=False)
+    with listener, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the page shows each fit's status
+        for scene in scenes:  # compile now, and not under the user's pointer
+            picture(scene.setting)
+        with contextlib.suppress(KeyboardInterrupt):
+            ready(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+            uvicorn.Server(config).run([listener])
+
+
+def application(scenes: Sequence[Scene]) -> Starlette:
+    start = {
+        "scenes": [scene.model_dump() for scene in scenes],
+        "sliders": {name: sliders for name, (_, sliders) in KERNELS.items()},
+        "mostPoints": MOST_POINTS,
+    }
+    tickets, newest = itertools.count(1), 0
+
+    def question(answer: Callable[[Setting, Callable[[], bool]], Any]) -> Callable[[Request], Awaitable[Response]]:
+        """`answer` also gets a test of whether its question is still the newest."""
+
+        async def endpoint(request: Request) -> Response:
+            nonlocal newest
+            setting = await _setting(request)
+            newest = ticket = next(tickets)
+            try:
+                return JSONResponse(await run_in_threadpool(answer, setting, lambda: newest == ticket))
+            except ValueError as error:
+                return JSONResponse({"message": str(error)})
+
+        return endpoint
+
+    routes = [
+        Route("/api/start", JSONResponse(start), methods=["GET"]),
+        Route("/api/fit", question(lambda setting, _: picture(setting)), methods=["POST"]),
+        Route("/api/leave-one-out", question(leave_one_out), methods=["POST"]),
+        Route("/api/tune", question(lambda setting, _: tune(setting)), methods=["POST"]),
+        Route("/api/python", question(lambda setting, _: {"python": setting.python()}), methods=["POST"]),
+    ]
+    for file in (Path(__file__).parent / "static").iterdir():
+        if file.suffix in _TYPES:
+            page = Response(file.read_bytes(), media_type=_TYPES[file.suffix])
+            routes.append(Route("/" + file.name.removesuffix("index.html"), page, methods=["GET"]))
+    return Starlette(routes=routes, middleware=[Middleware(LocalOnly)])
+
+
+async def _setting(request: Request) -> Setting:
+    # Another site's form cannot send this type without first asking leave, which is never given.
+    if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+        raise HTTPException(415, "Send application/json.")
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MOST_BYTES:
+                raise HTTPException(413, f"A request may hold at most {MOST_BYTES:,} bytes.")
+        return Setting.model_validate_json(body)
+    except ClientDisconnect:
+        raise HTTPException(400, "The request was cut short.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None

@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from sklearn import svm
+
+from mercer.explorer import lessons
+from mercer.explorer.picture import picture
+from mercer.explorer.scenes import moons
+from mercer.explorer.setting import KERNELS, Setting
+
+LESSONS = {scene.name: scene.setting for scene in lessons()}
+MOONS = Setting(points=moons(60), gamma=2, C=10)
+
+
+def within_window(lines):
+    places = np.concatenate(lines)
+    return places[(abs(places) <= (2, 1.5)).all(axis=1)]
+
+
+def test_the_picture_is_libsvms_model():
+    drawn, X, y = picture(MOONS)["model"], MOONS.X, MOONS.y
+    oracle = svm.SVC(C=10, gamma=2, tol=1e-9).fit(X, y)
+    for region, sign in zip(drawn["regions"], (-1, 1), strict=True):
+        assert abs(oracle.decision_function(within_window(region["boundary"]))).max() < 0.01
+        assert abs(oracle.decision_function(within_window(region["margin"])) - sign).max() < 0.01
+    alpha = np.zeros(len(y))
+    alpha[oracle.support_] = abs(oracle.dual_coef_[0])
+    margins = (2 * y - 1) * oracle.decision_function(X)
+    np.testing.assert_allclose(drawn["alpha"], alpha, atol=1e-3)
+    np.testing.assert_allclose(drawn["margin"], margins, atol=1e-4)
+    assert drawn["ring"] == np.where(alpha == 10, "inside", np.where(alpha > 0, "on", "")).tolist()
+    assert drawn["wrong"] == (margins < 0).tolist()
+    assert drawn["objective"] == pytest.approx(2 / drawn["width"] ** 2 + 10 * np.maximum(1 - margins, 0).sum(), 1e-4)
+    assert abs(drawn["gap"]) < 1e-8
+
+
+def test_two_points_have_a_street_as_wide_as_their_distance():
+    drawn = picture(Setting(points=[(0, 0, 0), (0.6, 0.8, 3)], kernel="linear", C=None))["model"]
+    assert drawn["width"] == pytest.approx(1)
+    assert [region["class"] for region in drawn["regions"]] == [0, 3]
+
+
+def test_inseparable_points_give_a_conflict_that_no_line_resolves():
+    rings = LESSONS["rings"]
+    rows = picture(rings)["conflict"]
+    signed = (2 * rings.y - 1)[rows, None] * np.c_[rings.X[rows], np.ones(len(rows))]
+    assert len(rows) <= 4
+    assert linprog(np.zeros(3), -signed, -np.ones(len(rows)), bounds=(None, None)).status == 2
+
+
+def test_the_lifts_plane_is_the_quadratic_kernels_boundary():
+    rings = LESSONS["rings"]
+    drawn, (x, z) = picture(rings.model_copy(update={"kernel": "homogeneous"})), rings.X.T
+    lifted, plane = np.array(drawn["lift"]["points"]), drawn["lift"]["plane"]
+    np.testing.assert_allclose(lifted, np.c_[x * x, 2**0.5 * x * z, z * z], atol=1e-12)
+    np.testing.assert_allclose((2 * rings.y - 1) * (lifted @ plane["w"] + plane["b"]), drawn["model"]["margin"], 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic", "squared", "ramp"])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_pair_on_the_menus_draws_three_classes(kernel, loss):
+    points = [*moons(20), (1.5, 1.2, 2), (1.7, 1.0, 2)]
+    drawn = picture(Setting(points=points, kernel=kernel, loss=loss, C=3))["model"]
+    assert drawn["status"] in ("optimal", "stationary")
+    assert len(drawn["regions"]) == 3
+    assert any(drawn["ring"]) == (loss not in ("logistic", "squared"))
+    json.dumps(drawn, allow_nan=False)
+
+
+@pytest.mark.parametrize("points", [[], [(0, 0, 1), (1, 1, 1)]], ids=["none", "one class"])
+def test_with_nothing_to_fit_it_says_what_to_do(points):
+    drawn = picture(Setting(points=points, lift=True))
+    assert "two classes" in drawn["message"]
+    assert drawn["lift"]["plane"] is None
+
+
+def test_points_on_top_of_each_other():
+    twins = [(0.5, 0.5, 0), (0.5, 0.5, 1)]
+    assert picture(Setting(points=twins, C=None))["conflict"] == [0, 1]
+    assert picture(Setting(points=twins))["model"]["width"] is None
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.parametrize(
+    "changes", [{}, {"C": None, "gamma": 30.0}, {"kernel": "polynomial"}, {"loss": "logistic"}], ids=str
+)
+def test_the_copied_python_reproduces_the_view(changes):
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("Agg")
+    setting, script = MOONS.model_copy(update=changes), {}
+    exec(setting.python(), script)
+    pyplot.close("all")
+    assert script["model"].margins(script["X"], script["y"]).tolist() == picture(setting)["model"]["margin"]
+    assert (*script["ax"].get_xlim(), *script["ax"].get_ylim()) == setting.window
