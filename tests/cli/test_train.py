@@ -14,6 +14,8 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+import mercer
+
 CHURN = "train train.csv --target churned --drop id,spend"
 SPEND = "train train.csv --target spend --drop id --drop churned"
 
@@ -98,6 +100,32 @@ def test_a_threshold_is_chosen_on_held_out_scores(run, customers, positive):
     assert facts["test"]["recall"] > 0.9
 
 
+@pytest.mark.parametrize(
+    ("flags", "tuned", "metric"),
+    [
+        ("", ["C", "gamma"], "accuracy"),
+        ("-C 3 --metric f1 --positive no", ["gamma"], "f1"),
+        ("--kernel linear --class-weight balanced", ["C"], "balanced_accuracy"),
+        ("--kernel laplacian --nu 0.2 --threshold f1", ["kernel__gamma"], "auc"),
+        ("-g 0.1 --probability --metric log_loss", ["C"], "log_loss"),
+    ],
+)
+def test_tuning_chooses_what_was_left_open(run, customers, flags, tuned, metric):
+    facts = run(f"{CHURN} --tune --cv 3 --json -o m {flags}").json
+    assert (sorted(facts["tuned"]), facts["tuning"]["metric"]) == (tuned, metric)
+    assert facts["tuned"].items() <= mercer.load("m").estimator_.get_params().items()
+    assert facts["cv"]["accuracy"] > 0.9
+
+
+def test_tuning_finds_a_width_that_the_default_misses(run):
+    x = np.linspace(0, 1, 200)
+    pd.DataFrame({"x": x, "wave": 1e4 * np.sin(40 * x), "band": (x * 30).astype(int) % 3}).to_csv("w.csv", index=False)
+    assert run("train w.csv -t wave --drop band --cv 3 --json").json["cv"]["r2"] < 0.2
+    assert run("train w.csv -t wave --drop band --cv 3 --tune --plot search.svg --json").json["cv"]["r2"] > 0.95
+    assert "<svg" in Path("search.svg").read_text()
+    assert run("train w.csv -t band --drop wave --cv 3 --tune --metric auc --json").json["cv"]["auc"] > 0.9
+
+
 def test_task_and_kinds_can_be_declared(run):
     Path("wine.csv").write_text("zip,acid,rating\n" + "".join(f"{k % 4},{k},{k // 10}\n" for k in range(30)))
     assert run("train wine.csv -t rating --json").json["task"] == "classification"
@@ -138,6 +166,9 @@ def test_standard_input(run, rings, monkeypatch):
         ("train train.svm -o train.svm", "is also an input"),
         ("train train.svm -o nowhere/model", "there is no folder"),
         ("train train.svm --plot a.png", "needs --tune"),
+        ("train train.svm --tune -C 1 -g 1", "leave neither open"),
+        ("train train.svm --tune --plot a.txt", "what sort of picture"),
+        ("train train.svm -o model.onnx", "mercer export"),
         ("train train.svm --cv 1", "--cv"),
         ("train - --test -", "Only one"),
         (f"{CHURN} --group plan", "needs --cv or --tune"),

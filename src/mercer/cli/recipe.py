@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import mercer
+from mercer import kernels
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
@@ -17,7 +18,11 @@ KERNELS = {
     "linear": (),
     "poly": ("gamma", "degree", "coef0"),
     "sigmoid": ("gamma", "coef0"),
+    "laplacian": ("gamma",),
+    "cosine": (),
+    "tanimoto": (),
 }
+_KERNEL_CLASSES = {"laplacian": kernels.Laplacian, "cosine": kernels.Cosine, "tanimoto": kernels.Tanimoto}
 _KERNEL_SPELLINGS = {"gaussian": "rbf", "polynomial": "poly"}
 # Each task's first loss is its support vector machine's.
 LOSSES = {
@@ -86,6 +91,16 @@ class Recipe:
             return self._support_vector_machine(examples.task, parameters)
         return self._general(examples, loss, parameters)
 
+    def open_settings(self, estimator: Any) -> list[str]:
+        """The estimator's parameters that --tune may choose: its penalty and its kernel's width, unless given."""
+        parameters = estimator.get_params()
+        names = [name for name in ("C", "lam") if name in parameters and (self.C, self.lam) == (None, None)]
+        if self.gamma in (None, "scale"):
+            names += ["gamma"] if estimator.kernel == "rbf" else ["kernel__gamma"] * ("kernel__gamma" in parameters)
+        if not names:
+            raise UsageError("--tune chooses C or λ, and a radial kernel's γ, but the other flags leave neither open.")
+        return names
+
     def _support_vector_machine(self, task: str, parameters: dict[str, Any]) -> Any:
         parameters |= _given({"C": self.C, "nu": self.nu, "epsilon": self.epsilon})
         if self.nu is not None:
@@ -107,6 +122,8 @@ class Recipe:
     def _kernel_parameters(self) -> dict[str, Any]:
         kernel = one_of(_KERNEL_SPELLINGS.get(self.kernel.lower(), self.kernel), KERNELS, "--kernel")
         self._refuse(f"the {kernel} kernel", *(set(KERNELS["poly"]) - set(KERNELS[kernel])))
+        if kernel in _KERNEL_CLASSES:
+            return {"kernel": _KERNEL_CLASSES[kernel](**dict.fromkeys(KERNELS[kernel], self._gamma() or "scale"))}
         return _given({"kernel": kernel, "gamma": self._gamma(), "degree": self.degree, "coef0": self.coef0})
 
     def _gamma(self) -> float | str | None:

@@ -12,6 +12,7 @@ from mercer.cli.examples import Roles, read_examples
 from mercer.cli.flags import column_names, flag, one_of
 from mercer.cli.outcome import METRICS
 from mercer.cli.output import check_output
+from mercer.cli.plot import check_picture
 from mercer.cli.recipe import KERNELS, LOSSES, Recipe
 from mercer.cli.rows import read_batches
 from mercer.cli.training import Plan, run_training
@@ -139,5 +140,9 @@ def _check(plan: Plan, roles: Roles, data: str, test: str | None) -> None:
         raise UsageError("--group shapes folds, so it needs --cv or --tune. To leave a column out, use --drop.")
     if plan.plot is not None and not plan.tune:
         raise UsageError("--plot draws a search, so it needs --tune.")
-    for path in filter(None, (plan.output, plan.plot)):
-        check_output(path, data, test)
+    if plan.plot is not None:
+        check_picture(plan.plot, data, test)
+    if plan.output is not None:
+        if plan.output.suffix.lower() == ".onnx" or plan.output == plan.plot:
+            raise UsageError("--output takes a Mercer model, such as model.mercer. `mercer export` makes ONNX of one.")
+        check_output(plan.output, data, test)

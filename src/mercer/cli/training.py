@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 import mercer
 from mercer.cli import describe
@@ -14,9 +15,11 @@ from mercer.cli.console import Report, UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
 from mercer.cli.outcome import METRICS, Outcome, measures_of
+from mercer.cli.plot import write_picture
 from mercer.cli.recipe import Recipe
 from mercer.cli.rows import Batch
-from mercer.cli.validation import cut_at, fit_examples, held_out, make_folds
+from mercer.cli.tuning import tune
+from mercer.cli.validation import Fold, cut_at, fit_examples, held_out, make_folds
 from mercer.io import PreparedModel
 from mercer.io.data.errors import counted, listed, quoted, warn
 from mercer.io.preparation.targets import find_label, positive_class
@@ -49,12 +52,15 @@ def run_training(
 ) -> None:
     model = _unfitted(examples, recipe, plan)
     metric = _metric(examples, plan, model)
+    open_settings = recipe.open_settings(model.estimator) if plan.tune else []
     needs_folds = plan.cv or plan.tune or plan.chooses_threshold
     folds = make_folds(examples, plan.cv or _DEFAULT_FOLDS, recipe.seed) if needs_folds else []
     _report_examples(report, examples)
 
     start = time.perf_counter()
-    outcomes = held_out(model, examples, folds, report) if plan.cv or plan.chooses_threshold else []
+    if plan.tune:
+        search = _tune(model, examples, folds, open_settings, _tuning_metric(model, plan, metric), report)
+    outcomes = held_out(model, examples, folds, report)
     if plan.threshold is not None and plan.chooses_threshold:
         pooled = Outcome.joined(outcomes)
         assert pooled.scores is not None
@@ -79,6 +85,9 @@ def run_training(
     if plan.output is not None:
         mercer.save(model, plan.output)
         report.line("Saved", str(plan.output), model_file=str(plan.output))
+    if plan.plot is not None:
+        write_picture(plan.plot, lambda ax: mercer.plot.search(search, ax=ax))
+        report.line("Picture", str(plan.plot), plot_file=str(plan.plot))
     if test is not None:
         outcome = Outcome.on_batches(model, test[1], test[0], scored=metric in ("auc", "log_loss"))
         measures = measures_of(outcome, model)
@@ -123,6 +132,28 @@ def _metric(examples: Examples, plan: Plan, model: PreparedModel) -> str:
     if metric == "log_loss" and not hasattr(model, "predict_proba"):
         raise UsageError("--metric log_loss needs --probability.")
     return metric
+
+
+def _tuning_metric(model: PreparedModel, plan: Plan, reported: str) -> str | None:
+    """Accuracy or R² would undo what a threshold, class weights or a loss such as a quantile's was asked to do."""
+    if plan.metric is not None:
+        return reported
+    if plan.threshold is not None:
+        return "auc"
+    if getattr(model.estimator, "class_weight", None):
+        return "balanced_accuracy"
+    return None if is_regressor(model) and hasattr(model.estimator, "loss") else reported
+
+
+def _tune(
+    model: PreparedModel, examples: Examples, folds: list[Fold], names: list[str], metric: str | None, report: Report
+) -> mercer.KernelSearchCV:
+    search, best = tune(model, examples, folds, names, metric, report)
+    tried = len(search.cv_results_["params"])
+    basis = "the loss" if metric is None else describe.metric_name(metric)
+    tuning = {"settings": tried, "metric": metric or "loss", "status": search.status_}
+    report.line("Tuned", f"{describe.settings(best)}: the best of {tried} by {basis}", tuned=best, tuning=tuning)
+    return search
 
 
 def _fit(model: PreparedModel, examples: Examples, report: Report) -> None:

@@ -62,12 +62,16 @@ def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None 
         ) from error
 
 
+def quiet_folds() -> warnings.catch_warnings:
+    """A held-out fold will have new categories, which is no news."""
+    return warnings.catch_warnings(action="ignore", category=DataWarning)
+
+
 def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], report: Report) -> list[Outcome]:
     outcomes = []
     for number, (fitted, held) in enumerate(folds, 1):
         report.progress(f"Fitting fold {number} of {len(folds)}")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)  # a held-out fold will have new categories
+        with quiet_folds():
             fold = fit_examples(clone(model), examples, fitted)
             outcomes.append(Outcome.of(fold, _safe_indexing(examples.X, held), examples.y[held]))
     return outcomes
