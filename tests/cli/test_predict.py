@@ -140,3 +140,17 @@ def test_errors(run, customers, rings, line, status, message):
     result = run(line, status)
     assert message in result.err
     assert result.out == ""
+
+
+def test_a_libsvm_model_counts_features_that_its_vectors_lack(run, rings):
+    run("train train.svm -o m.mercer")
+    run("export m.mercer -o m.model")
+    Path("wide.svm").write_text("1 1:0.5 9:2\n")
+    score = float(run("predict m.model wide.svm --scores").out.split(",")[-1])
+    assert score == pytest.approx(mercer.load("m.model").decision_function([[0.5, 0, 0, 2]])[0])
+
+
+@pytest.mark.parametrize("line", ["info k", "export k k.onnx", "predict k test.svm", "evaluate k test.svm"])
+def test_a_saved_kernel_is_not_a_model(run, rings, line):
+    mercer.save(mercer.kernels.Gaussian(), "k")
+    assert "holds a Gaussian" in run(line, status=1).err

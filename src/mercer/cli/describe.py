@@ -96,6 +96,8 @@ def report_estimator(report: Report, model: Any) -> None:
         for key, value in parameters.items()
         if key in ("kernel", "loss", "C") or (key not in _RUN_TIME_SETTINGS and repr(value) != repr(defaults[key]))
     }
+    if isinstance(parameters.get("gamma"), str):  # such as "scale": show the value that the data gave it
+        telling |= {key: value for key, value in vars(estimator.kernel_).items() if key == "gamma" and value}
     report.line("Model", f"{name}({settings(telling)})", estimator=name, parameters=parameters)
 
     centers = np.shape(estimator.function_.stored_coef)[0]

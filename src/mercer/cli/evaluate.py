@@ -6,12 +6,11 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-import mercer
 from mercer.cli import flags
 from mercer.cli.console import Report
 from mercer.cli.describe import figure
 from mercer.cli.outcome import Outcome, measures_of
-from mercer.cli.rows import Schema, read_batches
+from mercer.cli.rows import Schema, load_estimator, read_batches
 from mercer.io.data.errors import quoted
 
 _WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
@@ -41,7 +40,7 @@ def evaluate(
     For a regression it prints R² and the errors.
     """
     options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
-    report, model = Report(json, quiet), mercer.load(model_file)
+    report, model = Report(json, quiet), load_estimator(model_file)
     schema = Schema.of(model)
     schema = dataclasses.replace(schema, target=target or schema.target)
     report.progress("Predicting")

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-import mercer
 from mercer.cli import flags
 from mercer.cli.console import Report, UsageError
 from mercer.cli.output import check_output
+from mercer.cli.rows import load_estimator
 from mercer.io import save_libsvm, to_onnx
 from mercer.io.data.errors import listed
 from mercer.io.preparation.dates import DATE_KINDS
@@ -51,7 +51,7 @@ def export(
     output = output or model_file.with_suffix(".onnx" if format == "onnx" else ".model")
     check_output(output, model_file)
 
-    report, model = Report(json), mercer.load(model_file)
+    report, model = Report(json), load_estimator(model_file)
     if format == "libsvm":
         save_libsvm(model, output)
     else:

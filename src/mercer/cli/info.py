@@ -2,17 +2,17 @@
 
 from sklearn.base import is_classifier, is_regressor
 
-import mercer
 from mercer.cli import describe, flags
 from mercer.cli.console import Report
 from mercer.cli.outcome import classes_of
+from mercer.cli.rows import load_estimator
 from mercer.io import PreparedModel
 from mercer.io.data.errors import counted, listed, quoted
 
 
 def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     """Describe a saved model: what it takes, how it was fitted, and its certificate."""
-    report, model = Report(json), mercer.load(model_file)
+    report, model = Report(json), load_estimator(model_file)
     task = "regression" if is_regressor(model) else "classification" if is_classifier(model) else "novelty detection"
     target = getattr(model, "target", None)
     report.line("Task", task + (f" of {quoted(target)}" if target else ""), task=task, target=target)

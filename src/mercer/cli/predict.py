@@ -13,12 +13,11 @@ import typer
 from sklearn.base import is_regressor
 from tqdm import tqdm
 
-import mercer
 from mercer.cli import flags
 from mercer.cli.console import Report, UsageError, plain_data, printable
 from mercer.cli.outcome import classes_of, final_estimator, positive_of
 from mercer.cli.output import check_output, text_output
-from mercer.cli.rows import Batch, Schema, read_batches
+from mercer.cli.rows import Batch, Schema, load_estimator, read_batches
 from mercer.io.data.cells import is_number
 
 _FORMULA = re.compile(r"\s*[=+\-@].*\w", re.DOTALL)  # a bare + or - is harmless
@@ -63,7 +62,7 @@ def predict(
         raise UsageError("Predictions are written as text. Name a .csv or .tsv file, or give --json.")
     if output is not None:
         check_output(output, data, model_file)
-    model = mercer.load(model_file)
+    model = load_estimator(model_file)
     if scores and is_regressor(model):
         raise UsageError("--scores needs a classifier. A regression's prediction is its score.")
     if probabilities and not hasattr(model, "predict_proba"):

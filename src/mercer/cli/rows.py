@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from mercer.cli.console import UsageError
 from mercer.compute.arrays import Array, Collection
-from mercer.io import DataError, PreparedModel, TableEncoder
+from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
 from mercer.io.data.errors import counted
 from mercer.io.data.formats import LibsvmFile, open_data
 from mercer.io.data.names import match_columns, require_columns
@@ -30,12 +31,15 @@ class Schema:
     missing: Sequence[str] = ()
     target: str | None = None
     index_base: int | None = None
+    may_be_wider: bool = False  # a LIBSVM model's file does not say how wide its rows were
 
     @classmethod
     def of(cls, model: Any) -> "Schema":
         if isinstance(model, PreparedModel):
             kinds = model.preparation_.kinds_ if isinstance(model.preparation_, TableEncoder) else None
             return cls(model.n_features_in_, kinds, model.missing, model.target, model.index_base)
+        if isinstance(model, LibsvmModel):
+            return cls(model.n_features_in_, index_base=model.index_base, may_be_wider=True)
         if not hasattr(model, "n_features_in_"):
             raise DataError("This model does not take rows of a table or matrix. Use it from Python.")
         names = getattr(model, "feature_names_in_", None)
@@ -46,9 +50,14 @@ class Schema:
 class Batch:
     X: Collection
     y: Array | None
-    kept: pd.DataFrame = dataclasses.field(
-        default_factory=pd.DataFrame
-    )  # columns to copy to the output, as they were written
+    kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # columns to copy out, as they were written
+
+
+def load_estimator(path: Path) -> Any:
+    model = load(path)
+    if not hasattr(model, "predict"):
+        raise DataError(f"{path} holds a {type(model).__name__}, which does not predict. Use it from Python.")
+    return model
 
 
 def read_batches(
@@ -67,7 +76,8 @@ def read_batches(
         base = next(base for base in (options.index_base, schema.index_base, 1) if base is not None)
         for rows in data.chunks:
             kept = {name: [f"{label:.15g}" for label in rows.labels] for name in keep}
-            yield Batch(rows.matrix(base, schema.n_features), rows.labels, pd.DataFrame(kept))
+            width = max(schema.n_features, schema.may_be_wider * (rows.largest_index + 1 - base))
+            yield Batch(rows.matrix(base, width), rows.labels, pd.DataFrame(kept))
 
 
 def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[str]) -> Iterator[Batch]:

@@ -59,7 +59,7 @@ def train(
     loss: Annotated[str | None, flag(_MODEL, f"{_LOSS_HELP} The first is the default.", metavar="NAME")] = None,
     C: Annotated[
         float | None,
-        flag(_MODEL, "The cost of errors: 1 by default, inf for a hard margin.", "-C", "--C", metavar="X"),
+        flag(_MODEL, "The cost of errors: 1 by default, inf for a hard margin.", "-C", "-c", "--C", metavar="X"),
     ] = None,
     lam: Annotated[float | None, flag(_MODEL, "λ = 1/(2nC), in place of C.", "--lam", "--lambda", metavar="X")] = None,
     nu: Annotated[float | None, flag(_MODEL, "Fit a ν-SVM, with this ν.", metavar="X")] = None,
