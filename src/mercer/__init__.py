@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from mercer import kernels, losses
-from mercer.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from mercer.estimators import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM
 from mercer.problems import NotSeparableError
 from mercer.selection import KernelSearchCV
 
@@ -13,6 +13,9 @@ __version__ = "0.1.0"
 __all__ = [
     "SVC",
     "SVR",
+    "KernelClassifier",
+    "KernelRegressor",
+    "KernelRidge",
     "KernelSearchCV",
     "NotSeparableError",
     "NuSVC",

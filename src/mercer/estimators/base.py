@@ -77,6 +77,7 @@ class Task(NamedTuple):
     rows: Indices
     targets: Floats
     weights: Floats
+    functions: Floats | None = None  # the null space at these rows, for an estimator that offers a choice
 
 
 class Output(NamedTuple):
@@ -84,13 +85,13 @@ class Output(NamedTuple):
 
     rows: Indices  # those whose coefficient is not 0
     coef: Floats
-    levels: Floats  # the intercept, if there is one
+    levels: Floats  # the intercept, or the coefficients of the null space's functions
     certificate: Certificate
     steps: int
 
     @classmethod
     def of(cls, task: Task, solution: Solution) -> "Output":
-        kept = solution.coef.nonzero()[0]
+        kept = (solution.coef if solution.coef.ndim == 1 else solution.coef.any(axis=1)).nonzero()[0]
         return cls(task.rows[kept], solution.coef[kept], solution.levels, solution.certificate, solution.steps)
 
 
@@ -163,6 +164,10 @@ class KernelMachine(BaseEstimator, ABC):
             outputs = thread_map(fit_one, range(n_tasks), threads, at_once, monitor.cancel)
         self._keep(training, outputs)
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, as given."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
+
     # What each kind of estimator defines.
 
     @abstractmethod
@@ -170,7 +175,7 @@ class KernelMachine(BaseEstimator, ABC):
         """Check y. Returns the targets, and the weights with class weights multiplied in."""
 
     @abstractmethod
-    def _problem(self, gram: Gram, task: Task) -> Problem:
+    def _problem(self, gram: Gram, task: Task) -> Any:
         """State one task's problem."""
 
     def _count_tasks(self, training: Training) -> int:
@@ -207,7 +212,16 @@ class KernelMachine(BaseEstimator, ABC):
         training = Training(X, *self._encode(y, weights))
         self.kernel_ = kernel.resolve(X, weights, getattr(self, "feature_names_in_", None))
         self.kernel_.check_domain(X)
+        self._check_kernel()
         return training
+
+    def _check_kernel(self) -> None:
+        """Refuse a kernel that needs more of a null space than this estimator has."""
+        if self.kernel_.null_space_degree > (0 if self._sums_to_zero else -1):
+            raise ValueError(
+                f"{self.kernel_!r} needs a null space of polynomials, which {type(self).__name__} does not have. "
+                "Use KernelClassifier or KernelRegressor, which take any null space."
+            )
 
     def _make_kernel(self) -> Kernel:
         if isinstance(self.kernel, str):
@@ -253,18 +267,21 @@ class KernelMachine(BaseEstimator, ABC):
         task = self._task(training, number)
         problem = self._problem(gram, task)
         solution = solve(problem, self._warm_start(training, problem, task, number), settings)
-        return Output.of(task, self._in_c_form(problem, task, solution))
+        return self._output(task, self._in_c_form(problem, task, solution))
 
-    def _warm_start(self, training: Training, problem: Problem, task: Task, number: int) -> Floats | None:
+    def _output(self, task: Task, solution: Solution) -> Output:
+        return Output.of(task, solution)
+
+    def _warm_start(self, training: Training, problem: Any, task: Task, number: int) -> Floats | None:
         """The last fit's coefficients, by row number. Any start is safe: it is made feasible first."""
         if not self.warm_start or not hasattr(self, "function_"):
             return None
-        last = self.function_.stored_coef
-        if math.prod(last.shape[1:]) != self._count_tasks(training):
+        last, columns = self.function_.stored_coef, task.targets.shape[1:]
+        if math.prod(last.shape[1:]) != self._count_tasks(training) * math.prod(columns):
             return None
-        column = last if last.ndim == 1 else last[:, [number]]
-        coef = np.zeros(max(len(training.weights), self.support_.max(initial=0) + 1))
-        coef[self.support_] = np.ravel(column.toarray() if sparse.issparse(column) else column)
+        own = last if self._count_tasks(training) == 1 else last[:, [number]]
+        coef = np.zeros((max(len(training.weights), self.support_.max(initial=0) + 1), *columns))
+        coef[self.support_] = np.reshape(own.toarray() if sparse.issparse(own) else own, (own.shape[0], *columns))
         return self._as_start(problem, coef[task.rows]) if coef[task.rows].any() else None
 
     def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
@@ -274,9 +291,9 @@ class KernelMachine(BaseEstimator, ABC):
         position = np.empty(count(X), np.intp)
         position[support] = np.arange(len(support))
         coef = _coefficient_matrix(outputs, position[rows], len(support))
+        levels = np.stack([output.levels for output in outputs], axis=-1)
         centers = support if isinstance(self.kernel_, Precomputed) else take(X, support)
-        intercepts = np.array([output.levels[0] if len(output.levels) else 0.0 for output in outputs])
-        function = Expansion(self.kernel_, centers, coef, intercepts.reshape(coef.shape[1:]))
+        function = self._function(training, centers, coef, levels.reshape(len(levels), *coef.shape[1:]))
         if (origin := self._origin(X)) is not None:
             function.intercept = function.intercept - origin @ function.weights
         parts = [output.certificate for output in outputs]
@@ -284,6 +301,9 @@ class KernelMachine(BaseEstimator, ABC):
         self.support_: Array = support.astype(np.int32)
         self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
         self.n_iter_: Any = sum(output.steps for output in outputs)
+
+    def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
+        return Expansion(self.kernel_, centers, coef, levels[0])
 
     def _order_support(self, training: Training, support: Indices) -> Indices:
         return support
@@ -344,10 +364,10 @@ class KernelMachine(BaseEstimator, ABC):
 
 
 def _coefficient_matrix(outputs: Sequence[Output], positions: Indices, centers: int) -> Matrix:
-    """A vector for one output; otherwise a column for each, sparse because each uses few of the centres."""
+    """One problem's coefficients as they are; for several, a column each, sparse because each uses few centres."""
     values = np.concatenate([output.coef for output in outputs])
     if len(outputs) == 1:
-        coef = np.zeros(centers)
+        coef = np.zeros((centers, *values.shape[1:]))
         coef[positions] = values
         return coef
     starts = np.cumsum([0, *(len(output.coef) for output in outputs)])

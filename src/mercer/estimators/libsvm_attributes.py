@@ -57,7 +57,3 @@ class SupportVectorMachine(KernelMachine):
         self.shape_fit_: tuple[int, ...] = getattr(training.X, "shape", (count(training.X),))
         if hasattr(self, "classes_"):
             self.n_iter_: Any = np.array([min(output.steps, 2**31 - 1) for output in outputs], np.int32)
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments, as given."""
-        self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))

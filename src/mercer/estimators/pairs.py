@@ -160,8 +160,11 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         if positive and negative:
             return super()._solve(gram, training, number, settings)
         # A class with no weight loses everywhere: the constant ±1 has no loss and no norm.
-        level = np.array([float(positive) - negative])
+        level = self._constant_levels(training, float(positive) - negative)
         return Output(np.zeros(0, np.intp), np.zeros(0), level, Certificate("optimal", 0.0, 0.0, 0.0, 0.0), 0)
+
+    def _constant_levels(self, training: Training, value: float) -> Floats:
+        return np.array([value])
 
     def _order_support(self, training: Training, support: Indices) -> Indices:
         labels = training.targets[support]

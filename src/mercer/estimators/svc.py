@@ -90,7 +90,7 @@ class _SupportVectorClassifier(PairwiseClassifier, SupportVectorMachine):
         solution = solve(problem, self._warm_start(training, problem, task, number), settings)
         result = self._in_c_form(problem, task, solution)
         weights = task.weights / self.class_weight_[training.targets[task.rows]]
-        equivalent = forms.classification(gram, *task, self._price(solution, result))
+        equivalent = forms.classification(gram, task.rows, task.targets, task.weights, self._price(solution, result))
         sigmoid = calibrate(equivalent, result, training.folds[task.rows], weights, settings)
         if sigmoid is None and result.certificate.converged:
             message = f"There was no time left to calibrate the probabilities (max_time={self.max_time} s). Allow more."
@@ -186,7 +186,7 @@ class SVC(_SupportVectorClassifier):
         self._store(locals())
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.classification(gram, *task, self.C)
+        return forms.classification(gram, task.rows, task.targets, task.weights, self.C)
 
     def _price(self, solution: Solution, in_c_form: Solution) -> float:
         return self.C
@@ -243,7 +243,7 @@ class NuSVC(_SupportVectorClassifier):
         return labels, weights
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.nu_classification(gram, *task, self.nu)
+        return forms.nu_classification(gram, task.rows, task.targets, task.weights, self.nu)
 
     def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
         return forms.nu_classification_in_c_form(problem, solution, task.targets, task.weights, self.tol)

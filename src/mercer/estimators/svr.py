@@ -61,7 +61,7 @@ class SVR(_SupportVectorRegressor):
         self._store(locals())
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.regression(gram, *task, self.C, self.epsilon)
+        return forms.regression(gram, task.rows, task.targets, task.weights, self.C, self.epsilon)
 
 
 class NuSVR(_SupportVectorRegressor):
@@ -98,7 +98,7 @@ class NuSVR(_SupportVectorRegressor):
         self._store(locals())
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.nu_regression(gram, *task, self.C, self.nu)
+        return forms.nu_regression(gram, task.rows, task.targets, task.weights, self.C, self.nu)
 
     def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
         return forms.nu_regression_in_c_form(problem, solution, task.targets, task.weights, self.C, self.tol)

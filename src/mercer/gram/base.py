@@ -21,6 +21,7 @@ class Gram(ABC):
     rounding : the relative error of one float64 value, in units of roundoff.
     rough_error : the largest error of a float32 value; None if there is no float32 path.
     definite : whether K is known to be non-negative definite.
+    needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
     memory : bytes of the budget that it takes.
     evaluations : kernel values computed so far, for benchmarks.
     """
@@ -30,6 +31,7 @@ class Gram(ABC):
     rounding: float = 4.0
     rough_error: float | None = None
     definite: bool = False
+    needs_null_space: bool = False
     memory: int = 0
     evaluations: int = 0
 

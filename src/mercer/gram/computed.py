@@ -14,6 +14,7 @@ class ComputedGram(Gram):
     def __init__(self, evaluator: Evaluator, threads: int) -> None:
         self._evaluator, self._points, self._threads = evaluator, evaluator.centers, threads
         self.size, self.definite = evaluator.size, evaluator.kernel.definite
+        self.needs_null_space = evaluator.kernel.null_space_degree >= 0
         self.cost, self.rounding, self.rough_error = evaluator.cost, evaluator.rounding, evaluator.rough_error
 
     def diag(self) -> Floats:

@@ -20,7 +20,8 @@ class StoredGram(Gram):
         self._matrix.flags.writeable = False
         self.size = len(matrix)
         if source is not None:
-            self.definite, self.rounding, self.evaluations = (source.definite, source.rounding, source.evaluations)
+            self.definite, self.rounding, self.evaluations = source.definite, source.rounding, source.evaluations
+            self.needs_null_space = source.needs_null_space
 
     def diag(self) -> Floats:
         return self._matrix.diagonal()
@@ -42,7 +43,7 @@ class CachedGram(Gram):
 
     def __init__(self, source: Gram, budget: float) -> None:
         self._source, self.size = source, source.size
-        self.definite, self.rounding = source.definite, source.rounding
+        self.definite, self.rounding, self.needs_null_space = source.definite, source.rounding, source.needs_null_space
         capacity = int(min(self.size, max(1, budget // (8 * self.size))))
         self._rows = np.empty((capacity, self.size))
         self._view, self.memory = self._rows.view(), self._rows.nbytes

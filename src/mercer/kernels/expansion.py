@@ -1,7 +1,7 @@
 """A function in the kernel's Hilbert space, plus one in a null space."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from mercer.compute.host import thread_count
 from mercer.compute.points import median_row, shifted
 from mercer.kernels.collections import count, join, take
 from mercer.kernels.evaluator import Evaluator
+from mercer.kernels.null_spaces import evaluate_functions, stacked
 
 if TYPE_CHECKING:
     from mercer.kernels.base import Kernel
@@ -30,9 +31,9 @@ def is_few(rows: int, centers: int) -> bool:
 
 
 class Expansion:
-    """f(x) = Σ_i coef_i K(center_i, x) + intercept.
+    """f(x) = Σ_i coef_i K(center_i, x) + intercept + null_space(x) @ null_coef.
 
-    The sum is h, an element of the kernel's Hilbert space; `inner` and `norm` concern h alone.
+    The first sum is h, an element of the kernel's Hilbert space; `inner` and `norm` concern h alone.
     Expansions of one kernel can be added, subtracted and scaled.
 
     Parameters
@@ -41,11 +42,22 @@ class Expansion:
     centers : a collection of m points
     coef : array of shape (m,), or (m, outputs) for several functions that share their centres; it may be sparse
     intercept : float, or array of shape (outputs,)
+    null_space : a function from n points to an (n, M) matrix, optional
+        The unpenalised functions other than the constant.
+    null_coef : array of shape (M,) or (M, outputs), optional
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times an expansion reaches __rmul__
 
-    def __init__(self, kernel: "Kernel", centers: Collection, coef: Matrix, intercept: Any = 0.0) -> None:
+    def __init__(
+        self,
+        kernel: "Kernel",
+        centers: Collection,
+        coef: Matrix,
+        intercept: Any = 0.0,
+        null_space: Callable[[Collection], Floats] | None = None,
+        null_coef: Floats | None = None,
+    ) -> None:
         self.kernel = kernel.resolve(centers)
         self.centers = self.kernel.points(centers)
         self.stored_coef: Matrix = coef.tocsc() if sparse.issparse(coef) else np.asarray(coef, np.float64)
@@ -55,6 +67,10 @@ class Expansion:
                 f"coef has shape {shape}, but there are {count(self.centers)} centres: give a row for each."
             )
         self.intercept = np.broadcast_to(np.asarray(intercept, np.float64), shape[1:]).copy()[()]
+        self.null_space = null_space
+        self.null_coef = np.zeros((0, *shape[1:])) if null_coef is None else np.asarray(null_coef, np.float64)
+        if (null_space is None) != (not len(self.null_coef)) or self.null_coef.shape[1:] != shape[1:]:
+            raise ValueError("null_space and null_coef go together, and null_coef needs a column for each output.")
 
     @property
     def coef(self) -> Floats:
@@ -98,7 +114,7 @@ class Expansion:
         n, m = count(X), count(self.centers)
         outputs = math.prod(self.stored_coef.shape[1:])
         features = 1 if getattr(X, "ndim", 1) != 2 else X.nnz // max(1, n) if sparse.issparse(X) else X.shape[1]
-        step = max(_FEW_ROWS, _BATCH_VALUES // (features + outputs))
+        step = max(_FEW_ROWS, _BATCH_VALUES // (features + outputs + len(self.null_coef)))
         for start in range(0, max(n, 1), step):
             rows = slice(start, min(n, start + step))
             batch, errors = X if n <= step else take(X, rows), None
@@ -134,12 +150,18 @@ class Expansion:
         if self.stored_coef.shape[1:] != other.stored_coef.shape[1:]:
             raise ValueError("Expansions with different numbers of outputs cannot be added.")
         coef = np.concatenate([self.coef, other.coef])
-        return Expansion(self.kernel, join(self.centers, other.centers), coef, self.intercept + other.intercept)
+        if self.null_space is other.null_space:
+            null_part = self.null_space, self.null_coef + other.null_coef
+        else:
+            null_part = stacked(self.null_space, other.null_space), np.concatenate([self.null_coef, other.null_coef])
+        centers = join(self.centers, other.centers)
+        return Expansion(self.kernel, centers, coef, self.intercept + other.intercept, *null_part)
 
     def __mul__(self, factor: float) -> "Expansion":
         if not isinstance(factor, Real):
             return NotImplemented
-        return Expansion(self.kernel, self.centers, self.stored_coef * factor, self.intercept * factor)
+        coef, intercept, null_coef = self.stored_coef * factor, self.intercept * factor, self.null_coef * factor
+        return Expansion(self.kernel, self.centers, coef, intercept, self.null_space, null_coef)
 
     __rmul__ = __mul__
 
@@ -164,7 +186,10 @@ class Expansion:
         return self.kernel.evaluator(self.centers)
 
     def _unpenalised(self, X: Collection) -> Floats:
-        return np.reshape(self.intercept, (-1, 1))
+        constant = np.reshape(self.intercept, (-1, 1))
+        if self.null_space is None or not count(X):
+            return constant
+        return np.asarray(constant + (evaluate_functions(self.null_space, X, len(self.null_coef)) @ self.null_coef).T)
 
     def _require_same_space(self, other: "Expansion") -> None:
         if self.kernel != other.kernel:

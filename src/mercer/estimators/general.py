@@ -1,0 +1,102 @@
+"""What the estimators with a choice of loss and null space share."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mercer import parameters
+from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.estimators.base import KernelMachine, Task, Training
+from mercer.gram import Gram
+from mercer.kernels import Expansion
+from mercer.kernels.collections import count
+from mercer.kernels.given import Precomputed
+from mercer.kernels.null_spaces import NULL_SPACE, NullSpace
+from mercer.losses import Loss
+from mercer.problems.regularized import Regularized
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralTraining(Training):
+    functions: Floats  # the null space at each row
+
+
+class RegularizedMachine(KernelMachine):
+    """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where n is the sum of the sample weights."""
+
+    _rules = KernelMachine._rules | {"lam": parameters.POSITIVE | parameters.NONE, "null_space": NULL_SPACE}
+    _named_losses: dict[str, Callable[[], Loss]] = {}
+    _kind = "regression"
+
+    loss: Any
+    lam: float | None
+    null_space: Any
+
+    def _prepare(self, X: Collection, y: Any, sample_weight: Any) -> Training:
+        self.loss_ = self._make_loss()
+        training = super()._prepare(X, y, sample_weight)
+        self.loss_.check_targets(training.targets if self._kind == "regression" else np.array([-1.0, 1.0]))
+        n = self._total_weight(training)
+        self._price = self._price_for(n)
+        self.lam_ = 1 / (2 * n * self._price)
+        choice = self._null_space_choice()
+        if isinstance(self.kernel_, Precomputed) and choice not in ("auto", "constant", None, 0):
+            raise ValueError(
+                "With kernel='precomputed', X holds kernel values and not features, so null_space can be only "
+                "'constant' or None. Pass the features with a Kernel object."
+            )
+        self._null_space = NullSpace.resolve(choice, self.kernel_, training.X, training.weights)
+        return GeneralTraining(training.X, training.targets, training.weights, self._null_space(training.X))
+
+    def _make_loss(self) -> Loss:
+        loss = self.loss
+        if isinstance(loss, str) and loss in self._named_losses:
+            return self._named_losses[loss]()
+        if isinstance(loss, type) and issubclass(loss, Loss):
+            raise ValueError(f"loss is a class. Pass an instance of it: loss={loss.__name__}().")
+        if not isinstance(loss, Loss) or loss.task not in (None, self._kind) or loss.joint:
+            raise ValueError(
+                f"The 'loss' parameter of {type(self).__name__} must be one of {list(self._named_losses)}, "
+                f"or a mercer.losses.Loss for {self._kind}. Got {loss!r}."
+            )
+        return copy.copy(loss)  # so that a later set_params leaves the fitted model alone
+
+    def _check_kernel(self) -> None:
+        """`NullSpace.resolve` does this."""
+
+    def _total_weight(self, training: Training) -> float:
+        return float(training.weights.sum())
+
+    def _price_for(self, n: float) -> float:
+        """C."""
+        return 1.0 if self.lam is None else 1 / (2 * n * self.lam)
+
+    def _null_space_choice(self) -> Any:
+        return self.null_space
+
+    @property
+    def _sums_to_zero(self) -> bool:
+        return self._null_space.has_constant
+
+    def _with_functions(self, training: Training, task: Task) -> Task:
+        assert isinstance(training, GeneralTraining)
+        everyone = len(task.rows) == count(training.X)
+        return task._replace(functions=training.functions if everyone else training.functions[task.rows])
+
+    def _problem(self, gram: Gram, task: Task) -> Any:
+        assert task.functions is not None
+        return Regularized(gram, task.rows, self.loss_, task.targets, self._price * task.weights, task.functions)
+
+    def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
+        return Expansion(self.kernel_, centers, coef, *self._null_space.split(levels))
+
+    def _advice(self, status: str) -> str:
+        return super()._advice(status).replace("regularize more", "raise lam")
+
+    def _warn_unless_optimal(self) -> None:
+        # A stationary point is all that a non-convex loss was asked for.
+        if self.loss_.convex or not self.certificate_.converged:
+            super()._warn_unless_optimal()

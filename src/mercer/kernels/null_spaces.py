@@ -1,0 +1,145 @@
+"""Null spaces: the functions that a fit leaves unpenalised."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from mercer import parameters
+from mercer.compute.arrays import Collection, Floats
+from mercer.kernels.collections import as_matrix, count
+
+if TYPE_CHECKING:
+    from mercer.kernels.base import Kernel
+
+Functions = Callable[[Collection], Floats]  # from n points to an (n, M) matrix
+
+NULL_SPACE = (
+    parameters.one_of("auto", "constant", "linear", None)
+    | parameters.number("a degree", lambda value: value >= 0 and not isinstance(value, bool), Integral)
+    | parameters.CALLABLE
+)
+_DEGREES = {None: -1, "constant": 0, "linear": 1}
+_MAX_FUNCTIONS, _MAX_VALUES = 5000, 1 << 28  # the functions are stored densely at every row, and factorised
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomials:
+    """The monomials of degree 1 to `degree` in (x - middle)/reach, which lies in [-1, 1] on the training points.
+
+    x is the columns of X or, if `kernel` is given, those that it needs.
+    """
+
+    degree: int
+    middle: Floats
+    reach: Floats
+    kernel: "Kernel | None" = None
+
+    @classmethod
+    def on(cls, X: Collection, weights: Floats, degree: int, kernel: "Kernel | None" = None) -> "Polynomials":
+        x = _variables(X, kernel)
+        size = math.comb(x.shape[1] + degree, degree)
+        if size > _MAX_FUNCTIONS or size * x.shape[0] > _MAX_VALUES:
+            raise ValueError(
+                f"The polynomials of degree {degree} in {x.shape[1]} features are {size} functions: too many for a "
+                "null space. Lower the degree, pass a function of a few columns, or add kernels.Linear() to the kernel."
+            )
+        x = (x.toarray() if sparse.issparse(x) else x)[weights > 0]
+        low, high = x.min(axis=0) / 2, x.max(axis=0) / 2
+        return cls(int(degree), low + high, np.where(high > low, high - low, 1.0), kernel)
+
+    def __call__(self, X: Collection) -> Floats:
+        x = _variables(X, self.kernel)
+        x = ((x.toarray() if sparse.issparse(x) else x) - self.middle) / self.reach
+        powers = (list(combinations_with_replacement(range(x.shape[1]), p)) for p in range(1, self.degree + 1))
+        return np.hstack([x[:, factors].prod(axis=2) for factors in powers])
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """Two sets of functions, side by side."""
+
+    first: Functions
+    second: Functions
+
+    def __call__(self, X: Collection) -> Floats:
+        return np.hstack([evaluate_functions(self.first, X), evaluate_functions(self.second, X)])
+
+
+def stacked(first: Functions | None, second: Functions | None) -> Functions | None:
+    return second if first is None else first if second is None else Stacked(first, second)
+
+
+@dataclass(frozen=True, eq=False)
+class NullSpace:
+    """The constant, if `has_constant`, and then the `others`."""
+
+    has_constant: bool
+    others: Functions | None = None
+
+    @classmethod
+    def resolve(cls, choice: Any, kernel: "Kernel", X: Collection, weights: Floats) -> "NullSpace":
+        """What an estimator's `null_space` means for a resolved kernel and its training points."""
+        needed = kernel.null_space_degree
+        least = cls(needed >= 0, Polynomials.on(X, weights, needed, kernel) if needed > 0 else None)
+        if callable(choice):
+            space = cls(False, choice)
+            is_enough = needed < 0 or _spans(space(X)[weights > 0], least(X)[weights > 0])
+        elif choice == "auto":
+            return cls(True, least.others)
+        else:
+            degree = _DEGREES.get(choice, choice)
+            space = cls(degree >= 0, Polynomials.on(X, weights, degree) if degree > 0 else None)
+            is_enough = degree >= needed
+        if not is_enough:
+            raise ValueError(
+                f"{kernel!r} needs the polynomials of degree {needed} in its null space, and null_space={choice!r} "
+                "does not hold them. Use null_space='auto'."
+            )
+        return space
+
+    def __call__(self, X: Collection) -> Floats:
+        """A column for each function."""
+        constant = np.ones((count(X), int(self.has_constant)))
+        return constant if self.others is None else np.hstack([constant, evaluate_functions(self.others, X)])
+
+    def split(self, levels: Floats) -> tuple[Any, Functions | None, Floats | None]:
+        """An expansion's `intercept`, `null_space` and `null_coef`, from a coefficient for each function."""
+        rest = levels[int(self.has_constant) :]
+        return levels[0] if self.has_constant else 0.0, *((self.others, rest) if len(rest) else (None, None))
+
+
+def evaluate_functions(functions: Functions, X: Collection, expected: int | None = None) -> Floats:
+    """What a null space gives on X, as a finite matrix with a row for each point."""
+    values = functions(X)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
+    matrix = values[:, None] if values.ndim == 1 else values
+    if matrix.ndim != 2 or len(matrix) != count(X) or expected not in (None, matrix.shape[1]):
+        raise ValueError(
+            f"null_space returned shape {values.shape} for {count(X)} points. It must return a row for each point "
+            f"and a column for each function: shape ({count(X)}, {expected or 'M'})."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError("The null space's functions are NaN or infinite on some rows of X. Check those rows.")
+    return matrix
+
+
+def _variables(X: Collection, kernel: "Kernel | None") -> Any:
+    if kernel is not None:
+        return kernel.null_space_inputs(X)
+    try:
+        return as_matrix(X)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "A null space of polynomials needs X to be a matrix of numbers. Pass null_space a function of X instead."
+        ) from None
+
+
+def _spans(functions: Floats, wanted: Floats) -> bool:
+    functions = functions / np.maximum(abs(functions).max(axis=0), 1e-300)
+    return bool(abs(functions @ np.linalg.lstsq(functions, wanted)[0] - wanted).max() < 1e-6)

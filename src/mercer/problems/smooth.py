@@ -1,0 +1,196 @@
+"""The primal problem of a smooth loss: minimise ½ cᵀKc + Σ C_i L(y_i, f_i), where f = Kc + Td and Tᵀc = 0.
+
+It is solved when c_i/C_i + L′(y_i, f_i) = 0 on every row. Arrays here have a column for each output.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer.compute.arrays import Floats, Indices
+from mercer.gram import Gram
+from mercer.losses import Loss
+from mercer.problems.basis import Basis
+from mercer.problems.certificate import Certificate
+from mercer.problems.curvature import Curvature
+from mercer.problems.quadratic import Solution
+
+_REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
+_BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
+
+
+class Point(NamedTuple):
+    c: Floats
+    h: Floats  # Kc
+    d: Floats
+
+
+@dataclass(eq=False)
+class SmoothProblem:
+    """Several outputs are separate problems on one matrix, unless the loss is joint.
+
+    Attributes
+    ----------
+    y : the targets, of shape (n,) or (n, outputs). A solution's arrays are shaped to match.
+    prices : C_i for each row. A price of 0 holds the row out.
+    """
+
+    gram: Gram
+    rows: Indices
+    loss: Loss
+    y: Floats
+    prices: Floats
+    basis: Basis
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.y.size // len(self)
+
+    @cached_property
+    def definite(self) -> bool:
+        return self.gram.looks_definite(self.rows, centered=False)
+
+    def begin(self, c: Floats | None = None) -> Point:
+        """A feasible point near c, whose null space part is the best constant."""
+        T, used = self.basis.T, self.prices[:, None] > 0
+        d = T.T @ (used * self._constant)
+        if c is None:
+            return Point(np.zeros(self.shape), np.zeros(self.shape), d)
+        c = used * c.reshape(self.shape)
+        c = c - c.mean(axis=1, keepdims=True) * self.loss.joint
+        c = c - used * (T @ (T.T @ c))
+        return Point(c, self.product(c), d)
+
+    def product(self, c: Floats, rough: bool = False) -> Floats:
+        """Kc."""
+        gram, rows, support = self.gram, self.rows, np.flatnonzero(c.any(axis=1))
+        if c.shape[1] > 1:
+            return gram.matmat(rows, rows[support], c[support].T, rough)[0].T
+        arguments = rows, rows[support], c[support, 0]
+        return (gram.rough_matvec(*arguments)[0] if rough else gram.matvec(*arguments))[:, None]
+
+    def values(self, point: Point) -> Floats:
+        return np.asarray(point.h + self.basis.T @ point.d)
+
+    def costs(self, f: Floats) -> Floats:
+        """Σ C_i L_i, for each separate problem."""
+        return np.asarray(self.prices @ self._apply(self.loss.value, f))
+
+    def objective(self, point: Point) -> float:
+        return float(0.5 * (point.c * point.h).sum() + self.costs(self.values(point)).sum())
+
+    def residual(self, c: Floats, f: Floats) -> Floats:
+        """c/C + L′."""
+        return c / np.where(self.prices > 0, self.prices, 1.0)[:, None] + self._apply(self.loss.derivative, f)
+
+    def violation(self, residual: Floats) -> float:
+        """The largest residual, relative to the loss's mean slope at the best constant."""
+        return float((abs(residual) / self.slope).max())
+
+    def newton_model(self, residual: Floats, f: Floats, radius: Floats) -> tuple[Curvature, Floats]:
+        """The curvature, and the change in f that each row asks for.
+
+        Where that would pass `radius` the curvature is raised to suit, which fades as the residual does.
+        """
+        v = self._apply(self.loss.curvature, f)
+        if not self.loss.quadratic:
+            v = np.maximum(v, abs(residual) / radius)
+        v = np.maximum(v, 1e-150)
+        weights = self.prices[:, None] * (v[:, :1] if self.loss.quadratic else v)
+        return Curvature(weights, self.loss.joint), -residual / v
+
+    @cached_property
+    def slope(self) -> Floats:
+        """The unit of each output's residual. The floors keep it above the rounding error of a large f."""
+        start, shares = self.values(self.begin()), self.prices / self.prices.sum()
+        slope = shares @ abs(self._apply(self.loss.derivative, self._constant))
+        floors = 1e-3 * abs(self._apply(self.loss.derivative, start)) + 1e-7 * abs(
+            self._apply(self.loss.curvature, start) * start
+        )
+        slope = np.maximum(slope, shares @ floors)
+        slope = np.where(slope > 0, slope, 1.0)
+        return np.full_like(slope, slope.max()) if self.loss.joint else slope
+
+    @cached_property
+    def radius(self) -> Floats:
+        """How far the loss's quadratic model is trusted at first, for each output."""
+        curvature = self.prices @ np.maximum(self._apply(self.loss.curvature, self._constant), 0.0) / self.prices.sum()
+        spread = np.maximum(np.ptp(self.y[self.prices > 0], axis=0), 1e-150)
+        with np.errstate(divide="ignore"):
+            return np.asarray(_REACH * np.minimum(self.slope / curvature, spread if spread.max() > 1e-150 else 1.0))
+
+    def certify(self, point: Point, tol: float, steps: int, stop: str | None) -> Solution:
+        """Judge a point whose h is exact. `stop` says why the solver ended, and counts only if the conditions fail."""
+        c, f = point.c, self.values(point)
+        residual = self.residual(c, f)
+        violations, convex = self._by_problem(abs(residual) / self.slope, np.max), self.loss.convex and self.definite
+        primal = 0.5 * self._by_problem(c * point.h, np.sum) + self.costs(f)
+        gap, doubt = self._gap(point, f, residual) if convex else (np.full(len(primal), np.inf), 0.0)
+        lengths = self.gram.lengths[self.rows, None]
+        doubt += 2.0**-52 * (8 * abs(primal) + self.gram.rounding * self._by_problem(abs(c) * lengths, np.sum) ** 2)
+        solved = "optimal" if convex else "stationary"
+        parts = [
+            Certificate(solved if violation <= tol else stop or "stalled", violation, value, value - distance, error)
+            for violation, value, distance, error in np.c_[violations, primal, gap, doubt].tolist()
+        ]
+        certificate = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
+        coef, levels, h = (a.reshape(len(a), *self.y.shape[1:]) for a in (c, self.basis.mixing @ point.d, point.h))
+        return Solution(coef, levels, certificate, steps, h, np.zeros_like(h))
+
+    def _gap(self, point: Point, f: Floats, residual: Floats) -> tuple[Floats, Floats]:
+        """The duality gap, and its doubt.
+
+        For any z, c̃ = -C L′(z) is a dual point if Tᵀc̃ = 0, and no conjugate of L is needed to price it: the gap is
+        ½(c - c̃)ᵀK(c - c̃) + Σ C [L(f) - L(z) - L′(z)(f - z)]. One Newton step from f gives a z with c̃ ≈ c.
+        """
+        T, prices = self.basis.T, self.prices[:, None]
+        z = f + self.newton_model(residual, f, self.radius)[1]
+        for _ in range(_BALANCING_STEPS):
+            slopes = self._apply(self.loss.derivative, z)
+            dual = -prices * slopes
+            if not abs(T.T @ dual).max(initial=0.0) > 1e-15 * np.linalg.norm(dual):
+                break
+            curvature = self.newton_model(1e-3 * slopes, z, self.radius)[0]
+            z = z + T @ curvature.normal_solver([T.T], 0)(T.T @ dual)
+        else:
+            dual = -prices * self._apply(self.loss.derivative, z)
+        apart = point.c - dual  # with a quadratic loss this is rounding error
+        norm = 0.0 if self.loss.quadratic else self._by_problem(apart * self.product(apart, rough=True), np.sum)
+        gap = 0.5 * norm + self.costs(f) - self.costs(z) + self._by_problem(dual * (f - z), np.sum)
+        return np.maximum(gap, 0.0), self._by_problem(abs(point.d * (T.T @ dual)), np.sum)
+
+    @cached_property
+    def _constant(self) -> Floats:
+        """f for the best of a few constants, which suit losses of a margin, of a residual and of a log mean."""
+        zero, y = np.zeros(self.shape), self.y.reshape(self.shape)
+        if self.loss.joint:
+            return zero
+        mean = self.prices @ y / self.prices.sum()
+        median = np.quantile(y, 0.5, axis=0, weights=self.prices, method="inverted_cdf")
+        candidates = np.array([0 * mean, mean, median, np.log(np.where(mean > 0, mean, 1.0))])
+        costs = np.nan_to_num([self.costs(zero + candidate) for candidate in candidates], nan=np.inf, posinf=np.inf)
+        if not np.isfinite(costs.min(axis=0)).all():
+            raise ValueError(
+                f"{self.loss!r} is NaN or infinite at f = 0 and at the mean of y. Check its `value`, and scale y."
+            )
+        return np.asarray(zero + candidates[costs.argmin(axis=0), np.arange(len(mean))])
+
+    def _apply(self, method: Any, f: Floats) -> Floats:
+        """One of the loss's methods, with 0 on rows that are held out. Overflow is left to the line search."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.asarray(method(self.y, f.reshape(self.y.shape)), np.float64)
+        if values.shape != self.y.shape and not self.loss.joint:
+            raise ValueError(
+                f"{method.__qualname__} returned shape {values.shape}. It must return a value for each row: "
+                f"shape {self.y.shape}."
+            )
+        return np.where(self.prices[:, None] > 0, values.reshape(len(self), -1), 0.0)
+
+    def _by_problem(self, values: Floats, reduce: Any) -> Floats:
+        columns = reduce(values, axis=0)
+        return np.asarray(reduce(columns, keepdims=True) if self.loss.joint else columns)

@@ -1,0 +1,141 @@
+"""The linear system of a Newton step: (W⁻¹ + K)Δc + TΔd = δ with TᵀΔc = 0, by preconditioned conjugate gradients.
+
+W may be 0 on some rows, so it is never inverted: each direction is made as W·e, and e is carried along.
+The preconditioner starts at a low rank, and is doubled whenever the iterations have cost as much as that would.
+"""
+
+import math
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.gram.derived import ProjectedGram
+from mercer.gram.low_rank import LowRank
+from mercer.problems.curvature import Curvature
+from mercer.problems.smooth import Point, SmoothProblem
+from mercer.solvers.monitor import Settings
+from mercer.solvers.preconditioners import Interrupted, Preconditioner, dense, low_rank
+
+_DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
+_DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
+_FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
+_LEAST_COST = 24.0  # multiply-adds in BLAS that one kernel value is worth, at least
+_LEAST_ITERATIONS = 8  # with one preconditioner
+_PATIENCE = 300  # iterations without the residual halving, once the preconditioner cannot grow
+_NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
+_DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
+_ROUGH_LIMIT = 1e-3  # float32 is not tried if one value's error, times its row's weight, is larger
+
+
+class LinearSystem:
+    """Holds one problem's preconditioner, and counts its products.
+
+    Attributes
+    ----------
+    rough : whether products are in float32.
+    stop : why no more steps may be taken, or None.
+    """
+
+    def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
+        self._problem, self._settings = problem, settings
+        n, (gram, rows, T) = len(problem), (problem.gram, problem.rows, problem.basis.T)
+        if gram.needs_null_space:
+            gram, rows = ProjectedGram(gram, rows, T), np.arange(n)
+        self._gram, self._rows, self._k = gram, rows, problem.shape[1] if problem.loss.joint else 1
+        self._may_be_dense = self._k == 1 and (8 * n * n <= settings.budget or n <= _DENSE_ROWS)
+        self._is_dense = self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite)
+        self._product_cost = n * n * (max(problem.gram.cost, _LEAST_COST) + problem.shape[1] - 1)
+        budget = min(settings.budget, _FACTOR_BYTES)
+        capacity = max(16, int(min(budget / (8 * n), math.sqrt(budget / 24) / self._k)))
+        self._factor = None if self._is_dense else LowRank(gram, rows, capacity)
+        self._rank = int(math.sqrt(self._product_cost / n) / self._k) + 1
+        self._preconditioner: Preconditioner | None = None
+        self.steps = 0
+        self.stop: str | None = None
+        error = problem.gram.rough_error
+        self.rough = not self._is_dense and error is not None and error * problem.prices.max() < _ROUGH_LIMIT
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether one more product costs little beside a step."""
+        return self._is_dense or len(self._problem) <= _DENSE_ROWS
+
+    def may_continue(self) -> bool:
+        if self.steps >= self._settings.max_steps:
+            self.stop = "max_iter"
+        elif self._settings.monitor.out_of_time():
+            self.stop = "max_time"
+        return self.stop is None
+
+    def solve(self, W: Curvature, wanted: Floats, target: float) -> Point:
+        """A step that leaves a violation of about `target`, if the loss's quadratic model holds."""
+        shape, size = self._problem.shape, self._problem.basis.T.shape[1]
+        step, residual = Point(np.zeros(shape), np.zeros(shape), np.zeros((size, shape[1]))), wanted.copy()
+        if not self._problem.loss.quadratic:
+            self._preconditioner = None
+        try:
+            while True:
+                self._preconditioner = self._preconditioner or self._precondition(W)
+                if self._iterate(W, self._preconditioner, step, residual, target):
+                    return step
+                self._preconditioner, self._rank = None, 2 * self._rank
+        except Interrupted:
+            return step
+
+    def _precondition(self, W: Curvature) -> Preconditioner:
+        T, factor = self._problem.basis.T, self._factor
+        if factor is not None and self._may_be_dense and self._rank > _DENSE_SHARE * len(self._rows):
+            self._factor, factor, self._is_dense, self.rough = None, None, True, False
+        if factor is None:
+            return dense(self._gram, self._rows, T, W, self.may_continue)
+        factor.grow(self._rank, W.row_sizes(), 0.0 if self.is_cheap else _NEGLIGIBLE, lambda: not self.may_continue())
+        return low_rank(factor.factor, T, W)
+
+    def _iterate(self, W: Curvature, precondition: Preconditioner, step: Point, residual: Floats, goal: float) -> bool:
+        """Improve `step` in place. Returns False if a better preconditioner should take over."""
+        problem, T = self._problem, self._problem.basis.T
+        prices = np.where(problem.prices > 0, problem.prices, 1.0)[:, None]
+        axis = None if W.joint else 0
+        direction = carried = np.zeros_like(residual)
+        last, best, idle, taken = np.full(problem.shape[1], np.inf), math.inf, 0, 0
+        while self.may_continue():
+            e, multipliers = precondition(residual)
+            residual -= T @ multipliers  # keeping the null space out of the residual keeps its rounding error small
+            step.d[...] += multipliers
+            left = W.times(residual)
+            violation, change = problem.violation(left / prices), problem.values(step)
+            is_downhill = (left * residual).sum() <= _DESCENT**2 * (change * W.times(change)).sum()
+            if violation <= goal and (is_downhill or violation <= goal * 1e-3 or problem.loss.quadratic) and taken:
+                return True
+            best, idle = (violation, 0) if violation < best / 2 else (best, idle + 1)
+            if self._is_worth_growing(taken):
+                return False
+            if idle > (2 if self._is_dense else _PATIENCE) or not math.isfinite(violation):
+                return True
+            z = W.times(e)
+            size = (z * residual).sum(axis=axis)
+            ratio = _quotient(size, last)
+            direction, carried, last = z + ratio * direction, e + ratio * carried, size
+            effect = problem.product(direction, self.rough)
+            length = _quotient(size, (direction * (effect + carried)).sum(axis=axis))
+            step.c[...] += length * direction
+            step.h[...] += length * effect
+            residual -= length * (effect + carried)
+            self.steps, taken = self.steps + 1, taken + 1
+            if not np.any(length):
+                return True
+        return True
+
+    def _is_worth_growing(self, taken: int) -> bool:
+        if self._factor is None or not (self._factor.can_grow or self._may_be_dense):
+            return False
+        n, rank = len(self._rows), 2 * self._rank
+        cost = n * rank**2 * (1 + self._k**2) / 2 + (rank * self._k) ** 3 / 6
+        if self._may_be_dense and rank > _DENSE_SHARE * n:
+            cost = n**3 / 6
+        return taken >= _LEAST_ITERATIONS and taken * self._product_cost > cost
+
+
+def _quotient(a: Floats, b: Floats) -> Floats:
+    """a/b, or 0 for an output that has nothing left to solve."""
+    return np.asarray(a / np.where(b != 0, b, np.inf))

@@ -1,0 +1,112 @@
+"""Newton's method for a smooth loss. With a quadratic loss, its steps are iterative refinement.
+
+Products are in float32 for as long as that makes progress. h then drifts, so it is computed afresh, in
+float64, whenever the violation has fallen a long way, and always before the end.
+"""
+
+import math
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.problems import Solution
+from mercer.problems.smooth import Point, SmoothProblem
+from mercer.solvers.linear_system import LinearSystem
+from mercer.solvers.monitor import Settings
+from mercer.solvers.small import MAX_VARIABLES
+
+_STEPS = 500  # under twenty are usual
+_PATIENCE = 40  # steps without the violation halving; far fewer once the objective has stopped falling
+_ROUGH_REDUCTION = 1e-4  # as far as float32 products are trusted to lower the violation
+_FORCING = 0.1  # each linear system is solved to this share of its residual, or better near the end
+_EXACT = 1e-14
+_HALVINGS = 40
+
+
+def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Settings) -> Solution:
+    return _Newton(problem, settings).run(start)
+
+
+class _Newton:
+    def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
+        self.problem, self.settings, self.system = problem, settings, LinearSystem(problem, settings)
+        self.radius = problem.radius
+        # Going further costs little for a linear system, and makes weights equal copies on a small problem.
+        self.goal = max(_EXACT, settings.tol**2) if problem.loss.quadratic else 0.9 * settings.tol
+        self.goal = min(self.goal, 0.9 * settings.tol, _EXACT if len(problem) <= MAX_VARIABLES else math.inf)
+
+    def run(self, start: Floats | None) -> Solution:
+        problem, system = self.problem, self.system
+        point, fresh = self._begin(start), True
+        best, best_point, idle, first = math.inf, point, 0.0, 0.0
+        for _ in range(_STEPS):
+            f = problem.values(point)
+            residual = problem.residual(point.c, f)
+            violation = problem.violation(residual)
+            if math.isnan(violation):
+                raise ValueError(f"The derivative of {problem.loss!r} is NaN at a point where its value is finite.")
+            first = first or violation
+            if fresh:
+                floor = max(self.goal, _ROUGH_REDUCTION * violation * system.rough)
+                if violation < best / 2:
+                    idle = 0.0
+                elif system.rough and best < math.inf:
+                    system.rough, floor = False, self.goal
+                if violation < best or violation > self.settings.tol:
+                    best_point = point
+                best = min(best, violation)
+                if violation <= self.goal or idle > _PATIENCE or not system.may_continue():
+                    break
+            elif violation <= floor or idle > _PATIENCE / 4 or not system.may_continue():
+                point, fresh = point._replace(h=problem.product(point.c)), True
+                continue
+            self.settings.monitor.report(first, violation, self.goal)
+            reduction = 0.0 if problem.loss.quadratic else min(_FORCING, math.sqrt(violation / first))
+            step = system.solve(*problem.newton_model(residual, f, self.radius), max(reduction * violation, floor / 2))
+            point, gained = self._search(point, step, violation)
+            fresh = system.is_cheap
+            if fresh:
+                point = point._replace(h=problem.product(point.c))
+            # A loss that is not convex may gain for a long time before its violation falls.
+            idle += _PATIENCE / 3 if not gained else float(problem.loss.convex)
+            if not fresh and problem.violation(problem.residual(point.c, problem.values(point))) < violation / 2:
+                idle = 0.0
+        return problem.certify(best_point, self.settings.tol, system.steps, system.stop)
+
+    def _begin(self, start: Floats | None) -> Point:
+        """The start, with the null space's part fitted to it, unless it is worse than none."""
+        problem, cold = self.problem, self.problem.begin()
+        if start is None:
+            return cold
+        point, T = problem.begin(start), problem.basis.T
+        for _ in range(_HALVINGS if T.size else 0):
+            f = problem.values(point)
+            slopes = problem.residual(0 * f, f)
+            if not np.isfinite(slopes).all():
+                return cold
+            curvature = problem.newton_model(slopes, f, self.radius)[0]
+            change = curvature.normal_solver([T.T], 0)(-T.T @ (problem.prices[:, None] * slopes))
+            point, gained = self._search(point, Point(0 * f, 0 * f, change), 0.0)
+            if not gained:
+                break
+        self.radius = problem.radius
+        return point if problem.objective(point) <= problem.objective(cold) or not problem.definite else cold
+
+    def _search(self, point: Point, step: Point, violation: float) -> tuple[Point, bool]:
+        """Halve the step until it goes downhill. Returns the new point, and whether the gain is above rounding."""
+        problem = self.problem
+        f, change = problem.values(point), problem.values(step)
+        costs = problem.costs(f).sum()
+        linear, square = (point.c * step.h).sum(), (step.c * step.h).sum()
+        rounding = 1e-13 * (abs(costs) + abs(point.c * step.h).sum())
+        for length in 0.5 ** np.arange(_HALVINGS):
+            moved = Point(*(a + length * b for a, b in zip(point, step, strict=True)))
+            gain = costs - problem.costs(f + length * change).sum() - length * (linear + 0.5 * length * square)
+            left = problem.violation(problem.residual(moved.c, f + length * change))
+            # An indefinite K leaves the objective no lower bound, and near the end its changes are all rounding.
+            downhill = gain >= -rounding if problem.definite else False
+            if downhill or left < violation * (1 - length / 2) or (problem.loss.quadratic and math.isfinite(left)):
+                self.radius = self.radius * (2.0 if length == 1 else max(length, 0.1))
+                return moved, bool(gain > rounding and not problem.loss.quadratic) or not problem.definite
+        self.radius = self.radius * 0.1
+        return point, False

@@ -1,0 +1,43 @@
+"""The squared loss's fit as a posterior mean (Wahba, 1983): h is a Gaussian process, and the null space is diffuse."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mercer.compute.arrays import Floats, Indices
+from mercer.gram import Gram
+from mercer.gram.derived import ProjectedGram
+from mercer.problems.basis import Basis
+from mercer.solvers.preconditioners import factorize
+
+_BATCH = 512  # columns of the inverse at a time
+
+
+class Posterior:
+    """From a factor of B = I + SKS, where S² holds each row's weight over nλ. Variances are in units of K."""
+
+    def __init__(self, gram: Gram, rows: Indices, precisions: Floats, functions: Floats) -> None:
+        self._s, self._basis = np.sqrt(precisions)[:, None], Basis.of(functions, precisions > 0)
+        T = self._basis.T
+        self._A = np.zeros_like(T)
+        if gram.needs_null_space:  # a kernel that differs by TAᵀ + ATᵀ gives the same posterior
+            gram, rows = ProjectedGram(gram, rows, T), np.arange(len(rows))
+            self._A = gram.A
+        self._solve = factorize(gram, rows, self._s[:, 0], lambda: True)
+        self._through = self._solve(self._s * T) if T.size else T
+        self._inverse = np.linalg.pinv((self._s * T).T @ self._through, rcond=1e-15, hermitian=True)
+
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        """The trace of the matrix that takes y to f."""
+        n = len(self._s)
+        trace = sum(np.trace(self._solve(np.eye(n, _BATCH, -at))[at:]) for at in range(0, n, _BATCH))
+        return float(n - trace + np.sum((self._through @ self._inverse) * self._through))
+
+    def variances(self, between: Floats, own: Floats, functions: Floats) -> Floats:
+        """Of f at new points, given K(rows, new), K(x, x) and the null space's functions there."""
+        t = (functions @ self._basis.mixing).T
+        scaled = self._s * (between - self._A @ t)
+        left = t - self._through.T @ scaled
+        explained = np.einsum("ij,ij->j", scaled, self._solve(scaled))
+        return np.asarray(np.maximum(own - explained + np.einsum("ij,ij->j", left, self._inverse @ left), 0.0))
