@@ -336,7 +336,6 @@ def test_only_the_squared_loss_has_standard_errors_and_only_the_logistic_has_pro
     assert not hasattr(KernelClassifier(), "predict_proba")
 
 
-@pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [
         KernelClassifier(),
@@ -348,4 +347,5 @@ def test_only_the_squared_loss_has_standard_errors_and_only_the_logistic_has_pro
     ]
 )
 def test_scikit_learns_conventions(estimator, check):
+    warnings.simplefilter("ignore")  # the checks set max_iter, and pass odd inputs on purpose
     check(estimator)

@@ -91,7 +91,7 @@ class Output(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, solution: Solution) -> "Output":
-        kept = (solution.coef if solution.coef.ndim == 1 else solution.coef.any(axis=1)).nonzero()[0]
+        kept = np.flatnonzero(solution.coef if solution.coef.ndim == 1 else solution.coef.any(axis=1))
         return cls(task.rows[kept], solution.coef[kept], solution.levels, solution.certificate, solution.steps)
 
 

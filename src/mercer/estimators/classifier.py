@@ -151,7 +151,7 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         return super()._encode(y, weights)
 
     def _total_weight(self, training: Training) -> float:
-        return vars(self).pop("_n")  # type: ignore[no-any-return]
+        return float(self.__dict__.pop("_n"))
 
     def _count_tasks(self, training: Training) -> int:
         return 1 if self._is_joint else super()._count_tasks(training)
@@ -188,7 +188,7 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
 
     def _in_c_form(self, problem: Any, task: Task, solution: Solution) -> Solution:
         """A class with no weight took no part in a joint fit. It gets a function that always loses."""
-        if not self._is_joint or (present := task.targets.any(axis=0)).all():
+        if not self._is_joint or (present := task.targets.sum(axis=0) > 0).all():
             return solution
         coef, h, error, levels = (np.zeros((len(a), len(present))) for a in (*[solution.coef] * 3, solution.levels))
         coef[:, present], h[:, present], levels[:, present] = solution.coef, solution.h, solution.levels

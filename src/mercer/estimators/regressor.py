@@ -71,7 +71,7 @@ class RegularizedRegressor(RegressorMixin, RegularizedMachine):
 
     def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
         super()._keep(training, outputs)
-        vars(self).pop("_standard_errors", None)
+        self.__dict__.pop("_standard_errors", None)
         self._center_weights = training.weights[self.support_] if self._is_least_squares else np.zeros(0)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -171,7 +171,7 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
             return super()._solve(gram, training, number, settings)
         task = self._task(training, number)
         assert task.functions is not None
-        start, parts, steps = self._warm_start(training, None, task, number), {}, 0
+        start, parts, steps = self._warm_start(training, None, task, number), dict[int, Certificate](), 0
         coef, levels = np.zeros(task.targets.shape), np.zeros((task.functions.shape[1], task.targets.shape[1]))
         for price in np.unique(self._price):
             own = np.flatnonzero(self._price == price)

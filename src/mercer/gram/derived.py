@@ -31,7 +31,7 @@ class ProjectedGram(_DerivedGram):
         super().__init__(source, rows)
         spanning = linalg.qr(T.T, mode="r", pivoting=True)[1][: T.shape[1]]
         anchors = np.union1d(spanning, np.arange(0, len(rows), 1 + len(rows) // _ANCHORS))
-        L = np.linalg.pinv(T[anchors])
+        L: Floats = linalg.pinv(T[anchors])
         A = source.matmat(rows, rows[anchors], L, rough=False)[0].T
         self._T, self._projection = T, A - 0.5 * T @ (L @ A[anchors])
         self.stiffen(0.0)

@@ -111,12 +111,13 @@ class NullSpace:
     def split(self, levels: Floats) -> tuple[Any, Functions | None, Floats | None]:
         """An expansion's `intercept`, `null_space` and `null_coef`, from a coefficient for each function."""
         rest = levels[int(self.has_constant) :]
-        return levels[0] if self.has_constant else 0.0, *((self.others, rest) if len(rest) else (None, None))
+        intercept = levels[0] if self.has_constant else 0.0
+        return (intercept, self.others, rest) if len(rest) else (intercept, None, None)
 
 
 def evaluate_functions(functions: Functions, X: Collection, expected: int | None = None) -> Floats:
     """What a null space gives on X, as a finite matrix with a row for each point."""
-    values = functions(X)
+    values: Any = functions(X)
     values = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
     matrix = values[:, None] if values.ndim == 1 else values
     if matrix.ndim != 2 or len(matrix) != count(X) or expected not in (None, matrix.shape[1]):

@@ -65,7 +65,7 @@ def _cholesky(matrix: Floats) -> tuple[Floats, bool]:
     diagonal = abs(matrix.diagonal())
     for ridge in 10.0 ** np.arange(-15, 1, 2):
         try:
-            return linalg.cho_factor(matrix.T, check_finite=False)  # type: ignore[no-any-return]
+            return linalg.cho_factor(matrix.T, check_finite=False)
         except linalg.LinAlgError:
             matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge) + ridge**2 * diagonal.max() + 1e-300
     raise ValueError("The loss's curvature is NaN or infinite. Check the loss, and scale X and y.")

@@ -51,7 +51,7 @@ def solve_constrained(
         iterate = Iterate(problem.gram, problem.rows, c.copy(), h, solution.error.copy())
         if status in ("max_iter", "max_time"):
             break
-        size, pull = np.linalg.norm(slip), rho * abs(T @ slip).max() / problem.unit
+        size, pull = float(np.linalg.norm(slip)), rho * abs(T @ slip).max() / problem.unit
         is_slow = size > _PROGRESS * last
         if tol <= settings.tol / 2 or is_small:
             balanced = _balanced(problem, iterate)
