@@ -5,6 +5,7 @@ A fixture is never made again, and the inputs here never change: they stand for 
 """
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 
 import mercer
-from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
+from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM, kernels, losses
 from mercer.io import PreparedModel
 from mercer.io.libsvm_models.conversion import as_libsvm
 from mercer.io.models.versions import current_version
@@ -80,13 +82,34 @@ ZOO = {
     "svr": (lambda: SVR(kernel="linear"), X, NUMBERS),
     "nu_svr": (lambda: NuSVR(kernel="sigmoid", gamma=0.01, coef0=-1), X, NUMBERS),
     "one_class": (lambda: OneClassSVM(nu=0.2), X, None),
+    "kernel_classifier": (lambda: KernelClassifier(losses.Ramp(2), lam=0.01, null_space="linear"), X, TWO),
+    "kernel_classifier_joint": (lambda: KernelClassifier("logistic", null_space=None), X, THREE),
+    "kernel_classifier_pairs": (lambda: KernelClassifier("squared_hinge"), SPARSE, THREE),
+    "kernel_classifier_hinge": (lambda: KernelClassifier(multi_class="joint"), X, THREE),
+    "kernel_regressor": (lambda: KernelRegressor(kernel=kernels.ThinPlate().on([0, 1]), lam=0.01), X, NUMBERS),
+    "kernel_regressor_pinball": (lambda: KernelRegressor(losses.Pinball(0.9), null_space=2), X, NUMBERS),
+    **{
+        f"kernel_regressor_{loss}": (partial(KernelRegressor, loss), X, abs(NUMBERS))
+        for loss in ("epsilon_insensitive", "expectile", "huber", "poisson", "tukey")
+    },
+    "kernel_ridge": (lambda: KernelRidge([0.1, 1], kernel="rbf", fit_intercept=True), X, np.c_[NUMBERS, X[:, 2]]),
     "libsvm": (lambda: SVC(probability=True), SPARSE, THREE),
     "kernel_mixture": (lambda: SVC(kernel=mixture()), X, TWO),
     "kernel_strings": (lambda: SVC(kernel=kernels.Spectrum()), list(TABLE["note"]), THREE),
     "kernel_on_names": (lambda: SVR(kernel=on_names()), TABLE, NUMBERS),
-    "kernel_splines": (lambda: SVR(kernel=kernels.CubicSpline().on([0]) + kernels.ThinPlate(1).on([1])), X, NUMBERS),
+    "kernel_splines": (
+        lambda: KernelRegressor(kernel=kernels.CubicSpline().on([0]) + kernels.ThinPlate(1).on([1])),
+        X,
+        NUMBERS,
+    ),
     "pipeline_scalers": (lambda: make_pipeline(*scalers(), SVR()), X, NUMBERS),
     "pipeline_columns": (lambda: make_pipeline(columns(), SVC()), TABLE, TWO),
+    "search": (lambda: mercer.KernelSearchCV(make_pipeline(scalers()[0], SVC()), {"svc__C": [1, 9]}, KFold(3)), X, TWO),
+    "grid_search": (
+        lambda: GridSearchCV(SVR(), {"C": [1, 9]}, scoring=["r2", "explained_variance"], refit="r2", cv=2),
+        X,
+        NUMBERS,
+    ),
     "prepared_table": (lambda: PreparedModel(SVC(), threshold=0.2, target="answer"), TABLE, TWO),
     "prepared_matrix": (lambda: PreparedModel(SVR(), scale=True, index_base=1), SPARSE, NUMBERS),
 }

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import mercer
+from mercer.cli.recipe import LOSSES
 
 CHURN = "train train.csv --target churned --drop id,spend"
 SPEND = "train train.csv --target spend --drop id --drop churned"
@@ -126,6 +127,33 @@ def test_tuning_finds_a_width_that_the_default_misses(run):
     assert run("train w.csv -t band --drop wave --cv 3 --tune --metric auc --json").json["cv"]["auc"] > 0.9
 
 
+@pytest.mark.parametrize("loss", LOSSES["classification"])
+def test_every_loss_for_classes_in_either_form_of_the_penalty(run, rings, loss):
+    X, y, X_test, _ = rings
+    oracle = mercer.KernelClassifier(loss, lam=0.001).fit(X, y).decision_function(X_test)
+    for penalty in ("--lam 0.001", "-C 2.5"):
+        run(f"train train.svm --loss {loss} {penalty} -o m")
+        np.testing.assert_allclose(mercer.load("m").decision_function(X_test), oracle, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", LOSSES["regression"])
+def test_every_loss_for_numbers_predicts_in_the_targets_units(run, customers, loss):
+    penalty = "--lam 10" if loss == "poisson" else "--lam 0.001"  # only this one sees the target unscaled
+    run(f"{SPEND} --loss {loss} {penalty} -o m")
+    assert run("evaluate m test.csv --json").json["r2"] > 0.85
+
+
+def test_a_quantile_is_tuned_by_its_loss_and_judged_by_its_coverage(run, customers):
+    facts = run(f"{SPEND} --quantile 0.9 --tune -g 0.05 --cv 3 -o m --json").json
+    assert facts["tuning"]["metric"] == "loss" and facts["cv"]["share_below"] == pytest.approx(0.9, abs=0.05)
+    assert "at most the predicted 0.9 quantile" in run("evaluate m test.csv").out
+
+
+@pytest.mark.parametrize("flags", ["--loss logistic", "--lam 0.001 --probability"])
+def test_probabilities_with_a_loss_or_lam(run, customers, flags):
+    assert run(f"{CHURN} {flags} --cv 3 --metric log_loss --json").json["cv"]["log_loss"] < 0.3
+
+
 def test_task_and_kinds_can_be_declared(run):
     Path("wine.csv").write_text("zip,acid,rating\n" + "".join(f"{k % 4},{k},{k // 10}\n" for k in range(30)))
     assert run("train wine.csv -t rating --json").json["task"] == "classification"
@@ -169,6 +197,10 @@ def test_standard_input(run, rings, monkeypatch):
         ("train train.svm --tune -C 1 -g 1", "leave neither open"),
         ("train train.svm --tune --plot a.txt", "what sort of picture"),
         ("train train.svm -o model.onnx", "mercer export"),
+        ("train train.svm --loss squared --probability", "needs --loss logistic"),
+        ("train train.svm --loss logistic -C inf", "finite -C"),
+        ("train train.svm --loss logistic --nu 0.2", "--nu has no meaning"),
+        (f"{SPEND} --loss huber --epsilon 1", "--epsilon has no meaning with the huber loss"),
         ("train train.svm --cv 1", "--cv"),
         ("train - --test -", "Only one"),
         (f"{CHURN} --group plan", "needs --cv or --tune"),

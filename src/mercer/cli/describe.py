@@ -45,10 +45,15 @@ def summary(measures: dict[str, Any], metric: str) -> str:
     """The chosen metric, and what it takes to judge it."""
     if "r2" in measures:
         shown = dict.fromkeys([metric, "r2", "rmse", "mae"])
-        return ", ".join(f"{metric_name(name)} {figure(name, measures[name])}" for name in shown)
+        errors = ", ".join(f"{metric_name(name)} {figure(name, measures[name])}" for name in shown)
+        return f"{coverage(measures)}; {errors}" if "quantile" in measures else errors
     accuracy = f"accuracy {measures['accuracy']:.2%} ({measures['correct']:,} of {measures['rows']:,})"
     first = "" if metric == "accuracy" else f"{metric_name(metric)} {figure(metric, measures.get(metric, math.nan))}, "
     return f"{first}{accuracy}; the majority class is {measures['majority_baseline']:.2%}"
+
+
+def coverage(measures: dict[str, Any]) -> str:
+    return f"{measures['share_below']:.1%} of targets are at most the predicted {measures['quantile']:g} quantile"
 
 
 def report_preparation(report: Report, model: PreparedModel, unused: list[str] | None = None) -> None:
@@ -98,10 +103,13 @@ def report_estimator(report: Report, model: Any) -> None:
     }
     if isinstance(parameters.get("gamma"), str):  # such as "scale": show the value that the data gave it
         telling |= {key: value for key, value in vars(estimator.kernel_).items() if key == "gamma" and value}
+    if "lam" in parameters:
+        telling["lam"] = estimator.lam_
     report.line("Model", f"{name}({settings(telling)})", estimator=name, parameters=parameters)
 
     centers = np.shape(estimator.function_.stored_coef)[0]
-    label = "Support vectors" if getattr(estimator, "n_centers", None) is None else "Centres"
+    is_sparse = not hasattr(estimator, "loss_") or estimator.loss_.dual_terms(np.ones(1)) is not None
+    label = "Support vectors" if is_sparse and getattr(estimator, "n_centers", None) is None else "Centres"
     share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
     report.line(label, f"{centers:,}{share}", support_vectors=centers)
 

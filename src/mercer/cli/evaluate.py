@@ -8,7 +8,7 @@ import typer
 
 from mercer.cli import flags
 from mercer.cli.console import Report
-from mercer.cli.describe import figure
+from mercer.cli.describe import coverage, figure
 from mercer.cli.outcome import Outcome, measures_of
 from mercer.cli.rows import Schema, load_estimator, read_batches
 from mercer.io.data.errors import quoted
@@ -56,6 +56,8 @@ def _report_regression(report: Report, measures: dict[str, Any]) -> None:
     report.line("RMSE", f"{shown['rmse']}; always predicting the mean gives {shown['baseline_rmse']}")
     report.line("MAE", shown["mae"])
     report.line("Largest error", shown["max_error"])
+    if "quantile" in measures:
+        report.line("Coverage", coverage(measures))
 
 
 def _report_classification(report: Report, measures: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.errors import counted, listed, warn
 from mercer.io.preparation.targets import respelled
+from mercer.losses import Pinball
 
 # Each task's first metric is its default. The values are scikit-learn's names for them as scorers.
 METRICS = {
@@ -120,7 +121,9 @@ def _check_labels(truth: Array, classes: list[Any], file: str) -> None:
 
 
 def regression_measures(outcome: Outcome) -> dict[str, Any]:
-    errors = outcome.predicted - outcome.truth
+    if outcome.predicted.size != outcome.truth.size:
+        raise DataError("The model has several outputs, and a file has one target. Score it from Python.")
+    errors = outcome.predicted.ravel() - outcome.truth
     squared, spread = float(np.mean(errors**2)), float(np.var(outcome.truth))
     return {
         "rows": len(errors),
@@ -167,7 +170,10 @@ def classification_measures(outcome: Outcome, classes: Sequence[Any], positive: 
 
 def measures_of(outcome: Outcome, model: Any) -> dict[str, Any]:
     if is_regressor(model):
-        return regression_measures(outcome)
+        measures = regression_measures(outcome)
+        if isinstance(loss := getattr(final_estimator(model), "loss_", None), Pinball):
+            measures |= {"quantile": loss.tau, "share_below": float(np.mean(outcome.truth <= outcome.predicted))}
+        return measures
     return classification_measures(outcome, classes_of(model), positive_of(model))
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import mercer
-from mercer import kernels
+from mercer import kernels, losses
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
-from mercer.io.data.errors import listed
+from mercer.io.data.errors import DataError, listed
 from mercer.io.preparation.targets import find_label
 
 # Each kernel, with the flags that shape it.
@@ -28,6 +28,11 @@ _KERNEL_SPELLINGS = {"gaussian": "rbf", "polynomial": "poly"}
 LOSSES = {
     "classification": ("hinge", "squared_hinge", "logistic", "squared", "ramp"),
     "regression": ("epsilon_insensitive", "squared", "huber", "pinball", "expectile", "poisson", "tukey"),
+}
+_LOSS_CLASSES = {
+    "epsilon_insensitive": losses.EpsilonInsensitive,
+    "pinball": losses.Pinball,
+    "expectile": losses.Expectile,
 }
 
 
@@ -87,8 +92,13 @@ class Recipe:
             self._refuse("regression", "class_weight", "probability")
         if loss not in ("pinball", "expectile"):
             self._refuse(f"the {loss} loss", "quantile")
-        if loss == LOSSES[examples.task][0] and self.lam is None and self.centers is None:
-            return self._support_vector_machine(examples.task, parameters)
+        if loss != "epsilon_insensitive":
+            self._refuse(f"the {loss} loss", "epsilon")
+        if loss == LOSSES[examples.task][0] and self.centers is None:
+            if self.lam is None:
+                return self._support_vector_machine(examples.task, parameters)
+            if self.probability:  # only SVC calibrates a hinge
+                return self._support_vector_machine(examples.task, parameters | {"C": _other_form(self.lam, examples)})
         return self._general(examples, loss, parameters)
 
     def open_settings(self, estimator: Any) -> list[str]:
@@ -112,7 +122,20 @@ class Recipe:
         return (mercer.SVC if self.nu is None else mercer.NuSVC)(**parameters)
 
     def _general(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> Any:
-        raise UsageError("Only the support vector machine's losses are available.")
+        setting = f"the {loss} loss" if self.centers is None else "--centers"
+        self._refuse(setting, "nu")
+        if math.inf == self.C:
+            raise UsageError(f"-C inf, the hard margin, has no meaning with {setting}. Give a finite -C.")
+        if self.probability and loss != "logistic":
+            raise UsageError(f"With {setting}, --probability needs --loss logistic.")
+        if loss == "poisson" and examples.y.min() < 0:
+            raise DataError(f"{examples.file}: --loss poisson is for counts, but a target is {examples.y.min():g}.")
+        shape = self.quantile if self.epsilon is None else self.epsilon
+        parameters |= {"loss": loss if shape is None else _LOSS_CLASSES[loss](shape)}
+        parameters |= _given({"lam": self.lam if self.C is None else _other_form(self.C, examples)})
+        if self.centers is not None:
+            parameters |= {"n_centers": self.centers, "random_state": self.seed}
+        return (mercer.KernelClassifier if examples.task == "classification" else mercer.KernelRegressor)(**parameters)
 
     def _loss(self, task: str) -> str:
         if self.loss is None:
@@ -154,6 +177,11 @@ class Recipe:
         for name in sorted(names):
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise UsageError(f"{_flag(name)} has no meaning with {setting}. Leave it out.")
+
+
+def _other_form(penalty: float, examples: Examples) -> float:
+    """λ from C, or C from λ: 2nCλ = 1."""
+    return 1 / (2 * len(examples.y) * penalty)
 
 
 def _flag(name: str) -> str:

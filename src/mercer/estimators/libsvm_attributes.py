@@ -23,7 +23,7 @@ class SupportVectorMachine(KernelMachine):
     @property
     def dual_coef_(self) -> Matrix:
         """The coefficients, of shape (classes - 1, support vectors) or (1, support vectors); sparse if X was."""
-        coef, centers = self._packed_coef(), self.function_.centers
+        coef, centers = packed_coef(self.function_.stored_coef, self.n_support_), self.function_.centers
         if not sparse.issparse(centers) or not self.kernel_.numeric:
             return coef
         # Zeros are stored too, because programs written for scikit-learn read `.data` as the whole matrix.
@@ -40,20 +40,20 @@ class SupportVectorMachine(KernelMachine):
         """0 if the fit converged, and 1 if not."""
         return int(not self.certificate_.converged)
 
-    def _packed_coef(self) -> Floats:
-        """LIBSVM's layout: against class j, a vector of class i uses row j - 1 if i < j, and row j otherwise."""
-        coef = self.function_.stored_coef
-        if coef.ndim == 1:
-            return coef[None]
-        entries, k = coef.tocoo(), len(self.n_support_)
-        first, second = (classes[entries.col] for classes in np.triu_indices(k, 1))
-        own = np.repeat(np.arange(k), self.n_support_)[entries.row]
-        packed = np.zeros((k - 1, coef.shape[0]))
-        packed[np.where(own == first, second - 1, first), entries.row] = entries.data
-        return packed
-
     def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
         super()._keep(training, outputs)
         self.shape_fit_: tuple[int, ...] = getattr(training.X, "shape", (count(training.X),))
         if hasattr(self, "classes_"):
             self.n_iter_: Any = np.array([min(output.steps, 2**31 - 1) for output in outputs], np.int32)
+
+
+def packed_coef(coef: Matrix, n_support: Array) -> Floats:
+    """LIBSVM's layout: against class j, a vector of class i uses row j - 1 if i < j, and row j otherwise."""
+    if coef.ndim == 1:
+        return coef[None]
+    entries, k = coef.tocoo(), len(n_support)
+    first, second = (classes[entries.col] for classes in np.triu_indices(k, 1))
+    own = np.repeat(np.arange(k), n_support)[entries.row]
+    packed = np.zeros((k - 1, coef.shape[0]))
+    packed[np.where(own == first, second - 1, first), entries.row] = entries.data
+    return packed

@@ -82,6 +82,27 @@ def test_we_agree_with_svm_predict_on_its_model(s, t, classes, tmp_path):
 
 
 @needs_libsvm
+@pytest.mark.parametrize(
+    ("model", "s", "classes"),
+    [
+        (mercer.KernelClassifier(lam=0.01), 0, 3),
+        (mercer.KernelClassifier("squared", null_space=None), 0, 3),
+        (mercer.KernelClassifier("logistic"), 0, 2),
+        (mercer.KernelClassifier("logistic", multi_class="ovo"), 0, 3),
+        (mercer.KernelRegressor("huber", "poly"), 3, 2),
+        (mercer.KernelRidge(), 3, 2),
+    ],
+)
+def test_svm_predict_runs_models_of_other_losses(model, s, classes, tmp_path):
+    X, y, Z, _ = write_problem(tmp_path, s, 2, classes)
+    save_libsvm(model.fit(X, y), "model")
+    libsvm("predict test model out")
+    np.testing.assert_allclose(np.loadtxt("out"), model.predict(Z), rtol=0, atol=1e-11)
+    if hasattr(model, "predict_proba"):
+        np.testing.assert_allclose(mercer.load("model").predict_proba(Z), model.predict_proba(Z), rtol=0, atol=1e-11)
+
+
+@needs_libsvm
 def test_tied_votes_go_as_in_libsvm(tmp_path):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(600, 2)), random.permutation(8)[np.arange(600) % 8]
@@ -200,6 +221,9 @@ def test_any_bytes_give_a_model_or_a_clear_error():
     [
         (SVC(), ["a", "b"], "labels 'a', 'b'"),
         (SVC(), [0, 2**40], "32-bit"),
+        (mercer.KernelClassifier("logistic"), [0, 1, 2], "multi_class='ovo'"),
+        (mercer.KernelClassifier(null_space="linear"), [0, 1], "null space"),
+        (mercer.KernelRegressor("poisson"), [0, 1], "Poisson"),
         (SVC(break_ties=True), [0, 1, 2], "break_ties"),
         (SVC(kernel=kernels.Laplacian()), [0, 1], "Laplacian"),
         (make_pipeline(StandardScaler(), SVC()), [0, 1], "StandardScaler"),

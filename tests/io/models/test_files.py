@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from model_zoo import TABLE, THREE, TWO, ZOO, X, fitted, outputs
+from model_zoo import FIXTURES, TABLE, THREE, TWO, ZOO, X, fitted, outputs
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import PCA
@@ -102,6 +102,23 @@ def test_a_model_comes_back_whole(name, tmp_path):
     assert name == "libsvm" or outputs(clone(loaded).fit(rows, y), rows) == expected
 
 
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("v*/*.mercer")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_file_from_an_earlier_release_predicts_as_it_did(path):
+    got, expected = outputs(mercer.load(path), ZOO[path.stem][1]), json.loads(path.with_suffix(".json").read_text())
+    assert got.keys() >= expected.keys()
+    for method, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":  # another machine's BLAS may round differently
+            np.testing.assert_allclose(got[method], values, rtol=1e-9, atol=1e-9)
+        else:
+            assert got[method] == values
+
+
+def test_the_current_version_has_a_fixture_of_each_model():
+    assert {path.stem for path in FIXTURES.glob(f"v{versions.current_version()}/*.mercer")} == set(ZOO)
+
+
 @pytest.mark.parametrize("name", ZOO)
 def test_pickle_works_too(name):
     model, rows = fitted(name), ZOO[name][1]
@@ -109,9 +126,11 @@ def test_pickle_works_too(name):
 
 
 def test_every_public_estimator_and_kernel_is_in_the_catalogue_and_the_zoo():
-    public = [getattr(module, name) for module in (mercer, mercer.io, kernels) for name in module.__all__]
+    public = [
+        getattr(module, name) for module in (mercer, mercer.io, kernels, mercer.losses) for name in module.__all__
+    ]
     classes = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
-    holding_code = {"Kernel", "RadialKernel", "BlackBox", "FeatureMap"}
+    holding_code = {"Kernel", "RadialKernel", "BlackBox", "FeatureMap", "Loss", "Softmax"}  # or never a model's part
     assert {cls.__name__ for cls in classes - set(BY_CLASS)} <= holding_code
     written = "".join(members(fitted(name))["model.json"].decode() for name in ZOO)
     assert not [e.name for e in ENTRIES if issubclass(e.cls, BaseEstimator) and f'"type":"{e.name}"' not in written]
@@ -134,9 +153,17 @@ def test_unusual_settings_come_back():
     assert outputs(reloaded(frames), X) == outputs(frames, X)
 
 
+def test_standard_errors_come_back():
+    model = fitted("kernel_regressor")
+    errors = model.predict(X, return_std=True)[1]
+    assert (reloaded(model).predict(X, return_std=True)[1] == errors).all() and reloaded(model).df_ == model.df_
+
+
 def test_an_expansion_is_a_model_too():
     f = 2 * kernels.Gaussian(sigma=2).section(X[0])
     assert (reloaded(f)(X) == f(X)).all()
+    f, g = (mercer.KernelRegressor(gamma=1, null_space=degree).fit(X, X[:, 0] ** 3).function_ for degree in (1, 2))
+    assert (reloaded(f + g)(X) == (f + g)(X)).all()
 
 
 def test_a_large_batch_is_identical_after_loading():
@@ -174,6 +201,7 @@ class MySVC(SVC):
         (make_pipeline(PCA(), SVC()), r"model\.steps\[0\]\[1\] is the step PCA"),
         (make_pipeline(FunctionTransformer(np.tanh), SVC()), r"func is the function tanh"),
         (SVC(kernel=kernels.Linear() + kernels.BlackBox(np.dot)), r"kernel\.k2 is of the class BlackBox"),
+        (mercer.KernelClassifier(null_space=np.cos), r"null_space is the function cos"),
         (MySVC(), "MySVC"),
     ],
 )

@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import mercer
-from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels
+from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM, kernels, losses
 from mercer.io import ModelFileError, PreparedModel, TableEncoder, register_onnx_converters, to_onnx
 from mercer.io.onnx import function
 
@@ -61,6 +61,24 @@ def test_many_classes_with_tied_votes(settings):
     rows, y = random.normal(size=(400, 2)), np.arange(400) % 7
     model = SVC(gamma=2, **settings).fit(rows, y)
     assert_agrees(to_onnx(model), model, rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (KernelClassifier("logistic", null_space="linear"), TWO),
+        (KernelClassifier("logistic", decision_function_shape="ovo"), THREE),
+        (KernelClassifier("logistic", multi_class="ovo", null_space=None), THREE),
+        (KernelClassifier("squared", multi_class="joint", null_space=2), THREE),
+        (KernelClassifier("squared_hinge", "linear", null_space=None), THREE),
+        (KernelRegressor("poisson", "poly"), TABLE["count"]),
+        (KernelRegressor(losses.Pinball(0.9), null_space=3), NUMBERS),
+        (KernelRidge(), X[:, :2]),
+        (KernelRidge([1, 2], kernel="rbf", fit_intercept=True), X[:, :2]),
+    ],
+)
+def test_other_losses_and_null_spaces(model, y):
+    assert_agrees(to_onnx(model.fit(X, y)), model, np.r_[X, 2 * X])
 
 
 @pytest.mark.parametrize("labels", [[True, False], [1.0, 2.0], np.array(["a", "é"], object), np.uint8([200, 3])])
@@ -202,6 +220,7 @@ def test_a_column_may_have_an_outputs_name():
     ("model", "rows", "named"),
     [
         (SVC(kernel=kernels.Laplacian()), X, "Laplacian"),
+        (KernelClassifier(null_space=np.cos), X, "null space"),
         (SVC(kernel="precomputed"), X @ X.T, "Precomputed"),
         (make_pipeline(FunctionTransformer(np.tanh), SVC()), X, "step FunctionTransformer"),
         (make_pipeline(preprocessing.SplineTransformer(), SVC()), X, "step SplineTransformer"),

@@ -11,17 +11,24 @@ from sklearn.utils.validation import check_is_fitted
 import mercer
 from mercer import kernels
 from mercer.compute.arrays import Array
+from mercer.estimators.libsvm_attributes import packed_coef
 from mercer.estimators.one_class import _ROUNDING
 from mercer.io.data.errors import listed
 from mercer.io.libsvm_models.model import SVM_TYPES, LibsvmModel
 from mercer.io.models.errors import ModelFileError
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels.given import Precomputed
+from mercer.losses import Loss
 
 ESTIMATORS = dict(zip(SVM_TYPES, (mercer.SVC, mercer.NuSVC, mercer.OneClassSVM, mercer.SVR, mercer.NuSVR), strict=True))
 LARGEST_LABEL = 2**31 - 1
 
-_SVM_TYPES: dict[type, str] = {cls: name for name, cls in ESTIMATORS.items()}
+# To svm-predict a type says only how f becomes an answer, so the loss that gave f does not matter.
+_SVM_TYPES: dict[type, str] = {cls: name for name, cls in ESTIMATORS.items()} | {
+    mercer.KernelClassifier: "c_svc",
+    mercer.KernelRegressor: "epsilon_svr",
+    mercer.KernelRidge: "epsilon_svr",
+}
 _KERNELS = {
     kernels.Linear: "linear",
     kernels.Polynomial: "poly",
@@ -48,7 +55,8 @@ def as_libsvm(model: Any, index_base: int = 1) -> LibsvmModel:
             _refuse(f"the steps before the estimator ({', '.join(steps)})", "Transform the data, and export model[-1]")
         return as_libsvm(model[-1], index_base)
     if type(model) not in _SVM_TYPES:
-        _refuse(f"a {type(model).__name__}", "Fit one of Mercer's five support vector machines")
+        _refuse(f"a {type(model).__name__}", "Fit one of Mercer's estimators")
+    _require_plain_function(model)
     return _converted(model, index_base)
 
 
@@ -63,6 +71,17 @@ def _require_unprepared(model: PreparedModel) -> None:
         _refuse("a threshold", "Train without one")
 
 
+def _require_plain_function(model: Any) -> None:
+    if model.function_.null_space is not None:
+        _refuse("a null space of more than the constant", "Use null_space='constant'")
+    if getattr(model, "_is_joint", False):
+        _refuse("a function for each class", "Use multi_class='ovo'")
+    if not is_classifier(model) and model.function_.stored_coef.ndim > 1:
+        _refuse("several outputs", "Fit each on its own, with a y of one dimension")
+    if hasattr(model, "loss_") and type(model.loss_).prediction is not Loss.prediction:
+        _refuse(f"the link of the loss {model.loss_!r}", "Use a loss that predicts f itself")
+
+
 def _converted(model: Any, index_base: int) -> LibsvmModel:
     function = model.function_
     if type(function.kernel) not in _KERNELS:
@@ -73,7 +92,8 @@ def _converted(model: Any, index_base: int) -> LibsvmModel:
         formula = function.kernel.formula()
         result.set_params(degree=formula.degree, gamma=formula.scale, coef0=formula.offset)
         result.support_vectors_ = sparse.csr_array(function.centers)
-    result.sv_coef_, result.rho_ = model._packed_coef().T, 0.0 - model.intercept_
+    result.sv_coef_ = packed_coef(function.stored_coef, getattr(model, "_n_support", np.zeros(0))).T
+    result.rho_ = 0.0 - model.intercept_
     result.label_ = result.nr_sv_ = np.zeros(0, np.int64)
     result.probA_ = result.probB_ = result.prob_density_marks_ = np.zeros(0)
     if result.svm_type == "one_class":  # values within rounding of 0 are inliers, and LIBSVM asks for more than 0
@@ -84,8 +104,9 @@ def _converted(model: Any, index_base: int) -> LibsvmModel:
 
 
 def _add_classes(result: LibsvmModel, model: Any) -> None:
-    result.label_, result.nr_sv_ = _whole_labels(model.classes_), model.n_support_
-    result.probA_, result.probB_ = model.probA_, model.probB_
+    result.label_, result.nr_sv_ = _whole_labels(model.classes_), model._n_support
+    pairs = len(result.rho_) * hasattr(model, "predict_proba")  # with the logistic loss, f is the log odds
+    result.probA_, result.probB_ = getattr(model, "probA_", -np.ones(pairs)), getattr(model, "probB_", np.zeros(pairs))
     if len(result.label_) > 2 and model.break_ties:
         _refuse("break_ties=True", "Set it to False")
     if len(result.label_) == 2:  # a positive value means the second class here, and the first in LIBSVM

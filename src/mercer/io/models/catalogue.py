@@ -5,20 +5,24 @@ These names are the format. Adding one is safe. Any other change needs a step in
 
 from typing import Any
 
+from sklearn.model_selection import GridSearchCV
+
 import mercer
-from mercer import kernels
+from mercer import kernels, losses
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
 from mercer.io.models import checks
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
+from mercer.kernels import null_spaces
 from mercer.kernels.given import Precomputed
 from mercer.problems import Certificate
 
 
 def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
-    return {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept}
+    null_part = {} if f.null_space is None else {"null_space": f.null_space, "null_coef": f.null_coef}
+    return {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept, **null_part}
 
 
 _KERNELS = (
@@ -28,13 +32,20 @@ _KERNELS = (
     *("Sum", "Product", "Scaled", "Power", "Normalized", "Columns"),
 )
 
+_LOSSES = (
+    *("Hinge", "Ramp", "SquaredHinge", "Logistic", "Squared"),
+    *("EpsilonInsensitive", "Pinball", "Expectile", "Huber", "Tukey", "Poisson"),
+)
+
 _FUNCTIONS = (
+    *(Entry(name, getattr(losses, name)) for name in _LOSSES),
+    *(Entry(name, getattr(null_spaces, name)) for name in ("NullSpace", "Polynomials", "Stacked")),
     *(Entry(name, getattr(kernels, name)) for name in _KERNELS),
     Entry("Precomputed", Precomputed),
     Entry(
         "Expansion",
         kernels.Expansion,
-        derived=("stored_coef", "weights", "_evaluator"),
+        derived=("stored_coef", "null_space", "null_coef", "weights", "_evaluator"),
         parameters=_expansion_parameters,
     ),
     Entry("Certificate", Certificate),
@@ -42,14 +53,29 @@ _FUNCTIONS = (
 
 _MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
 _SVM = (*_MACHINE, "shape_fit_")
-_CLASSES = ("classes_", "class_weight_", "_n_support", "probA_", "probB_")
+_CLASSES = ("classes_", "class_weight_", "_n_support")
+_SVC = (*_SVM, *_CLASSES, "probA_", "probB_")
+_GENERAL = (*_MACHINE, "loss_", "lam_", "_price", "_null_space")
+_REGRESSOR = (*_GENERAL, "_center_weights")
+_SEARCH = ("cv_results_", "multimetric_", "n_splits_")
+_BEST = ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_")
 
 _ESTIMATORS = (
-    Entry("SVC", mercer.SVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
-    Entry("NuSVC", mercer.NuSVC, _SVM + _CLASSES, FEATURES, finish=checks.classifier),
+    Entry("SVC", mercer.SVC, _SVC, FEATURES, finish=checks.calibrated),
+    Entry("NuSVC", mercer.NuSVC, _SVC, FEATURES, finish=checks.calibrated),
     Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.single_output),
     Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.single_output),
     Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
+    Entry(
+        "KernelClassifier",
+        mercer.KernelClassifier,
+        (*_GENERAL, *_CLASSES, "_is_joint"),
+        FEATURES,
+        (),
+        checks.classifier,
+    ),
+    Entry("KernelRegressor", mercer.KernelRegressor, _REGRESSOR, FEATURES, ("_standard_errors",), checks.regressor),
+    Entry("KernelRidge", mercer.KernelRidge, _REGRESSOR, FEATURES, ("_standard_errors",), checks.regressor),
     Entry(
         "LibsvmModel",
         LibsvmModel,
@@ -60,11 +86,12 @@ _ESTIMATORS = (
     Entry(
         "KernelSearchCV",
         mercer.KernelSearchCV,
-        ("cv_results_", "multimetric_", "n_splits_", "status_"),
-        ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_"),
+        (*_SEARCH, "status_"),
+        _BEST,
         derived=("scorer_",),
         finish=mercer.KernelSearchCV._restore_scorer,
     ),
+    Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_",), mercer.KernelSearchCV._restore_scorer, True),
     Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
     Entry(
         "PreparedModel",

@@ -12,6 +12,7 @@ from mercer.io.models.errors import require
 from mercer.kernels import Expansion, Kernel
 from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
+from mercer.losses import Loss
 from mercer.problems import Certificate
 
 
@@ -36,6 +37,8 @@ def machine(model: Any) -> None:
     values = coef.data if sparse.issparse(coef) else coef
     require(values.dtype == np.float64 and np.isfinite(values).all(), "a coefficient is not a finite float64")
     require(np.isfinite(function.intercept).all(), "an intercept is not finite")
+    require(np.isfinite(function.null_coef).all(), "a coefficient of the null space is not finite")
+    require(not hasattr(model, "loss") or isinstance(model.loss_, Loss), "the model has no loss")
     require(not sparse.issparse(coef) or coef.has_canonical_format, "the coefficients are out of order")
     if isinstance(function.kernel, Precomputed):
         require(are_indices(centers, model.n_features_in_), "a centre is not one of the training rows")
@@ -52,17 +55,26 @@ def single_output(model: Any) -> None:
     require(model.function_.stored_coef.ndim == 1, "the function has several outputs")
 
 
+def regressor(model: Any) -> None:
+    machine(model)
+    weighted = count(model.function_.centers) * model._is_least_squares
+    require(is_array(model._center_weights, (weighted,)), "the centres do not have one weight each")
+
+
 def classifier(model: Any) -> None:
     machine(model)
     k, coef = len(model.classes_), model.function_.stored_coef
     require(k >= 2 and model.classes_.shape == (k,), "there are not two classes")
-    require(
-        coef.shape[1:] == (() if k == 2 else (math.comb(k, 2),)), "the pairs of classes do not have one output each"
-    )
+    outputs = k if getattr(model, "_is_joint", False) else math.comb(k, 2)
+    require(coef.shape[1:] == (() if k == 2 else (outputs,)), "the outputs do not match the classes")
     sizes = model._n_support
     require(is_array(sizes, (k,), "i") and sizes.min() >= 0, "the classes do not have one count each")
     require(sizes.sum() == coef.shape[0], "the classes' counts do not add up to the centres")
-    pairs = (math.comb(k, 2) if len(model.probA_) else 0,)
+
+
+def calibrated(model: Any) -> None:
+    classifier(model)
+    pairs = (math.comb(len(model.classes_), 2) if len(model.probA_) else 0,)
     require(is_array(model.probA_, pairs) and is_array(model.probB_, pairs), "the pairs do not have one sigmoid each")
 
 

@@ -108,7 +108,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
 def _refusal(value: Any, where: str) -> str:
     if callable(value) and hasattr(value, "__name__"):
         what = f"{where} is the {'class' if isinstance(value, type) else 'function'} {value.__name__}"
-        cure = "Use a built-in kernel, loss or step, or a scorer's name, in its place"
+        cure = "Use a built-in kernel, loss, null space or step, or a scorer's name, in its place"
     elif hasattr(value, "transform"):
         what, cure = f"{where} is the step {type(value).__name__}", "Apply that step before the model that you save"
     else:

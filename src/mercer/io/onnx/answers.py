@@ -12,6 +12,7 @@ from mercer.estimators.probabilities import _PAIR_FLOOR
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.function import function_values
 from mercer.io.onnx.graph import Graph, Output, Tensor, refuse
+from mercer.losses import Loss, Poisson
 
 Outputs = dict[str, Output]
 
@@ -22,8 +23,11 @@ def answers(graph: Graph, X: Tensor, width: int, model: Any) -> Outputs:
         refuse("a classifier of one class, or a one-class model's probabilities", "Train with two, or without -b 1")
     values = function_values(graph, X, width, model.function_)
     if is_regressor(model):
+        values = _linked(graph, values, model.loss_) if hasattr(model, "loss_") else values
         shape = np.shape(model.function_.intercept)
         return {"prediction": Output(values if shape else _flat(graph, values), shape)}
+    if getattr(model, "_is_joint", False):
+        return _joint(graph, values, model)
     return _classes(graph, values, model) if is_classifier(model) else _novelty(graph, _flat(graph, values), model)
 
 
@@ -38,6 +42,25 @@ def labels(graph: Graph, classes: Array, numbers: Tensor) -> Output:
 
 def _flat(graph: Graph, column: Tensor) -> Tensor:
     return graph("Squeeze", column, [1])
+
+
+def _linked(graph: Graph, values: Tensor, loss: Loss) -> Tensor:
+    link = type(loss).prediction
+    if link not in (Loss.prediction, Poisson.prediction):
+        refuse(f"the prediction method of the loss {type(loss).__name__}", "Use a built-in loss")
+    return values if link is Loss.prediction else graph("Exp", values)
+
+
+def _joint(graph: Graph, values: Tensor, model: Any) -> Outputs:
+    """With a function for each class."""
+    k = len(model.classes_)
+    outputs = {"label": labels(graph, model.classes_, graph("ArgMax", values, axis=1, keepdims=0))}
+    if hasattr(model, "predict_proba"):
+        outputs["probabilities"] = Output(graph("Softmax", values, axis=1), (k,))
+    if model.decision_function_shape == "ovr":
+        return outputs | {"scores": Output(values, (k,))}
+    first, second = (np.eye(k)[:, side] for side in class_pairs(k))
+    return outputs | {"scores": Output(graph("MatMul", values, first - second), first.shape[1:])}
 
 
 def _novelty(graph: Graph, values: Tensor, model: Any) -> Outputs:
@@ -87,6 +110,8 @@ def _election(graph: Graph, values: Tensor, model: Any) -> tuple[Tensor, Output]
 
 def _sigmoids(model: Any) -> tuple[Floats, Floats]:
     """For each output f, the slope and offset of the log odds of its positive class."""
+    if not hasattr(model, "probA_"):  # the logistic loss, whose f is the log odds
+        return np.ones(1), np.zeros(1)
     if isinstance(model, LibsvmModel):
         outputs, signs = model._outputs
         order: Indices = np.argsort(outputs)

@@ -107,7 +107,7 @@ def _column_names(steps: list[Any]) -> list[str] | None:
 
 def _width(first: Any, X: Collection | None) -> int:
     width = int(getattr(first, "n_features_in_", 1))  # a vectorizer has none
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     given = int(shape[1]) if len(shape) == 2 else width
     if given < width or (given > width and not isinstance(first, LibsvmModel)):
         raise ValueError(f"X has {given} features, but the model takes {width}.")

@@ -1,6 +1,7 @@
-"""An expansion, f(x) = Σ c_i K(x_i, x) + b, as matrix products."""
+"""An expansion, f(x) = Σ c_i K(x_i, x) + Σ d_k φ_k(x), as matrix products."""
 
-from functools import reduce
+from functools import partial, reduce
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mercer import kernels
 from mercer.compute.arrays import Floats, Matrix
 from mercer.compute.formula import POWER
 from mercer.io.onnx.graph import Graph, Tensor, refuse
+from mercer.kernels.null_spaces import Polynomials
 
 _KERNELS = (kernels.Linear, kernels.Polynomial, kernels.Gaussian, kernels.Sigmoid)
 _BLOCK_CENTERS = 512  # a runtime holds one block of kernel values at a time: 4 kB for each row of its batch
@@ -27,7 +29,21 @@ def function_values(graph: Graph, X: Tensor, width: int, f: kernels.Expansion) -
     else:
         graph.require_room(8 * f.centers.shape[0] * (width + outputs))
         h = _kernel_sums(graph, X, _dense(f.centers, width), f.coef.reshape(-1, outputs), f.kernel)
+    if f.null_space is not None:
+        h = graph(
+            "Add", h, graph("MatMul", _monomials(graph, X, width, f.null_space), f.null_coef.reshape(-1, outputs))
+        )
     return graph("Add", h, np.ravel(f.intercept))
+
+
+def _monomials(graph: Graph, X: Tensor, width: int, space: Any) -> Tensor:
+    if not isinstance(space, Polynomials):
+        refuse("a null space that is a function", "Give null_space a degree")
+    X, terms = graph("Div", graph("Sub", X, space.middle), space.reach), []
+    for power in range(1, space.degree + 1):
+        factors = np.array(list(combinations_with_replacement(range(width), power))).T
+        terms.append(reduce(partial(graph, "Mul"), (graph("Gather", X, columns, axis=1) for columns in factors)))
+    return graph.beside(terms)
 
 
 def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel: Any) -> Tensor:
@@ -51,7 +67,7 @@ def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel:
             values = graph("Pow", t, float(formula.degree)) if formula.profile == POWER else graph("Tanh", t)
         return graph("MatMul", values, coef[part])
 
-    return reduce(lambda total, term: graph("Add", total, term), map(block, range(0, len(centers), _BLOCK_CENTERS)))
+    return reduce(partial(graph, "Add"), map(block, range(0, len(centers), _BLOCK_CENTERS)))
 
 
 def _dense(rows: Matrix, width: int) -> Floats:

@@ -179,7 +179,7 @@ class PreparedModel(BaseEstimator):
             raise ValueError("threshold and positive need a classifier.")
         y = np.asarray(y, float)
         self.target_mean_, self.target_scale_ = 0.0, 1.0
-        if scale and getattr(self.estimator, "loss", None) != "poisson":  # which needs counts as they are
+        if scale and not get_tags(self.estimator).target_tags.positive_only:  # counts must stay as they are
             self.target_mean_, self.target_scale_ = float(y.mean()), float(y.std()) or 1.0
         return (y - self.target_mean_) / self.target_scale_
 
