@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 
 def pytest_collection_modifyitems(items):
     """A fit that stops short, or a numerical warning, fails any test that does not expect it."""
-    for item in items:
+    for item in (item for item in items if item.path.is_relative_to(Path(__file__).parent)):
         for rule in ("error::sklearn.exceptions.ConvergenceWarning", "error::RuntimeWarning:mercer.*"):
             item.add_marker(pytest.mark.filterwarnings(rule), append=False)

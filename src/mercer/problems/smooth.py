@@ -55,7 +55,7 @@ class SmoothProblem:
     def definite(self) -> bool:
         return self.gram.looks_definite(self.rows, centered=False)
 
-    def begin(self, c: Floats | None = None) -> Point:
+    def begin(self, c: Floats | None = None, rough: bool = False) -> Point:
         """A feasible point near c, whose null space part is the best constant."""
         T, used = self.basis.T, self.prices[:, None] > 0
         d = T.T @ (used * self._constant)
@@ -64,7 +64,7 @@ class SmoothProblem:
         c = used * c.reshape(self.shape)
         c = c - c.mean(axis=1, keepdims=True) * self.loss.joint
         c = c - used * (T @ (T.T @ c))
-        return Point(c, self.product(c), d)
+        return Point(c, self.product(c, rough), d)
 
     def product(self, c: Floats, rough: bool = False) -> Floats:
         """Kc."""
@@ -159,10 +159,12 @@ class SmoothProblem:
             z = z + T @ curvature.normal_solver([T.T], 0)(T.T @ dual)
         else:
             dual = -prices * self._apply(self.loss.derivative, z)
-        apart = point.c - dual  # with a quadratic loss this is rounding error
-        norm = 0.0 if self.loss.quadratic else self._by_problem(apart * self.product(apart, rough=True), np.sum)
-        gap = 0.5 * norm + self.costs(f) - self.costs(z) + self._by_problem(dual * (f - z), np.sum)
-        return np.maximum(gap, 0.0), self._by_problem(abs(point.d * (T.T @ dual)), np.sum)
+        apart = point.c - dual
+        gap = np.maximum(self.costs(f) - self.costs(z) + self._by_problem(dual * (f - z), np.sum), 0.0)
+        norm = self._by_problem((self.gram.lengths[self.rows] @ abs(apart))[None] ** 2, np.sum)  # a bound, for nothing
+        if self.gram.needs_null_space or (norm > gap + 1e-12 * abs(self.costs(f))).any():
+            norm = abs(self._by_problem(apart * self.product(apart, rough=True), np.sum))
+        return gap + 0.5 * norm, self._by_problem(abs(point.d * (T.T @ dual)), np.sum)
 
     @cached_property
     def _constant(self) -> Floats:

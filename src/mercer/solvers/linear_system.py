@@ -19,12 +19,12 @@ from mercer.solvers.preconditioners import Interrupted, Preconditioner, dense, l
 _DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
 _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
 _FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
-_LEAST_COST = 24.0  # multiply-adds in BLAS that one kernel value is worth, at least
+_LEAST_COST = 16.0  # multiply-adds in BLAS that one kernel value is worth, at least
 _LEAST_ITERATIONS = 8  # with one preconditioner
 _PATIENCE = 300  # iterations without the residual halving, once the preconditioner cannot grow
 _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
-_ROUGH_LIMIT = 1e-3  # float32 is not tried if one value's error, times its row's weight, is larger
+_ROUGH_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's price, is larger
 
 
 class LinearSystem:
@@ -44,11 +44,12 @@ class LinearSystem:
         self._gram, self._rows, self._k = gram, rows, problem.shape[1] if problem.loss.joint else 1
         self._may_be_dense = self._k == 1 and (8 * n * n <= settings.budget or n <= _DENSE_ROWS)
         self._is_dense = self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite)
-        self._product_cost = n * n * (max(problem.gram.cost, _LEAST_COST) + problem.shape[1] - 1)
+        self._product_cost = n * n * (max(problem.gram.cost / 2, _LEAST_COST) + problem.shape[1] - 1)
         budget = min(settings.budget, _FACTOR_BYTES)
         capacity = max(16, int(min(budget / (8 * n), math.sqrt(budget / 24) / self._k)))
         self._factor = None if self._is_dense else LowRank(gram, rows, capacity)
-        self._rank = int(math.sqrt(self._product_cost / n) / self._k) + 1
+        # The first factor costs about one product. A linear system keeps its preconditioner, so it may cost more.
+        self._rank = int(math.sqrt(self._product_cost / n) / self._k * (2 if problem.loss.quadratic else 0.75)) + 1
         self._preconditioner: Preconditioner | None = None
         self.steps = 0
         self.stop: str | None = None
@@ -82,9 +83,21 @@ class LinearSystem:
         except Interrupted:
             return step
 
+    def sketch(self, W: Curvature, wanted: Floats) -> Point | None:
+        """The step if K were its low-rank factor, which takes no kernel values; None if there is no factor."""
+        if self._factor is None or self._is_due_dense:
+            return None
+        e, multipliers = self._precondition(W)(wanted)
+        c, F = W.times(e), self._factor.factor
+        return Point(c, ((F @ c).T @ F).T, multipliers)
+
+    @property
+    def _is_due_dense(self) -> bool:
+        return self._may_be_dense and self._rank > _DENSE_SHARE * len(self._rows)
+
     def _precondition(self, W: Curvature) -> Preconditioner:
         T, factor = self._problem.basis.T, self._factor
-        if factor is not None and self._may_be_dense and self._rank > _DENSE_SHARE * len(self._rows):
+        if self._is_due_dense:
             self._factor, factor, self._is_dense, self.rough = None, None, True, False
         if factor is None:
             return dense(self._gram, self._rows, T, W, self.may_continue)

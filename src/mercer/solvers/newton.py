@@ -19,6 +19,7 @@ _STEPS = 500  # under twenty are usual
 _PATIENCE = 40  # steps without the violation halving; far fewer once the objective has stopped falling
 _ROUGH_REDUCTION = 1e-4  # as far as float32 products are trusted to lower the violation
 _FORCING = 0.1  # each linear system is solved to this share of its residual, or better near the end
+_SKETCH_STEPS, _SKETCH_VIOLATION = 12, 0.1  # past this, what the factor leaves out matters more
 _EXACT = 1e-14
 _HALVINGS = 40
 
@@ -37,15 +38,18 @@ class _Newton:
 
     def run(self, start: Floats | None) -> Solution:
         problem, system = self.problem, self.system
-        point, fresh = self._begin(start), True
-        best, best_point, idle, first = math.inf, point, 0.0, 0.0
+        if start is None and not problem.loss.quadratic:
+            start = self._sketch()
+        point, fresh = self._begin(start), not system.rough or start is None
+        best, best_point, idle, first, floor = math.inf, problem.begin(), 0.0, 0.0, self.goal
         for _ in range(_STEPS):
             f = problem.values(point)
             residual = problem.residual(point.c, f)
             violation = problem.violation(residual)
             if math.isnan(violation):
                 raise ValueError(f"The derivative of {problem.loss!r} is NaN at a point where its value is finite.")
-            first = first or violation
+            if not first:
+                first, floor = max(violation, 1.0), max(self.goal, _ROUGH_REDUCTION * violation)
             if fresh:
                 floor = max(self.goal, _ROUGH_REDUCTION * violation * system.rough)
                 if violation < best / 2:
@@ -73,12 +77,26 @@ class _Newton:
                 idle = 0.0
         return problem.certify(best_point, self.settings.tol, system.steps, system.stop)
 
+    def _sketch(self) -> Floats | None:
+        """A start from the first steps, taken on the preconditioner's low-rank copy of K."""
+        problem, point = self.problem, self.problem.begin()
+        for _ in range(_SKETCH_STEPS):
+            f = problem.values(point)
+            residual = problem.residual(point.c, f)
+            violation = problem.violation(residual)
+            if not violation > _SKETCH_VIOLATION or not self.system.may_continue():
+                break
+            if (step := self.system.sketch(*problem.newton_model(residual, f, self.radius))) is None:
+                break
+            point, _ = self._search(point, step, violation)
+        return point.c if point.c.any() else None
+
     def _begin(self, start: Floats | None) -> Point:
         """The start, with the null space's part fitted to it, unless it is worse than none."""
         problem, cold = self.problem, self.problem.begin()
         if start is None:
             return cold
-        point, T = problem.begin(start), problem.basis.T
+        point, T = problem.begin(start, self.system.rough), problem.basis.T
         for _ in range(_HALVINGS if T.size else 0):
             f = problem.values(point)
             slopes = problem.residual(0 * f, f)
