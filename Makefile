@@ -1,4 +1,4 @@
-.PHONY: check lint test format
+.PHONY: check lint test site format
 
 check: lint test
 
@@ -10,6 +10,9 @@ lint:
 
 test:
 	python -m pytest
+
+site:
+	mkdocs build --strict
 
 format:
 	ruff check --fix-only .

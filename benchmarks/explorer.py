@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.datasets import make_moons
 
 TARGET_MS = 50
-MOVES = 40
+MOVES = 30
 CASES = [
     *((kernel, "hinge") for kernel in ("gaussian", "linear", "polynomial", "laplacian")),
     *(("gaussian", loss) for loss in ("squared_hinge", "logistic", "squared", "ramp")),
@@ -51,7 +51,8 @@ def measure(address):
         for kernel, loss in CASES:
             page.select_option("#kernel", kernel)
             page.select_option("#loss", loss)
-            page.wait_for_selector("body[aria-busy=false] #held-out:not(.stale)")
+            page.wait_for_selector("body[aria-busy=false]")
+            page.wait_for_timeout(200)  # until that fit is painted
             median, tail = np.percentile(drag_times(page), [50, 95])
             print(f"| {kernel} | {loss} | {median:.0f} | {tail:.0f} |", flush=True)
             yield median

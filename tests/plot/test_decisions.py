@@ -13,7 +13,19 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM, kernels, plot
+from mercer import (
+    SVC,
+    SVR,
+    KernelClassifier,
+    KernelRegressor,
+    KernelRidge,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    kernels,
+    losses,
+    plot,
+)
 from mercer.io import PreparedModel
 
 X, y = make_moons(120, noise=0.25, random_state=0)
@@ -83,6 +95,35 @@ def test_a_regression_shows_its_tube(model):
     np.testing.assert_allclose(abs(edge[:, 1] - model.predict(edge[:, :1])), epsilon, atol=1e-6)
     assert places(ax, "support-on") == rows(np.c_[x, target][free])
     assert places(ax, *RINGS) == rows(np.c_[x, target][model.support_])
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic"])
+@pytest.mark.parametrize("labels", [y, y + (X[:, 0] > 1.2)], ids=["two", "three"])
+def test_other_losses_are_ringed_only_if_they_are_sparse(loss, labels):
+    model = KernelClassifier(loss, lam=1e-3, null_space="linear").fit(X, labels)
+    ax = plot.decision(model, X, labels)
+    assert places(ax, *RINGS) == (set() if loss == "logistic" else rows(X[model.support_]))
+    at = vertices(ax, "margin")
+    # Several classes' margins have corners, where interpolation is good only to a cell of the grid.
+    steps = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) * np.ptp(X, axis=0) / 150
+    around = np.array([model.margins(at + step, model.predict(at)) for step in steps])
+    assert (around.min(axis=0) < 1).all() and (around.max(axis=0) > 1).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelRidge(kernel="rbf"),
+        KernelRegressor("poisson"),
+        KernelRegressor(losses.EpsilonInsensitive(0.3), kernels.CubicSpline()),
+    ],
+    ids=["ridge", "poisson", "spline"],
+)
+def test_other_regressions_show_their_predictions(model):
+    ax = plot.decision(model.fit(X[:, :1], y), X[:, :1], y)
+    x, f = artists(ax, "function")[0].get_data()
+    np.testing.assert_allclose(f, model.predict(x[:, None]), atol=1e-9)
+    assert ("f ± 0.3" in legend(ax)) == isinstance(model.loss_, losses.EpsilonInsensitive)
 
 
 def test_a_regression_surface():

@@ -4,7 +4,7 @@ from artists import artists, places
 from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
-from mercer import SVC, plot
+from mercer import SVC, KernelSearchCV, plot
 
 X, y = make_moons(90, noise=0.3, random_state=0)
 C, GAMMA = [0.01, 1, 100], [0.1, 1, 10, 100]
@@ -29,6 +29,22 @@ def test_untried_cells_are_blank_and_values_need_not_be_numbers():
     ax = plot.search(GridSearchCV(SVC(), grid, cv=2).fit(X, y), parameters=["kernel", "C"])
     assert artists(ax, "scores")[0].get_array().mask.tolist() == [[False, False], [True, False]]
     assert [label.get_text() for label in ax.get_xticklabels()] == ["linear", "rbf"]
+
+
+def test_an_automatic_search_shows_each_setting_that_it_tried():
+    search = KernelSearchCV(SVC()).fit(X, y)
+    ax = plot.search(search)
+    table = artists(ax, "scores")[0].get_array()
+    assert sorted(table.compressed()) == sorted(search.cv_results_["mean_test_score"])
+    ((across, up),) = places(ax, "best")
+    assert table[int(up), int(across)] == search.best_score_
+    assert artists(ax, "blank")
+
+
+def test_the_default_axes_are_those_that_matter():
+    grid = {"C": [0.01, 10], "cache_size": [50, 100, 200], "gamma": [1, 1000]}
+    ax = plot.search(GridSearchCV(SVC(), grid, cv=2).fit(X, y))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("C", "gamma")
 
 
 def test_bad_arguments():

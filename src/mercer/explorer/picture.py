@@ -10,8 +10,10 @@ from mercer import NotSeparableError, kernels
 from mercer.compute.arrays import Floats
 from mercer.explorer.setting import FIT_SECONDS, Setting
 
-_GRID = (161, 121)  # a node for every five pixels; outlines are interpolated between them
+_GRID = (137, 103)  # a node for every six pixels; outlines are interpolated between them
 _SPARSE_LOSSES = ("hinge", "squared_hinge", "ramp")  # under the others every point is a centre, so none is ringed
+_FRAME = -1e30  # so low that an outline runs straight along the last nodes
+_STRAIGHT = 1e-6  # radians; even summed along a whole outline, such turns stay far within a pixel
 _ROUNDING = 1e-6  # of f, for a fit that is exact
 
 
@@ -66,11 +68,18 @@ def _regions(model: Any, setting: Setting) -> dict[str, Any]:
     regions = []
     for label, values in zip(model.classes_.tolist(), margins, strict=True):
         # A negative frame, out of sight, closes every outline, so that one path is both filled and stroked.
-        framed = np.pad(values.reshape(len(up) - 2, -1), 1, constant_values=-1.0)
+        framed = np.pad(values.reshape(len(up) - 2, -1), 1, constant_values=_FRAME)
         contours = contourpy.contour_generator(across, up, framed, line_type="Separate")
-        boundary, margin = ([np.round(line, 4).tolist() for line in contours.lines(level)] for level in (0, 1))
+        boundary, margin = ([_thinned(line) for line in contours.lines(level)] for level in (0, 1))
         regions.append({"class": label, "boundary": boundary, "margin": margin})
     return {"regions": regions}
+
+
+def _thinned(line: Floats) -> list[Any]:
+    """Without the vertices at which it does not turn, for a browser spends time on each."""
+    steps = np.diff(line, axis=0)
+    turns = abs(np.diff(np.arctan2(*steps.T))) > _STRAIGHT
+    return np.round(line[np.r_[True, turns, True]], 4).tolist()
 
 
 def _ticks(low: float, high: float, count: int) -> Floats:

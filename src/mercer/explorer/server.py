@@ -17,6 +17,7 @@ from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from threadpoolctl import threadpool_limits
 
 from mercer.explorer.guard import LocalOnly
 from mercer.explorer.picture import picture
@@ -39,7 +40,8 @@ def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object]
     # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(application(scenes), log_level="error", ws="none", lifespan="off", proxy_headers=False)
-    with listener, warnings.catch_warnings():
+    # The matrices are small, and BLAS's idle threads would spin on the cores that the browser needs to draw.
+    with listener, threadpool_limits(1, "blas"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the page shows each fit's status
         for scene in scenes:  # compile now, and not under the user's pointer
             picture(scene.setting)

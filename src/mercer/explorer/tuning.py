@@ -22,7 +22,8 @@ _GRID: dict[str, list[Any]] = {
 def leave_one_out(setting: Setting, is_wanted: Callable[[], bool]) -> dict[str, Any]:
     """How many points are misclassified by a fit to all the others. It gives up between refits once unwanted."""
     X, y, deadline = setting.X, setting.y, time.monotonic() + _SECONDS
-    model = setting.estimator().set_params(max_time=FIT_SECONDS, warm_start=True).fit(X, y)
+    is_convex = setting.loss != "ramp"  # or else a warm start would remember the point that is left out
+    model = setting.estimator().set_params(max_time=FIT_SECONDS, warm_start=is_convex).fit(X, y)
     # Leaving out a point with no coefficient changes nothing, and a class's only point cannot be got right.
     is_alone = np.bincount(y)[y] == 1
     wrong = (model.predict(X) != y) | is_alone

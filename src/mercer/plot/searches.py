@@ -1,16 +1,18 @@
 """The scores of a search, over its one or two parameters."""
 
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.plot import style
 
-_MOST_TICKS = 12
+_MOST_TICKS = 10
 _LOGARITHMIC_SPAN = 20  # positive values that span more than this factor go on a logarithmic axis
 _FLOOR_QUANTILE = 0.25  # scores below this share one colour, which leaves the scale for the good ones
 _STAR: dict[str, Any] = {"marker": "*", "s": 240, "color": style.colour(5), "edgecolors": "white", "zorder": 3}
@@ -19,14 +21,14 @@ _STAR: dict[str, Any] = {"marker": "*", "s": 240, "color": style.colour(5), "edg
 def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a fitted `KernelSearchCV` or `GridSearchCV`, with a star on its choice.
 
-    One parameter gives a curve, and two a heat map in which untried cells are blank. Each place shows the best
+    One parameter gives a curve, and two a heat map in which untried cells are hatched. Each place shows the best
     score over any other parameters.
 
     Parameters
     ----------
     fitted : the search
     parameters : one or two names, optional
-        The axes. By default they are the two that took most values.
+        The axes. By default they are the two that change the score most.
     ax : matplotlib axes, optional
     """
     results = getattr(fitted, "cv_results_", None)
@@ -39,14 +41,13 @@ def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Ax
     scores, best = np.asarray(results[column], np.float64), fitted.best_index_
     searched = dict.fromkeys(name for params in results["params"] for name in params)
     tried = {name: _Axis(name, results["params"]) for name in searched}
-    names = [parameters] if isinstance(parameters, str) else list(parameters or _most_varied(tried))
+    names = [parameters] if isinstance(parameters, str) else list(parameters or _most_telling(tried, scores))
     if not 1 <= len(names) <= 2 or not set(names) <= set(tried):
         raise ValueError(f"Name one or two of the parameters that were searched: {', '.join(tried) or 'none'}.")
 
     ax, chosen = style.axes(ax), [tried[name] for name in names]
-    table = np.full([len(axis.values) for axis in chosen], np.nan)
-    np.fmax.at(table, tuple(axis.places for axis in chosen), np.where(np.isfinite(scores), scores, np.nan))
-    label = "best: " + ", ".join(f"{axis.name} = {axis.labels[axis.places[best]]}" for axis in chosen)
+    table = _best_scores(chosen, scores)
+    label = "best: " + ", ".join(f"{axis.name} = {_label(axis.values[axis.places[best]])}" for axis in chosen)
     label += f" (score {scores[best]:.4g})"
     if len(chosen) == 1:
         x = _curve(ax, chosen[0], table)
@@ -67,20 +68,39 @@ class _Axis:
         keys: list[Any] = [value if _is_number(value) else str(value) for value in taken]
         self.values = sorted(set(keys), key=lambda key: (isinstance(key, str), key))
         self.places: Indices = np.array([self.values.index(key) for key in keys])
-        self.labels = [style.text(value) if isinstance(value, str) else f"{value:.4g}" for value in self.values]
+        self.labels = _powers_of_two(self.values) or list(map(_label, self.values))
 
     def ticks(self) -> tuple[range, list[str]]:
         step = 1 if any(isinstance(value, str) for value in self.values) else -(-len(self.values) // _MOST_TICKS)
         return range(0, len(self.values), step), self.labels[::step]
 
 
+def _label(value: Any) -> str:
+    return style.text(value) if isinstance(value, str) else f"{value:.{5 if value >= 1000 else 4}g}"
+
+
+def _powers_of_two(values: list[Any]) -> list[str] | None:
+    """Labels for the usual grid, whose small values are long as decimals."""
+    if not all(_is_number(value) and math.frexp(value)[0] == 0.5 for value in values) or values[0] >= 1:
+        return None
+    return [f"$2^{{{math.log2(value):.0f}}}$" for value in values]
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def _most_varied(axes: dict[str, _Axis]) -> list[str]:
+def _best_scores(axes: list[_Axis], scores: Floats) -> Floats:
+    """A table over these axes, with NaN where nothing was tried."""
+    table = np.full([len(axis.values) for axis in axes], np.nan)
+    np.fmax.at(table, tuple(axis.places for axis in axes), np.where(np.isfinite(scores), scores, np.nan))
+    return table
+
+
+def _most_telling(axes: dict[str, _Axis], scores: Floats) -> list[str]:
     varied = [name for name in axes if len(axes[name].values) > 1] or list(axes)[:1]
-    return sorted(sorted(varied, key=lambda name: -len(axes[name].values))[:2], key=varied.index)
+    effects = {name: np.nanstd(_best_scores([axes[name]], scores)) for name in varied}
+    return sorted(sorted(varied, key=lambda name: -effects[name])[:2], key=varied.index)
 
 
 def _curve(ax: Axes, axis: _Axis, scores: Floats) -> Floats:
@@ -101,6 +121,9 @@ def _heat_map(ax: Axes, across: _Axis, up: _Axis, scores: Floats) -> None:
     image = ax.imshow(scores.T, style.SEQUENTIAL, vmin=floor, origin="lower", aspect="auto", gid="scores")
     extend = "min" if floor > np.nanmin(scores) else "neither"
     ax.figure.colorbar(image, ax=ax, label="score (higher is better)", extend=extend)
-    ax.set_xticks(*across.ticks(), fontsize=8)
-    ax.set_yticks(*up.ticks(), fontsize=8)
+    if np.isnan(scores).any():
+        look: dict[str, Any] = {"facecolor": "white", "edgecolor": "#d9dde3", "hatch": "////", "linewidth": 0}
+        ax.add_artist(Rectangle((0, 0), 1, 1, transform=ax.transAxes, zorder=-1, gid="blank", label="untried", **look))
+    ax.set_xticks(*across.ticks())
+    ax.set_yticks(*up.ticks())
     ax.set(xlabel=across.name, ylabel=up.name)

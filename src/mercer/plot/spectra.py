@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy import linalg
 
@@ -12,7 +13,7 @@ from mercer.compute.arrays import Collection
 from mercer.kernels import Kernel
 from mercer.kernels.collections import count, each, take
 from mercer.plot import style
-from mercer.plot.marks import Marks
+from mercer.plot.marks import area_scale
 from mercer.plot.slices import Feature, Slice
 
 _MOST_POINTS = 1000  # for a spectrum: its eigenvalues take a tenth of a second
@@ -81,8 +82,10 @@ def _section(ax: Axes, k: Kernel, X: Collection, x: Any, features: Sequence[Feat
         ax.set(ylabel="K(x, ·)")
     else:
         ax.contourf(*view.ticks, values, 12, cmap="Blues", alpha=0.8).set_gid("section")
-        ax.clabel(ax.contour(*view.ticks, values, 5, colors=style.INK, linewidths=0.5), fontsize=8)
-        Marks(ax, view.points).dots(np.ones(count(X), bool), "data", color=style.GREY)
+        lines = ax.contour(*view.ticks, values, 4, colors=style.INK, linewidths=0.5)
+        for label in ax.clabel(lines, fontsize=9, zorder=3):
+            label.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
+        ax.scatter(*view.points.T, 12 * area_scale(count(X)), style.GREY, linewidths=0, gid="data")
         ax.scatter(here[0], here[1], gid="x", **star)
         ax.set_title("K(x, ·)", loc="left", fontsize=10)
     view.label(ax)

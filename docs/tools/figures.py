@@ -1,0 +1,51 @@
+"""Redraw docs/figures: each script in examples/ gives the picture of its name, and Chromium shows the explorer.
+
+python docs/tools/figures.py [NAME ...]
+"""
+
+import io
+import queue
+import runpy
+import shutil
+import sys
+import threading
+import warnings
+from pathlib import Path
+
+from matplotlib import pyplot
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from mercer import explorer
+
+ROOT = Path(__file__).parents[2]
+
+
+def example(name):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    pyplot.savefig(picture := io.BytesIO(), dpi=140)
+    pyplot.close("all")
+    return picture
+
+
+def screenshot():
+    address = queue.Queue()
+    threading.Thread(target=explorer.serve, args=(explorer.lessons(), 0, address.put), daemon=True).start()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1200, "height": 760}, device_scale_factor=1.25)
+        page.goto(address.get() + "#gamma")
+        page.locator(".point.on").first.hover()
+        page.locator("#gamma").dispatch_event("input")  # so that the time shown is not the first fit's
+        page.wait_for_selector("#held-out:not(.stale)")
+        return io.BytesIO(page.screenshot())
+
+
+if __name__ == "__main__":
+    pyplot.switch_backend("Agg")
+    warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
+    for name in sys.argv[1:] or [*(script.stem for script in ROOT.glob("examples/*.py")), "explorer"]:
+        picture = Image.open(screenshot() if name == "explorer" else example(name)).convert("RGB")
+        # A palette makes the files a third of the size.
+        small = picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1, dither=Image.Dither.NONE)
+        small.save(ROOT / "docs" / "figures" / f"{name}.png", optimize=True)

@@ -1,0 +1,86 @@
+site_name: Mercer
+site_description: Fast, certified kernel machines
+strict: true
+use_directory_urls: false # so that the built site also reads from a folder
+
+theme:
+  name: material
+  font: false # nothing is fetched from elsewhere
+  logo: icon.svg
+  favicon: icon.svg
+  palette:
+    primary: white
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+extra:
+  generator: false
+extra_css: [tools/site.css]
+
+hooks: [docs/tools/hooks.py]
+exclude_docs: |
+  tools/*.py
+  __pycache__/
+not_in_nav: |
+  examples/
+  LICENSE.md
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}} # as on GitHub
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warnings: false} # several parameters may share a description
+            filters: ["!^_"]
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_source: false
+            show_symbol_type_heading: true
+            line_length: 90
+
+nav:
+  - index.md
+  - Start:
+      - tutorial.md
+      - explorer.md
+      - scikit-learn.md
+      - libsvm.md
+  - Models:
+      - kernels.md
+      - losses.md
+      - selection.md
+      - probabilities.md
+      - plots.md
+      - scaling.md
+  - Commands and files:
+      - cli.md
+      - data.md
+      - model-files.md
+      - onnx.md
+  - Inside:
+      - mathematics.md
+      - design.md
+      - performance.md
+  - API reference:
+      - reference/estimators.md
+      - reference/kernels.md
+      - reference/losses.md
+      - reference/io.md
+      - reference/plot.md
