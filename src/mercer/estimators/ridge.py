@@ -69,7 +69,7 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
         Whether f has an unpenalised constant.
     tol : float, default 1e-4
         The largest residual of the linear system, relative to y's spread, that counts as converged.
-        The solver goes on to tol², as far as rounding allows.
+        The solver goes 500 times further, if rounding allows.
 
     Attributes
     ----------

@@ -1,7 +1,7 @@
 """The linear system of a Newton step: (W⁻¹ + K)Δc + TΔd = δ with TᵀΔc = 0, by preconditioned conjugate gradients.
 
 W may be 0 on some rows, so it is never inverted: each direction is made as W·e, and e is carried along.
-The preconditioner starts at a low rank, and is doubled whenever the iterations have cost as much as that would.
+The preconditioner starts at a low rank, and grows whenever the iterations, taken or foreseen, cost more than that.
 """
 
 import math
@@ -21,6 +21,9 @@ _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Chole
 _FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
 _LEAST_COST = 16.0  # multiply-adds in BLAS that one kernel value is worth, at least
 _LEAST_ITERATIONS = 8  # with one preconditioner
+_GROWTH = 2**0.5  # of the rank: it doubles the factor's cost, and saves about a quarter of the iterations
+_LARGEST_LEFT = 6.0  # the largest eigenvalue of K - FFᵀ, over its trace per pivot: 2 to 13 on four data sets
+_ITERATIONS = 8.0  # for a linear system, over the square root of its condition number
 _PATIENCE = 300  # iterations without the residual halving, once the preconditioner cannot grow
 _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
@@ -48,8 +51,7 @@ class LinearSystem:
         budget = min(settings.budget, _FACTOR_BYTES)
         capacity = max(16, int(min(budget / (8 * n), math.sqrt(budget / 24) / self._k)))
         self._factor = None if self._is_dense else LowRank(gram, rows, capacity)
-        # The first factor costs about one product. A linear system keeps its preconditioner, so it may cost more.
-        self._rank = int(math.sqrt(self._product_cost / n) / self._k * (2 if problem.loss.quadratic else 0.75)) + 1
+        self._rank = int(math.sqrt(self._product_cost / n / 2) / self._k) + 1  # it costs half a product
         self._preconditioner: Preconditioner | None = None
         self.steps = 0
         self.stop: str | None = None
@@ -79,7 +81,7 @@ class LinearSystem:
                 self._preconditioner = self._preconditioner or self._precondition(W)
                 if self._iterate(W, self._preconditioner, step, residual, target):
                     return step
-                self._preconditioner, self._rank = None, 2 * self._rank
+                self._preconditioner, self._rank = None, int(_GROWTH**2 * self._rank)
         except Interrupted:
             return step
 
@@ -96,13 +98,16 @@ class LinearSystem:
         return self._may_be_dense and self._rank > _DENSE_SHARE * len(self._rows)
 
     def _precondition(self, W: Curvature) -> Preconditioner:
-        T, factor = self._problem.basis.T, self._factor
-        if self._is_due_dense:
-            self._factor, factor, self._is_dense, self.rough = None, None, True, False
-        if factor is None:
-            return dense(self._gram, self._rows, T, W, self.may_continue)
-        factor.grow(self._rank, W.row_sizes(), 0.0 if self.is_cheap else _NEGLIGIBLE, lambda: not self.may_continue())
-        return low_rank(factor.factor, T, W)
+        T, factor, sizes = self._problem.basis.T, self._factor, W.row_sizes()
+        while factor is not None and not self._is_due_dense:
+            factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, lambda: not self.may_continue())
+            condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
+            iterations = _ITERATIONS * math.sqrt(condition) * self._problem.loss.quadratic
+            if len(factor.pivots) < self._rank or not self._is_worth_growing(iterations / 4):
+                return low_rank(factor.factor, T, W)
+            self._rank = int(_GROWTH * self._rank) + 1
+        self._factor, self._is_dense, self.rough = None, True, False
+        return dense(self._gram, self._rows, T, W, self.may_continue)
 
     def _iterate(self, W: Curvature, precondition: Preconditioner, step: Point, residual: Floats, goal: float) -> bool:
         """Improve `step` in place. Returns False if a better preconditioner should take over."""
@@ -121,7 +126,7 @@ class LinearSystem:
             if violation <= goal and (is_downhill or violation <= goal * 1e-3 or problem.loss.quadratic) and taken:
                 return True
             best, idle = (violation, 0) if violation < best / 2 else (best, idle + 1)
-            if self._is_worth_growing(taken):
+            if taken >= _LEAST_ITERATIONS and self._is_worth_growing(taken / 4):
                 return False
             if idle > (2 if self._is_dense else _PATIENCE) or not math.isfinite(violation):
                 return True
@@ -139,14 +144,12 @@ class LinearSystem:
                 return True
         return True
 
-    def _is_worth_growing(self, taken: int) -> bool:
+    def _is_worth_growing(self, products: float) -> bool:
+        """Whether the present factor cost less than so many products. One step of growth would cost as much again."""
         if self._factor is None or not (self._factor.can_grow or self._may_be_dense):
             return False
-        n, rank = len(self._rows), 2 * self._rank
-        cost = n * rank**2 * (1 + self._k**2) / 2 + (rank * self._k) ** 3 / 6
-        if self._may_be_dense and rank > _DENSE_SHARE * n:
-            cost = n**3 / 6
-        return taken >= _LEAST_ITERATIONS and taken * self._product_cost > cost
+        cost = len(self._rows) * self._rank**2 * (1 + self._k**2) / 2 + (self._rank * self._k) ** 3 / 6
+        return products * self._product_cost > cost
 
 
 def _quotient(a: Floats, b: Floats) -> Floats:

@@ -20,6 +20,7 @@ _PATIENCE = 40  # steps without the violation halving; far fewer once the object
 _ROUGH_REDUCTION = 1e-4  # as far as float32 products are trusted to lower the violation
 _FORCING = 0.1  # each linear system is solved to this share of its residual, or better near the end
 _SKETCH_STEPS, _SKETCH_VIOLATION = 12, 0.1  # past this, what the factor leaves out matters more
+_LINEAR_SHARE = 2e-3  # of the tolerance, to which a linear system is solved
 _EXACT = 1e-14
 _HALVINGS = 40
 
@@ -33,7 +34,7 @@ class _Newton:
         self.problem, self.settings, self.system = problem, settings, LinearSystem(problem, settings)
         self.radius = problem.radius
         # Going further costs little for a linear system, and makes weights equal copies on a small problem.
-        self.goal = max(_EXACT, settings.tol**2) if problem.loss.quadratic else 0.9 * settings.tol
+        self.goal = max(_EXACT, _LINEAR_SHARE * settings.tol) if problem.loss.quadratic else settings.tol
         self.goal = min(self.goal, 0.9 * settings.tol, _EXACT if len(problem) <= MAX_VARIABLES else math.inf)
 
     def run(self, start: Floats | None) -> Solution:
