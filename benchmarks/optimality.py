@@ -41,7 +41,7 @@ def careful_product(kernel, gamma=1.0, degree=3, coef0=0.0):
     def product(X, Z, c):
         X, Z, c = _dense(X), _dense(Z), c.astype(np.longdouble)
         if kernel == "rbf":
-            return _by_blocks(X, len(c), lambda part: np.exp(-gamma * cdist(part, Z, "sqeuclidean")) @ c)
+            return _by_blocks(X, len(c), lambda part: np.exp(-gamma * cdist(part, Z, "sqeuclidean"), dtype=c.dtype) @ c)
         X, Z = X.astype(np.longdouble), Z.astype(np.longdouble)
         if kernel == "linear":
             return X @ (c @ Z)

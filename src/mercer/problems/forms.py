@@ -60,10 +60,11 @@ def nu_classification_in_c_form(
 ) -> Solution:
     """Divided by its margin ρ, the solution is that of C = 1/ρ. With no margin it keeps its scale."""
     margin, noise = (solution.levels[1] - solution.levels[0]) / 2, problem.noise(solution.coef)
-    if not margin > max(100 * noise, 1e-150):
-        if abs(solution.h).max() <= 100 * noise:  # h is nothing but rounding error: the heavier class is the best guess
-            return solution.with_levels(np.copysign([max(1.0, 200 * noise)], signs @ weights))
-        return solution.with_levels(solution.levels.mean(keepdims=True))
+    if problem.lacks_margin(solution.levels, max(noise, 1e-150)):
+        size, level = abs(solution.h).max(), solution.levels.mean(keepdims=True)
+        if size <= 10 * problem.floor(solution.levels, noise):  # h is 0 too, and the heavier class is the best guess
+            level = np.copysign([max(1.0, 2 * size)], signs @ weights)
+        return solution.with_levels(level)
     equivalent = classification(problem.gram, problem.rows, signs, weights / margin, 1.0)
     c, h, error = solution.coef / margin, solution.h / margin, solution.error / margin
     return _recertify(equivalent, solution, Iterate(problem.gram, problem.rows, c, h, error), tol, 1 / margin)

@@ -19,6 +19,7 @@ from mercer.problems.iterate import Iterate
 # Rounding error, as a share of the margin, at which an unbounded problem is given up. Descent keeps
 # Σ|c| under 8/distance², so the hulls are then within about 3e-7 of the points' length in feature space.
 _UNRESOLVED = 1e-2
+_THINNEST_MARGIN = 1e3  # rounding errors; the default tolerance could not be met on a thinner one
 _INFEASIBLE = 1e-9  # of Σ|c|: an error in a total that rounding cannot explain
 _CONFLICT_SHARE = 1e-6  # of the largest coefficient; those that are not diverging are far smaller
 
@@ -134,6 +135,14 @@ class Problem:
     def tolerance(self, tol: float, levels: Floats) -> float:
         """The violation that `tol` allows."""
         return tol * (self.unit or max(0.0, (levels[1] - levels[0]) / 2))
+
+    def lacks_margin(self, levels: Floats, noise: float) -> bool:
+        """Whether the unit is the margin, and that is too near rounding error to measure anything by."""
+        return self.unit is None and not self.tolerance(1.0, levels) > _THINNEST_MARGIN * noise
+
+    def floor(self, levels: Floats, noise: float) -> float:
+        """The least violation that is worth working for. With no margin, it need only be enough to be sure of that."""
+        return noise / 2 * (_THINNEST_MARGIN if self.lacks_margin(levels, noise) else 1.0)
 
     def certify(
         self,

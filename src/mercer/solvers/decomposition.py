@@ -160,7 +160,7 @@ class _Decomposition:
         self.settings.monitor.report(self.first_violation, survey.violation, allowed)
         if self.rough:  # a little under the tolerance, so that the float64 check seldom finds work to do
             return max(0.9 * allowed, 1e-5 * self.first_violation)
-        return max(allowed - 2 * self.noise, self.noise / 2)
+        return max(allowed - 2 * self.noise, self.problem.floor(survey.levels, self.noise))
 
     def _float32_held_up(self) -> bool:
         """Whether float64 agrees with h, to within a few tolerances, where the error estimate is largest."""

@@ -14,7 +14,7 @@ import numpy as np
 from mercer.problems import Iterate, Problem, Solution
 from mercer.solvers.monitor import Settings
 
-_SWAMPED = 0.1  # rounding error, as a share of the targets' range or of the margin, past which f is of no use
+_SWAMPED = 0.1  # rounding error, as a share of the targets' range, past which f is of no use
 _CLEAR = 0.002  # the share that a smaller C aims for
 _RETREATS = 4  # the error is about proportional to C, so one nearly always does; ν may need more
 
@@ -50,7 +50,7 @@ def _smaller_c(problem: Problem, solution: Solution) -> Problem | None:
 
 def _larger_nu(problem: Problem, solution: Solution) -> Problem | None:
     """Halfway to the largest ν, at which the lighter class's total fills its boxes."""
-    if problem.noise(solution.coef) < _SWAMPED**2 * problem.tolerance(1.0, solution.levels):
+    if not problem.lacks_margin(solution.levels, problem.noise(solution.coef)):
         return None
     share = problem.totals[0] / min(problem.terms["high"].sum(), -problem.terms["low"].sum())
     return _narrowed(problem, 2 * share / (1 + share), problem.totals) if share < 0.999 else None

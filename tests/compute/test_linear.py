@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from mercer.compute.linear import combine_rows, gather, through_weights
+from mercer.compute.points import lay_out
+from mercer.compute.vectors import lane_count
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_products_through_the_weights_at_every_tail_length(compress):
+    rng = np.random.default_rng(0)
+    rows, cols, coef, out = np.array([5, 0, 5, 2]), np.array([1, 5, 3]), rng.normal(size=3), np.empty(4)
+    for d in range(1, 2 * lane_count(float) + 2):
+        X = rng.normal(size=(6, d)) * (rng.random((6, d)) < 0.7)
+        through_weights(lay_out(X, None, compress), rows, cols, coef, np.zeros(d), out)
+        np.testing.assert_allclose(out, X[rows] @ X[cols].T @ coef, atol=1e-12)
+
+
+def test_reading_a_stored_matrix():
+    matrix, rows, cols = np.arange(20.0).reshape(4, 5), np.array([3, 0]), np.array([4, 4, 1])
+    matrix.flags.writeable = False
+    block, sums = np.zeros((2, 3)), np.ones(3)
+    gather(matrix, rows, cols, block)
+    combine_rows(matrix, rows, cols, np.array([2.0, -1.0]), sums)
+    assert block.tolist() == [[19, 19, 16], [4, 4, 1]]
+    assert sums.tolist() == [35, 35, 32]
