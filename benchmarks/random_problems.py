@@ -72,7 +72,11 @@ def draw(seed, most_rows=math.inf):
         weights = rng.integers(0, 4, n).astype(float) if rng.random() < 0.5 else _log_uniform(rng, 1e-2, 1e2, n)
         weights[:3] = np.maximum(weights[:3], 1.0)  # these rows hold one of each class
     settings = _settings(rng, kind, spread, y, weights)
-    return Case(kind, settings, sparse.csr_array(X) if sometimes("sparse", 0.2) else X, y, weights, traits)
+    is_sparse = sometimes("sparse", 0.2)
+    if y is not None and sometimes("sorted", 0.25):  # running sums then grow large
+        order = np.argsort(y, kind="stable")
+        X, y, weights = X[order], y[order], None if weights is None else weights[order]
+    return Case(kind, settings, sparse.csr_array(X) if is_sparse else X, y, weights, traits)
 
 
 def _log_uniform(rng, low, high, size=None):

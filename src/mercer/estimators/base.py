@@ -47,8 +47,8 @@ NAMED_KERNELS: dict[str, Callable[[Any], Kernel]] = {
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale X with StandardScaler.",
     "max_time": "The fit ran out of time (max_time={max_time} s). Allow more; warm_start=True resumes from here.",
-    "stalled": "The fit stalled: float64 cannot resolve this problem to tol={tol}. Scale X, for example with "
-    "StandardScaler, regularize more, or raise tol.",
+    "stalled": "The fit stalled: float64's rounding error here is too large to certify tol={tol}, whatever violation "
+    "is measured. Scale X, for example with StandardScaler, regularize more, or raise tol.",
     "stationary": "The kernel is not non-negative definite on these points, so the certificate is only local: "
     "a better fit may exist. Use a definite kernel, such as 'rbf', for a global one.",
 }

@@ -127,7 +127,10 @@ class FusedEvaluator(Evaluator):
             if self.formula.metric == DOT:  # terms can cancel inside a dot product, so |K| is no guide
                 weighted = (abs(coef).T * self._sizes(B.double, cols)).sum(axis=-1)
                 masses = np.reshape(weighted, (-1, 1)) * self._sizes(A.double, rows)
-            return values, masses * self._relative_error(A.double, rows) + least * total + 1e-36
+            relative = self._relative_error(A.double, rows)
+            if self.formula.metric == SQUARED:
+                least = least + self._far_error(A.double, relative)
+            return values, masses * relative + least * total + 1e-36
 
     def few(self, X: Matrix) -> Floats:
         A, Z = self.encode(X), self.centers.matrix
@@ -166,6 +169,14 @@ class FusedEvaluator(Evaluator):
         terms = math.sqrt(max(X.longest, self.centers.double.longest) + 2)
         gain = self.formula.steepness * X.norms[rows] if self.formula.metric == SQUARED else self.formula.degree / 2
         return np.asarray(ROUNDOFF_32 * (_SUMMING_ERROR + 8 * terms * gain))
+
+    def _far_error(self, X: Points, relative: Floats) -> Floats:
+        """The absolute error that a row's `relative` one may miss, at points much further from the centre than it is.
+
+        A value e⁻ᵗ is off by about g·t of itself. This is the most by which that can pass half of `relative`.
+        """
+        g = 2 * ROUNDOFF_32 * math.sqrt(max(X.longest, self.centers.double.longest) + 2)
+        return np.asarray(g * np.exp(-1 - np.minimum(relative / (2 * g), 100.0)))
 
     def _sizes(self, X: Points, rows: Any = slice(None)) -> Floats:
         """s with |K(x, z)| <= s(x)·s(z), whatever the signs inside the dot product."""

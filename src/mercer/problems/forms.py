@@ -61,13 +61,13 @@ def nu_classification_in_c_form(
     """Divided by its margin ρ, the solution is that of C = 1/ρ. With no margin it keeps its scale."""
     margin, noise = (solution.levels[1] - solution.levels[0]) / 2, problem.noise(solution.coef)
     if problem.lacks_margin(solution.levels, max(noise, 1e-150)):
-        size, level = abs(solution.h).max(), solution.levels.mean(keepdims=True)
-        if size <= 10 * problem.floor(solution.levels, noise):  # h is 0 too, and the heavier class is the best guess
-            level = np.copysign([max(1.0, 2 * size)], signs @ weights)
+        level = solution.levels.mean(keepdims=True)
+        if solution.certificate.status == "stalled":  # h then tells nothing, and the heavier class is the best guess
+            level = np.copysign([max(1.0, 2 * abs(solution.h).max())], signs @ weights)
         return solution.with_levels(level)
-    equivalent = classification(problem.gram, problem.rows, signs, weights / margin, 1.0)
-    c, h, error = solution.coef / margin, solution.h / margin, solution.error / margin
-    return _recertify(equivalent, solution, Iterate(problem.gram, problem.rows, c, h, error), tol, 1 / margin)
+    C = 1 / margin
+    equivalent = classification(problem.gram, problem.rows, signs, weights, C)
+    return _recertify(equivalent, solution, solution.as_iterate(equivalent, C), tol, C)
 
 
 def nu_regression_in_c_form(
@@ -84,7 +84,7 @@ def nu_regression_in_c_form(
     if is_short:  # h and Σc also carry the rounding errors of parts that may be far larger than their sums
         return _recertify(equivalent, solution, equivalent.begin(c, rough=False), tol)
     better = np.arange(n) + n * (solution.error[n:] < solution.error[:n])
-    iterate = Iterate(problem.gram, equivalent.rows, c, solution.h[better], solution.error[better])
+    iterate = Iterate(problem.gram, equivalent.rows, c, solution.h[better], solution.error[better], solution.drift)
     return _recertify(equivalent, solution, iterate, tol)
 
 

@@ -20,6 +20,7 @@ class Iterate:
     c: Floats
     h: Floats
     error: Floats
+    drift: float = 0.0  # what the rounding errors of many float64 updates may have added to any h_i
 
     @classmethod
     def at(cls, gram: Gram, rows: Indices, c: Floats, rough: bool = False) -> "Iterate":

@@ -65,10 +65,16 @@ class Solution:
     steps: int
     h: Floats
     error: Floats  # of h, where it is float32 work that the certificate did not need to redo
+    drift: float = 0.0  # see `Iterate`
 
     @property
     def intercept(self) -> float:
         return float(self.levels[0]) if len(self.levels) else 0.0
+
+    def as_iterate(self, problem: "Problem", factor: float = 1.0) -> Iterate:
+        """A multiple of this solution, for a problem on the same rows."""
+        c, h, error = factor * self.coef, factor * self.h, factor * self.error
+        return Iterate(problem.gram, problem.rows, c, h, error, factor * self.drift)
 
     def with_levels(self, levels: Floats) -> "Solution":
         return replace(self, levels=levels)
@@ -114,7 +120,7 @@ class Problem:
         """A new, feasible iterate near `start`."""
         if not isinstance(start, Iterate):
             return Iterate.at(self.gram, self.rows, self.feasible(start), rough)
-        iterate = Iterate(self.gram, self.rows, self.feasible(start.c), start.h.copy(), start.error.copy())
+        iterate = Iterate(self.gram, self.rows, self.feasible(start.c), start.h.copy(), start.error.copy(), start.drift)
         moved = np.flatnonzero(iterate.c != start.c)
         iterate.propagate(np.arange(len(self)), moved, (iterate.c - start.c)[moved], rough)
         return iterate
@@ -169,7 +175,7 @@ class Problem:
                 break
             iterate.refresh(doubtful)
             survey = self.survey(iterate, everything)
-        noise = self.noise(iterate.c)
+        noise = self.noise(iterate.c) + iterate.drift
         status = stop or "stalled"
         if survey.violation + noise <= self.tolerance(tol, survey.levels) and self._meets_totals(iterate.c):
             status = "optimal" if self.gram.definite or self._looks_convex(iterate.c) else "stationary"
@@ -177,7 +183,7 @@ class Problem:
         levels = survey.levels if levels is None else levels
         figures = conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, noise, levels)
         certificate = Certificate(status, survey.violation, *figures)
-        return Solution(iterate.c, levels, certificate, steps, iterate.h, iterate.error)
+        return Solution(iterate.c, levels, certificate, steps, iterate.h, iterate.error, iterate.drift)
 
     def _meets_totals(self, c: Floats) -> bool:
         """The solvers keep the totals, but the certificate does not take their word for it."""

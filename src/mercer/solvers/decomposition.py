@@ -46,7 +46,7 @@ class _Decomposition:
         self.sets = WorkingSets(len(problem), settings.budget)
         self.rough = self._float32_is_safe()
         self.iterate = problem.begin(start, self.rough)
-        self.noise, self.drift = problem.noise(self.iterate.c), 0.0
+        self.noise = problem.noise(self.iterate.c)
         self.first_violation = 0.0
         self.work = 0.0  # visits to a variable, at every level of shrinking
         self.halted = False  # this precision can do no more, or a limit was reached
@@ -54,7 +54,8 @@ class _Decomposition:
     def run(self) -> Solution:
         if worth_keeping_rows(self.problem):
             descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings.budget, self.rough, self._goal)
-            self.drift = 0.0 if self.rough else self.problem.noise(self.iterate.c) * math.sqrt(self.solver.steps)
+            if not self.rough:
+                self.iterate.drift += self.problem.noise(self.iterate.c) * math.sqrt(self.solver.steps)
         if self.rough:
             self._descend(np.arange(len(self.problem)), 0.0)
             if not (self.settings.finish or self.halted) and self._float32_held_up():
@@ -74,9 +75,9 @@ class _Decomposition:
         cleared = (iterate.c == 0) & (np.maximum(survey.rise, -survey.fall) + iterate.error < -goal)
         if (stale := ~exact & ~cleared).any():
             iterate.refresh(np.flatnonzero(stale))
-        elif self.drift > goal / 100:  # the rounding errors of many updates have added up
+        elif iterate.drift > goal / 100 or survey.violation <= goal < survey.violation + iterate.drift:
             iterate.refresh(np.flatnonzero(exact))
-            self.drift = 0.0
+            iterate.drift = 0.0
         elif survey.violation <= goal or self.halted:
             return True
         else:
@@ -143,7 +144,7 @@ class _Decomposition:
         self.halted = not len(moved) or (self.rough and solver.struggling)
         if not self.rough:
             self.noise = self.problem.noise(self.iterate.c)
-            self.drift = math.hypot(self.drift, self.noise)
+            self.iterate.drift = math.hypot(self.iterate.drift, self.noise)
 
     def _change_tactics(self, sweeps: float, violation: float) -> bool:
         """Progress is slow: widen the working set, or failing that give up on this precision."""

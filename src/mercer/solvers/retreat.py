@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mercer.problems import Iterate, Problem, Solution
+from mercer.problems import Problem, Solution
 from mercer.solvers.monitor import Settings
 
 _SWAMPED = 0.1  # rounding error, as a share of the targets' range, past which f is of no use
@@ -34,8 +34,7 @@ def retreat_if_swamped(
         steps += latest.steps
     if latest is solution:
         return solution
-    iterate = Iterate(problem.gram, problem.rows, latest.coef, latest.h, latest.error)
-    return problem.certify(iterate, settings.tol, steps, None, levels=latest.levels)
+    return problem.certify(latest.as_iterate(problem), settings.tol, steps, None, levels=latest.levels)
 
 
 def _smaller_c(problem: Problem, solution: Solution) -> Problem | None:
