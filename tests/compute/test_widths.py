@@ -51,4 +51,4 @@ def test_the_settings_took_effect():
     if os.environ.get("NUMBA_BOUNDSCHECK") == "1":  # explicit vectors must honour it too
         X, first = lay_out(np.ones((1, lane_count(float))), None, False), np.arange(1)
         with pytest.raises(IndexError):
-            through_weights(X, first, first, np.ones(1), np.zeros(X.width - 1), np.empty(1))
+            through_weights(X, first, first, np.ones(1), np.zeros((2, X.width - 1)), np.empty(1))

@@ -1,4 +1,10 @@
-"""Products that need no tiles: with a stored matrix, and with the points themselves."""
+"""Products that need no tiles: with a stored matrix, and with the points themselves.
+
+Their long sums are compensated (Kahan, 1965). Rows sorted by class make a running sum far larger than
+its end, and its rounding errors would then be tens of times those of the terms.
+"""
+
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +36,14 @@ def add_scaled(out: Floats, out_at: int, factor: float, a: Floats, a_at: int, co
         out[np.uintp(out_at + k)] += factor * item(a, a_at + k)
 
 
+@subroutine
+def _add_with_carry(running: Any, carry: Any, term: Any) -> tuple[Any, Any]:
+    """The new sum, and what rounding added to it, which the next term makes up for."""
+    term = term - carry
+    result = running + term
+    return result, (result - running) - term
+
+
 @compiled
 def gather(matrix: Array, rows: Indices, cols: Indices, out: Floats) -> None:
     """out[i, j] = matrix[rows[i], cols[j]]."""
@@ -39,22 +53,31 @@ def gather(matrix: Array, rows: Indices, cols: Indices, out: Floats) -> None:
 
 
 @compiled
-def combine_rows(matrix: Array, rows: Indices, cols: Indices, weights: Floats, out: Floats) -> None:
-    """out[j] += Σ_i weights[i]·matrix[rows[i], cols[j]]."""
+def combine_rows(matrix: Array, rows: Indices, cols: Indices, weights: Floats, out: Floats, carry: Floats) -> None:
+    """out[j] += Σ_i weights[i]·matrix[rows[i], cols[j]]. `carry` is like `out`, and must start as zeros."""
     for i in range(rows.size):
         for j in range(cols.size):
-            out[j] += weights[i] * matrix[rows[i], np.uintp(cols[j])]
+            out[j], carry[j] = _add_with_carry(out[j], carry[j], weights[i] * matrix[rows[i], np.uintp(cols[j])])
 
 
 @compiled
-def through_weights(X: Points, rows: Indices, cols: Indices, coef: Floats, weights: Floats, out: Floats) -> None:
-    """out = X[rows] (X[cols]ᵀ coef), in time linear in the rows. `weights` must start as zeros."""
+def through_weights(X: Points, rows: Indices, cols: Indices, coef: Floats, scratch: Floats, out: Floats) -> None:
+    """out = X[rows] (X[cols]ᵀ coef), in time linear in the rows. `scratch` is two rows of zeros, as wide as X."""
+    weights, carry, whole = scratch[0], scratch[1], X.width - X.width % lanes(coef)
     for j in range(cols.size):
         if X.starts.size == 0:
-            add_scaled(weights, 0, coef[j], X.values, cols[j] * X.width, X.width)
+            for k in range(0, whole, lanes(coef)):
+                terms = load(X.values, cols[j] * X.width + k) * coef[j]
+                sums, carries = _add_with_carry(load(weights, k), load(carry, k), terms)
+                store(weights, k, sums)
+                store(carry, k, carries)
+            for k in range(whole, X.width):
+                term = coef[j] * item(X.values, cols[j] * X.width + k)
+                weights[k], carry[k] = _add_with_carry(weights[k], carry[k], term)
             continue
         for at in range(X.starts[cols[j]], X.starts[cols[j] + 1]):
-            weights[np.uintp(item(X.indices, at))] += coef[j] * item(X.values, at)
+            k = item(X.indices, at)
+            weights[k], carry[k] = _add_with_carry(weights[k], carry[k], coef[j] * item(X.values, at))
     for i in range(rows.size):
         if X.starts.size == 0:
             out[i] = dot(weights, 0, X.values, rows[i] * X.width, X.width)

@@ -19,6 +19,7 @@ class Gram(ABC):
     ----------
     cost : the time for one value of a product, in multiply-adds; 0 if values are only read.
     rounding : the relative error of one float64 value, in units of roundoff.
+    compensated : whether the sums of `matvec` are, so that their running totals add no error.
     rough_error : the largest error of a float32 value; None if there is no float32 path.
     definite : whether K is known to be non-negative definite.
     needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
@@ -29,6 +30,7 @@ class Gram(ABC):
     size: int
     cost: float = 0.0
     rounding: float = 4.0
+    compensated: bool = False
     rough_error: float | None = None
     definite: bool = False
     needs_null_space: bool = False

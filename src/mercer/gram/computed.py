@@ -46,11 +46,13 @@ class ComputedGram(Gram):
 class LinearGram(ComputedGram):
     """The linear kernel, whose products go through the weights: rows + columns of work, not rows × columns."""
 
+    compensated = True
+
     def __init__(self, evaluator: Evaluator, threads: int) -> None:
         super().__init__(evaluator, threads)
         self.cost = 0.0
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
         points, out = self._points.double, np.empty(len(rows))
-        through_weights(points, rows, cols, coef, np.zeros(points.width), out)
+        through_weights(points, rows, cols, coef, np.zeros((2, points.width)), out)
         return out

@@ -14,6 +14,8 @@ _CALL_VALUES = 1 << 22  # values that one call to the source may return: 32 MB
 class StoredGram(Gram):
     """A symmetric matrix in memory, which is never changed."""
 
+    compensated = True
+
     def __init__(self, matrix: Floats, source: Gram | None = None) -> None:
         # A symmetric matrix in Fortran order is its own transpose in C order, so it needs no copy.
         self._matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix).view()
@@ -31,7 +33,7 @@ class StoredGram(Gram):
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
         out = np.zeros(len(rows))
-        combine_rows(self._matrix, cols, rows, coef, out)
+        combine_rows(self._matrix, cols, rows, coef, out, np.zeros(len(rows)))
         return out
 
 
@@ -66,13 +68,13 @@ class CachedGram(Gram):
                 gather(self._view, self._fetch(rows[start : start + self._step]), cols, out[start:])
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-        out = np.zeros(len(rows))
+        out, carry = np.zeros(len(rows)), np.zeros(len(rows))
         with self._lock:
             if len(self._rows) < self.size and 4 * len(rows) < self.size:  # most of each row would go unread
                 return self._source.matvec(rows, cols, coef)
             for start in range(0, len(cols), self._step):
                 part = slice(start, start + self._step)
-                combine_rows(self._view, self._fetch(cols[part]), rows, coef[part], out)
+                combine_rows(self._view, self._fetch(cols[part]), rows, coef[part], out, carry)
         return out
 
     def _fetch(self, rows: Indices) -> Indices:

@@ -10,7 +10,10 @@ import math
 
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.jit import compiled
+from mercer.compute.tiles import RUN
 from mercer.problems.terms import loss, slopes
+
+_SIGMAS = 3.0  # a violation is set by the two rows whose errors are the most extreme
 
 
 @compiled
@@ -39,17 +42,22 @@ def survey(terms: Array, c: Floats, h: Floats, active: Indices, levels: Floats, 
 
 
 @compiled
-def rounding_error(terms: Array, c: Floats, lengths: Floats, rounding: float) -> float:
+def rounding_error(terms: Array, c: Floats, lengths: Floats, rounding: float, compensated: bool) -> float:
     """An estimate of what float64 rounding adds to a violation.
 
-    Errors of summing can line up, so they count in full; those of the kernel values add as squares.
+    Copies of a point have errors that line up, so one roundoff counts in full; the rest of the kernel values'
+    errors add as squares. So do those of the running total, which is rounded after each tile's run of terms,
+    and is large if the rows are sorted by class.
     """
-    longest = size = linear = square = 0.0
+    longest = size = linear = square = running = partial = 0.0
     for i in range(c.size):
         if terms[i].high > terms[i].low:
             longest, size = max(longest, lengths[i]), max(size, abs(terms[i].target))
             linear, square = linear + abs(c[i]) * lengths[i], square + (c[i] * lengths[i]) ** 2
-    return 2.0**-53 * (2 * size + longest * (linear + rounding * math.sqrt(square)))
+            running += c[i] * lengths[i]
+            partial += running * running if c[i] != 0 and not compensated else 0.0
+    spread = rounding * math.sqrt(square) + math.sqrt(partial / RUN) + abs(running)
+    return 2.0**-53 * (2 * size + longest * (linear + _SIGMAS * spread))
 
 
 @compiled

@@ -133,7 +133,7 @@ class Problem:
 
     def noise(self, c: Floats) -> float:
         """What float64 rounding may add to a violation. It raises if that shows the problem to be unbounded."""
-        noise = conditions.rounding_error(self.terms, c, self.lengths, self.gram.rounding)
+        noise = conditions.rounding_error(self.terms, c, self.lengths, self.gram.rounding, self.gram.compensated)
         if not noise < _UNRESOLVED * (self.unit or np.inf) or abs(c).max() > 1e90:
             self._refuse_if_unbounded(c, noise)
         return noise

@@ -15,6 +15,7 @@ from mercer.solvers.interpolation import interpolate
 from mercer.solvers.monitor import Monitor, Settings
 from mercer.solvers.multipliers import solve_constrained
 from mercer.solvers.newton import solve_smooth
+from mercer.solvers.retreat import retreat_if_swamped
 
 __all__ = ["Monitor", "Settings", "solve"]
 
@@ -30,7 +31,7 @@ def solve(
     """
     settings = settings or Settings()
     if isinstance(problem, Problem):
-        return _solve_quadratic(problem, start, settings)
+        return retreat_if_swamped(problem, _solve_quadratic(problem, start, settings), settings, _solve_quadratic)
     coef = start.c if isinstance(start, Iterate) else start
     if isinstance(problem, Multicategory):
         coef = None if coef is None else problem.variables(coef)
@@ -52,7 +53,7 @@ def _solve_uncapped(problem: Regularized, start: Floats | None, settings: Settin
         return solve_smooth(form, start, settings)
     if isinstance(form, ConstrainedProblem):
         return solve_constrained(form, start, settings, _solve_quadratic)
-    return _solve_quadratic(form, start, settings)
+    return solve(form, start, settings)
 
 
 def _solve_quadratic(problem: Problem, start: Floats | Iterate | None, settings: Settings) -> Solution:

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from optimality import careful_product
+
+from mercer import kernels
+from mercer.gram import gram
+from mercer.problems import forms
+
+KERNELS = {
+    "linear": (kernels.Linear(), careful_product("linear")),
+    "wide": (kernels.Gaussian(1e-3), careful_product("rbf", 1e-3)),
+    "cubic": (kernels.Polynomial(3, 0.5, 1.0), careful_product("poly", 0.5, 3, 1.0)),
+}
+
+
+@pytest.mark.parametrize("n, d", [(14, 100), (390, 2), (6000, 2)])
+@pytest.mark.parametrize("signs", ["mixed", "sorted", "all positive"])
+@pytest.mark.parametrize("copies", [False, True])
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_noise_covers_the_rounding_error_of_a_violation(name, copies, signs, n, d):
+    rng, rows, (kernel, product) = np.random.default_rng(0), np.arange(n), KERNELS[name]
+    X = rng.normal(size=(n, d)) + 100 * (np.arange(d) == 0)
+    X = X[rows % 7] if copies else X
+    c = 0.7 * {"mixed": (-1.0) ** rows, "sorted": np.sign(rows - n / 2 + 0.5), "all positive": np.ones(n)}[signs]
+    problem = forms.classification(gram(kernel, X, 1e8, 1), rows, np.sign(c), np.ones(n), 1.0)
+    errors = problem.gram.matvec(rows[:100], rows, c) - product(X[:100], X, c)
+    assert np.ptp(errors) <= problem.noise(c)

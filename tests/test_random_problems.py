@@ -1,0 +1,32 @@
+"""A quick part of benchmarks/random_problems.py: no independent check may contradict a certificate."""
+
+import numpy as np
+import pytest
+import random_problems
+from optimality import audit, careful_product
+
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+# Each of these once showed a fault.
+PAST_FAULTS = (286, 295, 368, 543, 1116)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_random_problem(seed):
+    case = random_problems.draw(seed, most_rows=1300)
+    assert random_problems.check(case).faults == [], case
+
+
+@pytest.mark.parametrize("seed", PAST_FAULTS)
+def test_a_past_fault(seed):
+    case = random_problems.draw(seed)
+    assert random_problems.check(case).faults == [], case
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC, SVR, NuSVR, OneClassSVM])
+def test_the_check_itself_notices_a_wrong_model(kind):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = None if kind is OneClassSVM else 1.0 * (X[:, 0] > 0)
+    model = kind(gamma=1.0).fit(X, y)
+    assert audit(model, X, y, None, careful_product("rbf", 1.0))[0].violation < 1e-9
+    assert audit(model, X, y, None, careful_product("rbf", 1.1))[0].violation > 1e-3
