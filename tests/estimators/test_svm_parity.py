@@ -1,6 +1,7 @@
 """The five SVMs beside scikit-learn's, which wrap LIBSVM."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,10 @@ def infeasible_checks(estimator):
     expected_failed_checks=infeasible_checks,
 )
 def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+    with warnings.catch_warnings():
+        if isinstance(estimator, NuSVC):  # some of the checks' data have no margin at this nu
+            warnings.filterwarnings("ignore", ".*no margin")
+        check(estimator)
 
 
 def twins(kind, X, y, sample_weight=None, **settings):

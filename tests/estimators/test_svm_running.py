@@ -161,7 +161,7 @@ def test_a_small_prediction_compiles_nothing(tmp_path):
     (X, y), cache = example(SVC, 2000, 3), tmp_path / "cache"
     models = [kind(kernel=kernel).fit(X, y) for kind in (SVC, SVR) for kernel in ("rbf", "poly", "linear")]
     (tmp_path / "models").write_bytes(pickle.dumps((models, X[:100])))
-    code = "import pickle, sys; models, X = pickle.load(open(sys.argv[1], 'rb')); print(*(m.predict(X)[0] for m in models))"
+    code = "import pickle, sys; ms, X = pickle.load(open(sys.argv[1], 'rb')); print(*(m.predict(X)[0] for m in ms))"
     printed = in_a_new_process(code, tmp_path / "models", NUMBA_CACHE_DIR=str(cache))
     np.testing.assert_allclose(np.array(printed.split(), float), [model.predict(X)[0] for model in models])
     assert not list(cache.rglob("*.nbc"))
@@ -180,10 +180,11 @@ def signatures():
 
 warm_up()
 before, X = signatures(), np.random.default_rng(0).normal(size=(1500, 4))
+y = np.digitize(X[:, 0], [-0.5, 0.5])
 for kind in (mercer.SVC, mercer.NuSVC, mercer.SVR, mercer.NuSVR, mercer.OneClassSVM):
     for kernel in ("rbf", "poly", "linear", lambda A, B: A @ B.T):
         for points in (X[:50], np.asfortranarray(X, np.float32), scipy.sparse.csr_array(X * (X > 1))):
-            kind(kernel=kernel, max_iter=3000).fit(points, (X[: points.shape[0], 0] > [[-0.5], [0.5]]).sum(0)).predict(points)
+            kind(kernel=kernel, max_iter=3000).fit(points, y[: points.shape[0]]).predict(points)
 mercer.SVC(probability=True).fit(X, X[:, 0] > 0)
 mercer.SVC(kernel="precomputed").fit(X @ X.T, X[:, 0] > 0).predict(X @ X.T)
 print(len(before) > 10, signatures() - before)

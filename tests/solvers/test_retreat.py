@@ -25,7 +25,7 @@ def noisy_line(n):
 @pytest.mark.parametrize("kind", [SVC, SVR, NuSVR])
 def test_a_polynomial_of_raw_columns(kind, n):
     X, y = noisy_line(n)
-    X, y = X + [2000, 0], y > 0 if kind is SVC else y
+    X, y = X + np.array([2000, 0]), y > 0 if kind is SVC else y
     assert stalled(kind(kernel="poly", gamma=1.0, C=1e3), X, y).score(X, y) > 0.85
 
 

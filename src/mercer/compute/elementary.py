@@ -33,7 +33,9 @@ def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
     """By Estrin's scheme: Horner's would be one long chain, in which each step waits for the last."""
     terms = [constant(x.type, coefficient) for coefficient in coefficients]
     while len(terms) > 1:
-        pairs = [call_llvm(builder, "fmuladd", odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+        pairs = [
+            call_llvm(builder, "fmuladd", odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)
+        ]
         terms, x = pairs + terms[2 * len(pairs) :], builder.fmul(x, x)
     return terms[0]
 

@@ -11,7 +11,7 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(800, 3))
     y = X.sum(axis=1) + rng.normal(size=len(X)) > 0
-    SVC().fit(X, y).predict(X)  # the tiles and pair steps, in float32 and float64
+    SVC(probability=True).fit(X, y).predict(X)  # the tiles and pair steps in both precisions, and calibration
     SVC(kernel="linear").fit(X, y)  # products through the weights
     SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
     CubicSpline()(X[:, :1])  # its own block routine

@@ -79,7 +79,7 @@ class Gram(ABC):
         """Test an even sample of `rows`; if `centered`, only on coefficients that sum to zero."""
         if self.definite or not len(rows):
             return True
-        sample = rows[:: len(rows) // _PROBE_ROWS + 1]
+        sample = rows[:: len(rows) // _PROBE_ROWS + 1].copy()  # a strided array would be compiled for anew
         K = self.block(sample, sample)
         slack = _PROBE_SLACK * np.sqrt(len(K)) * abs(K).max()
         if centered:

@@ -123,7 +123,8 @@ class Expansion:
             elif self.is_linear:
                 values = (batch @ self.weights).T
             elif is_few(n, m):
-                values = self.stored_coef.T @ self._evaluator.few(batch).T
+                with np.errstate(over="ignore", invalid="ignore"):  # `evaluate` reports it
+                    values = self.stored_coef.T @ self._evaluator.few(batch).T
             else:
                 evaluator = self._evaluator
                 points = evaluator.encode(batch), np.arange(count(batch)), evaluator.centers, np.arange(m)

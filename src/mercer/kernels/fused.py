@@ -74,7 +74,7 @@ class FusedEvaluator(Evaluator):
         self.centers = Encoded(matrix, self)
         # A dot product's rounding errors add as squares, and the profile magnifies them.
         terms = np.diff(matrix.indptr).max(initial=0) if self._is_sparse else matrix.shape[1]
-        inner = (self._reach + max(1, formula.degree)) * max(1.0, math.sqrt(terms) / 2)
+        inner = (self._reach + max(1, formula.degree)) * max(1.0, math.sqrt(terms / 2))
         self.rounding = inner + (4.0 if formula.profile else 0.5)
 
     def encode(self, X: Matrix) -> Encoded:

@@ -111,6 +111,8 @@ class Problem:
             return np.zeros(len(self))
         low, high = self.terms["low"], self.terms["high"]
         c = np.zeros(len(self)) if start is None else np.clip(start, low, high)
+        for bound in (low, high):  # rescaling must not lift a coefficient off its bound
+            c = np.where(abs(c - bound) <= 1e-12 * abs(c), bound, c)
         for group, total in enumerate(self.totals):
             members = np.flatnonzero(self.terms["group"] == group)
             c[members] = _meet_total(c[members], low[members], high[members], total)
