@@ -29,6 +29,7 @@ validation:
   anchors: warn
 
 markdown_extensions:
+  - def_list
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -42,21 +43,21 @@ plugins:
         python:
           paths: [src]
           options:
-            docstring_style: numpy
-            docstring_section_style: list
-            docstring_options: {warnings: false} # several parameters may share a description
+            docstring_style: null
+            extensions: [docs/tools/docstrings.py]
             filters: ["!^_"]
-            inherited_members: true
+            members_order: __all__
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_root_toc_entry: false
             show_root_full_path: false
             show_source: false
             show_symbol_type_heading: true
             line_length: 90
 
 nav:
-  - index.md
+  - Overview: index.md
   - Start:
       - tutorial.md
       - explorer.md

@@ -48,6 +48,8 @@ def test_the_default_axes_are_those_that_matter():
 
 
 def test_bad_arguments():
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="nothing to draw"):
+        plot.search(GridSearchCV(SVC(), {"C": C}, cv=2, scoring=lambda *_: np.nan).fit(X, y))
     with pytest.raises(ValueError, match="fitted search"):
         plot.search(SVC().fit(X, y))
     with pytest.raises(ValueError, match="that were searched: C"):

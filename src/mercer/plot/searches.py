@@ -39,6 +39,8 @@ def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Ax
     if column not in results:
         raise ValueError("This search has several scores. Name the one that chooses with refit=.")
     scores, best = np.asarray(results[column], np.float64), fitted.best_index_
+    if not np.isfinite(scores).any():
+        raise ValueError("No setting of this search has a score, so there is nothing to draw. See its warnings.")
     searched = dict.fromkeys(name for params in results["params"] for name in params)
     tried = {name: _Axis(name, results["params"]) for name in searched}
     names = [parameters] if isinstance(parameters, str) else list(parameters or _most_telling(tried, scores))
