@@ -45,7 +45,7 @@ plugins:
           options:
             docstring_style: null
             extensions: [docs/tools/docstrings.py]
-            filters: ["!^_"]
+            filters: ["!^_", "^__call__$"]
             members_order: __all__
             merge_init_into_class: true
             separate_signature: true

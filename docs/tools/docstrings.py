@@ -14,8 +14,9 @@ ENTRY = re.compile(r"^(\S.*)((?:\n +.*)*)", re.MULTILINE)
 
 def entry(found):
     names, _, kind = found[1].partition(" : ")
-    description = " ".join(found[2].split())
-    return f"`{names}` <small>{escape(kind, quote=False)}</small>\n:   {description or '&#8203;'}\n"
+    if description := " ".join(found[2].split()):
+        return f"`{names}` <small>{escape(kind, quote=False)}</small>\n:   {description}\n"
+    return f"`{names}`\n:   {kind}\n"
 
 
 class DefinitionLists(griffe.Extension):
