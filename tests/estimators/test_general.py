@@ -349,3 +349,18 @@ def test_only_the_squared_loss_has_standard_errors_and_only_the_logistic_has_pro
 def test_scikit_learns_conventions(estimator, check):
     warnings.simplefilter("ignore")  # the checks set max_iter, and pass odd inputs on purpose
     check(estimator)
+
+
+@pytest.mark.parametrize("n", [40, 900])
+@pytest.mark.parametrize("loss", ["hinge", "ramp", "logistic"])
+def test_classes_that_the_null_space_alone_separates(loss, n):
+    X, y = make_blobs(n, centers=[[0, 0], [9, 0], [0, 9]], cluster_std=0.7, random_state=0)
+    model = KernelClassifier(loss, kernels.ThinPlate(), lam=0.1).fit(X, y)
+    assert model.score(X, y) == 1
+    assert model.function_.norm().max() < 1e-2
+
+
+def test_a_huge_kernel_does_not_leave_a_wide_gap():
+    _, X, y, _ = sample(losses.Poisson(), 800)
+    certificate = KernelRegressor("poisson", kernels.CubicSpline().on([0]), 1e-5).fit(200 * X, y).certificate_
+    assert certificate.gap <= 1e-3 * abs(certificate.primal) + certificate.gap_error

@@ -27,8 +27,7 @@ class Curvature(NamedTuple):
 
     def row_sizes(self) -> Floats:
         """The trace of each row's block."""
-        w = self.weights
-        return np.maximum(w - w**2 / self._totals(), 0.0).sum(axis=1) if self.joint else w[:, 0]
+        return np.asarray(self._diagonal().sum(axis=1))
 
     def normal_solver(self, functions: Sequence[Floats], penalised: int) -> Callable[[Floats], Floats]:
         """b ↦ (UᵀWU + J)⁻¹b. `functions` stack to Uᵀ, and J is the identity on the first `penalised` of them."""
@@ -36,17 +35,19 @@ class Curvature(NamedTuple):
         if not m:
             return lambda b: b
         matrix, step = np.zeros((k, m, k, m)), max(1, _BLOCK_VALUES // (m * k))
-        flat, roots = matrix.reshape(k * m, k * m), np.sqrt(self.weights.T)
+        flat, roots, own = matrix.reshape(k * m, k * m), np.sqrt(self._diagonal().T), np.zeros((k, m, m))
         shares = self.weights.T / np.sqrt(self._totals().T)
         for start in range(0, n, step):
             part = slice(start, start + step)
             U = np.concatenate([block[:, part] for block in functions])
             for output in range(k):
                 weighted = U * roots[output, part]
-                matrix[output, :, output] += weighted @ weighted.T
+                own[output] += weighted @ weighted.T
             if self.joint:
                 weighted = (shares[:, None, part] * U).reshape(k * m, -1)
                 flat -= weighted @ weighted.T
+        np.einsum("iaib->iab", matrix)[...] = own
+        del own
         np.einsum("iaia->ia", matrix)[:, :penalised] += 1.0
         if self.joint:  # W ignores a function that is added to every output, and so does b
             sizes = np.einsum("iaia->ia", matrix).max(axis=0)
@@ -55,6 +56,14 @@ class Curvature(NamedTuple):
         if self.joint:
             return lambda b: linalg.cho_solve(factor, b.T.ravel(), check_finite=False).reshape(k, m).T
         return lambda b: linalg.cho_solve(factor, b, check_finite=False)
+
+    def _diagonal(self) -> Floats:
+        w = self.weights
+        if not self.joint:
+            return w
+        heaviest = w.argmax(axis=1)[:, None] == np.arange(w.shape[1])  # whose share of the total would cancel
+        others = np.where(heaviest, (w * ~heaviest).sum(axis=1, keepdims=True), self._totals() - w)
+        return np.asarray(w * others / self._totals())
 
     def _totals(self) -> Floats:
         return np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)

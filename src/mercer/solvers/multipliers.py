@@ -4,6 +4,7 @@ Each round solves a program with no constraint, in which ρ‖Tᵀc‖²/2 is ad
 the multipliers by ρTᵀc. A stiffer ρ needs fewer rounds but slows pair steps, so it grows only as needed.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,7 +21,9 @@ _ROUNDS = 60
 _STIFFNESS = 2.0  # ρ at first: what it adds to the diagonal, over what is there
 _PROGRESS = 0.25  # a round must bring Tᵀc down to this share, or ρ grows
 _GROWTH = 8.0
+_STALLS = 4  # rounds in which rounding error prevents any gain. A stiffer ρ would only add to it
 _FIRST_TOLERANCE = 0.05  # while the multipliers are far off, a closer solution is wasted
+_FADING = 1e-2
 _EXACT = 1e-13  # a small problem goes on to this imbalance, or until that no longer falls
 
 Method = Callable[[Problem, Floats | Iterate | None, Settings], Solution]
@@ -29,45 +32,45 @@ Method = Callable[[Problem, Floats | Iterate | None, Settings], Solution]
 def solve_constrained(
     problem: ConstrainedProblem, start: Floats | None, settings: Settings, method: Method
 ) -> Solution:
+    """`method` solves a program that has no constraint."""
     T, terms, variables = problem.basis.T, problem.terms, np.arange(len(problem))
-    used, is_small = terms["high"] > terms["low"], len(problem) <= MAX_VARIABLES
     if not T.shape[1]:
         return method(problem.given(np.zeros(0)), start, settings).with_levels(np.zeros(len(problem.basis.mixing)))
-    gram = ProjectedGram(problem.gram, problem.rows, T)
-    d = T[used].T @ terms["target"][used]
-    rho, last, steps = _first_stiffness(problem, gram, d), np.inf, 0
+    gram, d = ProjectedGram(problem.gram, problem.rows, T), T.T @ (terms["target"] * (terms["high"] > terms["low"]))
+    rho, known = _first_stiffness(problem, gram, d), None
     gram.stiffen(rho)
-    tol, known = max(settings.tol / 2, _FIRST_TOLERANCE), None
     if start is not None:
         known = Iterate.at(gram, variables, np.clip(start, terms["low"], terms["high"]))
         d = _multipliers_of(problem, known, d)
-    for _ in range(_ROUNDS):
+    is_small = len(problem) <= MAX_VARIABLES
+    tol, last, steps, stalls = max(settings.tol / 2, _FIRST_TOLERANCE), math.inf, 0, 0
+    for rounds_left in reversed(range(_ROUNDS)):
         inner = replace(problem.given(d), gram=gram, rows=variables)
         solution = method(inner, known, replace(settings, tol=tol, max_steps=settings.max_steps - steps))
         c, steps, status = solution.coef, steps + solution.steps, solution.certificate.status
         slip = T.T @ c
-        # Now f = K′c + Td = Kc + T(d - Aᵀc) - A·slip, and the last term must go.
-        true_d, h = d - gram.A.T @ c, solution.h + T @ (gram.A.T @ c) + gram.A @ slip
-        iterate = Iterate(problem.gram, problem.rows, c.copy(), h, solution.error.copy())
-        if status in ("max_iter", "max_time"):
-            break
         size, pull = float(np.linalg.norm(slip)), rho * abs(T @ slip).max() / problem.unit
-        is_slow = size > _PROGRESS * last
-        if tol <= settings.tol / 2 or is_small:
-            balanced = _balanced(problem, iterate)
-            if not is_small or is_slow or problem.imbalance(c) <= _EXACT:
-                answer = problem.certify(balanced, true_d, settings.tol, steps, None)
-                if answer.certificate.converged and (not is_small or problem.imbalance(c) <= 1e-9):
-                    return answer
-                if not size or (status == "stalled" and is_slow):
-                    return answer
-        d, last, stiffer = d + rho * slip, size, rho * (_GROWTH - 1) * is_slow
-        tol = min(tol, max(settings.tol / 2, 0.1 * pull))
+        stop, is_slow = status if status in ("max_iter", "max_time") else None, size > _PROGRESS * last
+        stalls += status == "stalled" and not size < last
+        is_last = bool(stop) or not rounds_left or stalls > _STALLS
+        if is_small:
+            is_near = problem.imbalance(c) <= _EXACT or pull <= _EXACT or (is_slow and pull <= _EXACT**0.5)
+        else:
+            is_near = tol <= settings.tol / 2
+        if is_near or is_last:
+            # f = K′c + Td = Kc + T(d - Aᵀc) - A·slip, and the last term must go.
+            h = solution.h + T @ (gram.A.T @ c) + gram.A @ slip
+            iterate = _balanced(problem, Iterate(problem.gram, problem.rows, c.copy(), h, solution.error.copy()), pull)
+            answer = problem.certify(iterate, d - gram.A.T @ c, settings.tol, steps, stop)
+            if answer.certificate.converged or is_last:
+                break
+        d, last, tol = d + rho * slip, size, min(tol, max(settings.tol / 2, 0.1 * pull))
+        stiffer = rho * (_GROWTH - 1) * (is_slow and status != "stalled")
         if stiffer:
             rho += stiffer
             gram.stiffen(rho)
         known = Iterate(gram, variables, c, solution.h + stiffer * (T @ slip), solution.error)
-    return problem.certify(iterate, true_d, settings.tol, steps, None if solution.certificate.converged else status)
+    return answer
 
 
 def _multipliers_of(problem: ConstrainedProblem, iterate: Iterate, d: Floats) -> Floats:
@@ -87,9 +90,11 @@ def _first_stiffness(problem: ConstrainedProblem, gram: ProjectedGram, d: Floats
     return float((max(_STIFFNESS * diagonal, 10 * least) or 1.0) * used.sum() / T.shape[1])
 
 
-def _balanced(problem: ConstrainedProblem, iterate: Iterate) -> Iterate:
+def _balanced(problem: ConstrainedProblem, iterate: Iterate, pull: float) -> Iterate:
     """The least change to the free coefficients that makes Tᵀc = 0, if they have the room."""
     c, terms, T = iterate.c, problem.terms, problem.basis.T
+    if problem.imbalance(c) > _FADING > pull:  # the null space fits alone, and c vanishes as the multipliers settle
+        return Iterate.at(iterate.gram, iterate.rows, np.zeros(len(c)))
     free = np.flatnonzero((c != 0) & (c > terms["low"]) & (c < terms["high"]))
     if not len(free):
         return iterate

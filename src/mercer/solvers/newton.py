@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from mercer.compute.arrays import Floats
-from mercer.problems import Solution
+from mercer.problems import Certificate, Solution
 from mercer.problems.smooth import Point, SmoothProblem
 from mercer.solvers.linear_system import LinearSystem
 from mercer.solvers.monitor import Settings
 from mercer.solvers.small import MAX_VARIABLES
 
-_STEPS = 500  # under twenty are usual
+_STEPS = 2000  # under twenty are usual; a loss that is not convex may take hundreds
 _PATIENCE = 40  # steps without the violation halving; far fewer once the objective has stopped falling
 _ROUGH_REDUCTION = 1e-4  # as far as float32 products are trusted to lower the violation
 _FORCING = 0.1  # each linear system is solved to this share of its residual, or better near the end
@@ -26,7 +26,20 @@ _HALVINGS = 40
 
 
 def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Settings) -> Solution:
-    return _Newton(problem, settings).run(start)
+    method = _Newton(problem, settings)
+    solution = method.run(start)
+    # Where K is huge, a residual that is within the tolerance can still leave a wide gap.
+    while _has_wide_gap(solution.certificate, settings.tol) and method.goal > _EXACT:
+        method.goal = max(_EXACT, solution.certificate.kkt_violation / 1000)
+        closer = method.run(solution.coef)
+        if not (closer.certificate.converged and closer.certificate.gap < solution.certificate.gap / 2):
+            break
+        solution = closer
+    return solution
+
+
+def _has_wide_gap(certificate: Certificate, tol: float) -> bool:
+    return certificate.status == "optimal" and certificate.gap > tol * abs(certificate.primal) + certificate.gap_error
 
 
 class _Newton:
