@@ -161,6 +161,11 @@ def test_task_and_kinds_can_be_declared(run):
     assert (facts["estimator"], facts["columns"]) == ("SVR", {"zip": "category", "acid": "number"})
 
 
+def test_a_column_that_gives_no_feature_is_reported(run):
+    Path("t.csv").write_text("code,x,label\n" + "".join(f"c{k},{k % 7},{k % 2}\n" for k in range(60)))
+    assert "not used, having no words or repeated categories: 'code'" in run("train t.csv").out
+
+
 def test_doubtful_targets_are_reported(run):
     Path("fruit.csv").write_text("mass,label\n1,pear\n2,Pear\n3,plum\n4,\n5,plum\n")
     result = run("train fruit.csv")
@@ -227,6 +232,8 @@ def test_bad_usage_exits_with_2(run, customers, rings, line, message):
         ("a,b\n1,x\n2,y\n", "-t c", "no column named 'c'"),
         ("a,b\n1,x\n2,y\n", "-t b --task regression", "line 2, column 'b': 'x' is not a number"),
         ("a,b\n2024-01-31,x\n\n2024-02-30,y\n", "-t b", "line 4, column 'a': '2024-02-30' is not a date"),
+        ("a,b\n1,x\n1e300,y\n", "-t b", "The column 'a' holds 1e+300"),
+        ("a,b\n1,0.5\n2,1\n3,1e300\n", "-t b", "The target holds 1e+300"),
         ("a,b\n1,x\n1,y\n", "-t b", "nothing to learn from"),
         ("a,b\n" + "".join(f"{k % 3},x{k}\n" for k in range(30)), "-t b", "too many classes"),
         ("1 1:1\n-1 1:2\n1 1:3\n", "--kernel linear -C inf", "these conflict: 1, 2, 3"),

@@ -81,9 +81,15 @@ def _table_steps(encoder: TableEncoder) -> list[str]:
             done = "standardised" if name == "scaled" else "not scaled"
             lines.append(f"{done}, with the median for missing cells: {listed(columns)}")
         elif name == "categories":
-            lines.append(f"one-hot encoded, {sum(map(len, step.categories_)):,} categories: {listed(columns)}")
+            total = sum(map(len, step.categories_))
+            lines.append(f"one-hot encoded, {total:,} {'category' if total == 1 else 'categories'}: {listed(columns)}")
         elif name.startswith("text"):
             lines.append(f"TF-IDF of {counted(len(step.vocabulary_), 'term')}: {quoted(columns)}")
+    used = {
+        name for _, step, columns in encoder.transformer_.transformers_ if step != "drop" for name in np.ravel(columns)
+    }
+    if barren := [name for name in encoder.kinds_ if name not in used]:
+        lines.append(f"not used, having no words or repeated categories: {listed(barren)}")
     for spelling in DATE_KINDS:
         if dates := [name for name, kind in encoder.kinds_.items() if kind == spelling]:
             lines.append(
@@ -101,7 +107,7 @@ def report_estimator(report: Report, model: Any) -> None:
         for key, value in parameters.items()
         if key in ("kernel", "loss", "C") or (key not in _RUN_TIME_SETTINGS and repr(value) != repr(defaults[key]))
     }
-    if isinstance(parameters.get("gamma"), str):  # such as "scale": show the value that the data gave it
+    if isinstance(parameters.get("gamma"), str) and isinstance(estimator.kernel, str):  # show what the data made it
         telling |= {key: value for key, value in vars(estimator.kernel_).items() if key == "gamma" and value}
     if "lam" in parameters:
         telling["lam"] = estimator.lam_

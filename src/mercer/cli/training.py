@@ -19,7 +19,7 @@ from mercer.cli.plot import write_picture
 from mercer.cli.recipe import Recipe
 from mercer.cli.rows import Batch
 from mercer.cli.tuning import tune
-from mercer.cli.validation import Fold, cut_at, fit_examples, held_out, make_folds
+from mercer.cli.validation import Fold, cut_at, fit_examples, held_out, make_folds, rare_categories_expected
 from mercer.io import PreparedModel
 from mercer.io.data.errors import counted, listed, quoted, warn
 from mercer.io.preparation.targets import find_label, positive_class
@@ -93,7 +93,8 @@ def run_training(
         measures = measures_of(outcome, model)
         report.line("Test", describe.summary(measures, metric), test=measures)
     elif not folds:
-        measures = measures_of(Outcome.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
+        with rare_categories_expected():
+            measures = measures_of(Outcome.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
         report.line("Training", describe.summary(measures, metric), training=measures)
         report.line("", "This flatters the model. --cv 5 or --test FILE shows how it does on new rows.")
     report.finish()

@@ -11,7 +11,7 @@ from mercer import KernelSearchCV
 from mercer.cli.console import Report
 from mercer.cli.examples import Examples
 from mercer.cli.outcome import METRICS
-from mercer.cli.validation import Fold, quiet_folds
+from mercer.cli.validation import Fold, rare_categories_expected
 from mercer.compute.arrays import Array, Floats
 from mercer.io import PreparedModel
 
@@ -40,7 +40,7 @@ def tune(
         max_time=getattr(model.estimator, "max_time", None),
     )
     report.progress(f"Tuning on {len(folds)} folds")
-    with quiet_folds():
+    with rare_categories_expected():
         search.fit(X, y)
     best = {name.removeprefix(_STEP): value for name, value in search.best_params_.items()}
     model.estimator.set_params(**best)

@@ -62,8 +62,8 @@ def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None 
         ) from error
 
 
-def quiet_folds() -> warnings.catch_warnings:
-    """A held-out fold will have new categories, which is no news."""
+def rare_categories_expected() -> warnings.catch_warnings:
+    """Some training rows will have categories that got no feature, which is no news."""
     return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 
@@ -71,7 +71,7 @@ def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], re
     outcomes = []
     for number, (fitted, held) in enumerate(folds, 1):
         report.progress(f"Fitting fold {number} of {len(folds)}")
-        with quiet_folds():
+        with rare_categories_expected():
             fold = fit_examples(clone(model), examples, fitted)
             outcomes.append(Outcome.of(fold, _safe_indexing(examples.X, held), examples.y[held]))
     return outcomes

@@ -66,6 +66,16 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
     assert_clean(*read(SPELLINGS[name], "kind"))
 
 
+@pytest.mark.parametrize("notes", [['"open', "b", "c"], ['"open', "b", 'shut"'], ['"open', '"again', 'a "b" c']])
+def test_a_stray_quote_between_tabs_is_a_character(notes):
+    assert read("id\tnote\n" + "".join(f"{k}\t{note}\n" for k, note in enumerate(notes)))[0]["note"].tolist() == notes
+
+
+def test_a_quoted_cell_between_tabs_may_span_lines():
+    assert read('id\tnote\n1\t"a\nb\tc\n""d"""\n2\te\n')[0]["note"].tolist() == ['a\nb\tc\n"d"', "e"]
+    assert read('id\tnote\tx\n1\t"a\nb"\t5\n')[0]["note"].tolist() == ["a\nb"]
+
+
 def test_a_column_with_no_name_and_no_cells_is_no_column():
     content = ",a,b,\n" + ",1,2,\n" * 150
     assert [list(X) for X, _ in read_chunks(io.BytesIO(content.encode()))] == [["a", "b"]]
@@ -242,7 +252,9 @@ def test_what_the_csv_module_writes_comes_back(seed):
     assert y.tolist() == numbers
 
 
-@pytest.mark.parametrize("sample", [CLEAN, SPELLINGS["thousands points"], SPELLINGS["all quoted"], "1 1:2\n0 3:4\n"])
+@pytest.mark.parametrize(
+    "sample", [CLEAN, SPELLINGS["thousands points"], SPELLINGS["all quoted"], SPELLINGS["tabs"], "1 1:2\n0 3:4\n"]
+)
 def test_any_bytes_give_data_or_a_clear_error(sample):
     rng = random.Random(sample)
     pieces = [bytes([byte]) for byte in b'019.,;:\t\n\r "-e#\0\xff\xc3'] + [b"", b"sep=", b"NA", b"\xff\xfe"]

@@ -227,7 +227,8 @@ def test_a_column_may_have_an_outputs_name():
         (make_pipeline(TfidfVectorizer(analyzer="char"), SVC()), TABLE["note"], "analyzer='char'"),
         (make_pipeline(columns(), SVC()), TABLE, "stop_words and n-grams"),
         (make_pipeline(StandardScaler()), X, "a StandardScaler"),
-        (SVC(), sparse.csr_array((X[:, 0], ([*range(30)], [10**8] * 30))), "GB"),
+        (SVC(), sparse.csr_array((X[:, 0], ([*range(30)], [2 * 10**7] * 30))), "GB"),
+        (SVC(), sparse.csr_array((X[:, 0], ([*range(30)], [2 * 10**9] * 30))), "GB"),
     ],
 )
 def test_what_cannot_be_exported_whole_is_refused_by_name(model, rows, named):

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -63,6 +63,9 @@ def _unused_separator(sample: list[tuple[int, str]]) -> str:
 
 def split_records(lines: Iterator[tuple[int, str]], separator: str, file: str) -> Iterator[Record]:
     """Join the lines of quoted cells, count each record's cells, and skip blank lines."""
+    if separator == "\t":
+        yield from _tabbed_records(lines)
+        return
     for line, text in lines:
         if separator == " ":
             text = text.strip() if '"' in text else " ".join(text.split())
@@ -70,6 +73,37 @@ def split_records(lines: Iterator[tuple[int, str]], separator: str, file: str) -
             yield _quoted_record(line, text, lines, separator, file)
         elif separator in text or not _NO_ROW.fullmatch(text):
             yield Record(line, text, text.count(separator) + 1)
+
+
+def _tabbed_records(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+    """Many programs write tabs with no quoting, so here a quote that would swallow rows is only a character."""
+    returned: deque[tuple[int, str]] = deque()
+
+    def following(taken: list[tuple[int, str]] | None = None) -> Iterator[tuple[int, str]]:
+        while pair := returned.popleft() if returned else next(lines, None):
+            if taken is not None:
+                taken.append(pair)
+            yield pair
+
+    width = 0
+    for line, text in following():
+        if '"' in text:
+            taken: list[tuple[int, str]] = []
+            try:
+                record = _quoted_record(line, text, following(taken), "\t", "")
+                spanned = [text, *(more for _, more in taken)]
+                is_stray = bool(taken) and width > 1 and all(part.count("\t") + 1 == width for part in spanned)
+            except DataError:
+                is_stray = True
+            if is_stray:
+                returned.extendleft(reversed(taken))
+                record = record_of(line, text.split("\t"), "\t")
+        elif "\t" in text or not _NO_ROW.fullmatch(text):
+            record = Record(line, text, text.count("\t") + 1)
+        else:
+            continue
+        width = record.width
+        yield record
 
 
 def _quoted_record(line: int, text: str, lines: Iterator[tuple[int, str]], separator: str, file: str) -> Record:
@@ -103,9 +137,9 @@ def cells(record: Record, separator: str) -> list[str]:
     return [cell.strip() for cell in _split(iter([record.text]), separator)]
 
 
-def record_of(line: int, values: list[str]) -> Record:
-    """A comma-separated record that holds the values."""
-    return Record(line, ",".join('"' + v.replace('"', '""') + '"' if v else "" for v in values), len(values))
+def record_of(line: int, values: list[str], separator: str = ",") -> Record:
+    """A record that holds the values."""
+    return Record(line, separator.join('"' + v.replace('"', '""') + '"' if v else "" for v in values), len(values))
 
 
 def _split(lines: Iterator[str], separator: str, strict: bool = False) -> list[str]:

@@ -32,7 +32,9 @@ def export(model: Any, X: Collection | None, dtype: Any) -> Any:
         raise ValueError(f"dtype must be np.float64 or np.float32, not {dtype!r}.")
     graph, steps = Graph(dtype), _steps(model)
     if (names := _column_names(steps)) is None:
-        columns = Columns.matrix(graph, "X", _width(steps[0], X))
+        width = _width(steps[0], X)
+        graph.require_room(8 * width)  # before anything is made for each column of a hashed feature space
+        columns = Columns.matrix(graph, "X", width)
     else:
         columns = Columns.named(graph, names)
     result = graph.model(outputs_of(graph, columns, model), names or ["X"])

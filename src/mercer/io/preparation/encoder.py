@@ -18,7 +18,14 @@ from mercer.io.data.columns import Locate
 from mercer.io.data.errors import DataError, listed, quoted, warn
 from mercer.io.data.names import require_columns
 from mercer.io.preparation.dates import DATE_KINDS
-from mercer.io.preparation.kinds import KINDS, UNSPACED_SCRIPTS, infer_kinds, plain_values, spelling_key
+from mercer.io.preparation.kinds import (
+    KINDS,
+    UNSPACED_SCRIPTS,
+    infer_kinds,
+    plain_values,
+    refuse_overflow,
+    spelling_key,
+)
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _SPARSE_BELOW = 0.05  # a dense matrix is faster until about this share of it is non-zero
@@ -98,6 +105,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _numeric_steps(self, plain: pd.DataFrame) -> list[tuple[str, Any, Any]]:
         columns = self._columns("number", *DATE_KINDS)
+        for name in columns:
+            refuse_overflow(plain[name].to_numpy(), f"The column {quoted(name)}")
         flags = {name for name in columns if ((plain[name] == 0) | (plain[name] == 1) | plain[name].isna()).all()}
         scaled = [name for name in columns if name not in flags and (self.scale or self.kinds_[name] != "number")]
         unscaled = sorted(set(columns) - set(scaled), key=columns.index)

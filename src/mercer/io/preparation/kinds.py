@@ -9,7 +9,7 @@ import pandas as pd
 from mercer.compute.arrays import Array, Floats
 from mercer.io.data.cells import number
 from mercer.io.data.columns import Locate, TextColumn, refuse_infinities
-from mercer.io.data.errors import listed, quoted
+from mercer.io.data.errors import DataError, listed, quoted
 from mercer.io.data.names import loose
 from mercer.io.preparation.dates import DATE_KINDS, DOUBTFUL_DATE, date_kind, days
 
@@ -19,6 +19,7 @@ UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # T
 _TEXT_WORDS = 2.5  # the mean length, in words, from which cells are sentences and not names
 _MANY_CATEGORIES = 200  # more than the world has countries
 _TYPED = str.maketrans("‘’“”–—", "''\"\"--")  # as a keyboard has them
+_LARGEST = 1e145  # squares of these still add up, over any number of rows
 _ID_ROWS = 20  # in fewer rows, any column may be all different
 
 
@@ -78,6 +79,14 @@ def _numbers(name: str, values: pd.Series, missing: Collection[str], locate: Loc
         numbers = np.where(np.isin(numbers, stand_ins), np.nan, numbers)
     refuse_infinities(numbers, name, locate)
     return numbers
+
+
+def refuse_overflow(numbers: Floats, subject: str) -> None:
+    if (huge := abs(numbers) > _LARGEST).any():
+        raise DataError(
+            f"{subject} holds {numbers[huge][0]:g}, whose square float64 cannot sum. Use larger units, or if it "
+            "marks a missing cell, name it with --missing."
+        )
 
 
 def spelling_key(cell: str) -> str | float:

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.io.data.errors import listed, quoted
 from mercer.io.preparation.encoder import TableEncoder
+from mercer.io.preparation.kinds import refuse_overflow
 from mercer.io.preparation.targets import positive_class
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
@@ -178,6 +179,7 @@ class PreparedModel(BaseEstimator):
         if self.threshold is not None or self.positive is not None:
             raise ValueError("threshold and positive need a classifier.")
         y = np.asarray(y, float)
+        refuse_overflow(y, "The target")
         self.target_mean_, self.target_scale_ = 0.0, 1.0
         if scale and not get_tags(self.estimator).target_tags.positive_only:  # counts must stay as they are
             self.target_mean_, self.target_scale_ = float(y.mean()), float(y.std()) or 1.0
