@@ -138,7 +138,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         totals = np.bincount(labels, weights)
         self.class_weight_ = _class_weights(self.class_weight, self.classes_, totals)
         if np.count_nonzero(totals * self.class_weight_) < 2:
-            raise ValueError(f"{self._one_class_left} Give weight to at least two classes.")
+            raise ValueError(f"{self._one_class_left} Let sample_weight and class_weight leave at least two.")
         return labels, weights * self.class_weight_[labels]
 
     def _count_tasks(self, training: Training) -> int:

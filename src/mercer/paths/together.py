@@ -11,15 +11,20 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.threads import thread_map
+from mercer.gram import Gram
 from mercer.paths.block import Block, largest_block
 from mercer.paths.starts import as_iterate, stretched
 from mercer.problems import Iterate, Problem, Solution
+from mercer.problems.regularized import Multicategory, Regularized
 from mercer.solvers import Settings, small, solve
 
 # These were set on grids over four data sets; the time is flat for a factor of two either way.
-_RESERVES, _RESERVE_SHARE = 300, 0.25  # rows beside the support vectors: at least this many, and this share of them
+_RESERVES, _RESERVE_SHARE = 200, 0.15  # rows beside the support vectors: at least this many, and this share of them
 _NEAR = 0.5  # later blocks hold the variables that are within this share of the violation from violating
 _ROUNDS = 4
+_LEAST_SAVING = 100  # terms of a sum, for each fold, that pay for a second sum
+_BOUNDED_SHARE = 0.75  # of the support vectors, from which a solution is a good start under another kernel
+_REDUCTION = 0.003  # of a block's violation: rows outside it will undo anything finer
 _INNER = 0.8  # of the goal, for a block: its float32 gradient is a little off the one that is checked
 _ROUGH_LIMIT = 0.1  # as in decomposition: one coefficient's float32 error, as a share of f's size
 
@@ -38,14 +43,38 @@ def solve_together(
         guides, starts = [earlier] * len(problems), [as_iterate(problem, earlier) for problem in problems]
     else:
         guides, starts = list(earlier), [stretched(*pair) for pair in zip(problems, earlier, strict=True)]
-    if len(problems[0]) > small.MAX_VARIABLES and problems[0].totals:
-        _Team(problems, starts, settings, threads).descend(guides)
-    at_once = threads if len(problems[0]) > small.MAX_VARIABLES else 1  # small solves are mostly Python
-    return thread_map(lambda k: solve(problems[k], starts[k], settings), range(len(problems)), threads, at_once)
+    return _Team(problems, starts, settings, threads).solve([start.c for start in starts], guides)
+
+
+def solve_from_other_kernel(
+    problems: Sequence[Problem], others: Sequence[Solution], settings: Settings, threads: int = 1
+) -> list[Solution]:
+    """The same, given each one's solution under another kernel.
+
+    A coefficient on its bound mostly stays there when the kernel's width changes. A free one says little.
+    """
+    first, c = problems[0], others[0].coef
+    bounded = (c != 0) & ((c == first.terms["low"]) | (c == first.terms["high"]))
+    if len(first) <= small.MAX_VARIABLES or bounded.sum() <= _BOUNDED_SHARE * np.count_nonzero(c):
+        return solve_together(problems, None, settings, threads)
+    nothing = Iterate.at(first.gram, first.rows, np.zeros(len(first)))
+    return _Team(problems, [nothing] * len(problems), settings, threads).solve([each.coef for each in others], others)
+
+
+def as_quadratic(problems: Sequence[Problem | Regularized | Multicategory]) -> list[Problem]:
+    """Convex problems as the programs that `solve_together` takes; or nothing, if they are of another kind."""
+    forms = []
+    for problem in problems:
+        has_terms = isinstance(problem, Regularized) and problem.loss.dual_terms(problem.y) is not None
+        form = problem.form() if has_terms else problem  # type: ignore[union-attr]
+        if not isinstance(form, Problem):
+            return []
+        forms.append(form)
+    return forms
 
 
 class _Team:
-    """Replaces the members of `starts` by better ones."""
+    """`starts` holds a c and its h for each problem, and is improved in place."""
 
     def __init__(self, problems: Sequence[Problem], starts: list[Iterate], settings: Settings, threads: int) -> None:
         self._problems, self._starts, self._settings, self._threads = problems, starts, settings, threads
@@ -55,15 +84,24 @@ class _Team:
         self._rough = error is not None and error * width < _ROUGH_LIMIT * (first.unit or 1.0)
         self._largest = largest_block(settings.budget, self._rough)
 
-    def descend(self, guides: Sequence[Solution]) -> None:
+    def solve(self, guesses: list[Floats], guides: Sequence[Solution]) -> list[Solution]:
+        """From a guess at each one's coefficients. The guides' f says which other rows may be needed."""
+        problems, threads = self._problems, self._threads
+        if len(problems[0]) <= small.MAX_VARIABLES:
+            threads = 1  # small solves are mostly Python
+        else:
+            self._descend([problem.feasible(c) for problem, c in zip(problems, guesses, strict=True)], guides)
+        return thread_map(lambda k: solve(problems[k], self._starts[k], self._settings), range(len(problems)), threads)
+
+    def _descend(self, feasible: list[Floats], guides: Sequence[Solution]) -> None:
         problems, starts = self._problems, self._starts
-        feasible = [problem.feasible(start.c) for problem, start in zip(problems, starts, strict=True)]
         support = np.any([c != 0 for c in feasible] + [start.c != 0 for start in starts], axis=0)
         size = (count := int(support.sum())) + max(_RESERVES, int(_RESERVE_SHARE * count))
         are_feasible = all(np.array_equal(c, start.c) for c, start in zip(feasible, starts, strict=True))
-        near = self._near_violating() if are_feasible else None
-        if near is None or len(near) > size:
-            if size > self._largest:
+        near = self._near_violating() if are_feasible and problems[0].totals else None
+        if near is None or len(near) > min(size, self._largest):
+            if size > self._largest or not problems[0].totals:  # pair steps need an intercept
+                self._move_to(np.array(feasible))
                 return
             nearness = np.max([_nearness(*pair) for pair in zip(problems, guides, strict=True)], axis=0)
             near = _highest(np.where(support, np.inf, nearness), size)
@@ -86,31 +124,56 @@ class _Team:
 
     def _round(self, near: Indices, feasible: list[Floats]) -> bool:
         """Solve every fold on these variables, from `feasible`. False if pair steps were too slow."""
-        block, failures = Block(self._gram, self._rows[near], self._rough), []
+        block, failures = Block(self._gram, self._rows[near], self._rough), list[int]()
 
         def improved(k: int) -> Floats:
             problem, start = self._problems[k], self._starts[k]
             c, terms = feasible[k][near], problem.terms.take(near)
             h = start.h[near] + block.product(c - start.c[near])
             part = Problem(self._gram, self._rows[near], terms, problem.totals)
-            levels = part.survey(Iterate(self._gram, part.rows, c, h, h), np.arange(len(near))).levels
-            goal = _INNER * self._goal(problem, levels)
+            violation, levels, *_ = part.survey(Iterate(self._gram, part.rows, c, h, h), np.arange(len(near)))
+            goal = max(_INNER * self._goal(problem, levels), _REDUCTION * violation)
             if not (failures or self._settings.monitor.out_of_time() or block.descend(terms, c, h, levels, goal)):
                 failures.append(k)
             return c
 
-        coef = np.array(thread_map(improved, range(len(feasible)), self._threads))
-        changes = coef - [start.c[near] for start in self._starts]
-        moved = changes.any(axis=0).nonzero()[0]
-        values, errors = self._gram.matmat(self._rows, self._rows[near[moved]], changes[:, moved], self._rough)
+        after = np.array(feasible)
+        after[:, near] = thread_map(improved, range(len(feasible)), self._threads)
+        self._move_to(after)
+        return not failures
+
+    def _move_to(self, after: Floats) -> None:
+        """Set the coefficients, and update h by the change or compute it afresh: whichever has fewer terms."""
+        changes = after - [start.c for start in self._starts]
+        is_fresh = np.count_nonzero(after.any(axis=0)) <= np.count_nonzero(changes.any(axis=0))
+        h, errors = _products(self._gram, self._rows, after if is_fresh else changes, self._rough)
         for k, start in enumerate(self._starts):
-            c = start.c.copy()
-            c[near] = coef[k]
-            self._starts[k] = Iterate(self._gram, self._rows, c, start.h + values[k], start.error + errors[k])
-        return bool(len(moved)) and not failures
+            if not is_fresh:
+                h[k] += start.h
+                errors[k] += start.error
+            self._starts[k] = Iterate(self._gram, self._rows, after[k], h[k], errors[k])
 
     def _goal(self, problem: Problem, levels: Floats) -> float:
         return 0.9 * problem.tolerance(self._settings.tol, levels)
+
+
+def _products(gram: Gram, rows: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+    """K times each row of `coef`, and the errors.
+
+    A bounded variable has one coefficient in all the folds but that which holds it out. Such variables are summed
+    once, in a group for that fold, and every other fold then takes the group's sum.
+    """
+    used = np.flatnonzero(coef.any(axis=0))
+    if not len(used):
+        return np.zeros(coef.shape), np.zeros(coef.shape)
+    coef, k = coef[:, used], len(coef)
+    common = coef[abs(coef).argmax(axis=0), np.arange(len(used))]
+    grouped = ((coef == common).sum(axis=0) == k - 1) & ((coef == 0).sum(axis=0) == 1)
+    if (k - 2) * np.count_nonzero(grouped) < _LEAST_SAVING * k:
+        return gram.matmat(rows, rows[used], coef, rough)
+    parts = np.r_[np.where(grouped, 0.0, coef), np.where(grouped & (coef == 0), common, 0.0)]
+    h, errors = (sums[:k] + (sums[k:].sum(axis=0) - sums[k:]) for sums in gram.matmat(rows, rows[used], parts, rough))
+    return h, errors
 
 
 def _nearness(problem: Problem, solution: Solution) -> Floats:

@@ -113,7 +113,8 @@ class Fold:
         X, y = self.study.X, self.study.y
         params = _check_method_params(X, params, rows)
         if estimator is not None and get_tags(estimator).input_tags.pairwise:
-            return Sample(*_safe_split(estimator, X, y, rows, self.train), params)
+            X, y = _safe_split(estimator, X, y, rows, self.train)
+            return Sample(X, y, params)
         return Sample(_safe_indexing(X, rows), None if y is None else _safe_indexing(y, rows), params)
 
 

@@ -55,8 +55,11 @@ def choose_axes(model: Any, sample: Sample, prefix: str, names: Sequence[str] | 
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE])
     X = take(training.X, rows)
     width = _width_axis(model, X)
-    K = X[:, rows] if isinstance(model.kernel_, Precomputed) else None if width else model.kernel_(X)
-    size = 1.0 if K is None else abs(K.diagonal().mean() - K.mean()) or 1.0  # the variance in feature space
+    if width:
+        size = model.kernel_.diag(X).mean() or 1.0
+    else:
+        K = X[:, rows] if isinstance(model.kernel_, Precomputed) else model.kernel_(X)
+        size = abs(K.diagonal().mean() - K.mean()) or 1.0  # the variance in feature space
     axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, training, size), *filter(None, [width]))}
     if unknown := [name for name in names or () if name not in axes]:
         raise ValueError(f"No range can be chosen for {unknown}; only for {list(axes)}. Give their values in a dict.")
@@ -92,7 +95,10 @@ def _penalty_axes(model: Any, training: Training, size: float) -> Iterator[Axis]
 
 def _width_axis(model: Any, X: Collection) -> Axis | None:
     """The range of the one parameter that scales the kernel's distances, if there is one."""
-    kernel = model.kernel_
+    kernel, prefix = model.kernel_, "kernel__" * isinstance(model.kernel, Kernel)
+    while isinstance(kernel, kernels.Columns | kernels.Scaled):
+        X = kernel.kernel.points(kernel._select(X)) if isinstance(kernel, kernels.Columns) else X
+        kernel, prefix = kernel.kernel, prefix + "kernel__"
     if isinstance(kernel, kernels.Gaussian | kernels.Matern):
         K = kernels.Linear()(X - X[:1] if isinstance(X, np.ndarray) else X)
         distances = K.diagonal() + K.diagonal()[:, None] - 2 * K
@@ -105,14 +111,12 @@ def _width_axis(model: Any, X: Collection) -> Axis | None:
     near, far = np.quantile(distances[distances > 0], (_NEAR, _FAR)) if (distances > 0).any() else (1.0, 1.0)
     low, high = round(-math.log2(far)) - _WIDER, round(-math.log2(near)) + 1
     gammas = range(low, high + 1, _STEP * math.ceil((high - low + 1) / (_STEP * _MOST_WIDTHS)))
-    if not isinstance(model.kernel, Kernel):
-        return Axis("gamma", gammas)
     if isinstance(kernel, kernels.Matern) and np.ndim(kernel.length_scale):
         return None
     if isinstance(kernel, kernels.Matern) or getattr(kernel, "sigma", None) is not None:
         name = "length_scale" if isinstance(kernel, kernels.Matern) else "sigma"
-        return Axis(f"kernel__{name}", [-(gamma + 1) // 2 for gamma in gammas])
-    return Axis("kernel__gamma", gammas)
+        return Axis(prefix + name, [-(gamma + 1) // 2 for gamma in gammas])
+    return Axis(prefix + "gamma", gammas)
 
 
 def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list[float | None]]) -> None:

@@ -1,7 +1,9 @@
 """The order of a search's work: which paths advance together, where they run, and when to stop."""
 
 import math
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
@@ -14,12 +16,13 @@ from mercer.compute.host import thread_count
 from mercer.compute.threads import thread_map
 from mercer.selection.folds import Fold
 from mercer.selection.study import Path, Result, Setting, Study, arrange, transformer_key
+from mercer.selection.team import Seeds
 from mercer.selection.walk import Walk
 from mercer.solvers import Monitor
 
 Record = Callable[[int, list[Result]], object]  # takes a setting's number, and its result on each fold
 
-_PATHS_PER_THREAD = 4  # that advance together: enough that few threads are idle at the end of a step
+_PATHS_PER_THREAD = 4  # that are under way at once: each holds its own Gram and solutions
 
 
 class Stopped(BaseException):
@@ -112,20 +115,54 @@ def _walk_remotely(
 def _walk_paths(
     study: Study, paths: list[Path], folds: list[Fold], watch: _Watch, prunes: str | None, record: Record
 ) -> None:
-    """Several paths advance together, a setting at a time, so that the quick settings are finished first."""
-    config = get_config()  # scikit-learn keeps it for each thread
+    walks, config = [Walk(study, path, folds, watch, prunes) for path in paths], get_config()
+    threads, company = thread_count(walks[0].n_jobs), min(walk.company() for walk in walks)
+    rota = _Rota(walks, min(company, _PATHS_PER_THREAD * threads))
+    del walks  # so that a finished path lets go of its memory
 
-    def advance(walk: Walk) -> None:
-        with config_context(**config):
-            number, results = walk.step()
-        record(number, results)
-        watch.note(results)
+    def work(_: int) -> None:
+        with config_context(**config):  # scikit-learn keeps it for each thread
+            while (walk := rota.take()) is not None:
+                number, results = walk.step()
+                record(number, results)
+                watch.note(results)
+                rota.give_back(walk)
 
-    waiting, walks = [Walk(study, path, folds, watch, prunes) for path in reversed(paths)], list[Walk]()
-    while waiting or walks:
-        walks = walks or [waiting.pop()]
-        threads = thread_count(walks[0].n_jobs)
-        while waiting and len(walks) < min(_PATHS_PER_THREAD * threads, walks[0].company(), waiting[-1].company()):
-            walks.append(waiting.pop())
-        thread_map(advance, walks, threads, on_error=watch.cancel)
-        walks = [walk for walk in walks if len(walk)]
+    while rota.resume():
+        thread_map(work, range(min(threads, company)), threads, on_error=watch.cancel)
+
+
+class _Rota:
+    """Hands out paths a setting at a time, in turn, so that the quick settings are finished first.
+
+    A path's first setting starts from that of the path before it, so those go one after another. A thread that finds
+    nothing to take goes to help with the others' kernel values, and all then start again.
+    """
+
+    def __init__(self, walks: list[Walk], most: int) -> None:
+        self._waiting, self._ready, self._room = deque(walks), deque[Walk](), most
+        self._opening: Walk | None = None
+        self._seeds: Seeds = {}
+        self._is_paused, self._lock = False, threading.Lock()
+
+    def resume(self) -> bool:
+        self._is_paused = False
+        return bool(self._waiting or self._ready)
+
+    def take(self) -> Walk | None:
+        with self._lock:
+            if self._waiting and self._room and self._opening is None and not self._is_paused:
+                self._opening, self._room = self._waiting.popleft(), self._room - 1
+                self._opening.inherit(self._seeds)
+                return self._opening
+            self._is_paused |= not self._ready
+            return None if self._is_paused else self._ready.popleft()
+
+    def give_back(self, walk: Walk) -> None:
+        with self._lock:
+            if walk is self._opening:
+                self._opening, self._seeds = None, walk.bequest()
+            if len(walk):
+                self._ready.append(walk)
+            else:
+                self._room += 1

@@ -1,37 +1,72 @@
 """Scoring a fold's model, from the values that its fit already found where there are any."""
 
+import contextlib
 import copy
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from sklearn.model_selection._validation import _score
 
+from mercer import losses
 from mercer.compute.arrays import Collection, Floats, Indices
-from mercer.selection.folds import Fold
-from mercer.selection.study import Study
+from mercer.estimators import SVC, SVR
+from mercer.estimators.general import RegularizedMachine
+from mercer.estimators.pairs import PairwiseClassifier
+from mercer.selection.folds import Fold, transformers
+from mercer.selection.study import Study, final_step
 
 
 class _Known:
     """Stands in for a model's `function_`, on the one set of rows where its values are known."""
 
-    def __init__(self, values: Floats, intercept: Any) -> None:
-        self._values, self.intercept = values, intercept
+    def __init__(self, values: Floats, function: Any) -> None:
+        self._values, self.intercept, self._is_vector = values, function.intercept, function.stored_coef.ndim == 1
 
     def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
-        return self._values[0] if len(self._values) == 1 else self._values.T
+        return self._values[0] if self._is_vector else self._values.T
 
     def batches(self, X: Collection, n_jobs: int | None, rough: bool) -> Iterator[tuple[slice, Floats, None]]:
         yield slice(0, self._values.shape[1]), self._values, None
 
 
+class HeldOutLoss(_PassthroughScorer):
+    """Scores a model by its own mean loss, negated. For the hinge it is the error rate, as in the span estimate."""
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        model = final_step(estimator)
+        X, loss = estimator[:-1].transform(X) if transformers(estimator) else X, loss_of(model)
+        if not is_classifier(model):
+            f = model._values(X)
+            costs = loss.value(np.asarray(y, np.float64).reshape(f.shape), f).reshape(len(f), -1).mean(axis=1)
+        elif isinstance(loss, losses.Hinge):
+            costs = model.predict(X) != np.ravel(y)
+        else:
+            margins = model.margins(X, y)
+            costs = loss.value(np.ones(len(margins)), margins)
+        return -float(np.average(costs, weights=sample_weight))
+
+    def __repr__(self) -> str:
+        return "the estimator's loss, negated"
+
+
+def loss_of(model: Any) -> Any:
+    """The loss that a model minimises, or None. The ν forms have none that is fixed."""
+    if isinstance(model, RegularizedMachine):
+        return model._make_loss()
+    if isinstance(model, SVR):
+        return losses.EpsilonInsensitive(model.epsilon)
+    return losses.Hinge() if isinstance(model, SVC) else None
+
+
 def with_values(model: Any, values: Floats) -> Any:
     """A copy of a fitted model that answers with these values of f, a row for each output, whatever it is asked."""
     model = copy.copy(model)
-    model.function_ = _Known(values, model.function_.intercept)
+    model.function_ = _Known(values, model.function_)
     return model
 
 
@@ -58,6 +93,9 @@ def score(study: Study, fold: Fold, model: Any, values: Floats | None, on_test: 
             raise
         warnings.warn(f"Scoring failed, so this fold's score is {study.error_score}: {error}", stacklevel=2)
         return failed_scores(study)
+    if _is_plain_accuracy(study.scorer, estimator, y, params):
+        with contextlib.suppress(Exception):  # the scorer will meet the same error, and report it
+            return float(np.mean(estimator.predict(X) == y))
     return _score(estimator, X, y, study.scorer, params, study.error_score)
 
 
@@ -86,6 +124,13 @@ def majority_score(study: Study, metric: str) -> float | None:
     except (ValueError, TypeError, AttributeError):
         return None
     return float(np.mean(scores))
+
+
+def _is_plain_accuracy(scorer: Any, model: Any, y: Any, params: dict[str, Any]) -> bool:
+    """The default score, on labels that the fit has checked. scikit-learn's checks would cost more than a warm fit."""
+    is_default = type(scorer) is _PassthroughScorer and type(model).score is ClassifierMixin.score and not params
+    is_plain = isinstance(y, np.ndarray) and y.ndim == 1 and len(y) > 0 and y.dtype.kind in "biufU"
+    return is_default and is_plain and isinstance(model, PairwiseClassifier) and bool((y == y).all())
 
 
 def _parts(scorer: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,11 +18,12 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils.validation import _check_method_params, _num_samples
 
 from mercer import parameters
+from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
 from mercer.selection.ledger import Ledger
 from mercer.selection.ranges import choose_axes, explore
 from mercer.selection.schedule import Scheduler, Stopped
-from mercer.selection.scoring import majority_score
+from mercer.selection.scoring import HeldOutLoss, majority_score
 from mercer.selection.study import Setting, Study, final_step
 
 __all__ = ["KernelSearchCV"]
@@ -125,6 +127,8 @@ class KernelSearchCV(BaseSearchCV):
             self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
             if hasattr(model, "feature_names_in_"):
                 self.feature_names_in_ = model.feature_names_in_
+        if is_classifier(self.estimator):
+            self._warn_if_trivial(study)
         return self
 
     def _study(self, X: Any, y: Any, params: dict[str, Any]) -> Study:
@@ -134,7 +138,9 @@ class KernelSearchCV(BaseSearchCV):
         X, y = indexable(X, y)
         params = _check_method_params(X, params)
         if self.criterion != "cv":
-            criteria.check_search(self, params.get("groups") is not None)
+            criteria.check_search(self, scorer, params)
+        if self.criterion == "alo" and self.scoring is None:
+            scorer = HeldOutLoss(self.estimator)
         routed, rows = self._get_routed_params_for_fit(params), np.arange(_num_samples(X))
         splits = [(rows, rows)]
         if self.criterion == "cv":
@@ -145,7 +151,7 @@ class KernelSearchCV(BaseSearchCV):
         seed = check_random_state(self.random_state).randint(2**31 - 1) if self.criterion == "rangacv" else 0
         return Study(
             *(self.estimator, X, y, splits, dict(routed.estimator.fit), dict(routed.scorer.score)),
-            *(criteria.scorer_for(self, scorer), self.criterion, seed),
+            *(scorer, self.criterion, seed),
             *(bool(self.return_train_score), self.error_score, self.n_jobs),
         )
 
@@ -157,7 +163,7 @@ class KernelSearchCV(BaseSearchCV):
 
         def evaluate(settings: list[Setting], may_drop: bool) -> list[float | None]:
             for setting in settings if study.criterion != "cv" else ():
-                criteria.check_estimator(study.criterion, study.configured(setting))
+                criteria.check_estimator(study.criterion, study.configured(setting), study.scorer)
             first = ledger.ask(settings)
             scheduler.run(
                 settings, lambda at, results: ledger.record(first + at, results), ledger.metric if may_drop else None
@@ -205,16 +211,26 @@ class KernelSearchCV(BaseSearchCV):
     def _choose(self, study: Study, metric: Any) -> None:
         self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
         self.best_params_ = self.cv_results_["params"][self.best_index_]
-        if callable(self.refit):
-            return
-        self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
-        is_scored = is_classifier(self.estimator) and self.criterion in criteria.HELD_OUT
-        if is_scored and (floor := majority_score(study, metric)) is not None and self.best_score_ <= floor + 1e-12:
+        if not callable(self.refit):
+            self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
+
+    def _warn_if_trivial(self, study: Study) -> None:
+        """Compare the best classifier with one that ignores X. A loss cannot judge that one, so accuracy does."""
+        metric, best = self.refit if self.multimetric_ else "score", getattr(self, "best_score_", None)
+        if self.criterion not in ("cv", "loo") and self.scoring is None:
+            study = replace(study, scorer=self.scorer_)
+            best = self.scorer_(self.best_estimator_, study.X, study.y, **study.score_params) if self.refit else None
+        if best is not None and (floor := majority_score(study, metric)) is not None and best <= floor + 1e-12:
             _warn(
-                f"The best setting scores {self.best_score_:.4g}, which does not beat always predicting the majority "
-                f"class ({floor:.4g}). Scale X, widen the grid, or for rare classes try class_weight='balanced' "
-                "with scoring='balanced_accuracy'."
+                f"The best setting scores {best:.4g}, which does not beat always predicting the majority class "
+                f"({floor:.4g}). Scale X, widen the grid, or for rare classes try class_weight='balanced' with "
+                "scoring='balanced_accuracy'."
             )
+
+    def _get_scorers(self) -> tuple[Any, Any]:
+        if self.scoring is None and isinstance(final_step(self.estimator), KernelRegressor):
+            return HeldOutLoss(self.estimator), "score"  # R² would pull a quantile, say, toward the mean
+        return super()._get_scorers()
 
     def _restore_scorer(self) -> None:
         scorer, _ = self._get_scorers()
@@ -223,6 +239,8 @@ class KernelSearchCV(BaseSearchCV):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags = final_step(self.estimator).__sklearn_tags__().target_tags
+        if tags.regressor_tags and self.scoring is None and isinstance(final_step(self.estimator), KernelRegressor):
+            tags.regressor_tags.poor_score = True  # a negated loss is never above 0
         return tags
 
 

@@ -12,12 +12,15 @@ from sklearn.utils.validation import _num_samples
 
 from mercer.compute.arrays import Floats
 from mercer.compute.host import memory_bytes
+from mercer.estimators.base import KernelMachine
 from mercer.kernels.base import FusedKernel
-from mercer.selection.criteria import Judge
+from mercer.selection.criteria import Unsuited
 from mercer.selection.folds import Fold
+from mercer.selection.judge import judge
 from mercer.selection.scoring import failed_scores, needs_probabilities, only_predicts, score
-from mercer.selection.sharing import BATCH, Member, SharedFits, can_share
+from mercer.selection.sharing import SharedFits, can_share
 from mercer.selection.study import Path, Result, Setting, Study, final_step, fold_scores
+from mercer.selection.team import BATCH, Context, Seeds
 from mercer.solvers import Monitor, small
 
 _MEMORY_SHARE = 0.5  # of the machine's memory, for all the paths that advance at once
@@ -34,14 +37,13 @@ class Walk:
         self._model = model = final_step(study.configured(path.common))
         model = clone(model).set_params(**path.changes[0])  # a misspelt name stops the search, as in scikit-learn
         self._history: list[Floats] = []
-        self._fits = self._judge = None
+        self._fits, self._context = None, Context(path.changes, len(folds), monitor)
         calibrates = getattr(model, "_calibrates", False) and needs_probabilities(study.scorer)
         if study.criterion != "cv" or (can_share(model, folds) and not calibrates):
             self._model.n_jobs = self._model.n_jobs or study.n_jobs
             if getattr(model, "_calibrates", False):
                 self._model.probability = False
-            self._fits = SharedFits(self._model, folds, monitor)
-            self._judge = Judge(study, self._fits) if study.criterion != "cv" else None
+            self._fits = SharedFits(self._model, folds, self._context)
 
     def __len__(self) -> int:
         """The number of settings that are still to do."""
@@ -50,7 +52,8 @@ class Walk:
 
     @property
     def n_jobs(self) -> int | None:
-        return self._study.n_jobs or getattr(self._model, "n_jobs", None)
+        n_jobs = self._study.n_jobs or getattr(self._model, "n_jobs", None)
+        return n_jobs if KernelMachine._rules["n_jobs"].accepts(n_jobs) else 1  # the fit will say what is wrong
 
     def company(self) -> int:
         """How many paths like this may advance at once, on threads.
@@ -67,6 +70,15 @@ class Walk:
         )
         return max(1, int(_MEMORY_SHARE * memory_bytes() // need))
 
+    def inherit(self, seeds: Seeds) -> None:
+        """Let the first setting start from another path's first solutions."""
+        self._context.inherited = seeds
+
+    def bequest(self) -> Seeds:
+        """Hand over this path's first solutions."""
+        seeds, self._context.bequeathed, self._context.inherited = self._context.bequeathed, {}, {}
+        return seeds
+
     def step(self) -> tuple[int, list[Result]]:
         """The next setting's number, and its result on each fold."""
         place, results = len(self._history), list[Result]()
@@ -82,10 +94,23 @@ class Walk:
             yield from (self._fit_plainly(change, fold) for fold in folds)
             return
         start = time.perf_counter()
-        outcomes = [self._judge.fit(change, folds[0])] if self._judge else self._fits.fit(change, folds)
+        if self._study.criterion != "cv":
+            try:
+                member, verdict = judge(self._study, self._fits, change, folds[0])
+            except Unsuited:
+                raise
+            except Exception as error:
+                yield self._failure(error, time.perf_counter() - start)
+            else:
+                yield self._scored(folds[0], member.model, time.perf_counter() - start, member.values, verdict)
+            return
+        outcomes = self._fits.fit(change, folds)
         seconds = (time.perf_counter() - start) / len(folds)
         for outcome in outcomes:
-            yield self._failure(outcome, seconds) if isinstance(outcome, Exception) else self._scored(outcome, seconds)
+            if isinstance(outcome, Exception):
+                yield self._failure(outcome, seconds)
+            else:
+                yield self._scored(outcome.fold, outcome.model, seconds, outcome.values)
 
     def _fit_plainly(self, change: Setting, fold: Fold) -> Result:
         self._monitor.out_of_time()
@@ -95,13 +120,13 @@ class Walk:
             model.fit(X, **params) if y is None else model.fit(X, y, **params)
         except Exception as error:
             return self._failure(error, time.perf_counter() - start)
-        return self._scored(Member(fold, model, None), time.perf_counter() - start)  # type: ignore[arg-type]
+        return self._scored(fold, model, time.perf_counter() - start)
 
-    def _scored(self, member: Member, seconds: float) -> Result:
-        study, fold, model, start = self._study, member.fold, member.model, time.perf_counter()
-        in_place, test = self._fits is not None and self._fits.in_place, member.verdict
+    def _scored(self, fold: Fold, model: Any, seconds: float, values: Floats | None = None, test: Any = None) -> Result:
+        """`values` is f on the test rows, and `test` the score there, if either is known."""
+        study, start, in_place = self._study, time.perf_counter(), self._fits is not None and self._fits.in_place
         if test is None:
-            test = score(study, fold, model, member.values, on_test=True, in_place=in_place)
+            test = score(study, fold, model, values, on_test=True, in_place=in_place)
         scoring = time.perf_counter() - start
         train = score(study, fold, model, None, on_test=False, in_place=in_place) if study.train_scores else None
         converged = self._fits is None or model.certificate_.converged  # a plain fit has warned for itself

@@ -30,9 +30,14 @@ class Posterior:
     @cached_property
     def degrees_of_freedom(self) -> float:
         """The trace of the matrix that takes y to f."""
+        return float(len(self._s) - self.remainders.sum())
+
+    @cached_property
+    def remainders(self) -> Floats:
+        """1 less each row's leverage, which is that matrix's diagonal."""
         n = len(self._s)
-        trace = sum(np.trace(self._solve(np.eye(n, _BATCH, -at))[at:]) for at in range(0, n, _BATCH))
-        return float(n - trace + np.sum((self._through @ self._inverse) * self._through))
+        diagonal = np.concatenate([self._solve(np.eye(n, _BATCH, -at))[at:].diagonal() for at in range(0, n, _BATCH)])
+        return np.asarray(diagonal - np.sum((self._through @ self._inverse) * self._through, axis=1))
 
     def variances(self, between: Floats, own: Floats, functions: Floats) -> Floats:
         """Of f at new points, given K(rows, new), K(x, x) and the null space's functions there."""

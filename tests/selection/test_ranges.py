@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+from samples import classes, numbers
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, KernelSearchCV, NuSVC, NuSVR, kernels
+from mercer.selection.ranges import Axis, explore
+
+
+def tried(search, name):
+    return np.unique(search.cv_results_[f"param_{name}"].data.astype(float))
+
+
+def test_a_range_is_widened_while_the_best_lies_on_its_edge():
+    scores = {}
+
+    def evaluate(settings, may_drop):
+        points = [(np.log2(setting["a"]), np.log2(setting["b"])) for setting in settings]
+        assert not scores.keys() & points
+        scores.update({(a, b): -((a - 11) ** 2) - (b + 7) ** 2 for a, b in points})
+        return [scores[point] for point in points]
+
+    explore([Axis("a", [0, 2, 4]), Axis("b", [-2, 0, 2])], evaluate)
+    assert max(scores, key=scores.get) == (11, -7)
+    assert len(scores) < 50
+
+
+def test_a_plateau_is_not_followed():
+    asked = []
+    explore([Axis("a", [0, 2, 4])], lambda settings, may_drop: asked.extend(settings) or [1.0] * len(settings))
+    assert len(asked) == 6
+
+
+def test_the_choice_does_not_depend_on_the_units():
+    X, y = numbers(80)
+    plain, scaled = (KernelSearchCV(SVR(), cv=3).fit(X * a + 5 * a, y * b) for a, b in ((1, 1), (1024, 1 / 64)))
+    factors = {"C": 1 / 64, "epsilon": 1 / 64, "gamma": 2**-20}
+    assert scaled.best_params_ == {name: value * factors[name] for name, value in plain.best_params_.items()}
+    assert plain.best_score_ > 0.8
+
+
+def test_fine_structure_is_found():
+    X = np.random.default_rng(0).uniform(0, 6, (2500, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    assert SVC().fit(X[:800], y[:800]).score(X[800:], y[800:]) < 0.65
+    assert KernelSearchCV(SVC(), cv=3).fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.87
+
+
+def test_hopeless_settings_are_dropped():
+    search = KernelSearchCV(SVC()).fit(*classes(200))
+    narrowest = search.cv_results_["param_gamma"] == tried(search, "gamma")[-1]
+    assert narrowest.sum() < 6
+
+
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        (NuSVC(), {"nu", "gamma"}),
+        (SVC(kernel="linear"), {"C"}),
+        (SVC(kernel="poly"), {"C"}),
+        (SVC(kernel=kernels.Gaussian(sigma=1)), {"C", "kernel__sigma"}),
+        (SVC(kernel=kernels.Matern()), {"C", "kernel__length_scale"}),
+        (SVC(kernel=kernels.Laplacian()), {"C", "kernel__gamma"}),
+        (SVC(kernel=kernels.Gaussian().on([0, 1])), {"C", "kernel__kernel__gamma"}),
+        (KernelClassifier("logistic"), {"lam", "gamma"}),
+        (make_pipeline(StandardScaler(), SVC()), {"svc__C", "svc__gamma"}),
+    ],
+    ids=repr,
+)
+def test_classifiers_get_their_own_axes(model, names):
+    search = KernelSearchCV(model, cv=3, error_score="raise").fit(*classes(90))
+    assert set(search.best_params_) == names
+    assert search.best_score_ > 0.72
+
+
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        (NuSVR(), {"C", "nu", "gamma"}),
+        (KernelRidge(kernel="rbf"), {"alpha", "gamma"}),
+        (KernelRegressor("pinball"), {"lam", "gamma"}),
+        (KernelRegressor(kernel=kernels.ThinPlate()), {"lam"}),
+    ],
+    ids=repr,
+)
+def test_regressors_get_their_own_axes(model, names):
+    search = KernelSearchCV(model, cv=3, scoring="r2", error_score="raise").fit(*numbers(90))
+    assert set(search.best_params_) == names
+    assert search.best_score_ > 0.8
+
+
+def test_names_restrict_the_search():
+    search = KernelSearchCV(SVC(gamma=0.25), ["C"]).fit(*classes(60))
+    assert list(search.best_params_) == ["C"] and search.best_estimator_.gamma == 0.25
+
+
+def test_sparse_and_precomputed_data_get_the_same_ranges():
+    X, y = classes(60)
+    assert (
+        KernelSearchCV(SVC()).fit(sparse.csr_array(X), y).best_params_ == KernelSearchCV(SVC()).fit(X, y).best_params_
+    )
+    linear, given = (
+        KernelSearchCV(SVC(kernel=name)).fit(A, y) for name, A in (("linear", X), ("precomputed", X @ X.T))
+    )
+    assert tried(linear, "C").tolist() == tried(given, "C").tolist()
+
+
+def test_identical_rows_give_a_warning_and_no_error():
+    with pytest.warns(UserWarning, match="majority"):
+        KernelSearchCV(SVC()).fit(np.ones((20, 2)), np.arange(20) % 2)
