@@ -20,17 +20,27 @@ def test_a_range_is_widened_while_the_best_lies_on_its_edge():
         points = [(np.log2(setting["a"]), np.log2(setting["b"])) for setting in settings]
         assert not scores.keys() & points
         scores.update({(a, b): -((a - 11) ** 2) - (b + 7) ** 2 for a, b in points})
-        return [scores[point] for point in points]
+        return [np.array([scores[point]]) for point in points]
 
     explore([Axis("a", [0, 2, 4]), Axis("b", [-2, 0, 2])], evaluate)
     assert max(scores, key=scores.get) == (11, -7)
     assert len(scores) < 50
 
 
-def test_a_plateau_is_not_followed():
+def test_gains_far_below_the_folds_noise_are_not_followed():
     asked = []
-    explore([Axis("a", [0, 2, 4])], lambda settings, may_drop: asked.extend(settings) or [1.0] * len(settings))
-    assert len(asked) == 6
+
+    def evaluate(settings, may_drop):
+        asked.extend(setting["a"] for setting in settings)
+        return [np.array([0.8, 0.9]) - 0.01 / setting["a"] for setting in settings]
+
+    explore([Axis("a", [0, 2, 4])], evaluate)
+    assert asked == [1, 4, 16, 64, 32, 128]
+
+
+def test_targets_far_larger_than_the_tolerance():
+    X, y = numbers(450)
+    assert KernelSearchCV(SVR(gamma=0.5), {"C": [1e2, 1e3]}).fit(X, 500 * y).best_score_ > 0.8
 
 
 def test_the_choice_does_not_depend_on_the_units():

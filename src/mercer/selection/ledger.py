@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
+from mercer.compute.arrays import Floats
 from mercer.selection.study import Result, Setting, fold_scores
 
 
@@ -39,11 +40,11 @@ class Ledger:
         self.best = max(self.best, fold_scores(results, self.metric).mean())
         self._draw(None)
 
-    def settle(self, first: int) -> list[float | None]:
-        """The mean scores from this number on, with None for settings that were dropped."""
+    def settle(self, first: int) -> list[Floats | None]:
+        """The folds' scores from this number on, with None for settings that were dropped."""
         self._draw(len(self.results))
         found = (self.results.get(number) for number in range(first, len(self.settings)))
-        return [None if results is None else float(fold_scores(results, self.metric).mean()) for results in found]
+        return [None if results is None else fold_scores(results, self.metric) for results in found]
 
     def _draw(self, total: int | None) -> None:
         if self._bar is not None:

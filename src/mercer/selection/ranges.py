@@ -13,24 +13,24 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 
 from mercer import kernels
-from mercer.compute.arrays import Collection
+from mercer.compute.arrays import Collection, Floats
 from mercer.estimators.base import KernelMachine, Training
 from mercer.kernels import Kernel
 from mercer.kernels.collections import take
 from mercer.kernels.given import Precomputed
 from mercer.selection.folds import Sample
-from mercer.selection.study import Setting
+from mercer.selection.study import Setting, standard_error
 
 Point = tuple[float, ...]
 
 _SAMPLE = 400  # rows whose distances are measured: 80,000 pairs, in a few milliseconds
 _STEP = 2  # between the exponents of the coarse grid
-_WIDENINGS = 10  # rounds of moves to a better neighbour, at each step size: up to a factor of a million
+_WIDENINGS = 8  # rounds of moves to a better neighbour, at each step size: a factor of 65,536 at the first
 _PRICES = range(-2, 9, _STEP)  # exponents of C, for a kernel and targets of unit size
 _NEAR, _FAR = 0.02, 0.9  # quantiles of the distances, at which the narrowest and the widest kernel fall to 1/e
 _WIDER = 2  # exponents to go beyond the widest, since nearly linear fits often win
 _MOST_WIDTHS = 7
-_GAIN = 1e-6  # of a score: less is rounding, or an approach to a limit, and no reason to move
+_GAIN = 0.1  # of the score's standard error: a smaller gain is an approach to a limit, and no reason to go on
 
 
 @dataclass(frozen=True)
@@ -119,19 +119,21 @@ def _width_axis(model: Any, X: Collection) -> Axis | None:
     return Axis(prefix + "gamma", gammas)
 
 
-def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list[float | None]]) -> None:
+def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list[Floats | None]]) -> None:
     """Try the coarse grid, and then move to better neighbours, in steps of 4 and then of 2.
 
-    `evaluate` gives each setting's score, or None if it was allowed to drop the setting and did.
+    `evaluate` gives each setting's score on each fold, or None if it was allowed to drop the setting and did.
     """
     scores: dict[Point, float] = {}
+    errors: dict[Point, float] = {}
 
     def visit(points: Sequence[Point], may_drop: bool) -> None:
         points = [point for point in dict.fromkeys(points) if point not in scores]
         settings = [{axis.name: 2.0**power for axis, power in zip(axes, point, strict=True)} for point in points]
         for point, score in zip(points, evaluate(settings, may_drop), strict=True):
             if score is not None:
-                scores[point] = -math.inf if math.isnan(score) else score
+                is_valid = np.isfinite(score).all()
+                scores[point], errors[point] = (score.mean(), standard_error(score)) if is_valid else (-math.inf, 0.0)
 
     visit(list(itertools.product(*(axis.coarse for axis in axes))), True)
     best = max(scores, key=scores.__getitem__)
@@ -139,7 +141,7 @@ def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list
         for _ in range(_WIDENINGS):
             visit(_neighbours(axes, best, step), False)
             last, best = best, max(scores, key=scores.__getitem__)
-            if scores[best] <= scores[last] + _GAIN * abs(scores[last]):
+            if scores[best] <= scores[last] + _GAIN * errors[best]:
                 break
 
 

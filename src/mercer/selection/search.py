@@ -18,6 +18,7 @@ from sklearn.utils import check_random_state, indexable
 from sklearn.utils.validation import _check_method_params, _num_samples
 
 from mercer import parameters
+from mercer.compute.arrays import Floats
 from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
 from mercer.selection.ledger import Ledger
@@ -161,7 +162,7 @@ class KernelSearchCV(BaseSearchCV):
             grid if isinstance(grid, list | tuple) and grid and all(isinstance(item, str) for item in grid) else None
         )
 
-        def evaluate(settings: list[Setting], may_drop: bool) -> list[float | None]:
+        def evaluate(settings: list[Setting], may_drop: bool) -> list[Floats | None]:
             for setting in settings if study.criterion != "cv" else ():
                 criteria.check_estimator(study.criterion, study.configured(setting), study.scorer)
             first = ledger.ask(settings)

@@ -81,6 +81,11 @@ def fold_scores(results: Sequence[Result], metric: str | None) -> Floats:
     return np.array([s.get(metric, next(iter(s.values()))) if isinstance(s, dict) else s for s in scores], np.float64)
 
 
+def standard_error(scores: Floats) -> float:
+    """Of the mean of some folds' scores. A lone score is taken to be good to 1%."""
+    return float(scores.std(ddof=1) / math.sqrt(len(scores)) if len(scores) > 1 else 0.01 * abs(scores[0]))
+
+
 def final_step(estimator: Any) -> Any:
     return estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
 

@@ -19,14 +19,13 @@ from mercer.selection.folds import Fold
 from mercer.selection.judge import judge
 from mercer.selection.scoring import failed_scores, needs_probabilities, only_predicts, score
 from mercer.selection.sharing import SharedFits, can_share
-from mercer.selection.study import Path, Result, Setting, Study, final_step, fold_scores
+from mercer.selection.study import Path, Result, Setting, Study, final_step, fold_scores, standard_error
 from mercer.selection.team import BATCH, Context, Seeds
 from mercer.solvers import Monitor, small
 
 _MEMORY_SHARE = 0.5  # of the machine's memory, for all the paths that advance at once
 _BYTES_PER_PAIR = 32  # the most that a fit needs for each pair of rows: a matrix, its factor and their copies
 _STANDARD_ERRORS = 2.0  # by which a score must fall from its path's best to end the path
-_LONE_NOISE = 0.01  # of a score, in place of a standard error where there is one split
 
 
 class Walk:
@@ -151,12 +150,12 @@ class Walk:
 
 def _is_hopeless(history: list[Floats]) -> bool:
     """Whether the scores have clearly fallen from their best, or have risen and then stood still for two steps."""
-    means = [-math.inf if np.isnan(scores).any() else scores.mean() for scores in history]
+    means = [scores.mean() if np.isfinite(scores).all() else -math.inf for scores in history]
     if len(means) < 2 or not np.isfinite(means[-1]):
         return False
     best = int(np.argmax(means))
     losses = history[best] - history[-1]
-    noise = losses.std(ddof=1) / math.sqrt(len(losses)) if len(losses) > 1 else _LONE_NOISE * abs(means[best])
+    noise = standard_error(losses if len(losses) > 1 else history[best])
     return bool(losses.mean() > _STANDARD_ERRORS * noise) or 0 < best < len(means) - 2
 
 

@@ -59,7 +59,9 @@ class _Decomposition:
         if self.rough:
             self._descend(np.arange(len(self.problem)), 0.0)
             if not (self.settings.finish or self.halted) and self._float32_held_up():
-                return self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, None, check=False)
+                rough = self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, None, check=False)
+                if rough.certificate.converged:
+                    return rough
             self.rough = self.halted = False
         for _ in range(_FINISHES):
             if self.solver.stop or self._finish():
