@@ -125,7 +125,7 @@ class _Newton:
         return point if problem.objective(point) <= problem.objective(cold) or not problem.definite else cold
 
     def _search(self, point: Point, step: Point, violation: float) -> tuple[Point, bool]:
-        """Halve the step until it goes downhill. Returns the new point, and whether the gain is above rounding."""
+        """Halve the step until it goes downhill. Returns the new point, and whether that is real progress."""
         problem = self.problem
         f, change = problem.values(point), problem.values(step)
         costs = problem.costs(f).sum()
@@ -139,6 +139,6 @@ class _Newton:
             downhill = gain >= -rounding if problem.definite else False
             if downhill or left < violation * (1 - length / 2) or (problem.loss.quadratic and math.isfinite(left)):
                 self.radius = self.radius * (2.0 if length == 1 else max(length, 0.1))
-                return moved, bool(gain > rounding and not problem.loss.quadratic) or not problem.definite
+                return moved, not problem.loss.quadratic and bool(gain > rounding or left < 0.99 * violation)
         self.radius = self.radius * 0.1
         return point, False
