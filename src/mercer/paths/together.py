@@ -22,6 +22,7 @@ from mercer.solvers import Settings, small, solve
 _RESERVES, _RESERVE_SHARE = 200, 0.15  # rows beside the support vectors: at least this many, and this share of them
 _NEAR = 0.5  # later blocks hold the variables that are within this share of the violation from violating
 _ROUNDS = 4
+_NEARLY_EXACT = 1e-9  # of the size of f
 _LEAST_SAVING = 100  # terms of a sum, for each fold, that pay for a second sum
 _BOUNDED_SHARE = 0.75  # of the support vectors, from which a solution is a good start under another kernel
 _REDUCTION = 0.003  # of a block's violation: rows outside it will undo anything finer
@@ -88,9 +89,9 @@ class _Team:
         """From a guess at each one's coefficients. The guides' f says which other rows may be needed."""
         problems, threads = self._problems, self._threads
         if len(problems[0]) <= small.MAX_VARIABLES:
-            threads = 1  # small solves are mostly Python
-        else:
-            self._descend([problem.feasible(c) for problem, c in zip(problems, guesses, strict=True)], guides)
+            block = Block(self._gram, self._rows, rough=False) if problems[0].totals else None
+            return [_solve_small(*pair, block, self._settings) for pair in zip(problems, self._starts, strict=True)]
+        self._descend([problem.feasible(c) for problem, c in zip(problems, guesses, strict=True)], guides)
         return thread_map(lambda k: solve(problems[k], self._starts[k], self._settings), range(len(problems)), threads)
 
     def _descend(self, feasible: list[Floats], guides: Sequence[Solution]) -> None:
@@ -155,6 +156,18 @@ class _Team:
 
     def _goal(self, problem: Problem, levels: Floats) -> float:
         return 0.9 * problem.tolerance(self._settings.tol, levels)
+
+
+def _solve_small(problem: Problem, start: Iterate, block: Block | None, settings: Settings) -> Solution:
+    """Nearly to rounding error, as a small fit is. Pair steps on the shared block usually get there."""
+    if block is not None and problem.unit and not settings.monitor.out_of_time():
+        c = problem.feasible(start.c)
+        h = start.h if np.array_equal(c, start.c) else block.product(c)
+        if block.descend(problem.terms, c, h, np.zeros(len(problem.totals)), _NEARLY_EXACT * problem.unit):
+            iterate = Iterate(problem.gram, problem.rows, c, block.product(c), np.zeros(len(c)))
+            if (solution := problem.certify(iterate, settings.tol, 0, None)).certificate.converged:
+                return solution
+    return solve(problem, start, settings)
 
 
 def _products(gram: Gram, rows: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:

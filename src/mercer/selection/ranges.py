@@ -26,10 +26,11 @@ Point = tuple[float, ...]
 _SAMPLE = 400  # rows whose distances are measured: 80,000 pairs, in a few milliseconds
 _STEP = 2  # between the exponents of the coarse grid
 _WIDENINGS = 8  # rounds of moves to a better neighbour, at each step size: a factor of 65,536 at the first
-_PRICES = range(-2, 9, _STEP)  # exponents of C, for a kernel and targets of unit size
+_RESOLVED = 1e-9  # of the largest variance: smaller ones would need a C that float64 cannot solve for
+_PRICES = (-2, 8)  # the least and the greatest exponent of C, for a kernel and targets of unit size
 _NEAR, _FAR = 0.02, 0.9  # quantiles of the distances, at which the narrowest and the widest kernel fall to 1/e
 _WIDER = 2  # exponents to go beyond the widest, since nearly linear fits often win
-_MOST_WIDTHS = 7
+_MOST_VALUES = 7  # on one axis of the coarse grid
 _GAIN = 0.1  # of the score's standard error: a smaller gain is an approach to a limit, and no reason to go on
 
 
@@ -56,11 +57,10 @@ def choose_axes(model: Any, sample: Sample, prefix: str, names: Sequence[str] | 
     X = take(training.X, rows)
     width = _width_axis(model, X)
     if width:
-        size = model.kernel_.diag(X).mean() or 1.0
+        sizes = (float(model.kernel_.diag(X).mean()) or 1.0,) * 2
     else:
-        K = X[:, rows] if isinstance(model.kernel_, Precomputed) else model.kernel_(X)
-        size = abs(K.diagonal().mean() - K.mean()) or 1.0  # the variance in feature space
-    axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, training, size), *filter(None, [width]))}
+        sizes = _variances(X[:, rows] if isinstance(model.kernel_, Precomputed) else model.kernel_(X))
+    axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, training, *sizes), *filter(None, [width]))}
     if unknown := [name for name in names or () if name not in axes]:
         raise ValueError(f"No range can be chosen for {unknown}; only for {list(axes)}. Give their values in a dict.")
     return [
@@ -68,14 +68,24 @@ def choose_axes(model: Any, sample: Sample, prefix: str, names: Sequence[str] | 
     ]
 
 
-def _penalty_axes(model: Any, training: Training, size: float) -> Iterator[Axis]:
+def _variances(K: Any) -> tuple[float, float]:
+    """In feature space: the total, and that along a typical direction. Unscaled columns set them far apart."""
+    K = K.toarray() if hasattr(K, "toarray") else K
+    values = np.linalg.eigvalsh(K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()) / len(K)
+    values = values[values > max(_RESOLVED * values.max(), 1e-13 * abs(K).max())]
+    return (float(values.sum()), float(np.median(values))) if len(values) else (1.0, 1.0)
+
+
+def _penalty_axes(model: Any, training: Training, size: float, typical: float) -> Iterator[Axis]:
+    """C runs from where it underfits the largest direction to where it resolves a typical one."""
     weights, spread = training.weights, 1.0
     if is_regressor(model):
         spread = float(np.std(training.targets[weights > 0], axis=0).mean()) or 1.0
     # A loss that grows linearly has y's units, and the penalty has their square.
     is_quadratic = hasattr(model, "alpha") or getattr(getattr(model, "loss_", None), "quadratic", False)
     unit = (1.0 if is_quadratic else spread) / (size * weights[weights > 0].mean())
-    prices = round(math.log2(unit)) + np.array(_PRICES)
+    low, high = _PRICES[0], max(_PRICES[1], round(math.log2(size / typical)))
+    prices = round(math.log2(unit)) + np.array(_spaced(low, high))
     if hasattr(model, "C"):
         yield Axis("C", prices.tolist())
     if hasattr(model, "alpha"):
@@ -109,14 +119,17 @@ def _width_axis(model: Any, X: Collection) -> Axis | None:
     else:
         return None
     near, far = np.quantile(distances[distances > 0], (_NEAR, _FAR)) if (distances > 0).any() else (1.0, 1.0)
-    low, high = round(-math.log2(far)) - _WIDER, round(-math.log2(near)) + 1
-    gammas = range(low, high + 1, _STEP * math.ceil((high - low + 1) / (_STEP * _MOST_WIDTHS)))
+    gammas = _spaced(round(-math.log2(far)) - _WIDER, round(-math.log2(near)) + 1)
     if isinstance(kernel, kernels.Matern) and np.ndim(kernel.length_scale):
         return None
     if isinstance(kernel, kernels.Matern) or getattr(kernel, "sigma", None) is not None:
         name = "length_scale" if isinstance(kernel, kernels.Matern) else "sigma"
         return Axis(prefix + name, [-(gamma + 1) // 2 for gamma in gammas])
     return Axis(prefix + "gamma", gammas)
+
+
+def _spaced(low: int, high: int) -> range:
+    return range(low, high + 1, _STEP * math.ceil((high - low + 1) / (_STEP * _MOST_VALUES)))
 
 
 def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list[Floats | None]]) -> None:

@@ -149,14 +149,14 @@ class Walk:
 
 
 def _is_hopeless(history: list[Floats]) -> bool:
-    """Whether the scores have clearly fallen from their best, or have risen and then stood still for two steps."""
+    """Whether the scores have clearly fallen from their best, or have risen and then stood still for three steps."""
     means = [scores.mean() if np.isfinite(scores).all() else -math.inf for scores in history]
     if len(means) < 2 or not np.isfinite(means[-1]):
         return False
     best = int(np.argmax(means))
     losses = history[best] - history[-1]
     noise = standard_error(losses if len(losses) > 1 else history[best])
-    return bool(losses.mean() > _STANDARD_ERRORS * noise) or 0 < best < len(means) - 2
+    return bool(losses.mean() > _STANDARD_ERRORS * noise) or 0 < best < len(means) - 3
 
 
 def _bytes_of(X: Any) -> int:
