@@ -4,7 +4,7 @@ Each file may be plain, or compressed as .xz, .bz2 or .gz.
 
 | Name | Files | Source |
 |---|---|---|
-| a9a, ijcnn1 | NAME.train.svm, NAME.test.svm | the LIBSVM data collection |
+| a9a, ijcnn1, svmguide1 | NAME.train.svm, NAME.test.svm | the LIBSVM data collection |
 | reuters | reuters_moneyfx.train.svm, reuters_moneyfx.test.svm | Reuters-21578, money-fx, with LASVM's features |
 | covtype | covtype.csv, with the target `Cover_Type` | UCI Machine Learning Repository |
 | letter | letter.csv, with the target `lettr` | UCI Machine Learning Repository |
@@ -60,6 +60,13 @@ def _libsvm(stem, features, dense=True):
     return reader
 
 
+def _svmguide1(folder, rows):
+    """Scaled to [-1, 1], as in LIBSVM's guide."""
+    X, y, X_test, y_test = _libsvm("svmguide1", 4)(folder, rows)
+    scaler = MinMaxScaler((-1, 1)).fit(X)
+    return Data(scaler.transform(X), y, scaler.transform(X_test), y_test)
+
+
 def _shuffled(table):
     """The files are in the order of collection, so their first rows are not a fair sample."""
     return table.sample(frac=1, random_state=0)
@@ -111,6 +118,7 @@ _SETS = {
     "reuters": (_libsvm("reuters_moneyfx", 8315, dense=False), None),
 }
 NAMES = tuple(_SETS)
+_SETS["svmguide1"] = (_svmguide1, None)  # too small for a race of single fits
 
 # The usual constants of a Gaussian SVM on each set. housing is a regression.
 PARAMETERS = {
@@ -120,5 +128,6 @@ PARAMETERS = {
     "letter": {"C": 16, "gamma": 4},
     "mnist": {"C": 10, "gamma": 0.02},
     "housing": {"C": 10, "gamma": 0.5, "epsilon": 0.1},
+    "svmguide1": {"C": 2, "gamma": 2},
     "reuters": {"C": 8, "gamma": 0.5},
 }

@@ -2,13 +2,11 @@
 
     python benchmarks/search.py FOLDER [--sections grid auto probabilities ridge criteria]
 
-FOLDER holds the files that benchmarks/datasets.py lists, and svmguide1.train.svm and svmguide1.test.svm from the
-LIBSVM data collection. Compilation and the start of worker processes are not timed.
+FOLDER holds the files that benchmarks/datasets.py lists. Compilation and the start of worker processes are not timed.
 """
 
 import argparse
 import importlib.util
-import os
 import time
 import warnings
 from pathlib import Path
