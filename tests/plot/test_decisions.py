@@ -105,7 +105,7 @@ def test_other_losses_are_ringed_only_if_they_are_sparse(loss, labels):
     assert places(ax, *RINGS) == (set() if loss == "logistic" else rows(X[model.support_]))
     at = vertices(ax, "margin")
     # Several classes' margins have corners, where interpolation is good only to a cell of the grid.
-    steps = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) * np.ptp(X, axis=0) / 150
+    steps = (np.mgrid[-2:3, -2:3].reshape(2, -1).T / 2) * np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) / 199
     around = np.array([model.margins(at + step, model.predict(at)) for step in steps])
     assert (around.min(axis=0) < 1).all() and (around.max(axis=0) > 1).all()
 
@@ -168,6 +168,24 @@ def test_wrapped_models_are_drawn_in_the_users_units(model):
     assert abs(abs(model.decision_function(margin)) - 1).max() < GRID_ERROR
     assert places(ax, *RINGS) >= rows(frame[(2 * y - 1) * model.decision_function(frame) < 1 - 1e-6])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("income", "rate")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize("model", [SVC(), SVR()], ids=["classes", "numbers"])
+def test_the_default_axes_are_the_features_that_matter(form, model):
+    wide = np.random.default_rng(0).normal(size=(300, 6))
+    radius = np.hypot(wide[:, 2], wide[:, 4])  # with which neither is correlated
+    target = radius > 1.2 if isinstance(model, SVC) else radius
+    ax = plot.decision(model.fit(form(wide), target), form(wide), target)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("feature 2", "feature 4")
+
+
+def test_with_more_classes_than_colours_the_regions_are_named():
+    points = np.array([(k % 3, k // 3) for k in range(9)], float)
+    model = SVC(C=100, gamma=1).fit(points, list("abcdefghi"))
+    names = artists(plot.decision(model, points, model.classes_), "name")
+    assert [name.get_text() for name in names] == list(model.predict([name.get_position() for name in names]))
+    assert len(names) == 9
 
 
 def test_a_kernel_with_a_domain():

@@ -1,7 +1,6 @@
 """Everything that the user has chosen on the page. Each request carries all of it, so the server keeps no state."""
 
 import math
-import textwrap
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -83,8 +82,8 @@ class Setting(BaseModel):
         return _SCRIPT.format(
             estimator=type(model).__name__,
             kernel=type(model.kernel).__name__,
-            X=_wrapped(f"[{x},{z}]" for x, z, _ in self.points),
-            y=_wrapped(map(str, self.y)),
+            X=_wrapped(self.X.tolist(), 5),
+            y=_wrapped(self.y.tolist(), 30),
             model=" ".join(repr(model).split()).replace("C=inf", "C=np.inf"),
             window=f"xlim=({left}, {right}), ylim=({bottom}, {top})",
         )
@@ -114,6 +113,6 @@ plt.show()
 """
 
 
-def _wrapped(items: Any) -> str:
-    text = textwrap.fill(" ".join(f"{item}," for item in items), 90, break_on_hyphens=False)
-    return textwrap.indent(text, "    ").replace(",", ", ").replace(",  ", ", ").replace(" \n", "\n").rstrip()
+def _wrapped(items: list[Any], per_line: int) -> str:
+    lines = (items[start : start + per_line] for start in range(0, len(items), per_line))
+    return "\n".join(f"    {str(line)[1:-1]}," for line in lines)

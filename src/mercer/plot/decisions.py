@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
+from scipy.ndimage import distance_transform_edt
 
-from mercer.compute.arrays import Collection, Floats, Indices
+from mercer.compute.arrays import Collection, Floats, Indices, Mask
 from mercer.plot import style
 from mercer.plot.fitted import Fitted
 from mercer.plot.marks import Marks, area_scale
-from mercer.plot.slices import Feature, Slice
+from mercer.plot.slices import Feature, Slice, as_table
 
 _STREET, _BEYOND = 0.09, 0.22  # strengths of a class's tint, within its margin and past it
 _BOUNDARY: dict[str, Any] = {"color": style.INK, "linewidth": 1.6, "linestyle": "solid"}
@@ -42,7 +43,7 @@ def decision(
     X : array, sparse matrix or data frame
     y : the true classes or values; a one-class model needs none
     features : one or two positions or column names, optional
-        The axes. By default they are the first two columns of numbers that vary.
+        The axes. By default they are the two columns of numbers that, each by itself, say most about y.
     at : one row, optional
         Where the other features are held: by default at their medians, or commonest values. The marks on a point
         are those of its whole row, so in a slice a point may lie across the boundary and still be right.
@@ -50,16 +51,17 @@ def decision(
     ax : matplotlib axes, optional
         If they are empty and have limits set, the picture fills those limits.
     """
-    fitted, view = Fitted(model), Slice(X, features, at)
-    if ax is not None and not ax.has_data():
+    fitted, X = Fitted(model), as_table(X)
+    targets = fitted.targets(y, X.shape[0]) if fitted.is_regressor or fitted.classes else None
+    view, ax = Slice(X, features, at, targets), style.axes(ax)
+    if not ax.has_data():
         view.cover(ax)
-    if fitted.is_regressor or fitted.classes:
-        targets = fitted.targets(y, len(view.points))
-        ax = style.axes(ax)
-        (_regression if fitted.is_regressor else _classification)(ax, fitted, view, targets)
-    else:
-        ax = style.axes(ax)
+    if targets is None:
         _novelty(ax, fitted, view)
+    elif fitted.is_regressor:
+        _regression(ax, fitted, view, targets, getattr(y, "name", None) or getattr(model, "target", None) or "y")
+    else:
+        _classification(ax, fitted, view, targets)
     view.label(ax)
     if legend:
         style.legend_below(ax, area_scale(len(view.points)) ** -0.5)
@@ -95,8 +97,17 @@ def _several_plane(ax: Axes, fitted: Fitted, view: Slice) -> None:
     for place, k in enumerate(np.unique(winners)):
         margin = view.evaluate(partial(fitted.margins, numbers=k))
         _fill(ax, view, margin - 1, style.tint(k, _BEYOND))
+        if len(fitted.classes) > len(style.COLOURS):  # colours repeat, so a region needs its name
+            _name_region(ax, view, winners == k, style.text(fitted.classes[k]))
         _contour(ax, view, margin, [0], "boundary", "" if place else "boundary", _BOUNDARY)
         _contour(ax, view, margin, [1], "margin", "" if place else "margin = 1", _MARGIN)
+
+
+def _name_region(ax: Axes, view: Slice, region: Mask, name: str) -> None:
+    """Write at the node that lies deepest inside it."""
+    up, across = np.unravel_index(distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1].argmax(), region.shape)
+    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "boxstyle": "round"}
+    ax.text(view.ticks[0][across], view.ticks[1][up], name, ha="center", va="center", bbox=box, gid="name", zorder=4)
 
 
 def _binary_line(ax: Axes, fitted: Fitted, view: Slice) -> None:
@@ -120,7 +131,7 @@ def _several_line(ax: Axes, fitted: Fitted, view: Slice) -> None:
     ax.set(ylabel="each class's margin")
 
 
-def _regression(ax: Axes, fitted: Fitted, view: Slice, y: Floats) -> None:
+def _regression(ax: Axes, fitted: Fitted, view: Slice, y: Floats, name: str) -> None:
     f, everything = view.evaluate(fitted.model.predict), np.ones(len(y), bool)
     errors, is_support = abs(y - np.ravel(fitted.model.predict(view.X))), fitted.is_support(view.X)
     epsilon = fitted.epsilon(errors[is_support])
@@ -131,12 +142,12 @@ def _regression(ax: Axes, fitted: Fitted, view: Slice, y: Floats) -> None:
         if epsilon:
             edges = view.ticks[0], f - epsilon, f + epsilon
             ax.fill_between(*edges, color=style.tint(1, 0.3), linewidth=0, gid="tube", label=f"f ± {epsilon:.3g}")
-        ax.set(ylabel="y")
+        ax.set(ylabel=style.text(name))
     else:
         scale: dict[str, Any] = {"cmap": style.SURFACE, "norm": Normalize(*style.padded(y, 0.01))}
         ax.contourf(*view.ticks, f, 20, **scale).set_gid("function")
         ax.figure.colorbar(
-            marks.dots(everything, "data", "data", c=y, edgecolors=style.GREY, **scale), ax=ax, label="y"
+            marks.dots(everything, "data", "data", c=y, edgecolors=style.GREY, **scale), ax=ax, label=style.text(name)
         )
     marks.support(is_support, errors > epsilon + fitted.tolerance, "on the tube's edge", "outside it")
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from scipy import sparse
+from sklearn.metrics import mutual_info_score
 
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.compute.points import median_row
@@ -18,11 +19,15 @@ Feature = int | str
 
 _LINE_STEPS = 600
 _PLANE_STEPS = 200  # each way; contours are interpolated, so more would not show
+_BINS = 6  # for judging a feature: few enough to be filled by a hundred rows
+_MOST_CANDIDATES = 1000  # features judged, at a few milliseconds each
 _BATCH_VALUES = 1 << 22  # cells in one batch of made-up rows: 32 MB
 
 
 class Slice:
     """The rows of X as points on one or two axes, and a grid of made-up rows that covers them.
+
+    If no features are named, any `targets` choose them.
 
     Attributes
     ----------
@@ -31,10 +36,12 @@ class Slice:
     ticks : the grid's values along each axis.
     """
 
-    def __init__(self, X: Collection, features: Sequence[Feature] | Feature | None = None, at: Any = None) -> None:
-        self.X = X = _table(X)
+    def __init__(
+        self, X: Collection, features: Sequence[Feature] | Feature | None, at: Any, targets: Array | None = None
+    ) -> None:
+        self.X = X = as_table(X)
         if features is None:
-            self._columns = list(islice(self._varying(), 2))
+            self._columns = list(islice(self._varying(), 2)) if targets is None else self._most_telling(targets)
         else:
             self._columns = [self._position(feature) for feature in np.atleast_1d(np.array(features, object))]
         if not 1 <= len(set(self._columns)) == len(self._columns) <= 2:
@@ -108,8 +115,20 @@ class Slice:
         parts = values.ravel(), np.tile(used, n), np.arange(n + 1) * len(used)
         return sparse.csr_array(parts, shape=(n, self.X.shape[1]))
 
+    def _most_telling(self, targets: Array) -> list[int]:
+        """The two features whose values say most about the targets, each by itself."""
+        groups = _bins(targets) if targets.dtype.kind == "f" else targets
+        columns = islice(self._varying(), _MOST_CANDIDATES)
+        information = {column: mutual_info_score(groups, _bins(self._numbers(column))) for column in columns}
+        return sorted(sorted(information, key=lambda column: -information[column])[:2])
+
     def _varying(self) -> Iterator[int]:
-        for column in np.unique(self.X.indices) if sparse.issparse(self.X) else range(self.X.shape[1]):
+        """The columns of numbers that vary: in order or, if X is sparse, the fullest first."""
+        columns: Any = range(self.X.shape[1])
+        if sparse.issparse(self.X):
+            columns, counts = np.unique(self.X.indices, return_counts=True)
+            columns = columns[np.argsort(-counts, kind="stable")]
+        for column in columns:
             values = self._numbers(column)
             if len(np.unique(values[np.isfinite(values)])) > 1:
                 yield int(column)
@@ -135,7 +154,7 @@ class Slice:
         return "x" if self.X.shape[1] == 1 else f"feature {column}"
 
 
-def _table(X: Collection) -> Collection:
+def as_table(X: Collection) -> Collection:
     if sparse.issparse(X):
         X = sparse.csr_array(X)
     elif not isinstance(X, pd.DataFrame):
@@ -146,6 +165,12 @@ def _table(X: Collection) -> Collection:
     if X.ndim != 2 or not X.shape[0]:
         raise ValueError(f"X must be a table with at least one row, but has shape {X.shape}.")
     return X
+
+
+def _bins(values: Floats) -> Array:
+    """Each value's quantile bin. An edge has a bin to itself, so that a rare 1 among zeros is told apart."""
+    edges = np.nanquantile(values, np.linspace(0, 1, _BINS + 1)[1:-1], method="lower")
+    return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
 
 
 def _is_number(column: pd.Series) -> bool:

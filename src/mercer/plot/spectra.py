@@ -73,7 +73,7 @@ def _section(ax: Axes, k: Kernel, X: Collection, x: Any, features: Sequence[Feat
         ax.plot(section(X), ".", color=style.colour(0), gid="section")
         ax.set(xlabel="point", ylabel="K(x, ·)")
         return
-    view = Slice(X, features, at=x)
+    view = Slice(X, features, x)
     values, here = view.evaluate(section), view.base_place
     star: dict[str, Any] = {"marker": "*", "s": 200, "color": style.colour(5), "edgecolors": "white", "zorder": 4}
     if view.is_line:

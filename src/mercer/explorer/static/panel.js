@@ -39,8 +39,8 @@ export function showFit({ model, conflict, message }) {
   for (const [id, text] of Object.entries(figures)) byId(id).textContent = text;
   byId("status").classList.toggle("alarm", !["optimal", "stationary"].includes(model?.status));
   if (!model) showHeldOut(null);
-  const proof = `No hard margin exists: with this kernel, the ${conflict?.length} marked points cannot all be right.`;
-  say(conflict ? `${proof} Lower C, or change the kernel.` : (message ?? ""), Boolean(conflict));
+  if (conflict) say(`No hard margin: the ${conflict.length} marked points conflict. Lower C, or change the kernel.`, true);
+  else say(message ?? "");
 }
 
 export function showHeldOut(errors, n) {
