@@ -1,5 +1,6 @@
 """Names for the array types that pass between layers."""
 
+import mmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,3 +12,10 @@ Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
 Collection: TypeAlias = Any  # points of any sort: a Matrix, a data frame, or a sequence of objects
+
+
+def is_mapped(X: Any) -> bool:
+    """Whether X is an array whose memory is a file's."""
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap.mmap)

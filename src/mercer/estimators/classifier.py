@@ -9,6 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from mercer import losses, parameters
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.estimators.base import Output, Task, Training
+from mercer.estimators.blockwise import blockwise
+from mercer.estimators.codings import ABSENT
 from mercer.estimators.general import GeneralTraining, RegularizedMachine
 from mercer.estimators.pairs import PairwiseClassifier, class_pairs
 from mercer.estimators.probabilities import CERTAIN, couple
@@ -16,8 +18,6 @@ from mercer.gram import Gram
 from mercer.problems import Solution
 from mercer.problems.regularized import Multicategory
 from mercer.solvers import Settings
-
-_ABSENT = -50.0  # the score of a class that has no weight, beside scores that sum to zero
 
 
 def _has_probabilities(model: "KernelClassifier") -> bool:
@@ -45,6 +45,13 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         "ovo" fits a function for each pair of classes. "joint" fits one for each class, and they sum to zero:
         softmax for the logistic loss, and Lee, Lin and Wahba's machine for the hinge, whose coding the
         squared loss also takes. "auto" is "joint" for the logistic loss, and otherwise "ovo".
+    n_centers : int, optional
+        Restrict h to the span of this many centres (Nyström's method), for more rows than an exact fit can take.
+        The loss must be convex. X may then be a memory-mapped array, or a Dask array or data frame.
+    centers : {"uniform", "pivoted"} or points, default "uniform"
+        The centres are rows drawn uniformly, or by randomly pivoted Cholesky; or else these points.
+    random_state : int, RandomState or None, default 0
+        It seeds that draw. An exact fit draws nothing.
     cache_size : float, optional
         The most memory for kernel values, in MB. By default it is a quarter of the machine's.
 
@@ -88,6 +95,9 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         class_weight: dict[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
+        n_centers: int | None = None,
+        centers: Any = "uniform",
+        random_state: Any = 0,
         tol: float = 1e-3,
         cache_size: float | None = None,
         verbose: bool = False,
@@ -98,6 +108,7 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
     ) -> None:
         self._store(locals())
 
+    @blockwise
     def decision_function(self, X: Collection) -> Floats:
         """As in `SVC`. In a joint fit, "ovr" gives each class's function, and "ovo" their differences."""
         if not getattr(self, "_is_joint", False):
@@ -105,6 +116,7 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         values, (first, second) = self._values(X), class_pairs(len(self.classes_))
         return values if self.decision_function_shape == "ovr" else values[:, first] - values[:, second]
 
+    @blockwise
     def predict(self, X: Collection) -> Array:
         """The class of each row: the one that wins most pairs, or whose function is largest."""
         if not getattr(self, "_is_joint", False):
@@ -120,11 +132,13 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         return np.asarray(values[own] - np.where(own, -np.inf, values).max(axis=1))
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_proba(self, X: Collection) -> Floats:
         """Each class's probability, in the order of `classes_`. It needs the logistic loss."""
         return np.exp(self.predict_log_proba(X))
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_log_proba(self, X: Collection) -> Floats:
         """The logarithm of `predict_proba`."""
         values = self._values(X)
@@ -192,7 +206,7 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
             return solution
         coef, h, error, levels = (np.zeros((len(a), len(present))) for a in (*[solution.coef] * 3, solution.levels))
         coef[:, present], h[:, present], levels[:, present] = solution.coef, solution.h, solution.levels
-        levels[0, ~present] = _ABSENT
+        levels[0, ~present] = ABSENT
         return Solution(coef, levels, solution.certificate, solution.steps, h, error)
 
     def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:

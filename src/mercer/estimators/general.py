@@ -10,6 +10,7 @@ import numpy as np
 from mercer import parameters
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.estimators.base import KernelMachine, Task, Training
+from mercer.estimators.restricted import RULES, fit_restricted, is_restricted
 from mercer.gram import Gram
 from mercer.kernels import Expansion
 from mercer.kernels.collections import count
@@ -27,13 +28,31 @@ class GeneralTraining(Training):
 class RegularizedMachine(KernelMachine):
     """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where n is the sum of the sample weights."""
 
-    _rules = KernelMachine._rules | {"lam": parameters.POSITIVE | parameters.NONE, "null_space": NULL_SPACE}
+    _rules = KernelMachine._rules | {"lam": parameters.POSITIVE | parameters.NONE, "null_space": NULL_SPACE} | RULES
     _named_losses: dict[str, Callable[[], Loss]] = {}
     _kind = "regression"
 
     loss: Any
     lam: float | None
     null_space: Any
+    n_centers: int | None
+    centers: Any
+    random_state: Any
+
+    def _fit(self, X: Collection, y: Any, sample_weight: Any) -> None:
+        if is_restricted(self):
+            fit_restricted(self, X, y, sample_weight)
+        else:
+            super()._fit(X, y, sample_weight)
+
+    def _unit(self, training: Training) -> float:
+        """The size of f that `tol` is a share of, in a fit on centres."""
+        return 1.0
+
+    def _warm_start(self, training: Training, problem: Any, task: Task, number: int) -> Floats | None:
+        """The coefficients of a fit on centres say nothing of the rows' own."""
+        was_restricted = hasattr(self, "certificate_") and self.certificate_.centers is not None
+        return None if was_restricted else super()._warm_start(training, problem, task, number)
 
     def _prepare(self, X: Collection, y: Any, sample_weight: Any) -> Training:
         self.loss_ = self._make_loss()

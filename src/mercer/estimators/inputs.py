@@ -8,11 +8,20 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from mercer.compute.arrays import Collection, Floats
+from mercer.compute.cluster import is_dask
 from mercer.kernels.collections import as_objects, canonical, count, is_plain_matrix
+
+_DASK_FIT = (
+    "An exact fit needs all of X in one process, and will not collect a Dask collection unasked. To leave the rows "
+    "where they are, set n_centers on a KernelClassifier, KernelRegressor or KernelRidge. If they fit in memory, "
+    "pass X.compute()."
+)
 
 
 def check_points(estimator: Any, X: Any, numeric: bool, reset: bool) -> Collection:
     """X as a matrix, or as a collection of objects. With `reset`, note its features; without, compare them."""
+    if is_dask(X):
+        raise ValueError(_DASK_FIT if reset else "This method does not take a Dask collection. Pass X.compute().")
     if numeric:
         # scikit-learn's checks cost more than a small prediction does, and this X needs none of them.
         is_plain = is_plain_matrix(X) and X.size and not hasattr(estimator, "feature_names_in_")

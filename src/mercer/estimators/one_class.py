@@ -7,6 +7,7 @@ from sklearn.base import OutlierMixin
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.estimators.base import Task
+from mercer.estimators.blockwise import blockwise
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
 from mercer.problems import Problem, forms
@@ -50,15 +51,18 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         """Learn the region. y is ignored."""
         return super().fit(X, y, sample_weight)
 
+    @blockwise
     def decision_function(self, X: Collection) -> Floats:
         """f on X: negative for outliers. Free support vectors lie at 0, so values within rounding of 0 are 0."""
         values = self._values(X)
         return np.where(abs(values) <= _ROUNDING * abs(self.function_.intercept), 0.0, values)
 
+    @blockwise
     def score_samples(self, X: Collection) -> Floats:
         """f on X without the offset."""
         return self.decision_function(X) + self.offset_
 
+    @blockwise
     def predict(self, X: Collection) -> Indices:
         """1 for inliers, which include points on the boundary, and -1 for outliers."""
         return np.where(self.decision_function(X) >= 0, 1, -1).astype(np.intp)

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.estimators.base import KernelMachine, Output, Task, Training
+from mercer.estimators.blockwise import blockwise
 from mercer.estimators.inputs import check_targets
 from mercer.gram import Gram
 from mercer.kernels.collections import count, take
@@ -76,6 +77,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
     decision_function_shape: str
     break_ties: bool
 
+    @blockwise
     def decision_function(self, X: Collection) -> Floats:
         """f on X, to float64 accuracy.
 
@@ -87,6 +89,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
             return values
         return class_scores(values.T, len(self.classes_))
 
+    @blockwise
     def predict(self, X: Collection) -> Array:
         """The class of each row: the one that wins most pairs."""
         if self.break_ties and self.decision_function_shape == "ovo":

@@ -31,14 +31,14 @@ def deal_folds(training: Training) -> Indices:
     """
     folds = np.zeros(len(training.weights), np.intp)
     for rows in training.members:
-        keys = _projections(training.X, rows)
+        keys = projections(training.X, rows)
         order = np.argsort(keys, kind="stable")
         _, points, copies = np.unique(keys[order], return_inverse=True, return_counts=True)
         folds[rows[order]] = np.where(copies[points] < FOLDS, points, np.arange(len(rows))) % FOLDS
     return folds
 
 
-def _projections(X: Collection, rows: Indices) -> Floats:
+def projections(X: Collection, rows: Indices) -> Floats:
     is_numeric = sparse.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf")
     if not is_numeric:
         return rows.astype(np.float64)

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from mercer import losses
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.estimators.base import Output, Task, Training
+from mercer.estimators.blockwise import blockwise
 from mercer.estimators.general import RegularizedMachine
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.standard_errors import StandardErrors, Unavailable
@@ -20,6 +21,7 @@ from mercer.problems import Solution
 class RegularizedRegressor(RegressorMixin, RegularizedMachine):
     """What `KernelRegressor` and `KernelRidge` share."""
 
+    @blockwise
     def predict(self, X: Collection, return_std: bool = False) -> Any:
         """The prediction at each row of X, to float64 accuracy.
 
@@ -48,6 +50,8 @@ class RegularizedRegressor(RegressorMixin, RegularizedMachine):
 
     @cached_property
     def _standard_errors(self) -> StandardErrors:
+        if self.certificate_.centers is not None:
+            raise Unavailable("df_ and return_std need an exact fit. Set n_centers=None, on a sample if need be.")
         if isinstance(self.kernel_, Precomputed):
             raise Unavailable(
                 "df_ and return_std need the kernel's values, which a precomputed model does not keep. "
@@ -68,6 +72,11 @@ class RegularizedRegressor(RegressorMixin, RegularizedMachine):
         # A row that happens to be fitted exactly still counts in the standard errors.
         used = task.weights > 0
         return Output(task.rows[used], solution.coef[used], solution.levels, solution.certificate, solution.steps)
+
+    def _fit(self, X: Collection, y: Any, sample_weight: Any) -> None:
+        self.__dict__.pop("_standard_errors", None)
+        self._center_weights = np.zeros(0)
+        super()._fit(X, y, sample_weight)
 
     def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
         super()._keep(training, outputs)
@@ -115,6 +124,9 @@ class KernelRegressor(RegularizedRegressor):
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
+        n_centers: int | None = None,
+        centers: Any = "uniform",
+        random_state: Any = 0,
         tol: float = 1e-3,
         cache_size: float | None = None,
         verbose: bool = False,

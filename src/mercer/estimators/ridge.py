@@ -51,8 +51,9 @@ def _are_penalties(alpha: Any) -> bool:
 class KernelRidge(MultiOutputMixin, RegularizedRegressor):
     """Minimise Σ (y_i - f(x_i))² + alpha‖h‖².
 
-    It takes the place of scikit-learn's `KernelRidge`. K is never approximated, and is stored only where that is
-    quickest. Parameters and attributes that are not listed are `KernelRegressor`'s.
+    It takes the place of scikit-learn's `KernelRidge`. Without `n_centers`, K is not approximated, and is stored
+    only where that is quickest.
+    Parameters and attributes that are not listed are `KernelRegressor`'s.
 
     Parameters
     ----------
@@ -102,6 +103,9 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = False,
+        n_centers: int | None = None,
+        centers: Any = "uniform",
+        random_state: Any = 0,
         tol: float = 1e-4,
         cache_size: float | None = None,
         verbose: bool = False,
@@ -131,6 +135,10 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
         if isinstance(self.kernel, str):
             return _NAMED_KERNELS[self.kernel](self, "auto" if self.gamma is None else self.gamma)
         return super()._make_kernel()
+
+    def _unit(self, training: Training) -> float:
+        spread = training.targets[training.weights > 0].std(axis=0)
+        return float(np.min(spread, where=spread > 0, initial=abs(training.targets).max() or 1.0))
 
     def _make_loss(self) -> losses.Loss:
         return losses.Squared()

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.estimators.base import Output, Task, Training
+from mercer.estimators.blockwise import blockwise
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.estimators.pairs import PairwiseClassifier, class_pairs
 from mercer.estimators.platt import Sigmoid
@@ -44,6 +45,7 @@ class _SupportVectorClassifier(PairwiseClassifier, SupportVectorMachine):
     probability: bool
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_proba(self, X: Collection) -> Floats:
         """Each class's probability, in the order of `classes_`. It needs `probability=True`.
 
@@ -53,6 +55,7 @@ class _SupportVectorClassifier(PairwiseClassifier, SupportVectorMachine):
         return expit(np.c_[odds, -odds]) if len(self.classes_) == 2 else couple(expit(odds), len(self.classes_))
 
     @available_if(_has_probabilities)
+    @blockwise
     def predict_log_proba(self, X: Collection) -> Floats:
         """The logarithm of `predict_proba`. It is always finite."""
         odds = self._log_odds(X)

@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.estimators.base import Task
+from mercer.estimators.blockwise import blockwise
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
@@ -17,6 +18,7 @@ from mercer.problems import Problem, Solution, forms
 class _SupportVectorRegressor(RegressorMixin, SupportVectorMachine):
     C: float
 
+    @blockwise
     def predict(self, X: Collection) -> Floats:
         """f on X, to float64 accuracy."""
         return self._values(X)

@@ -36,6 +36,12 @@ def join(X: Collection, Z: Collection) -> Collection:
     return [*each(X), *each(Z)]
 
 
+def join_all(parts: list[Collection]) -> Collection:
+    """The points of each collection in turn. They are joined by halves, so that none is copied often."""
+    middle = len(parts) // 2
+    return join(join_all(parts[:middle]), join_all(parts[middle:])) if middle else parts[0]
+
+
 def each(X: Collection) -> list[Any]:
     """The points, one by one. Those of a data frame are its rows, as series."""
     if hasattr(X, "iterrows"):

@@ -24,6 +24,9 @@ class Certificate:
         A conservative estimate of the rounding error in `primal`, `dual` and `gap`.
     parts : tuple of Certificate
         With several classes or outputs, one for each problem; the other fields are then the worst one's.
+    centers : int or None
+        If not None, all of this concerns the restricted problem, in which h lies in the span of this many centres.
+        The violation is then a root mean square over the rows.
     """
 
     status: str
@@ -32,6 +35,7 @@ class Certificate:
     dual: float
     gap_error: float
     parts: tuple["Certificate", ...] = field(default=(), repr=False)
+    centers: int | None = None
 
     @property
     def converged(self) -> bool:
@@ -50,6 +54,7 @@ class Certificate:
 
     def __str__(self) -> str:
         scope = f" (the worst of {len(self.parts)} problems)" if len(self.parts) > 1 else ""
+        scope += "" if self.centers is None else f", for the problem restricted to {self.centers} centres"
         return (
             f"{self.status}: KKT violation {self.kkt_violation:.3g}, primal {self.primal:.7g}, "
             f"dual {self.dual:.7g}, gap {self.gap:.3g} ± {self.gap_error:.1g}{scope}"

@@ -1,0 +1,154 @@
+"""The restricted problem: minimise ½‖h‖² + C Σ w_i L(y_i, f(x_i)) with h in the span of m centres.
+
+In the span's coordinates it is ½‖a‖² + C Σ w_i L(y_i, a·φ_i + d·t_i). Its value, gradient and Hessian products
+are sums over blocks of rows, wherever those are.
+
+The certificate takes the loss's slopes as dual coefficients. The duality gap is then half the squared gradient
+in a, plus what smoothing a kink leaves, and it bounds the distance to the *restricted* optimum.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.compute.blocks import Blocks, total
+from mercer.gram.span import Span
+from mercer.losses import Loss
+from mercer.problems.certificate import Certificate
+from mercer.problems.shares import Coding, Extent, Sample, Share, Tally
+
+_STAND_IN = 0.3  # a centre's weight in a sample, beside a drawn row's; on covtype it cuts the iterations up to tenfold
+_ROUNDING = 1e-13  # of the objective's terms: sums of millions of float64 values, each good to a few roundoffs
+
+
+class RestrictedProblem:
+    """One problem on blocks of `Rows`. If `centered`, the outputs must sum to zero.
+
+    Attributes
+    ----------
+    scale : the root mean square of the targets.
+    first_smoothing : a μ under which the loss is curved on most rows; 0 if it needs none.
+    least_smoothing : a μ under which the loss is curved enough by itself.
+    """
+
+    def __init__(
+        self, span: Span, blocks: Blocks, coding: Coding, loss: Loss, C: float, outputs: int, centered: bool = False
+    ) -> None:
+        self.span, self.loss, self.centered = span, loss, centered
+        self.shape = (span.size + span.null_size, outputs)
+        self._shares = blocks.map(Share.of, coding, loss, C)
+        self.extent: Extent = self._shares.sum(Share.extent)
+        weight = self.extent.weight
+        self.scale = math.sqrt(self.extent.squares / weight) or 1.0
+        self.first_smoothing = 2 * self.scale * weight / self.extent.pull if self.extent.pull else 0.0
+        self.least_smoothing = self.extent.softness / weight
+
+    def at(self, x: Floats, mu: float, rough: bool = False) -> "Point":
+        return Point(self, self._shares, x, mu).afresh(rough)
+
+    def feasible(self, x: Floats) -> Floats:
+        return x - x.mean(axis=1, keepdims=True) if self.centered else x
+
+    def penalised(self, x: Floats) -> Floats:
+        """x without its null-space part: the gradient of ½‖h‖²."""
+        return np.concatenate([x[: self.span.size], np.zeros_like(x[self.span.size :])])
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A function, with its values on the rows and the problem's gradient there.
+
+    With `rough`, a method may work in float32. The point that results is not `exact` until it is taken `afresh`.
+    """
+
+    problem: RestrictedProblem
+    shares: Blocks
+    x: Floats
+    mu: float
+    tally: Any = None
+    loss_gradient: Any = 0.0
+    exact: bool = False
+
+    @property
+    def gradient(self) -> Floats:
+        return self.problem.penalised(self.x) + self.loss_gradient
+
+    @property
+    def penalty(self) -> float:
+        return 0.5 * float(np.square(self.x[: self.problem.span.size]).sum())
+
+    @property
+    def gap(self) -> float:
+        return 0.5 * float(np.square(self.gradient[: self.problem.span.size]).sum()) + max(self.tally.slack, 0.0)
+
+    @property
+    def magnitude(self) -> float:
+        """The objective, but with no terms that cancel."""
+        return float(self.penalty + self.tally.size)
+
+    @property
+    def stiffness(self) -> float:
+        """About twice the cost of moving f by 1 on every row."""
+        return float(self.tally.curvature + 1 / self.problem.span.reach)
+
+    @property
+    def drift(self) -> float:
+        """How far smoothing leaves f from the loss's own conditions: a root mean square over the rows that it does."""
+        return math.sqrt(self.tally.drift / self.tally.drifting) if self.tally.drifting else 0.0
+
+    def afresh(self, rough: bool = False) -> "Point":
+        shares = self.shares.map(Share.placed, self.problem.span.coefficients(self.x), self.mu, rough)
+        return replace(self, loss_gradient=0.0)._with(shares, exact=not rough)
+
+    def anchored(self, mu: float, rough: bool) -> "Point":
+        return replace(self, mu=mu)._with(self.shares.map(Share.anchored, mu, rough))
+
+    def aimed(self, direction: Floats, rough: bool) -> "Point":
+        """Ready for `slope_along` and `moved`, neither of which then needs the kernel's values for f."""
+        return replace(self, shares=self.shares.map(Share.aimed, self.problem.span.coefficients(direction), rough))
+
+    def slope_along(self, direction: Floats, length: float) -> float:
+        """Measured from the gradient, so that float32's error in f is only ever a share of the step."""
+        at_start = (self.gradient + length * self.problem.penalised(direction)) * direction
+        return float(at_start.sum() + self.shares.sum(Share.slope_along, length))
+
+    def moved(self, direction: Floats, length: float, rough: bool) -> "Point":
+        return replace(self, x=self.x + length * direction)._with(self.shares.map(Share.moved, length, rough))
+
+    def hessian_product(self, direction: Floats, rough: bool) -> Floats:
+        problem = self.problem
+        product = self.shares.sum(Share.hessian_product, problem.span.coefficients(direction), rough)
+        return problem.penalised(direction) + problem.feasible(problem.span.pull_back(product))
+
+    def sample(self, rows: int, seed: int) -> Sample:
+        """About this many rows, whose Hessian estimates that of all; or all the curved rows, if they are no more.
+
+        A sample would miss the few rows around a remote centre, so the centres stand in for those, as in Falkon.
+        """
+        span, tally = self.problem.span, self.tally
+        if tally.curved <= rows or not tally.curvature:
+            return cast(Sample, self.shares.sum(Share.sample, math.inf, seed))
+        homes = np.repeat(np.arange(len(span.islands)), np.diff(span.frame.bounds))
+        weight = _STAND_IN * (1 - rows / tally.curved) * tally.curvature / (rows * self.x.shape[1])
+        centers = Sample([span.centers], [homes], [np.full((len(homes), self.x.shape[1]), weight)])
+        return cast(Sample, total([self.shares.sum(Share.sample, rows / tally.curvature, seed), centers]))
+
+    def certificate(self, status: str, violation: float, step: Floats) -> Certificate:
+        """`step` is Newton's. Its null-space part prices the slopes' small failure to be orthogonal to that space."""
+        size, primal = self.problem.span.size, self.penalty + float(self.tally.loss)
+        infeasibility = float(abs(step[size:] * self.gradient[size:]).sum())
+        error = _ROUNDING * self.magnitude + infeasibility
+        return Certificate(status, violation, primal, primal - self.gap - infeasibility, error, centers=self._centers)
+
+    @property
+    def _centers(self) -> int:
+        return len(self.problem.span.chosen)
+
+    def _with(self, shares: Blocks, exact: bool = False) -> "Point":
+        tally: Tally = shares.sum(Share.tally)
+        change = self.problem.span.pull_back(tally.change)
+        gradient = self.loss_gradient + self.problem.feasible(change)
+        return replace(self, shares=shares, tally=tally, loss_gradient=gradient, exact=exact)
