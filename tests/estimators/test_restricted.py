@@ -41,7 +41,9 @@ def assert_equals_exact(exact, X, y, weights=None):
     return restricted, exact
 
 
-@pytest.mark.parametrize("loss", ["squared", "epsilon_insensitive", losses.Pinball(0.8), "expectile", "huber", "poisson"])
+@pytest.mark.parametrize(
+    "loss", ["squared", "epsilon_insensitive", losses.Pinball(0.8), "expectile", "huber", "poisson"]
+)
 def test_with_every_row_a_centre_a_regression_is_the_exact_one(loss):
     X, y, _ = data()
     weights = np.random.default_rng(1).uniform(size=len(y)) * (np.arange(len(y)) % 7 > 0)
@@ -180,9 +182,10 @@ def test_a_memory_mapped_file_is_never_copied_whole(tmp_path):
 
 def test_pivoting_finds_a_small_remote_cluster():
     X, y, _ = data(3000, d=1)
-    X[:8], y[:8] = 30, 5
-    fits = [KernelRegressor(gamma=1, n_centers=25, centers=rule).fit(X, y) for rule in ("uniform", "pivoted")]
-    assert fits[0].predict([[30]]) < 2 and fits[1].predict([[30]]) > 4
+    X[:8, 0], y[:8] = 30 + X[:8, 0] / 100, 5
+    for seed in range(5):  # a uniform draw finds it one time in fifteen
+        model = KernelRegressor(gamma=1, n_centers=25, centers="pivoted", random_state=seed).fit(X, y)
+        assert model.predict([[30]]) > 4
 
 
 def test_the_seed_decides_the_centres():
@@ -272,6 +275,6 @@ def test_standard_errors_need_an_exact_fit():
         KernelRegressor(n_centers=5).fit(X, y).predict(X, return_std=True)
 
 
-@parametrize_with_checks([KernelClassifier(n_centers=12), KernelRidge(n_centers=12)])
+@parametrize_with_checks([KernelClassifier("logistic", n_centers=12), KernelRidge(n_centers=12)])
 def test_scikit_learns_conventions(estimator, check):
     check(estimator)

@@ -21,6 +21,7 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.host import memory_bytes, thread_count
 from mercer.compute.points import median_row
 from mercer.compute.threads import thread_map
+from mercer.estimators.forecast import advise_if_long
 from mercer.estimators.inputs import check_points, check_weights
 from mercer.gram import Gram, gram
 from mercer.kernels import Expansion, Kernel
@@ -152,6 +153,8 @@ class KernelMachine(BaseEstimator, ABC):
         with Monitor(self.max_time, bool(self.verbose), n_tasks) as monitor:
             shared = self._gram(training)
             settings = self._settings(monitor, shared, n_tasks, self._largest_task(training))
+            if self.verbose and self.max_time is None:
+                advise_if_long(self, shared, training, n_tasks, monitor)
 
             def fit_one(number: int) -> Output:
                 output = self._solve(shared, training, number, settings)

@@ -82,6 +82,8 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     model.support_ = rows[span.chosen] if len(rows) else rows
     model.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
     model.n_iter_ = steps
+    if by_class:
+        model._n_support = np.zeros(len(model.classes_), np.int32)  # a centre belongs to no class
 
 
 def _check(model: Any) -> Any:

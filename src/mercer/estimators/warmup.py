@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mercer.estimators.ridge import KernelRidge
 from mercer.estimators.svc import SVC
 from mercer.kernels import CubicSpline
 
@@ -14,4 +15,6 @@ def warm_up() -> None:
     SVC(probability=True).fit(X, y).predict(X)  # the tiles and pair steps in both precisions, and calibration
     SVC(kernel="linear").fit(X, y)  # products through the weights
     SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
+    KernelRidge(kernel="rbf", n_centers=9).fit(X, y)  # products with stored kernel values
+    KernelRidge(kernel="rbf", n_centers=400).fit(rng.normal(size=(30_000, 9)), np.zeros(30_000))  # those in float32
     CubicSpline()(X[:, :1])  # its own block routine

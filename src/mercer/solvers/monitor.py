@@ -53,6 +53,11 @@ class Monitor:
                 self._bar.set_postfix_str(f"violation {violation:.2g}", refresh=False)
                 self._draw()
 
+    def advise(self, advice: str) -> None:
+        """Put advice at the head of the progress line, for the rest of the fit."""
+        if self._bar is not None:
+            self._bar.set_description_str(f"fit ({advice})")
+
     def finish_problem(self) -> None:
         if self._bar is not None:
             with self._lock:
