@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from collections import UserList
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,7 @@ def edited(model, edit):
 
 def assert_same(a, b, where="model"):
     """Compare every attribute, whether or not the format knows of it."""
+    a = a.data if isinstance(a, UserList) else a
     if sparse.issparse(a):
         assert type(a) is type(b) and a.shape == b.shape and (a != b).nnz == 0, where
     elif isinstance(a, np.ndarray | pd.Index | pd.DataFrame):

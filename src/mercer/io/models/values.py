@@ -38,6 +38,8 @@ class Writer:
             return {"type": "float", "value": str(value)}
         if value is None or type(value) in (bool, int, float, str):
             return value
+        if type(value).__name__ == "_RemainderColsList":  # a list that only adds a warning, in scikit-learn 1.6
+            value = value.data
         if type(value) is list:
             return [self.write(item, f"{where}[{number}]") for number, item in enumerate(value)]
         if type(value) is dict:
