@@ -79,11 +79,11 @@ def _split(features, y, rows, test_rows, scaler):
     return Data(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
-def _covtype(folder, rows):
+def covtype(folder, rows, test_rows=20_000):
     """Class 2 against the rest, as in LIBSVM's covtype.binary."""
     table = _shuffled(pd.read_csv(_find(folder, "covtype.csv"), dtype=np.int16))
     signs = 2 * (table["Cover_Type"] == 2) - 1
-    return _split(table.drop(columns="Cover_Type"), signs, rows, 20_000, MinMaxScaler())
+    return _split(table.drop(columns="Cover_Type"), signs, rows, test_rows, MinMaxScaler())
 
 
 def _letter(folder, rows):
@@ -111,7 +111,7 @@ def _housing(folder, rows):
 _SETS = {
     "a9a": (_libsvm("a9a", 123), None),
     "ijcnn1": (_libsvm("ijcnn1", 22), None),
-    "covtype": (_covtype, 50_000),
+    "covtype": (covtype, 50_000),
     "letter": (_letter, 15_000),
     "mnist": (_mnist, 20_000),
     "housing": (_housing, 16_000),
