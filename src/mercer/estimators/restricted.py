@@ -48,7 +48,8 @@ _FACTOR_BYTES = 16  # for each pair of centres: the factors of their Gram and of
 
 def is_restricted(model: Any) -> bool:
     """Whether an estimator's parameters ask for a fit on centres."""
-    return model.n_centers is not None or not (isinstance(model.centers, str) and model.centers == "uniform")
+    centers = getattr(model, "centers", "uniform")
+    return getattr(model, "n_centers", None) is not None or not (isinstance(centers, str) and centers == "uniform")
 
 
 def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:

@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
+from mercer.estimators.restricted import is_restricted
 from mercer.kernels.collections import count
 
 # Under these losses most coefficients are 0. Under the others nearly every point is a centre, and rings say nothing.
@@ -95,7 +96,7 @@ class Fitted:
         core, found = self.core, np.zeros(count(X), bool)
         loss = type(core.loss_).__name__ if hasattr(core, "loss_") else None
         is_sparse = hasattr(core, "support_vectors_") if loss is None else loss in _SPARSE_LOSSES
-        if not is_sparse or getattr(core, "n_centers", None) is not None:
+        if not is_sparse or is_restricted(core):
             return found
         rows = _keys(self.features(X))
         centers = _keys(core.function_.centers if hasattr(core, "function_") else core.support_vectors_)

@@ -6,6 +6,7 @@ from sklearn.utils import get_tags
 
 from mercer import losses
 from mercer.estimators.base import KernelMachine
+from mercer.estimators.restricted import is_restricted
 from mercer.selection.folds import transformers
 from mercer.selection.scoring import loss_of, needs_probabilities, only_predicts
 from mercer.selection.study import final_step
@@ -20,7 +21,7 @@ class Unsuited(ValueError):
 
 def suitable(model: Any) -> list[str]:
     """The criteria that can judge an estimator."""
-    if not isinstance(model, KernelMachine) or getattr(model, "n_centers", None) is not None:
+    if not isinstance(model, KernelMachine) or is_restricted(model):
         return ["cv"]
     loss = loss_of(model)
     if loss is None or not loss.convex:

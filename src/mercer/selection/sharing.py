@@ -16,6 +16,7 @@ from sklearn.utils.validation import _num_samples
 from mercer import parameters
 from mercer.estimators.base import KernelMachine, Training
 from mercer.estimators.inputs import check_weights
+from mercer.estimators.restricted import is_restricted
 from mercer.selection.folds import Fold
 from mercer.selection.study import Setting
 from mercer.selection.team import BATCH, Context, Member, Team
@@ -30,7 +31,7 @@ def can_share(model: Any, folds: Sequence[Fold]) -> bool:
     return (
         isinstance(model, KernelMachine)
         and type(model).fit.__module__.startswith("mercer.")
-        and getattr(model, "n_centers", None) is None
+        and not is_restricted(model)
         and model.max_iter == -1
         and all(set(sample.params) <= {"sample_weight"} for sample in samples)
     )

@@ -57,7 +57,7 @@ def single_output(model: Any) -> None:
 
 def regressor(model: Any) -> None:
     machine(model)
-    weighted = count(model.function_.centers) * model._is_least_squares
+    weighted = count(model.function_.centers) * (model._is_least_squares and model.certificate_.centers is None)
     require(is_array(model._center_weights, (weighted,)), "the centres do not have one weight each")
 
 
@@ -69,7 +69,10 @@ def classifier(model: Any) -> None:
     require(coef.shape[1:] == (() if k == 2 else (outputs,)), "the outputs do not match the classes")
     sizes = model._n_support
     require(is_array(sizes, (k,), "i") and sizes.min() >= 0, "the classes do not have one count each")
-    require(sizes.sum() == coef.shape[0], "the classes' counts do not add up to the centres")
+    require(
+        sizes.sum() == coef.shape[0] * (model.certificate_.centers is None),
+        "the classes' counts do not add up to the centres",
+    )
 
 
 def calibrated(model: Any) -> None:
