@@ -10,7 +10,7 @@ x, grid = random.uniform(0, 1, (70, 1)), np.linspace(0, 1, 300)
 y = np.sin(9 * x[:, 0] ** 1.5) + random.normal(0, 0.3, len(x))
 
 spline = KernelRegressor(kernel=kernels.CubicSpline())
-search = KernelSearchCV(spline, {"lam": np.logspace(-10, -2, 25)}, cv=len(x), scoring="neg_mean_squared_error")
+search = KernelSearchCV(spline, {"lam": np.logspace(-10, -2, 25)}, criterion="loo")
 assert 1e-8 < search.fit(x, y).best_params_["lam"] < 1e-4
 
 layout = [["small", "best", "large"], ["search"] * 3]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as gp
 from sklearn.metrics import pairwise
@@ -21,6 +21,14 @@ def test_agrees_with_scikit_learn():
 def test_matern_is_accurate_on_far_apart_clusters_of_near_duplicates(nu, offset):
     points = np.r_[X[:300], X[:300] + 1e-7] + offset * (X[:, :1] > 0.5)
     np.testing.assert_allclose(Matern(0.5, nu)(points), gp.Matern(0.5, nu=nu)(points), atol=1e-13)
+
+
+@pytest.mark.parametrize("nu", [0.01, 0.3, 0.8, 1, 1.01, 2, 3.7, 12])
+def test_matern_at_any_nu_matches_the_bessel_function(nu):
+    s = np.r_[np.geomspace(1e-15, 1e5, 20_000), np.geomspace(1e-140, 1e-15, 500) if nu < 1 else []]
+    expected = 2 ** (1 - nu) / special.gamma(nu) * s**nu * special.kv(nu, s)
+    np.testing.assert_allclose(Matern(np.sqrt(2 * nu), nu).profile(s), expected, rtol=0, atol=2e-13)
+    assert Matern(nu=nu).profile(np.array([0, np.inf])).tolist() == [1, 0]
 
 
 def test_a_large_nu_nears_the_gaussian_where_bessel_functions_overflow():

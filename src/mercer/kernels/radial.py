@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Indices, Matrix
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, Formula
 from mercer.kernels.base import FusedKernel, Kernel
+from mercer.kernels.bessel import matern_profile
 from mercer.kernels.evaluator import Evaluator, checked
 from mercer.kernels.fused import FusedEvaluator
 from mercer.kernels.mapped import MappedEvaluator
 from mercer.parameters import GAMMA, NONE, POSITIVE, Rule, number
 
-_MAX_NU = 1000  # a value costs nu steps, and here it is already within 0.0003 of the Gaussian's
+_MAX_NU = 1000  # its table costs nu steps, and here it is already within 0.0003 of the Gaussian's
 
 
 class Gaussian(FusedKernel):
@@ -122,7 +123,7 @@ class Matern(RadialKernel):
     ----------
     length_scale : float, or one for each column
     nu : float
-        The smoothness. 0.5, 1.5, 2.5 and inf (the Gaussian) run on the fused tiles; other values are much slower.
+        The smoothness. 0.5, 1.5, 2.5 and inf (the Gaussian) run on the fused tiles; other values are slower.
     """
 
     _rules = {
@@ -145,16 +146,7 @@ class Matern(RadialKernel):
             )
 
     def profile(self, r: Floats) -> Floats:
-        s = np.clip(math.sqrt(2 * self.nu) / self.length_scale * r, 1e-150, 1e8)
-        # K_ν overflows for large ν, so start from an order in (0, 1] and climb by its recurrence.
-        steps = math.ceil(self.nu) - 1
-        order = self.nu - steps
-        value = _matern(order, s)
-        if steps:
-            below, value = value, _matern(order + 1, s)
-            for nu in order + np.arange(1, steps):
-                below, value = value, value + s * s / (4 * nu * (nu - 1)) * below
-        return np.where(r > 0, value, 1.0)
+        return matern_profile(float(self.nu), math.sqrt(2 * self.nu) / self.length_scale * r)
 
     def evaluator(self, centers: Matrix) -> Evaluator:
         if np.ndim(self.length_scale):
@@ -167,7 +159,3 @@ class Matern(RadialKernel):
             formula = Formula(SQUARED, MATERN, math.sqrt(2 * self.nu) / length, degree=int(self.nu))
             return FusedEvaluator(self, centers, formula)
         return super().evaluator(centers)
-
-
-def _matern(nu: float, s: Floats) -> Floats:
-    return 2 ** (1 - nu) / math.gamma(nu) * s**nu * special.kv(nu, s)
