@@ -96,8 +96,8 @@ def _audit_one(kind, settings, targets, weights, c, h, intercept):
         bound = weights * (size / (nu * weights.sum()) if kind == "NuSVC" else settings["C"])
         is_regression = kind.endswith("SVR")
         low, high = (np.where(is_regression | (targets * side > 0), side * bound, 0.0) for side in (-1, 1))
-    # The slack lets a coefficient that was rounded, or rescaled by a ν form, still count as bounded.
-    slack = 1e-7 if c.dtype == np.float32 or abs(c - c.astype(np.float32)).max() == 0 else 1e-11
+    # The slack lets a coefficient that was rounded to float32, or rescaled by a ν form, still count as bounded.
+    slack = 1e-7 if size < 1e38 and (c == c.astype(np.float32)).all() else 1e-11
     can_rise, can_fall, residual = c < high * (1 - slack), c > low * (1 - slack), targets - h
     missed = max(abs(c.sum(dtype=np.longdouble) - total), (c - high).max(), (low - c).max())
     if kind == "NuSVR":

@@ -172,6 +172,16 @@ def test_a_conflicting_duplicate_is_named_unless_it_has_no_weight(kind, n):
     assert kind(C=np.inf, gamma=2.0).fit(X, y, np.arange(n) != 7).certificate_.status == "optimal"
 
 
+@pytest.mark.parametrize("n", [50, 600])
+def test_a_conflict_at_the_origin_of_feature_space(n):
+    X, _ = example(SVC, n)
+    y = X[:, 0] > 0
+    X[[3, 9]], y[[3, 9]] = 0, [False, True]
+    with pytest.raises(NotSeparableError) as caught:
+        SVC(kernel="poly", degree=1, C=np.inf, max_iter=100_000).fit(X, y)
+    assert {3, 9} <= set(caught.value.rows)
+
+
 def test_a_hard_tube_holds_every_row():
     X, y = example(SVR, 500)
     assert abs(SVR(C=np.inf, gamma=1.0, epsilon=0.2).fit(X, y).predict(X) - y).max() == pytest.approx(0.2, abs=1e-3)

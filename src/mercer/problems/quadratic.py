@@ -21,6 +21,7 @@ from mercer.problems.iterate import Iterate
 _UNRESOLVED = 1e-2
 _THINNEST_MARGIN = 1e3  # rounding errors; the default tolerance could not be met on a thinner one
 _INFEASIBLE = 1e-9  # of Σ|c|: an error in a total that rounding cannot explain
+_DIVERGED = 1e90  # points at the origin of feature space add no rounding error, however far their coefficients run
 _CONFLICT_SHARE = 1e-6  # of the largest coefficient; those that are not diverging are far smaller
 
 
@@ -136,7 +137,7 @@ class Problem:
     def noise(self, c: Floats) -> float:
         """What float64 rounding may add to a violation. It raises if that shows the problem to be unbounded."""
         noise = conditions.rounding_error(self.terms, c, self.lengths, self.gram.rounding, self.gram.compensated)
-        if not noise < _UNRESOLVED * (self.unit or np.inf) or abs(c).max() > 1e90:
+        if not noise < _UNRESOLVED * (self.unit or np.inf) or abs(c).max() > _DIVERGED:
             self._refuse_if_unbounded(c, noise)
         return noise
 
@@ -202,7 +203,8 @@ class Problem:
         terms = self.terms
         open_ended = np.where(c > 0, np.isinf(terms["high"]) & (terms["above"] == 0), False)
         open_ended |= np.where(c < 0, np.isinf(terms["low"]) & (terms["below"] == 0), False)
-        if open_ended.any() and not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2:
+        is_swamped = not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2
+        if (open_ended & (is_swamped | (abs(c) > _DIVERGED))).any():
             size = np.nan_to_num(abs(c), nan=np.inf)
             raise NotSeparableError(np.unique(self.rows[size >= _CONFLICT_SHARE * size.max()]))
 

@@ -55,7 +55,7 @@ class _Decomposition:
         if worth_keeping_rows(self.problem):
             descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings.budget, self.rough, self._goal)
             if not self.rough:
-                self.iterate.drift += self.problem.noise(self.iterate.c) * math.sqrt(self.solver.steps)
+                self._add_drift(self.solver.steps)
         if self.rough:
             self._descend(np.arange(len(self.problem)), 0.0)
             if not (self.settings.finish or self.halted) and self._float32_held_up():
@@ -145,8 +145,12 @@ class _Decomposition:
         self.iterate.propagate(active, moved, change, self.rough)
         self.halted = not len(moved) or (self.rough and solver.struggling)
         if not self.rough:
-            self.noise = self.problem.noise(self.iterate.c)
-            self.iterate.drift = math.hypot(self.iterate.drift, self.noise)
+            self._add_drift(updates=1)
+
+    def _add_drift(self, updates: int) -> None:
+        """h keeps the rounding errors of the coefficients that it came from, which may have been far larger."""
+        before, self.noise = self.noise, self.problem.noise(self.iterate.c)
+        self.iterate.drift = math.hypot(self.iterate.drift, max(before, self.noise) * math.sqrt(updates))
 
     def _change_tactics(self, sweeps: float, violation: float) -> bool:
         """Progress is slow: widen the working set, or failing that give up on this precision."""
