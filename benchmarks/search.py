@@ -14,6 +14,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 from sklearn import kernel_ridge, svm
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
@@ -21,6 +22,12 @@ from mercer import SVC, KernelClassifier, KernelRegressor, KernelRidge, KernelSe
 
 GRID = {"C": 2.0 ** np.arange(-1, 10, 2), "gamma": 2.0 ** np.arange(-7, 4, 2)}
 JOBS = 2
+CLASSES = ("svmguide1", "ijcnn1", "a9a", "covtype")
+COMPARISONS = {
+    "Hinge": (SVC(), ("cv", "loo", "alo", "gacv", "rangacv"), CLASSES),
+    "Logistic": (KernelClassifier("logistic"), ("cv", "alo", "gacv", "rangacv"), CLASSES),
+    "Squared": (KernelRegressor(), ("cv", "loo", "gcv"), ("housing",)),
+}
 
 
 def timed(model, X, y, repeats=1, clock=time.perf_counter):
@@ -95,24 +102,24 @@ def probabilities(folder):
         )
 
 
-def criteria(folder, rows=1000):
+def criteria(folder):
     """With no grid: the test error at each criterion's pick, and the search's processor time."""
-    classes, numbers = ("svmguide1", "ijcnn1", "a9a", "covtype"), ("housing",)
-    for title, model, names, tasks in (
-        ("Hinge", SVC(), ("cv", "loo", "alo", "gacv", "rangacv"), classes),
-        ("Logistic", KernelClassifier("logistic"), ("cv", "alo", "gacv", "rangacv"), classes),
-        ("Squared", KernelRegressor(), ("cv", "loo", "gcv"), numbers),
-    ):
-        print(f"| {title} | {' | '.join(names)} |")
+    for loss, (_, names, tasks) in COMPARISONS.items():
+        print(f"| {loss} | {' | '.join(names)} |")
         for task in tasks:
-            X, y, X_test, y_test = datasets.load(task, folder, 16_000)
-            sample, cells = np.random.default_rng(0).permutation(len(y))[:rows], []
-            for name in names:
-                search = KernelSearchCV(model, criterion=name)
-                seconds = timed(search, X[sample], y[sample], clock=time.process_time)
-                score = search.score(X_test, y_test)
-                cells.append((f"{-score:.4f}" if tasks is numbers else f"{1 - score:.1%}") + f" ({seconds:.1f} s)")
-            print(f"| {task} | {' | '.join(cells)} |", flush=True)
+            compare_criteria(folder, loss, task)
+
+
+def compare_criteria(folder, loss, task, rows=600):
+    (model, names, _), (X, y, X_test, y_test) = COMPARISONS[loss], datasets.load(task, folder, 16_000)
+    sample, cells = np.random.default_rng(0).permutation(len(y))[:rows], []
+    for name in names:
+        search = KernelSearchCV(model, criterion=name)
+        timed(clone(search).set_params(param_grid={}), X[sample], y[sample])
+        seconds = timed(search, X[sample], y[sample], clock=time.process_time)
+        score = search.score(X_test, y_test)
+        cells.append((f"{1 - score:.1%}" if is_classifier(model) else f"{-score:.3f}") + f" ({seconds:.1f} s)")
+    print(f"| {task} | {' | '.join(cells)} |", flush=True)
 
 
 SECTIONS = {section.__name__: section for section in (grid, auto, probabilities, ridge, criteria)}

@@ -205,12 +205,18 @@ def test_randomized_gacv_for_the_hinge_tends_to_its_traces(monkeypatch):
     fit = clone(model).fit(X, y)
     margins, alpha = fit.margins(X, y), np.zeros(120)
     alpha[fit.support_] = abs(fit.dual_coef_[0])
-    W = 4 * expit((1 - margins) / 0.1) * expit((margins - 1) / 0.1) / 0.1
+    W = 4 * expit((1 - margins) / 0.25) * expit((margins - 1) / 0.25) / 0.25
     K = fit.kernel_(X) + 1e5  # a constant with next to no penalty
     variances = np.linalg.solve(np.eye(120) + K * W, K).diagonal()
-    rise = alpha @ variances / (1 - alpha @ (variances * W) / alpha.sum()) / 120
+    rise = alpha.sum() * variances.sum() / (120 - variances @ W) / 120
     monkeypatch.setattr(estimates, "PROBES", 1000)
     assert value(model, "rangacv", X, y) - np.maximum(1 - margins, 0).mean() == pytest.approx(rise, rel=0.03)
+
+
+def test_equal_fits_get_equal_randomized_scores():
+    X, y = classes(40)
+    scores = [value(SVC(C=C, gamma=2), "rangacv", X, y) for C in (1e4, 1e8, np.inf)]
+    assert scores == pytest.approx([scores[0]] * 3)
 
 
 def test_probes_follow_the_seed():

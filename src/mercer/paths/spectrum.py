@@ -35,8 +35,7 @@ class Spectrum:
         half = AQ - 0.5 * Q @ (Q.T @ AQ) - 0.5 * low * Q
         A -= np.c_[Q, half] @ np.c_[half, Q].T
         values, vectors = linalg.eigh(A.T, overwrite_a=True, driver="evd")
-        self._null_size = Q.shape[1]
-        self._e, self._V = values[self._null_size :], vectors[:, self._null_size :]
+        self._e, self._V = values[Q.shape[1] :], np.ascontiguousarray(vectors[:, Q.shape[1] :])  # it is read by rows
         if gram.definite:
             self._e = np.maximum(self._e, 0.0)
         self._V *= root
@@ -54,9 +53,10 @@ class Spectrum:
         held, y = prices == 0, problem.y.reshape(form.shape)
         z = V.T @ np.where(held[:, None], 0.0, y[self._used])  # a held-out target has no effect but on rounding
         if held.any():
-            part = V[held] * np.sqrt(abs(inverse.T))
-            corner = part @ part.T if (inverse > 0).all() else (V[held] * inverse.T) @ V[held].T
-            z -= V[held].T @ _solve_or_zero(corner, V[held] @ (inverse * z))
+            own = V[held]
+            part = own * np.sqrt(abs(inverse.T))  # a matrix times its own transpose costs half
+            corner = part @ part.T if (inverse > 0).all() else (own * inverse.T) @ own.T
+            z -= own.T @ _solve_or_zero(corner, own @ (inverse * z))
         c = np.zeros(form.shape)
         c[self._used] = V @ (inverse * z)
         point, kept = form.begin(c), problem.prices > 0

@@ -16,8 +16,7 @@ from mercer.problems.regularized import Regularized
 from mercer.solvers import Settings
 
 PROBES = 8  # their mean varies by a few percent, and they share each pass over the kernel
-_SMOOTHING = 0.1  # of the margin: the hinge's kink is spread over about this width
-_FLAT = 1e-3  # of the largest curvature: rows with less, and no coefficient, are left out of the linear system
+_SMOOTHING = 0.25  # τ, which spreads the hinge's kink over the margin; on four tasks 0.1 to 0.5 choose alike
 
 
 class Fit(NamedTuple):
@@ -50,31 +49,27 @@ def randomized_gacv(fit: Fit, signs: Floats, settings: Settings) -> float:
     """`signs` has a column of random ±1 for each probe."""
     problem = fit.problem
     if not isinstance(problem.loss, Hinge):
-        curvature = problem.loss.curvature(problem.y, fit.f)
-        echoes = (signs * responses(problem, curvature, signs, settings)).mean(axis=1)
-        return _logistic(fit, echoes.sum(), curvature @ echoes)
-    # Leaving a row out raises its hinge loss by |c|·s, so the probes are weighted by |c|.
-    prices = np.where(np.isinf(problem.prices), abs(fit.c).max(), problem.prices)  # that C gives the hard margin
-    pulls, curvature = abs(fit.c) / prices, smoothed_curvature(fit)
-    kept = (pulls > 0) | (curvature > _FLAT * curvature.max())
-    part = replace(
-        problem, rows=problem.rows[kept], y=problem.y[kept], prices=prices[kept], functions=problem.functions[kept]
-    )
-    probes = signs[kept] * np.sqrt(pulls[kept, None])
-    echoes = (probes * responses(part, curvature[kept], probes, settings)).mean(axis=1)
-    return fit.loss + _quotient(echoes.sum(), 1 - curvature[kept] @ echoes / (fit.weights @ pulls))
-
-
-def smoothed_curvature(fit: Fit) -> Floats:
-    """The second derivative of τ·log(1 + exp((1 - m)/τ)), which tends to the hinge as τ shrinks."""
-    slack = (1 - fit.problem.y * fit.f) / _SMOOTHING
-    return np.asarray(expit(slack) * expit(-slack) / _SMOOTHING)
+        return _logistic(fit, *_probed_traces(problem, problem.loss.curvature(problem.y, fit.f), signs, settings))
+    # Once no coefficient reaches its bound, a larger C gives the same fit, and must get the same score.
+    prices = (abs(fit.c) / fit.weights).max() * fit.weights
+    slack = (1 - problem.y * fit.f) / _SMOOTHING
+    curvature = expit(slack) * expit(-slack) / _SMOOTHING  # of τ·log(1 + exp((1 - m)/τ)), which tends to the hinge
+    response, degrees_of_freedom = _probed_traces(replace(problem, prices=prices), curvature, signs, settings)
+    # This is the hinge's GACV with K_ii replaced by the mean variance of f_i given the other rows.
+    pulls = fit.weights @ (abs(fit.c) / prices)
+    return fit.loss + _quotient(response * pulls, fit.weights.sum() - degrees_of_freedom)
 
 
 def gcv(squares: float, spare: float, weights: Floats) -> float:
     """Craven and Wahba's: RSS/(1 - df/n)². `spare` is the number of rows less df."""
     n = weights.sum()
     return _quotient(squares, ((n - len(weights) + spare) / n) ** 2)
+
+
+def _probed_traces(problem: Regularized, curvature: Floats, signs: Floats, settings: Settings) -> tuple[float, float]:
+    """Estimates of Σ h/v and Σ h, where h is a row's leverage and v its curvature."""
+    echoes = (signs * responses(problem, curvature, signs, settings)).mean(axis=1)
+    return float(echoes.sum()), float(curvature @ echoes)
 
 
 def _logistic(fit: Fit, response: float, degrees_of_freedom: float) -> float:

@@ -28,7 +28,7 @@ from mercer.solvers import Monitor, Settings, small
 BATCH = 10  # folds that are held at once. With more, each starts from another fold, which is then the nearer start
 _STATE_SHARE = 0.02  # of the machine's memory, for the solutions that one path keeps as starts
 _STATE_BYTES = 24  # for each variable: c, h and its error
-_ROWS_PER_FIT = 60  # an eigendecomposition of n rows takes about as long as n/60 separate fits
+_ROWS_PER_FIT = 100  # an eigendecomposition of n rows pays for itself over about n/100 fits
 
 Seeds = dict[tuple[Any, ...], list[Solution]]  # by task and folds
 
