@@ -69,7 +69,7 @@ def _regions(model: Any, setting: Setting) -> dict[str, Any]:
     for label, values in zip(model.classes_.tolist(), margins, strict=True):
         # A negative frame, out of sight, closes every outline, so that one path is both filled and stroked.
         framed = np.pad(values.reshape(len(up) - 2, -1), 1, constant_values=_FRAME)
-        contours = contourpy.contour_generator(across, up, framed, line_type="Separate")
+        contours: Any = contourpy.contour_generator(across, up, framed, line_type="Separate")
         boundary, margin = ([_thinned(line) for line in contours.lines(level)] for level in (0, 1))
         regions.append({"class": label, "boundary": boundary, "margin": margin})
     return {"regions": regions}

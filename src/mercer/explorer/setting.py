@@ -36,8 +36,8 @@ class Setting(BaseModel):
     kernel: Literal["linear", "polynomial", "homogeneous", "gaussian", "laplacian"] = "gaussian"
     loss: Literal["hinge", "squared_hinge", "logistic", "squared", "ramp"] = "hinge"
     C: Annotated[float, Field(ge=1e-3, le=1e5)] | None = 1.0  # None is the hard margin
-    gamma: float = Field(1.0, ge=1e-3, le=1e3)
-    degree: int = Field(3, ge=1, le=10)
+    gamma: float = Field(default=1.0, ge=1e-3, le=1e3)
+    degree: int = Field(default=3, ge=1, le=10)
     window: tuple[Coordinate, Coordinate, Coordinate, Coordinate] = (-2.0, 2.0, -1.5, 1.5)  # left, right, bottom, top
     lift: bool = False  # whether to fit a plane to the quadratic features too
 
