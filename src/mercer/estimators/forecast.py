@@ -41,4 +41,4 @@ def advise_if_long(model: Any, gram: Gram, training: Any, n_tasks: int, monitor:
 def _support(model: Any, gram: Gram, task: Any, chosen: Any) -> int:
     sample = type(task)(*(None if field is None else field[chosen] for field in task))
     solution = solve(model._problem(gram, sample), None, Settings(0.1, monitor=Monitor(_PILOT_SECONDS), finish=False))
-    return max(1, np.count_nonzero(solution.coef.reshape(len(solution.coef), -1).any(axis=1)))
+    return max(1, int(solution.coef.reshape(len(solution.coef), -1).any(axis=1).sum()))

@@ -70,7 +70,7 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
         max_steps = math.inf if model.max_iter == -1 else model.max_iter
         settings = Settings(float(model.tol), max_steps, model._budget(), monitor=monitor)
         x = np.concatenate([np.zeros((span.size, levels.shape[1])), levels])
-        start, parts, steps = _warm_start(model, span, x.shape), [], 0
+        start, parts, steps = _warm_start(model, span, x.shape), list[Certificate](), 0
         for coding, loss, C, outputs, centered in statements:
             problem = RestrictedProblem(span, blocks, coding, loss, C, len(outputs), centered)
             own = None if start is None else start[:, outputs]
@@ -129,7 +129,7 @@ def _choose_centers(
     # Copies of a point are merged, and the points are sorted, so that a weight equals copies in any order.
     used = np.flatnonzero(training.weights[: len(rows)])
     _, firsts, inverse = np.unique(projections(training.X, used), return_index=True, return_inverse=True)
-    used, weights, m = used[firsts], np.bincount(inverse, training.weights[used]), model.n_centers
+    used, weights, m = used[firsts], np.bincount(inverse, training.weights[used]).astype(float), model.n_centers
     if (needed := _FACTOR_BYTES * min(m, len(used)) ** 2) > memory_bytes():
         raise ValueError(
             f"n_centers={m} needs about {needed / 2**30:.0f} GB for its factors, which is more than this machine "

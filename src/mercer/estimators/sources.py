@@ -15,8 +15,8 @@ from mercer.estimators.inputs import check_points, check_targets, check_weights
 from mercer.kernels.collections import as_matrix, count, take
 
 # A block is a thread's unit of work, and its kernel values are stored or not as one.
-_BLOCKS = 16  # at least, where there is enough work; it does not follow n_jobs, which would change the rounding
-_LEAST_ROWS, _MOST_ROWS = 4096, 32768
+_BLOCKS = 8  # at least, where there is enough work; it does not follow n_jobs, which would change the rounding
+_LEAST_ROWS, _MOST_ROWS = 16384, 65536  # with fewer, the Python around a product outweighs it
 _MOST_FEATURES = 1 << 21  # in one block: 16 MB for each float64 copy
 
 

@@ -90,7 +90,7 @@ class Span:
         basis = null_space(centers)
         constraints = basis if kernel.null_space_degree >= 0 else basis[:, :0]
         self.islands: list[Island] = []
-        self.reach, self.null_size, kept = np.finfo(float).tiny ** 0.25, basis.shape[1], []
+        self.reach, self.null_size, kept = 0.0, basis.shape[1], []
         for members in _find_islands(evaluator, threads):
             K = evaluator.block(evaluator.centers, members, evaluator.centers, members, threads)
             anchors, others, ties, K = _constrained(K, constraints[members])

@@ -31,6 +31,7 @@ class RestrictedProblem:
     ----------
     scale : the root mean square of the targets.
     first_smoothing : a μ under which the loss is curved on most rows; 0 if it needs none.
+    resolution : a gap that the rounding of f alone could cause.
     least_smoothing : a μ under which the loss is curved enough by itself.
     """
 
@@ -44,6 +45,9 @@ class RestrictedProblem:
         weight = self.extent.weight
         self.scale = math.sqrt(self.extent.squares / weight) or 1.0
         self.first_smoothing = 2 * self.scale * weight / self.extent.pull if self.extent.pull else 0.0
+        rounding = 16 * np.finfo(float).eps  # of f
+        pull = self.extent.pull if self.first_smoothing else 0.0
+        self.resolution = rounding * self.scale * pull + rounding**1.5 * self.scale**2 * weight
         self.least_smoothing = self.extent.softness / weight
 
     def at(self, x: Floats, mu: float, rough: bool = False) -> "Point":
@@ -92,7 +96,7 @@ class Point:
     @property
     def stiffness(self) -> float:
         """About twice the cost of moving f by 1 on every row."""
-        return float(self.tally.curvature + 1 / self.problem.span.reach)
+        return float(self.tally.curvature + 1 / (self.problem.span.reach or 1.0))
 
     @property
     def drift(self) -> float:
@@ -136,10 +140,12 @@ class Point:
         centers = Sample([span.centers], [homes], [np.full((len(homes), self.x.shape[1]), weight)])
         return cast(Sample, total([self.shares.sum(Share.sample, rows / tally.curvature, seed), centers]))
 
+    def infeasibility(self, step: Floats) -> float:
+        """What the dual loses because the slopes are not quite orthogonal to the null space, by Newton's `step`."""
+        return float(abs(step * self.gradient)[self.problem.span.size :].sum())
+
     def certificate(self, status: str, violation: float, step: Floats) -> Certificate:
-        """`step` is Newton's. Its null-space part prices the slopes' small failure to be orthogonal to that space."""
-        size, primal = self.problem.span.size, self.penalty + float(self.tally.loss)
-        infeasibility = float(abs(step[size:] * self.gradient[size:]).sum())
+        primal, infeasibility = self.penalty + float(self.tally.loss), self.infeasibility(step)
         error = _ROUNDING * self.magnitude + infeasibility
         return Certificate(status, violation, primal, primal - self.gap - infeasibility, error, centers=self._centers)
 

@@ -17,6 +17,38 @@ from mercer.problems.shares import Sample
 
 _STRIP_VALUES, _LEAST_STRIP = 1 << 22, 2048  # features that are held at once; BLAS is slow on fewer rows
 _CANCELLATION = 30.0  # roundoffs: the Schur complement is a difference of sums that are this uncertain
+_SAMPLE_RANGE = (4, 32)  # rows for each centre: an iteration then gains about a factor of 1.5, or of 4
+_SAMPLE_PRODUCTS = 4  # Hessian products that a sample may cost, within that range
+_VALUE_COST = 20  # multiply-adds of BLAS that reading or computing one kernel value is worth
+_CALL_COST = 3e6  # and that the Python around one island's product is worth
+
+
+class Costs:
+    """Work in multiply-adds, given the number of curved rows. It is counted and not timed, so that fits repeat.
+
+    Attributes
+    ----------
+    separate : whether outputs need factors of their own, and there is room for them.
+    """
+
+    def __init__(self, span: Span, outputs: int, quadratic: bool, budget: float) -> None:
+        sizes = np.array([island.size for island in span.islands], float)
+        shares, self._unknowns = sizes / max(1, span.size), max(span.size + span.null_size, 100)
+        self.separate = outputs > 1 and not quadratic and 8 * outputs * (sizes @ sizes) <= budget / 2
+        factors, self._calls = outputs if self.separate else 1, len(sizes) * _CALL_COST
+        self._product_row = (_VALUE_COST + 4 * outputs) * float(shares @ sizes)
+        self._sample_row = 1 + self._product_row / 2 + (1 + factors) / 2 * float(shares @ sizes**2)
+        self._factors = factors * (float((sizes**3).sum()) / 4 + self._calls)
+
+    def of_product(self, curved: int) -> float:
+        return curved * self._product_row + self._calls
+
+    def sample_rows(self, curved: int) -> int:
+        affordable = _SAMPLE_PRODUCTS * self.of_product(curved) / self._sample_row
+        return int(min(max(affordable, _SAMPLE_RANGE[0] * self._unknowns), _SAMPLE_RANGE[1] * self._unknowns))
+
+    def of_sketch(self, curved: int) -> float:
+        return min(self.sample_rows(curved), curved) * self._sample_row + self._factors
 
 
 class Sketch:
@@ -41,7 +73,7 @@ class Sketch:
 
     def solve(self, right: Floats, damping: float) -> Floats:
         """The inverse times `right`, with `damping` added to the null space's diagonal."""
-        size, unit = self._span.size, abs(right).max() or 1.0
+        size, unit = self._span.size, abs(right).max(initial=0.0) or 1.0
         out = right / unit  # within float32's range
         for group, columns in enumerate(self._groups):
             x = out[:, columns]
