@@ -93,6 +93,8 @@ ZOO = {
         for loss in ("epsilon_insensitive", "expectile", "huber", "poisson", "tukey")
     },
     "kernel_ridge": (lambda: KernelRidge([0.1, 1], kernel="rbf", fit_intercept=True), X, np.c_[NUMBERS, X[:, 2]]),
+    "centers_classifier": (lambda: KernelClassifier(n_centers=8, centers="pivoted"), X, THREE),
+    "centers_given": (lambda: KernelRidge(kernel="rbf", centers=X[:5] + 0.5), X, NUMBERS),
     "libsvm": (lambda: SVC(probability=True), SPARSE, THREE),
     "kernel_mixture": (lambda: SVC(kernel=mixture()), X, TWO),
     "kernel_strings": (lambda: SVC(kernel=kernels.Spectrum()), list(TABLE["note"]), THREE),

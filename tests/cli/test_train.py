@@ -154,6 +154,15 @@ def test_probabilities_with_a_loss_or_lam(run, customers, flags):
     assert run(f"{CHURN} {flags} --cv 3 --metric log_loss --json").json["cv"]["log_loss"] < 0.3
 
 
+@pytest.mark.parametrize(
+    ("line", "metric"), [(CHURN, "accuracy"), (f"{SPEND} --loss squared --tune -g 0.1 --cv 2", "r2")]
+)
+def test_centres_limit_the_models_size(run, customers, line, metric):
+    facts = run(f"{line} --centers 25 --test test.csv -o m --json").json
+    assert facts["support_vectors"] == facts["certificate"]["centers"] == 25 and facts["test"][metric] > 0.85
+    assert "Centres          25" in run("info m").out
+
+
 def test_task_and_kinds_can_be_declared(run):
     Path("wine.csv").write_text("zip,acid,rating\n" + "".join(f"{k % 4},{k},{k // 10}\n" for k in range(30)))
     assert run("train wine.csv -t rating --json").json["task"] == "classification"
@@ -206,6 +215,7 @@ def test_standard_input(run, rings, monkeypatch):
         ("train train.svm --loss logistic -C inf", "finite -C"),
         ("train train.svm --loss logistic --nu 0.2", "--nu has no meaning"),
         (f"{SPEND} --loss huber --epsilon 1", "--epsilon has no meaning with the huber loss"),
+        ("train train.svm --loss ramp --centers 9", "convex loss"),
         ("train train.svm --cv 1", "--cv"),
         ("train - --test -", "Only one"),
         (f"{CHURN} --group plan", "needs --cv or --tune"),

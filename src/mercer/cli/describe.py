@@ -9,6 +9,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from mercer.cli.console import Report
 from mercer.cli.outcome import final_estimator
+from mercer.estimators.restricted import is_restricted
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.data.errors import counted, listed, quoted
 from mercer.io.preparation.dates import DATE_KINDS
@@ -24,7 +25,7 @@ _NAMES = {
 }
 _SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline")
 _RUN_TIME_SETTINGS = ("verbose", "n_jobs", "cache_size", "random_state", "warm_start")
-_CERTIFICATE_FIELDS = ("status", "converged", "kkt_violation", "primal", "dual", "gap", "gap_error")
+_CERTIFICATE_FIELDS = ("status", "converged", "kkt_violation", "primal", "dual", "gap", "gap_error", "centers")
 
 
 def metric_name(metric: str) -> str:
@@ -115,7 +116,7 @@ def report_estimator(report: Report, model: Any) -> None:
 
     centers = np.shape(estimator.function_.stored_coef)[0]
     is_sparse = not hasattr(estimator, "loss_") or estimator.loss_.dual_terms(np.ones(1)) is not None
-    label = "Support vectors" if is_sparse and getattr(estimator, "n_centers", None) is None else "Centres"
+    label = "Support vectors" if is_sparse and not is_restricted(estimator) else "Centres"
     share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
     report.line(label, f"{centers:,}{share}", support_vectors=centers)
 

@@ -126,6 +126,8 @@ class Recipe:
         self._refuse(setting, "nu")
         if math.inf == self.C:
             raise UsageError(f"-C inf, the hard margin, has no meaning with {setting}. Give a finite -C.")
+        if self.centers is not None and loss in ("ramp", "tukey"):
+            raise UsageError(f"--centers needs a convex loss, and {loss} is not one.")
         if self.probability and loss != "logistic":
             raise UsageError(f"With {setting}, --probability needs --loss logistic.")
         if loss == "poisson" and examples.y.min() < 0:

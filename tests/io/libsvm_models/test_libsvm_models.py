@@ -91,6 +91,8 @@ def test_we_agree_with_svm_predict_on_its_model(s, t, classes, tmp_path):
         (mercer.KernelClassifier("logistic", multi_class="ovo"), 0, 3),
         (mercer.KernelRegressor("huber", "poly"), 3, 2),
         (mercer.KernelRidge(), 3, 2),
+        (mercer.KernelClassifier("logistic", n_centers=9), 0, 2),
+        (mercer.KernelRegressor(n_centers=9), 3, 2),
     ],
 )
 def test_svm_predict_runs_models_of_other_losses(model, s, classes, tmp_path):
@@ -224,6 +226,7 @@ def test_any_bytes_give_a_model_or_a_clear_error():
         (mercer.KernelClassifier("logistic"), [0, 1, 2], "multi_class='ovo'"),
         (mercer.KernelClassifier(null_space="linear"), [0, 1], "null space"),
         (mercer.KernelRegressor("poisson"), [0, 1], "Poisson"),
+        (mercer.KernelClassifier(n_centers=9), [0, 1, 2], "centres"),
         (SVC(break_ties=True), [0, 1, 2], "break_ties"),
         (SVC(kernel=kernels.Laplacian()), [0, 1], "Laplacian"),
         (make_pipeline(StandardScaler(), SVC()), [0, 1], "StandardScaler"),

@@ -85,7 +85,8 @@ def assert_same(a, b, where="model"):
     elif hasattr(a, "__dict__") and not isinstance(a, type):
         assert type(a) is type(b), where
         first, second = (
-            {k: v for k, v in x.__getstate__().items() if k != "_stop_words_id"} if vars(x) else {} for x in (a, b)
+            {k: v for k, v in x.__getstate__().items() if k not in ("_stop_words_id", "_fill_dtype")} if vars(x) else {}
+            for x in (a, b)
         )
         assert_same(first, second, where)
     else:

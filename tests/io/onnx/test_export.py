@@ -74,6 +74,8 @@ def test_many_classes_with_tied_votes(settings):
         (KernelRegressor("poisson", "poly"), TABLE["count"]),
         (KernelRegressor(losses.Pinball(0.9), null_space=3), NUMBERS),
         (KernelRidge(), X[:, :2]),
+        (KernelClassifier(n_centers=9), THREE),
+        (KernelRegressor(centers=X[:4] + 1, null_space="linear"), NUMBERS),
         (KernelRidge([1, 2], kernel="rbf", fit_intercept=True), X[:, :2]),
     ],
 )

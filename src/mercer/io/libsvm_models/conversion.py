@@ -13,6 +13,7 @@ from mercer import kernels
 from mercer.compute.arrays import Array
 from mercer.estimators.libsvm_attributes import packed_coef
 from mercer.estimators.one_class import _ROUNDING
+from mercer.estimators.restricted import is_restricted
 from mercer.io.data.errors import listed
 from mercer.io.libsvm_models.model import SVM_TYPES, LibsvmModel
 from mercer.io.models.errors import ModelFileError
@@ -76,6 +77,8 @@ def _require_plain_function(model: Any) -> None:
         _refuse("a null space of more than the constant", "Use null_space='constant'")
     if getattr(model, "_is_joint", False):
         _refuse("a function for each class", "Use multi_class='ovo'")
+    if is_restricted(model) and len(getattr(model, "classes_", ())) > 2:
+        _refuse("centres that several classes share", "Fit exactly, with n_centers=None")
     if not is_classifier(model) and model.function_.stored_coef.ndim > 1:
         _refuse("several outputs", "Fit each on its own, with a y of one dimension")
     if hasattr(model, "loss_") and type(model.loss_).prediction is not Loss.prediction:
@@ -105,6 +108,8 @@ def _converted(model: Any, index_base: int) -> LibsvmModel:
 
 def _add_classes(result: LibsvmModel, model: Any) -> None:
     result.label_, result.nr_sv_ = _whole_labels(model.classes_), model._n_support
+    if is_restricted(model):  # its centres have no class, which matters only where there are more than two
+        result.nr_sv_ = np.array([0, len(result.sv_coef_)])
     pairs = len(result.rho_) * hasattr(model, "predict_proba")  # with the logistic loss, f is the log odds
     result.probA_, result.probB_ = getattr(model, "probA_", -np.ones(pairs)), getattr(model, "probB_", np.zeros(pairs))
     if len(result.label_) > 2 and model.break_ties:

@@ -46,8 +46,8 @@ def machine(model: Any) -> None:
         require(centers.shape[1] == model.n_features_in_, "the centres are not as wide as the training rows")
     if hasattr(model, "feature_names_in_"):
         require(model.feature_names_in_.shape == (model.n_features_in_,), "the features do not have one name each")
-    if hasattr(model, "support_"):
-        require(is_array(model.support_, (count(centers),), "i"), "the centres do not have one row number each")
+    numbered = count(centers) * isinstance(getattr(model, "centers", ""), str)  # given centres are no training rows
+    require(is_array(model.support_, (numbered,), "i"), "the centres do not have one row number each")
 
 
 def single_output(model: Any) -> None:

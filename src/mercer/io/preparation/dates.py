@@ -65,8 +65,10 @@ def days(column: TextColumn, kind: str, locate: Locate) -> Floats:
     values = _days(column.cells, kind)
     if (unread := column.given & np.isnan(values)).any():
         where, cell = column.first(unread, locate)
-        wanted = "that reads one way" if kind == "date" else f"with the {kind.partition('_')[0]} first, like the others"
-        raise DataError(f"{where}: {cell} is not a date {wanted}. Write it like 2024-01-31.")
+        wanted = (
+            "with its year first or its month named" if kind == "date" else f"with the {kind.partition('_')[0]} first"
+        )
+        raise DataError(f"{where}: {cell} is not a date {wanted}, as the column's are. Write it like 2024-01-31.")
     return values[column.codes]
 
 
