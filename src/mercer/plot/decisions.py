@@ -107,7 +107,8 @@ def _name_region(ax: Axes, view: Slice, region: Mask, name: str) -> None:
     """Write at the node that lies deepest inside it."""
     up, across = np.unravel_index(distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1].argmax(), region.shape)
     box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "boxstyle": "round"}
-    ax.text(view.ticks[0][across], view.ticks[1][up], name, ha="center", va="center", bbox=box, gid="name", zorder=4)
+    x, y = float(view.ticks[0][across]), float(view.ticks[1][up])
+    ax.text(x, y, name, ha="center", va="center", bbox=box, gid="name", zorder=4)
 
 
 def _binary_line(ax: Axes, fitted: Fitted, view: Slice) -> None:

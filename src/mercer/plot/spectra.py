@@ -85,7 +85,8 @@ def _section(ax: Axes, k: Kernel, X: Collection, x: Any, features: Sequence[Feat
         lines = ax.contour(*view.ticks, values, 4, colors=style.INK, linewidths=0.5)
         for label in ax.clabel(lines, fontsize=9, zorder=3):
             label.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
-        ax.scatter(*view.points.T, 12 * area_scale(count(X)), style.GREY, linewidths=0, gid="data")
+        across, up = view.points.T
+        ax.scatter(across, up, 12 * area_scale(count(X)), color=style.GREY, linewidths=0, gid="data")
         ax.scatter(here[0], here[1], gid="x", **star)
         ax.set_title("K(x, ·)", loc="left", fontsize=10)
     view.label(ax)

@@ -133,8 +133,8 @@ async function tune() {
   if (chosen) {
     Object.assign(setting, chosen);
     controls.show();
-    await changed();
   }
+  await changed(); // in any case, for this question displaced any about the leave-one-out error
   say(message ?? `Tuned: ${(100 * accuracy).toFixed(1)}% right in ${folds}-fold cross-validation.`, !chosen);
 }
 
