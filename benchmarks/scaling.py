@@ -130,7 +130,10 @@ def mapped(options, folder):
     model = KernelClassifier(options.loss, lam=1e-7, n_centers=centers, centers=options.rule)
     small, large = (measure(f"{centers:,} centres", model, folder, n, mapped=True) for n in (rows // 10, rows))
     ratio = large.seconds / small.seconds
-    return {"under 2 GB": large.memory < 2, f"ten times the rows take {ratio:.1f} times as long; at most 12": ratio <= 12}
+    return {
+        "under 2 GB": large.memory < 2,
+        f"ten times the rows take {ratio:.1f} times as long; at most 12": ratio <= 12,
+    }
 
 
 def main():

@@ -278,3 +278,25 @@ def test_standard_errors_need_an_exact_fit():
 @parametrize_with_checks([KernelClassifier("logistic", n_centers=12), KernelRidge(n_centers=12)])
 def test_scikit_learns_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (KernelClassifier(lam=1e-11), lambda X, y: (X, X[:, 0] > 0)),
+        (KernelClassifier(lam=1e3), lambda X, y: (X, y > 0)),
+        (KernelClassifier(), lambda X, y: (0 * X + 1, y > 0)),
+        (KernelClassifier(kernel="linear"), lambda X, y: (X * [1, 1e2, 1e4] + 50, y > 0)),
+        (KernelRegressor("pinball"), lambda X, y: (X, y + 1e5)),
+        (KernelRegressor("pinball"), lambda X, y: (X, 0 * y + 3)),
+        (KernelRegressor("poisson"), lambda X, y: (X, 1e4 * np.exp(y))),
+        (KernelRegressor(null_space="linear"), lambda X, y: (np.c_[X, X[:, 0], 0 * y], y)),
+        (KernelRidge(), lambda X, y: (0 * X, y)),
+    ],
+    ids=["huge C", "tiny C", "one point", "raw columns", "offset", "constant", "counts", "dependent columns", "zeros"],
+)
+def test_awkward_problems_are_certified(model, change):
+    X, y = change(*data(4000)[:2])
+    certificate = model.set_params(n_centers=60).fit(X, y).certificate_
+    assert certificate.status == "optimal" and certificate.gap <= 2e-3 * abs(certificate.primal) + 1e-9
+    assert np.isfinite(model.function_(X)).all()

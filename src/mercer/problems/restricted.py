@@ -21,6 +21,7 @@ from mercer.problems.certificate import Certificate
 from mercer.problems.shares import Coding, Extent, Sample, Share, Tally
 
 _STAND_IN = 0.3  # a centre's weight in a sample, beside a drawn row's; on covtype it cuts the iterations up to tenfold
+_FIRST_STIFFNESS = 1e7  # of the first smoothed loss, against the penalty; with more, Newton's steps are tiny
 _ROUNDING = 1e-13  # of the objective's terms: sums of millions of float64 values, each good to a few roundoffs
 
 
@@ -45,6 +46,8 @@ class RestrictedProblem:
         weight = self.extent.weight
         self.scale = math.sqrt(self.extent.squares / weight) or 1.0
         self.first_smoothing = 2 * self.scale * weight / self.extent.pull if self.extent.pull else 0.0
+        if self.first_smoothing:  # a huge C is approached from smaller ones
+            self.first_smoothing = max(self.first_smoothing, weight * span.reach / _FIRST_STIFFNESS)
         rounding = 16 * np.finfo(float).eps  # of f
         pull = self.extent.pull if self.first_smoothing else 0.0
         self.resolution = rounding * self.scale * pull + rounding**1.5 * self.scale**2 * weight

@@ -21,7 +21,7 @@ from mercer.solvers.sketch import Costs, Sketch
 _SMALL_VALUES, _SMALL_TOL = 200_000, 1e-11  # up to these rows × centres, a problem is solved to rounding error
 _ROUGH_VALUES = 1e7  # rows × centres under which float32 saves too little to be worth a probe
 _ROUGH_ERROR = 0.5  # the most curvature that float32's error may add, where the least in the Hessian is 1
-_ROUGH_GAIN = 1e-4  # the most that one float32 solve is asked to shrink the gradient
+_ROUGH_GAIN = 1e-6  # the most that one float32 solve is asked to shrink the gradient
 _MARGIN = 0.8  # of the tolerance, before float64 is asked, so that it seldom finds more to do
 
 _FORCING = 0.3  # by which conjugate gradients shrink the gradient of a loss that is not quadratic
@@ -154,9 +154,9 @@ class _Newton:
         """Newton's step, by conjugate gradients."""
         problem, residual, search = self.problem, -point.gradient, outlook.step
         direction, power, curved = np.zeros_like(search), _dot(residual, search), point.tally.curved
-        goal = power * self._forcing(point, outlook) ** 2
+        first, least = power, _ROUGH_GAIN if self.rough else 1e-12
         for iteration in range(_MOST_ITERATIONS):
-            if power <= goal or self.steps + 1 >= self.settings.max_steps or self.settings.monitor.out_of_time():
+            if not power > 0 or self.steps + 1 >= self.settings.max_steps or self.settings.monitor.out_of_time():
                 break
             product = point.hessian_product(search, self.rough)
             product[problem.span.size :] += self.damping * search[problem.span.size :]
@@ -169,20 +169,21 @@ class _Newton:
             power, last = _dot(residual, guess), power
             search = guess + power / last * search
             if problem.loss.quadratic:  # one step is the whole fit, and its sketch is never stale
-                self.settings.monitor.report(1.0, math.sqrt(abs(power) / _dot(-point.gradient, outlook.step)), self.tol)
+                self.settings.monitor.report(1.0, math.sqrt(abs(power) / first), self.tol)
+                if power < first * least**2 or self._would_finish(point, direction, residual, power):
+                    break
                 continue
             self.debt += self.costs.of_product(curved)
+            if power <= first * _FORCING**2:
+                break
             if iteration >= _PATIENCE and problem.shape[1] == 1 and self.debt > 2 * self.costs.of_sketch(curved):
                 break
         return direction if direction.any() else outlook.step
 
-    def _forcing(self, point: Point, outlook: _Outlook) -> float:
-        """For a quadratic loss, enough to pass both tests in one step, if the precision allows."""
-        if not self.problem.loss.quadratic:
-            return _FORCING
-        by_violation = self.tol * self.unit / (outlook.distance or 1.0)
-        by_gap = math.sqrt(self.tol * point.magnitude / (outlook.gap or 1.0))
-        return float(np.clip(0.5 * min(by_violation, by_gap), _ROUGH_GAIN if self.rough else 1e-12, _FORCING))
+    def _would_finish(self, point: Point, direction: Floats, residual: Floats, power: float) -> bool:
+        """Whether a quadratic loss would pass both tests after this step, with room to spare."""
+        objective, tol = point.magnitude + _dot(point.gradient, direction) / 2, _MARGIN**2 * self.tol
+        return power <= (tol * self.unit) ** 2 * point.stiffness and _dot(residual, residual) / 2 <= tol * objective
 
 
 def line_search(slope: Callable[[float], float], first: float) -> float:

@@ -18,8 +18,9 @@ from mercer.problems.shares import Sample
 _STRIP_VALUES, _LEAST_STRIP = 1 << 22, 2048  # features that are held at once; BLAS is slow on fewer rows
 _CANCELLATION = 30.0  # roundoffs: the Schur complement is a difference of sums that are this uncertain
 _SAMPLE_RANGE = (4, 32)  # rows for each centre: an iteration then gains about a factor of 1.5, or of 4
+_SAMPLE_FEATURES = 1 << 25  # but wide rows are kept to the low end, or to 256 MB
 _SAMPLE_PRODUCTS = 4  # Hessian products that a sample may cost, within that range
-_VALUE_COST = 20  # multiply-adds of BLAS that reading or computing one kernel value is worth
+_VALUE_COST = 35  # multiply-adds of BLAS that reading or computing one kernel value is worth
 _CALL_COST = 3e6  # and that the Python around one island's product is worth
 
 
@@ -34,6 +35,7 @@ class Costs:
     def __init__(self, span: Span, outputs: int, quadratic: bool, budget: float) -> None:
         sizes = np.array([island.size for island in span.islands], float)
         shares, self._unknowns = sizes / max(1, span.size), max(span.size + span.null_size, 100)
+        self._width = max(1.0, getattr(span.centers, "size", 0) / max(1, len(span.chosen)))
         self.separate = outputs > 1 and not quadratic and 8 * outputs * (sizes @ sizes) <= budget / 2
         factors, self._calls = outputs if self.separate else 1, len(sizes) * _CALL_COST
         self._product_row = (_VALUE_COST + 4 * outputs) * float(shares @ sizes)
@@ -45,7 +47,8 @@ class Costs:
 
     def sample_rows(self, curved: int) -> int:
         affordable = _SAMPLE_PRODUCTS * self.of_product(curved) / self._sample_row
-        return int(min(max(affordable, _SAMPLE_RANGE[0] * self._unknowns), _SAMPLE_RANGE[1] * self._unknowns))
+        least, most = (rows * self._unknowns for rows in _SAMPLE_RANGE)
+        return int(max(least, min(affordable, most, _SAMPLE_FEATURES / self._width)))
 
     def of_sketch(self, curved: int) -> float:
         return min(self.sample_rows(curved), curved) * self._sample_row + self._factors
