@@ -17,7 +17,7 @@ from mercer.compute.points import sample_rows
 
 # Values under these are left out. The float32 one goes into the error estimate; the float64 one is
 # two thousand times smaller than the rounding error that the certificate already allows for.
-NEGLIGIBLE = {np.dtype(np.float32): 2.0**-32, np.dtype(np.float64): 2.0**-64}
+NEGLIGIBLE: dict[np.dtype, float] = {np.dtype(np.float32): 2.0**-32, np.dtype(np.float64): 2.0**-64}
 _FEWEST_POINTS, _MOST_FEATURES = 6000, 256  # outside these, finding the cells costs more than they save
 _SMALLEST_CELL, _MOST_CELLS = 256, 768  # a few panels each; the table of pairs then takes 0.1 s at most
 _WORTHWHILE = 0.6  # the share of values that must be negligible
@@ -70,7 +70,8 @@ def find_cells(X: Matrix, gamma: float) -> Cells | None:
 
 def _leaves(X: Matrix) -> list[Indices]:
     """Split the largest cell in two, again and again. The leaves come back in the tree's order."""
-    open_cells, leaves = [(-X.shape[0], "", np.arange(X.shape[0]))], []
+    open_cells = [(-X.shape[0], "", np.arange(X.shape[0]))]
+    leaves: list[tuple[str, Indices]] = []
     while open_cells:
         _, path, rows = heapq.heappop(open_cells)
         has_room = len(rows) > _SMALLEST_CELL and len(open_cells) + len(leaves) + 2 <= _MOST_CELLS

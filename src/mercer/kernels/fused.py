@@ -122,7 +122,7 @@ class FusedEvaluator(Evaluator):
             return super().rough_product(A, rows, B, cols, coef, threads)
         values, masses = self._product(A, rows, B, cols, coef, threads, rough=True)
         # Each value may also be off by the least that counts, whatever its own size.
-        least = NEGLIGIBLE[np.dtype(np.float32)] if A is B is self.centers and self._cells else 1e-23
+        least: Any = NEGLIGIBLE[np.dtype(np.float32)] if A is B is self.centers and self._cells else 1e-23
         total = np.reshape(abs(coef).sum(axis=0), (-1, 1))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.formula.metric == DOT:  # terms can cancel inside a dot product, so |K| is no guide

@@ -119,8 +119,9 @@ class _Decomposition:
         if np.count_nonzero(near) < _SHRINK_BELOW * count:
             return near, _LEVEL_REDUCTION
         free = survey.rise == survey.fall
-        each = int(_CHUNK * max(self.sets.size, np.count_nonzero(free)))
-        if 2 * each + np.count_nonzero(free) <= _CHUNK_BELOW * count:
+        n_free = int(np.count_nonzero(free))
+        each = int(_CHUNK * max(self.sets.size, n_free))
+        if 2 * each + n_free <= _CHUNK_BELOW * count:
             return free | worst_violators(survey, each), _CHUNK_REDUCTION
         return None
 
