@@ -9,7 +9,7 @@ from mercer.compute import tiles
 from mercer.compute.cells import Neighbours
 from mercer.compute.formula import Formula
 from mercer.compute.points import lay_out
-from mercer.compute.vectors import lane_count
+from mercer.compute.vectors import wide_lane_count
 
 GAUSSIAN = Formula(f.SQUARED, f.DECAY, 0.3)
 
@@ -76,7 +76,7 @@ def check(formula, X, rows, Z, cols, dtype, compress):
     sums, masses = tiles.product(formula, A, rows, B, cols, coef, 1)
     assert abs(sums[0] - want @ coef).max() <= atol * len(cols)
     if dtype == np.float32:
-        assert abs(masses[0] - abs(want) @ abs(coef)).max() <= atol * len(cols)
+        assert abs(masses[0] - want @ abs(coef)).max() <= atol * len(cols)
 
 
 @precisions
@@ -102,7 +102,7 @@ def test_numpy_twin_of_every_profile(formula):
 @pytest.mark.parametrize("formula", [GAUSSIAN, Formula(f.DIRECT, f.DECAY, 0.3)], ids=["norms", "differences"])
 def test_every_tail_length(formula, dtype, compress):
     """Each side ends at every place in a vector and in a run, at the very end of its arrays."""
-    for length in range(1, 2 * max(lane_count(dtype), tiles.RUN) + 2):
+    for length in range(1, 2 * max(wide_lane_count(dtype), tiles.RUN) + 2):
         X, Z = matrix(length, 3, length), matrix(5, 3, 0)
         check(formula, X, np.arange(length), Z, np.arange(5), dtype, compress)
         check(formula, Z, np.arange(5), X, np.arange(length), dtype, compress)
@@ -128,7 +128,7 @@ def test_several_outputs_share_each_value(form):
 
 
 def test_cells_that_are_not_near_are_left_out():
-    width, X, rows = lane_count(float), matrix(200, 2, 0), np.arange(200)
+    width, X, rows = wide_lane_count(float), matrix(200, 2, 0), np.arange(200)
     of_rows, of_cols = (rows >= 2 * width).astype(np.int16), (rows // 70).astype(np.int16)
     near = np.array([[1, 0, 1], [0, 1, 0], [0, 0, 0]], bool)
     A, coef = points(X, float), np.sin(rows)

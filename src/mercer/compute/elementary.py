@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
+from numpy.polynomial import Chebyshev, Polynomial
 
 from mercer.compute.vectors import call_llvm, constant, lanewise
 
@@ -14,13 +16,13 @@ LOG2_E = math.log2(math.e)
 class _Format(NamedTuple):
     bits: int
     mantissa_bits: int
-    exp_degree: int  # of the Taylor series of 2^f that reaches full precision on |f| <= 1/2
+    exp_degree: int  # of a polynomial that gives 2^f on |f| <= 1/2 to two units in the last place
     log_terms: int  # of the series of atanh(s) that reaches full precision on |s| <= 3 - 2√2
     floor: float  # the least exponent; products of such a value with coefficients are still not subnormal
 
 
-_FLOAT32 = _Format(32, 23, exp_degree=6, log_terms=5, floor=-80.0)
-_FLOAT64 = _Format(64, 52, exp_degree=12, log_terms=10, floor=-700.0)
+_FLOAT32 = _Format(32, 23, exp_degree=5, log_terms=5, floor=-80.0)
+_FLOAT64 = _Format(64, 52, exp_degree=11, log_terms=10, floor=-700.0)
 
 
 def _format(x: Any) -> tuple[_Format, Any]:
@@ -40,6 +42,14 @@ def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
     return terms[0]
 
 
+def _exp2_coefficients(degree: int) -> list[float]:
+    """The Taylor series, with its later terms replaced by their Chebyshev approximation. It is exactly 1 at 0."""
+    series = np.array([math.log(2) ** k / math.factorial(k) for k in range(degree + 6)])
+    tail = Polynomial(np.where(np.arange(len(series)) > degree, series, 0.0)[1:])
+    kept = tail.convert([-0.5, 0.5], Chebyshev).cutdeg(degree - 1).convert(kind=Polynomial)
+    return [1.0, *(series[1 : degree + 1] + kept.coef).tolist()]
+
+
 @lanewise
 def exp2(builder: Any, x: Any) -> Any:
     """2^x for x <= 0. Exponents under the format's floor, and NaN, count as the floor."""
@@ -50,8 +60,7 @@ def exp2(builder: Any, x: Any) -> Any:
     rounder = constant(x.type, 1.5 * 2.0**form.mantissa_bits)
     whole = builder.fadd(x, rounder)
     fraction = builder.fsub(x, builder.fsub(whole, rounder))
-    series = [math.log(2) ** k / math.factorial(k) for k in range(form.exp_degree + 1)]
-    mantissa = builder.bitcast(_polynomial(builder, fraction, series), integers)
+    mantissa = builder.bitcast(_polynomial(builder, fraction, _exp2_coefficients(form.exp_degree)), integers)
     exponent = builder.shl(builder.bitcast(whole, integers), constant(integers, form.mantissa_bits))
     return builder.bitcast(builder.add(mantissa, exponent), x.type)
 

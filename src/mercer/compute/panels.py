@@ -1,6 +1,6 @@
 """The first stage of a tile: one metric between a panel of points and a run of other points.
 
-A panel is one vector's worth of points, transposed, so that each feature is a vector. A sparse panel
+A panel is one wide vector's worth of points, transposed, so that each feature is a vector. A sparse panel
 holds only the features that its points use: `slots` maps a feature to its vector, and slot 0 is zeros.
 The results go to `tile`, one vector for each point of the run.
 """
@@ -13,7 +13,19 @@ from mercer.compute.arrays import Array, Indices
 from mercer.compute.formula import DIRECT, MANHATTAN
 from mercer.compute.jit import subroutine
 from mercer.compute.points import Points
-from mercer.compute.vectors import absolute, fma, if_greater, item, lanes, load, splat, store
+from mercer.compute.vectors import (
+    absolute,
+    fma,
+    if_greater,
+    item,
+    lanes,
+    load,
+    splat,
+    store,
+    wide_lanes,
+    wide_load,
+    wide_splat,
+)
 
 UNROLL = 6  # points whose dot products with the panel stay in registers together
 
@@ -33,12 +45,12 @@ class Scratch(NamedTuple):
 @subroutine
 def pack(X: Points, rows: Indices, first: int, count: int, scratch: Scratch) -> int:
     """Put `count` rows, from `rows[first]` on, in the panel. Returns the number of vectors that it holds."""
-    panel, slots, width = scratch.panel, scratch.slots, lanes(X.values)
-    store(scratch.norms, 0, splat(panel, 0))
+    panel, slots, width = scratch.panel, scratch.slots, wide_lanes(X.values)
+    store(scratch.norms, 0, wide_splat(panel, 0))
     for lane in range(count):
         scratch.norms[lane] = X.norms[rows[first + lane]]
     for k in range(X.width if count < width and X.starts.size == 0 else 1):  # unused lanes, or a sparse slot 0
-        store(panel, k * width, splat(panel, 0))
+        store(panel, k * width, wide_splat(panel, 0))
     if X.starts.size == 0:
         for lane in range(count):
             start = rows[first + lane] * X.width
@@ -52,7 +64,7 @@ def pack(X: Points, rows: Indices, first: int, count: int, scratch: Scratch) -> 
             feature = np.uintp(item(X.indices, at))
             if slots[feature] == 0:
                 slots[feature] = used
-                store(panel, used * width, splat(panel, 0))
+                store(panel, used * width, wide_splat(panel, 0))
                 used += 1
             panel[np.uintp(slots[feature] * width + lane)] = item(X.values, at)
     return used
@@ -68,51 +80,47 @@ def release_slots(X: Points, rows: Indices, first: int, count: int, slots: Array
 
 
 @subroutine
-def dense_dots(Z: Points, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
-    panel, tile, z, width = scratch.panel, scratch.tile, Z.values, lanes(Z.values)
+def dense_dots(Z: Points, cols: Indices, first: int, count: int, height: int, scratch: Scratch) -> None:
+    """A narrow vector of the panel at a time, as far as its `height` points reach."""
+    panel, tile, z, width = scratch.panel, scratch.tile, Z.values, wide_lanes(Z.values)
     last = first + count - 1  # a short group repeats its last point; the tile has room for the extras
     for j in range(first, first + count, UNROLL):
         z0, z1 = item(cols, j) * Z.width, item(cols, min(j + 1, last)) * Z.width
         z2, z3 = item(cols, min(j + 2, last)) * Z.width, item(cols, min(j + 3, last)) * Z.width
         z4, z5 = item(cols, min(j + 4, last)) * Z.width, item(cols, min(j + 5, last)) * Z.width
-        t0 = t1 = t2 = t3 = t4 = t5 = splat(z, 0)
-        for k in range(Z.width):
-            x = load(panel, k * width)
-            t0, t1 = fma(x, item(z, z0 + k), t0), fma(x, item(z, z1 + k), t1)
-            t2, t3 = fma(x, item(z, z2 + k), t2), fma(x, item(z, z3 + k), t3)
-            t4, t5 = fma(x, item(z, z4 + k), t4), fma(x, item(z, z5 + k), t5)
-        at = (j - first) * width
-        store(tile, at, t0)
-        store(tile, at + width, t1)
-        store(tile, at + 2 * width, t2)
-        store(tile, at + 3 * width, t3)
-        store(tile, at + 4 * width, t4)
-        store(tile, at + 5 * width, t5)
+        for lane in range(0, width, lanes(z)):
+            t0 = t1 = t2 = t3 = t4 = t5 = splat(z, 0)
+            for k in range(Z.width if lane < height else 0):
+                x = load(panel, k * width + lane)
+                t0, t1 = fma(x, item(z, z0 + k), t0), fma(x, item(z, z1 + k), t1)
+                t2, t3 = fma(x, item(z, z2 + k), t2), fma(x, item(z, z3 + k), t3)
+                t4, t5 = fma(x, item(z, z4 + k), t4), fma(x, item(z, z5 + k), t5)
+            at = (j - first) * width + lane
+            store(tile, at, t0)
+            store(tile, at + width, t1)
+            store(tile, at + 2 * width, t2)
+            store(tile, at + 3 * width, t3)
+            store(tile, at + 4 * width, t4)
+            store(tile, at + 5 * width, t5)
 
 
 @subroutine
 def sparse_dots(Z: Points, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
     """One multiply-add for each stored value of z, however many features there are."""
-    panel, slots, width = scratch.panel, scratch.slots, lanes(Z.values)
+    panel, slots, width = scratch.panel, scratch.slots, wide_lanes(Z.values)
     for j in range(count):
-        col = item(cols, first + j)
-        at, stop = item(Z.starts, col), item(Z.starts, col + 1)
-        even = odd = splat(panel, 0)  # two sums, so that neither waits for the last addition
-        while at + 1 < stop:
-            even = fma(load(panel, item(slots, item(Z.indices, at)) * width), item(Z.values, at), even)
-            odd = fma(load(panel, item(slots, item(Z.indices, at + 1)) * width), item(Z.values, at + 1), odd)
-            at += 2
-        if at < stop:
-            even = fma(load(panel, item(slots, item(Z.indices, at)) * width), item(Z.values, at), even)
-        store(scratch.tile, j * width, even + odd)
+        col, dots = item(cols, first + j), wide_splat(panel, 0)
+        for at in range(item(Z.starts, col), item(Z.starts, col + 1)):
+            dots = fma(wide_load(panel, item(slots, item(Z.indices, at)) * width), item(Z.values, at), dots)
+        store(scratch.tile, j * width, dots)
 
 
 @subroutine
 def differences(metric: int, Z: Points, cols: Indices, first: int, count: int, used: int, scratch: Scratch) -> None:
     """A metric that is a sum over the features of some function of x - z."""
-    panel, point, width = scratch.panel, scratch.point, lanes(Z.values)
+    panel, point, width = scratch.panel, scratch.point, wide_lanes(Z.values)
     for j in range(count):
-        col, total = item(cols, first + j), splat(panel, 0)
+        col, total = item(cols, first + j), wide_splat(panel, 0)
         z, start = Z.values, col * Z.width
         if Z.starts.size:
             z, start = point, 0
@@ -123,9 +131,9 @@ def differences(metric: int, Z: Points, cols: Indices, first: int, count: int, u
                 if slot:
                     point[slot] = item(Z.values, at)
                 else:
-                    total = _add_term(metric, load(panel, 0), splat(panel, item(Z.values, at)), total)
+                    total = _add_term(metric, wide_load(panel, 0), wide_splat(panel, item(Z.values, at)), total)
         for k in range(used):
-            total = _add_term(metric, load(panel, k * width), splat(panel, item(z, start + k)), total)
+            total = _add_term(metric, wide_load(panel, k * width), wide_splat(panel, item(z, start + k)), total)
         store(scratch.tile, j * width, total)
 
 

@@ -7,34 +7,47 @@ from mercer.compute.elementary import LOG2_E, exp2, log2
 from mercer.compute.formula import COSINE, DECAY, MATERN, POLYHARMONIC, POWER, SQUARED, TANH, TANIMOTO, Formula
 from mercer.compute.jit import subroutine
 from mercer.compute.panels import Scratch
-from mercer.compute.vectors import absolute, fma, if_greater, item, lanes, load, maximum, minimum, splat, sqrt, store
+from mercer.compute.vectors import (
+    absolute,
+    fma,
+    if_greater,
+    item,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    wide_lanes,
+    wide_load,
+)
 
 
 @subroutine
 def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
-    tile, width, x_norms = scratch.tile, lanes(scratch.tile), load(scratch.norms, 0)
-    if formula.metric == SQUARED and formula.profile == DECAY:
-        # The Gaussian, in one pass. The clamp keeps K <= 1, and passes NaN on to exp2, which gives 0.
-        rate, half = splat(tile, 2 * LOG2_E * formula.scale), x_norms * 0.5
-        for j in range(count):
-            exponent = load(tile, j * width) - fma(splat(tile, item(z_norms, item(cols, first + j))), 0.5, half)
-            store(tile, j * width, exp2(minimum(0.0, exponent * rate)))
+    """The metric and the profile get a pass each: in one, the chain of operations is too long to overlap the next."""
+    tile, width = scratch.tile, wide_lanes(scratch.tile)
+    for j in range(count if COSINE <= formula.metric <= SQUARED else 0):
+        z_norm = item(z_norms, item(cols, first + j))
+        if formula.metric == SQUARED:  # the clamp keeps a Gaussian at most 1, and passes NaN on to exp2, which gives 0
+            squares = fma(wide_load(tile, j * width), -2.0, wide_load(scratch.norms, 0) + z_norm)
+            store(tile, j * width, maximum(0.0, squares))
+            continue
+        for lane in range(0, width, lanes(tile)):
+            dot, x_norms = load(tile, j * width + lane), load(scratch.norms, lane)
+            size = x_norms + z_norm - dot if formula.metric == TANIMOTO else sqrt(x_norms) * sqrt(splat(tile, z_norm))
+            store(tile, j * width + lane, dot / if_greater(size, 0.0, size, 1.0))
+    if formula.profile == DECAY:
+        rate = splat(tile, -LOG2_E * formula.scale)
+        for at in range(0, count * width, lanes(tile)):
+            store(tile, at, exp2(load(tile, at) * rate))
         return
-    if COSINE <= formula.metric <= SQUARED:
-        for j in range(count):
-            dot, z_norm = load(tile, j * width), splat(tile, item(z_norms, item(cols, first + j)))
-            if formula.metric == SQUARED:
-                store(tile, j * width, maximum(0.0, fma(dot, -2.0, x_norms + z_norm)))
-            else:
-                size = x_norms + z_norm - dot if formula.metric == TANIMOTO else sqrt(x_norms) * sqrt(z_norm)
-                store(tile, j * width, dot / if_greater(size, 0.0, size, 1.0))
     scale, offset = splat(tile, formula.scale), splat(tile, formula.offset)
-    for at in range(0, count * width if formula.profile else 0, width):
+    for at in range(0, count * width if formula.profile else 0, lanes(tile)):
         t = load(tile, at)
         if formula.profile == POWER:
             t = _power(fma(t, scale, offset), formula.degree, splat(tile, 1.0))
-        elif formula.profile == DECAY:
-            t = exp2(t * scale * -LOG2_E)
         elif formula.profile == TANH:
             t = fma(t, scale, offset)
             decay = exp2(absolute(t) * (-2 * LOG2_E))

@@ -19,18 +19,16 @@ from mercer.compute.points import Points
 from mercer.compute.profiles import apply
 from mercer.compute.threads import together
 from mercer.compute.vectors import (
-    absolute,
     add_to,
     aligned,
     fma,
     item,
-    lane_count,
-    lanes,
-    load,
-    padded,
-    splat,
     store,
     take_ticket,
+    wide_lane_count,
+    wide_lanes,
+    wide_load,
+    wide_splat,
 )
 
 RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
@@ -42,20 +40,20 @@ _SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between looks at Ct
 class Coefficients(NamedTuple):
     """A matrix with a row for each point and a column for each output, compressed by columns."""
 
-    values: Floats
+    values: Array  # in the tile's precision
     points: Indices  # ascending within each output
     starts: Indices
 
     @classmethod
-    def of(cls, coef: Matrix) -> "Coefficients":
+    def of(cls, coef: Matrix, dtype: np.dtype) -> "Coefficients":
         """From a vector, or a dense or sparse matrix."""
         if coef.ndim == 1:
-            return cls(np.array(coef, np.float64), np.arange(len(coef)), np.array([0, len(coef)]))
+            return cls(np.array(coef, dtype), np.arange(len(coef)), np.array([0, len(coef)]))
         matrix = sparse.csc_array(coef).sorted_indices()
-        return cls(matrix.data.astype(np.float64), matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp))
+        return cls(matrix.data.astype(dtype), matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp))
 
 
-_NO_COEFFICIENTS = Coefficients(np.zeros(0), np.zeros(0, np.intp), np.zeros(1, np.intp))
+_NO_POINTS, _NO_OUTPUTS = np.zeros(0, np.intp), np.zeros(1, np.intp)
 _NO_SUMS = np.zeros((0, 0))
 
 
@@ -64,7 +62,7 @@ def cost(formula: Formula, X: Points) -> float:
     terms: float = X.width
     if X.starts.size:
         stored = len(X.values) / max(1, len(X.norms))
-        terms = min(X.width, stored * lane_count(X.values.dtype)) if formula.uses_differences else 2 * stored
+        terms = min(X.width, stored * wide_lane_count(X.values.dtype)) if formula.uses_differences else 2 * stored
     return _PROFILE_COST + terms * (2 if formula.uses_differences else 1)
 
 
@@ -86,7 +84,8 @@ class _Task(NamedTuple):
 def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array, threads: int) -> None:
     """out[i, j] = formula(X[rows[i]], Z[cols[j]]). `out` is C-ordered, and may have columns to spare."""
     rows, cols = _indices(rows), _indices(cols)
-    _run(_Task(formula, Z, cols, X, rows, EVERYONE, _NO_COEFFICIENTS, _NO_SUMS, _NO_SUMS, out), threads)
+    nothing = Coefficients(np.zeros(0, out.dtype), _NO_POINTS, _NO_OUTPUTS)
+    _run(_Task(formula, Z, cols, X, rows, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out), threads)
 
 
 def product(
@@ -99,9 +98,11 @@ def product(
     threads: int,
     neighbours: Neighbours = EVERYONE,
 ) -> tuple[Floats, Floats]:
-    """Σ_j K_ij matrix_jo, with a row for each output o. In float32 also Σ_j |K_ij matrix_jo|, to size the error."""
-    dtype, coef = X.values.dtype, Coefficients.of(matrix)
-    shape = (len(coef.starts) - 1, padded(len(rows), dtype))
+    """Σ_j K_ij matrix_jo, with a row for each output o. In float32 also Σ_j K_ij |matrix_jo|, to size the error."""
+    dtype = X.values.dtype
+    with np.errstate(over="ignore"):  # an infinite coefficient makes the error estimate infinite too
+        coef = Coefficients.of(matrix, dtype)
+    shape = (len(coef.starts) - 1, len(rows) + -len(rows) % wide_lane_count(dtype))
     sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
     _run(_Task(formula, X, _indices(rows), Z, _indices(cols), neighbours, coef, sums, masses, nothing), threads)
@@ -116,7 +117,7 @@ def _indices(rows: Indices) -> Indices:
 def _run(task: _Task, threads: int) -> None:
     if not len(task.rows) or not len(task.cols):
         return
-    width = lane_count(task.X.values.dtype)
+    width = wide_lane_count(task.X.values.dtype)
     panels = -(-len(task.rows) // width)
     panel_work = width * (len(task.cols) * cost(task.formula, task.Z) + len(task.coef.values))
     helpers = min(panels - 1, int(panels * panel_work / _THREADED_WORK))
@@ -127,7 +128,7 @@ def _run(task: _Task, threads: int) -> None:
 
 
 def _scratch(task: _Task) -> Scratch:
-    X, width = task.X, lane_count(task.X.values.dtype)
+    X, width = task.X, wide_lane_count(task.X.values.dtype)
     depth = 1 + min(X.width, X.longest * width, len(X.values))
     a, b, c = depth * width, (depth + 1) * width, (depth + 1 + RUN) * width
     space = aligned(c + depth, X.values.dtype)
@@ -140,7 +141,7 @@ def _scratch(task: _Task) -> Scratch:
 def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
     """Take panels of rows, from number `ticket[0]` up to `ticket[1]`, and pass all the columns over each."""
     formula, X, rows, Z, cols, neighbours, coef, sums, masses, out = task
-    width = lanes(X.values)
+    width = wide_lanes(X.values)
     while True:
         row = take_ticket(ticket) * width
         if row >= ticket[1] * width:
@@ -160,7 +161,7 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
             elif Z.starts.size:
                 sparse_dots(Z, cols, col, count, scratch)
             else:
-                dense_dots(Z, cols, col, count, scratch)
+                dense_dots(Z, cols, col, count, height, scratch)
             apply(formula, Z.norms, cols, col, count, scratch)
             if out.size:
                 _copy(scratch.tile, row, height, col, count, out)
@@ -193,10 +194,10 @@ def _next_run(cells: Array, near: Array, col: int, end: int) -> tuple[int, int]:
 
 @subroutine
 def _copy(tile: Array, row: int, height: int, col: int, count: int, out: Array) -> None:
-    width = lanes(tile)
+    width = wide_lanes(tile)
     for j in range(count):
         if height == width:
-            store(out, (col + j) * out.shape[1] + row, load(tile, j * width))
+            store(out, (col + j) * out.shape[1] + row, wide_load(tile, j * width))
         else:
             for lane in range(height):
                 out[col + j, row + lane] = item(tile, j * width + lane)
@@ -207,18 +208,20 @@ def _accumulate(
     scratch: Scratch, row: int, col: int, count: int, coef: Coefficients, sums: Floats, masses: Floats
 ) -> None:
     """Each value of the tile serves every output that has a coefficient for its point."""
-    tile, width = scratch.tile, lanes(scratch.tile)
+    tile, width = scratch.tile, wide_lanes(scratch.tile)
     for output in range(sums.shape[0]):
         at, stop = item(scratch.cursors, output), item(coef.starts, output + 1)
         while at < stop and item(coef.points, at) < col:  # columns that were skipped
             at += 1
-        total = mass = splat(tile, 0)
+        start, total = at, wide_splat(tile, 0)
         while at < stop and item(coef.points, at) < col + count:
-            value, weight = (load(tile, (item(coef.points, at) - col) * width), splat(tile, item(coef.values, at)))
-            total, mass = fma(value, weight, total), fma(absolute(value), absolute(weight), mass)
+            total = fma(wide_load(tile, (item(coef.points, at) - col) * width), item(coef.values, at), total)
             at += 1
-        if at > item(scratch.cursors, output):
-            scratch.cursors[output] = at
+        scratch.cursors[output] = at
+        if at > start:
             add_to(sums, output * sums.shape[1] + row, total)
-            if masses.size:
-                add_to(masses, output * sums.shape[1] + row, mass)
+        if at > start and masses.size:
+            total = wide_splat(tile, 0)
+            for k in range(start, at):
+                total = fma(wide_load(tile, (item(coef.points, k) - col) * width), abs(item(coef.values, k)), total)
+            add_to(masses, output * sums.shape[1] + row, total)

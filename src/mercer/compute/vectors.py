@@ -1,7 +1,8 @@
 """Explicit vectors for compiled code: a Numba type over LLVM's vectors, with loads, stores and arithmetic.
 
 A vector spans several hardware registers, so one line of source keeps several pipelines busy. Wherever
-an operation takes vectors, all operands but one may be scalars, which are broadcast.
+an operation takes vectors, all operands but one may be scalars, which are broadcast. A wide vector is
+for loops that hold only one at a time, and spreads their scalar work over more lanes.
 """
 
 import operator
@@ -20,6 +21,7 @@ from mercer.compute.host import vector_registers
 _BITS, _REGISTERS = vector_registers()
 # An eighth of the register file: a tile's six accumulators and one operand then fit without spilling.
 VECTOR_BYTES = _BITS // 8 * (_REGISTERS // 8)
+WIDE_BYTES = min(256, 4 * VECTOR_BYTES)  # half the register file at most; any wider, and panels outgrow the cache
 _CACHE_LINE = 64
 _operation: Callable[[Any], Any] = intrinsic  # a caller does not pass the first argument, which mypy cannot know
 
@@ -29,9 +31,18 @@ def lane_count(dtype: DTypeLike) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
+def wide_lane_count(dtype: DTypeLike) -> int:
+    """Elements in one wide vector."""
+    return WIDE_BYTES // np.dtype(dtype).itemsize
+
+
 def padded(count: int, dtype: DTypeLike) -> int:
-    """`count` rounded up to whole vectors."""
-    return count + -count % lane_count(dtype)
+    """`count` rounded up to whole vectors, as the stride of a matrix.
+
+    Rows that lie a multiple of 2 kB apart would all compete for the same few places in the cache.
+    """
+    count += -count % lane_count(dtype)
+    return count + lane_count(dtype) * (count * np.dtype(dtype).itemsize % 2048 == 0)
 
 
 def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -43,10 +54,10 @@ def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 class Vector(types.Type):
-    """Numba's type for `VECTOR_BYTES` of float32 or float64."""
+    """Numba's type for so many bytes of float32 or float64."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+    def __init__(self, dtype: Any, size: int = VECTOR_BYTES) -> None:
+        self.dtype, self.count = dtype, size * 8 // dtype.bitwidth
         super().__init__(name=f"Vector({dtype}, {self.count})")
 
 
@@ -139,21 +150,35 @@ minimum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<"
 # Memory, and moves between scalars and vectors. Arrays are contiguous and indexed as if flat.
 
 
-@_operation
-def lanes(typing: Any, array: Any) -> Any:
-    """Elements in a vector of the array's type: a constant."""
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).count)
+def _operations_of_size(size: int) -> tuple[Any, Any, Any]:
+    def lanes(typing: Any, array: Any) -> Any:
+        """Elements in a vector of the array's type: a constant."""
+        count = Vector(array.dtype, size).count
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+    def splat(typing: Any, array: Any, value: Any) -> Any:
+        """A vector of the array's type, with `value` in every lane."""
+        vector = Vector(array.dtype, size)
+
+        def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+            return _broadcast(context, builder, values[1], signature.args[1], vector)
+
+        return vector(array, value), lower
+
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        """The vector that starts at `array[index]`."""
+        vector = Vector(array.dtype, size)
+
+        def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+            return builder.load(_address(context, builder, signature, values, vector.count), align=4)
+
+        return vector(array, index), lower
+
+    return _operation(lanes), _operation(splat), _operation(load)
 
 
-@_operation
-def splat(typing: Any, array: Any, value: Any) -> Any:
-    """A vector of the array's type, with `value` in every lane."""
-    vector = Vector(array.dtype)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-        return _broadcast(context, builder, values[1], signature.args[1], vector)
-
-    return vector(array, value), lower
+lanes, splat, load = _operations_of_size(VECTOR_BYTES)
+wide_lanes, wide_splat, wide_load = _operations_of_size(WIDE_BYTES)
 
 
 @_operation
@@ -173,17 +198,6 @@ def item(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(builder.bitcast(pointer, context.get_value_type(array.dtype).as_pointer()))
 
     return array.dtype(array, index), lower
-
-
-@_operation
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """The vector that starts at `array[index]`."""
-    vector = Vector(array.dtype)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector.count), align=4)
-
-    return vector(array, index), lower
 
 
 @_operation
