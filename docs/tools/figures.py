@@ -36,8 +36,9 @@ def screenshot():
         page = browser.new_page(viewport={"width": 1200, "height": 760}, device_scale_factor=1.25)
         page.goto(address.get() + "#gamma")
         page.locator(".point.on").first.hover()
-        page.locator("#gamma").dispatch_event("input")  # so that the time shown is not the first fit's
-        page.wait_for_selector("#held-out:not(.stale)")
+        for _ in range(3):  # so that the time shown is not that of loading the page
+            page.locator("#loss").dispatch_event("change")
+            page.wait_for_selector("#held-out:not(.stale)")
         return io.BytesIO(page.screenshot())
 
 

@@ -11,6 +11,7 @@ from mercer.compute.arrays import Floats
 from mercer.explorer.setting import FIT_SECONDS, Setting
 
 _GRID = (137, 103)  # a node for every six pixels; outlines are interpolated between them
+_COARSE_GRID = (97, 73)  # half as many nodes, for the losses under which each costs a kernel value for every point
 _SPARSE_LOSSES = ("hinge", "squared_hinge", "ramp")  # under the others every point is a centre, so none is ringed
 _FRAME = -1e30  # so low that an outline runs straight along the last nodes
 _STRAIGHT = 1e-6  # radians; even summed along a whole outline, such turns stay far within a pixel
@@ -58,7 +59,8 @@ def _marks(model: Any, setting: Setting) -> dict[str, Any]:
 def _regions(model: Any, setting: Setting) -> dict[str, Any]:
     """For each class, the closed outlines within which its margin is above 0, and above 1."""
     left, right, bottom, top = setting.window
-    across, up = _ticks(left, right, _GRID[0]), _ticks(bottom, top, _GRID[1])
+    columns, rows = _GRID if setting.loss in _SPARSE_LOSSES else _COARSE_GRID
+    across, up = _ticks(left, right, columns), _ticks(bottom, top, rows)
     nodes = np.column_stack([axis.ravel() for axis in np.meshgrid(across[1:-1], up[1:-1])])
     if len(model.classes_) == 2:
         f = model.decision_function(nodes)

@@ -105,7 +105,8 @@ export class Plane {
       for (const level of ["boundary", "margin"]) {
         const d = path(region[level]);
         fills.push(svg("path", { class: `region class-${region.class}`, d }));
-        strokes.push(svg("path", { class: level, d }));
+        const isRepeat = level === "boundary" && model.regions.length === 2 && region === model.regions[1];
+        if (!isRepeat) strokes.push(svg("path", { class: level, d }));
       }
     }
     const conflicting = conflict.map((index) => this.#setting.points[index]);
