@@ -213,9 +213,10 @@ def test_randomized_gacv_for_the_hinge_tends_to_its_traces(monkeypatch):
     assert value(model, "rangacv", X, y) - np.maximum(1 - margins, 0).mean() == pytest.approx(rise, rel=0.03)
 
 
-def test_equal_fits_get_equal_randomized_scores():
+@pytest.mark.parametrize("criterion", ["alo", "gacv", "rangacv"])
+def test_equal_fits_get_equal_scores(criterion):
     X, y = classes(40)
-    scores = [value(SVC(C=C, gamma=2), "rangacv", X, y) for C in (1e4, 1e8, np.inf)]
+    scores = [value(SVC(C=C, gamma=2), criterion, X, y) for C in (1e4, 1e8, np.inf)]
     assert scores == pytest.approx([scores[0]] * 3)
 
 

@@ -58,6 +58,12 @@ def test_fine_structure_is_found():
     assert KernelSearchCV(SVC(), cv=3).fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.87
 
 
+def test_a_linear_kernel_reaches_columns_far_smaller_than_the_others():
+    X, y = classes(100)
+    X = np.c_[X, 1000 * np.random.default_rng(1).normal(size=100)]
+    assert KernelSearchCV(SVC(kernel="linear")).fit(X, y).best_score_ > 0.75
+
+
 def test_hopeless_settings_are_dropped():
     search = KernelSearchCV(SVC()).fit(*classes(200))
     narrowest = search.cv_results_["param_gamma"] == tried(search, "gamma")[-1]
@@ -91,6 +97,7 @@ def test_classifiers_get_their_own_axes(model, names):
         (NuSVR(), {"C", "nu", "gamma"}),
         (KernelRidge(kernel="rbf"), {"alpha", "gamma"}),
         (KernelRegressor("pinball"), {"lam", "gamma"}),
+        (KernelRegressor(n_centers=20), {"lam", "gamma"}),
         (KernelRegressor(kernel=kernels.ThinPlate()), {"lam"}),
     ],
     ids=repr,

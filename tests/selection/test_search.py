@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mercer
-from mercer import SVC, SVR, KernelRegressor, KernelSearchCV, NuSVC, losses
+from mercer import SVC, SVR, KernelRegressor, KernelRidge, KernelSearchCV, NuSVC, losses
 
 GRID = {"C": [0.1, 1, 10], "gamma": [0.1, 1]}
 X, Y = classes(90)
@@ -211,9 +211,13 @@ def test_a_second_fit_forgets_the_first():
     assert not hasattr(search, "best_estimator_") and not hasattr(search, "feature_names_in_")
 
 
-def test_settings_are_spread_over_a_dask_cluster():
+@pytest.mark.parametrize(
+    ("final", "grid"),
+    [(SVC(), {"svc__C": [0.1, 1], "svc__gamma": [0.1, 1]}), (KernelRidge(n_centers=2), {"kernelridge__alpha": [1, 2]})],
+)
+def test_settings_are_spread_over_a_dask_cluster(final, grid):
     distributed = pytest.importorskip("distributed")
-    model, grid = make_pipeline(StandardScaler(), SVC()), {"svc__C": [0.1, 1], "svc__gamma": [0.1, 0.3, 1]}
+    model = make_pipeline(StandardScaler(), final)
     with distributed.Client(processes=False, n_workers=2, dashboard_address=None) as client:
         with joblib.parallel_config(backend="dask"):
             spread = KernelSearchCV(model, grid).fit(X, Y)

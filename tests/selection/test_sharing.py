@@ -106,6 +106,17 @@ def test_several_outputs_and_several_alphas():
     compare(KernelRidge(kernel="rbf"), {"alpha": [0.1, 1]}, X, Y[:, :1], scoring=None)
 
 
+def test_fits_on_centres():
+    X, y = numbers(80)
+    compare(KernelRegressor(n_centers=10), LAMS, X, y)
+    compare(KernelRidge(kernel="rbf", centers=X[:8] + 0.1), {"alpha": [0.1, 1]}, X, y)
+
+
+def test_a_splines_range_is_the_folds_own():
+    X, y = numbers(60)
+    compare(KernelRegressor(kernel=kernels.CubicSpline()), {"lam": [1e-5, 1e-3]}, np.sort(X[:, :1], axis=0), y)
+
+
 def test_one_class_needs_no_targets():
     def inliers(model, X):
         return model.decision_function(X).mean()

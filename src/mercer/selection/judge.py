@@ -115,6 +115,7 @@ class _Judged:
         used, c = task.weights > 0, np.zeros(self._gram.size)
         rows, c[output.rows] = task.rows[used], output.coef
         prices = scaled(model.C if hasattr(model, "C") else model._price, task.weights[used])
+        prices = np.where(np.isinf(prices), 2 * abs(c).max() + 1, prices)  # no coefficient reaches this bound either
         functions = functions_at(self._member.training, rows)
         problem = Regularized(self._gram, rows, loss_of(model), task.targets[used], prices, functions)
         return Fit(problem, self._copies(task), c[rows], values[number, rows])

@@ -84,8 +84,14 @@ class Scheduler:
                 self._spread(paths, folds, prunes, record, backend.supports_return_generator)
 
     def _spread(self, paths: list[Path], folds: list[Fold], prunes: str | None, record: Record, streams: bool) -> None:
-        """One joblib job for each path."""
+        """One joblib job for each path, or for each setting where nothing ties a path's settings together."""
         study, watch, stopped = self._study, self._watch, False
+        if prunes is None and not any(Walk(study, path, folds, watch, None).shares_work for path in paths):
+            paths = [
+                Path([number], path.common, [change])
+                for path in paths
+                for number, change in zip(path.numbers, path.changes, strict=True)
+            ]
         return_as = "generator_unordered" if streams else "list"
         parallel = Parallel(study.n_jobs, pre_dispatch=self._pre_dispatch, return_as=return_as)
         jobs = (

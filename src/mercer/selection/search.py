@@ -14,7 +14,7 @@ from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.validation import _check_method_params, _num_samples
 
 from mercer import parameters
@@ -239,7 +239,7 @@ class KernelSearchCV(BaseSearchCV):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags = final_step(self.estimator).__sklearn_tags__().target_tags
+        tags.target_tags = get_tags(final_step(self.estimator)).target_tags
         if tags.regressor_tags and self.scoring is None and isinstance(final_step(self.estimator), KernelRegressor):
             tags.regressor_tags.poor_score = True  # a negated loss is never above 0
         return tags

@@ -38,8 +38,9 @@ class Walk:
         self._history: list[Floats] = []
         self._fits, self._context = None, Context(path.changes, len(folds), monitor)
         calibrates = getattr(model, "_calibrates", False) and needs_probabilities(study.scorer)
+        if isinstance(model, KernelMachine) and model.n_jobs is None:
+            self._model.n_jobs = study.n_jobs
         if study.criterion != "cv" or (can_share(model, folds) and not calibrates):
-            self._model.n_jobs = self._model.n_jobs or study.n_jobs
             if getattr(model, "_calibrates", False):
                 self._model.probability = False
             self._fits = SharedFits(self._model, folds, self._context)
@@ -48,6 +49,10 @@ class Walk:
         """The number of settings that are still to do."""
         is_hopeless = self._prunes is not None and _is_hopeless(self._history)
         return 0 if is_hopeless else len(self._path.numbers) - len(self._history)
+
+    @property
+    def shares_work(self) -> bool:
+        return self._fits is not None
 
     @property
     def n_jobs(self) -> int | None:
