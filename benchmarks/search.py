@@ -1,6 +1,6 @@
 """Time searches and probabilities beside scikit-learn, and compare the criteria.
 
-    python benchmarks/search.py FOLDER [--sections grid auto probabilities ridge criteria]
+    python benchmarks/search.py FOLDER [--sections grid peers auto probabilities ridge criteria]
 
 FOLDER holds the files that benchmarks/datasets.py lists. Compilation and the start of worker processes are not timed.
 """
@@ -40,13 +40,13 @@ def timed(model, X, y, repeats=1, clock=time.perf_counter):
     return float(np.median(times))
 
 
-def race(ours, peers, X, y):
+def race(ours, others, X, y):
     """A row for each search over the same grid."""
     print("| Search | Seconds | Mercer's speed-up | Largest difference in mean score | Choice |")
     ours.fit(X[:1000], y[:1000])
     seconds = timed(ours, X, y, repeats=3)
     print(f"| KernelSearchCV | {seconds:.2f} | | | {choice(ours)} |", flush=True)
-    for name, estimator in peers.items():
+    for name, estimator in others.items():
         GridSearchCV(estimator, {}, n_jobs=JOBS).fit(X[:1000], y[:1000])
         peer = GridSearchCV(estimator, ours.param_grid, n_jobs=JOBS)
         theirs = timed(peer, X, y)
@@ -60,12 +60,17 @@ def choice(search):
 
 def grid(folder):
     X, y, *_ = datasets.load("ijcnn1", folder, 10_000)
-    peers = {"scikit-learn's SVC": svm.SVC(), "Mercer's SVC": SVC()}
+    race(KernelSearchCV(SVC(), GRID, n_jobs=JOBS), {"scikit-learn's SVC": svm.SVC()}, X, y)
+
+
+def peers(folder):
+    """The same grid, beside GridSearchCV over other solvers."""
+    (X, y, *_), others = datasets.load("ijcnn1", folder, 10_000), {"Mercer's SVC": SVC()}
     if importlib.util.find_spec("sklearnex"):
         from sklearnex.svm import SVC as IntelSVC
 
-        peers["Intel's SVC"] = IntelSVC()
-    race(KernelSearchCV(SVC(), GRID, n_jobs=JOBS), peers, X, y)
+        others["Intel's SVC"] = IntelSVC()
+    race(KernelSearchCV(SVC(), GRID, n_jobs=JOBS), others, X, y)
 
 
 def ridge(folder):
@@ -122,7 +127,7 @@ def compare_criteria(folder, loss, task, rows=600):
     print(f"| {task} | {' | '.join(cells)} |", flush=True)
 
 
-SECTIONS = {section.__name__: section for section in (grid, auto, probabilities, ridge, criteria)}
+SECTIONS = {section.__name__: section for section in (grid, peers, auto, probabilities, ridge, criteria)}
 
 
 def main():

@@ -19,9 +19,12 @@ def stretched(problem: Problem, solution: Solution) -> Iterate:
     if any(problem.totals):
         factor = problem.totals[0] / (c[terms["group"] == 0].sum() or problem.totals[0])
     elif c.any():
-        slope = terms["target"] @ c - terms["tube"] @ abs(c)
-        curvature = c @ solution.h + np.where(c > 0, terms["above"], terms["below"]) @ c**2
-        room = (np.where(c > 0, terms["high"], terms["low"])[c != 0] / c[c != 0]).min()
+        # Not BLAS, whose idle threads would spin beside ours.
+        support = c.nonzero()[0]
+        own, a = terms.take(support), c[support]
+        slope = (own["target"] * a - own["tube"] * abs(a)).sum()
+        curvature = (a * (solution.h[support] + np.where(a > 0, own["above"], own["below"]) * a)).sum()
+        room = (np.where(a > 0, own["high"], own["low"]) / a).min()
         factor = min(room, slope / curvature) if slope > 0 and curvature > 0 else min(room, 1.0)
     c = factor * c
     for bound in (terms["low"], terms["high"]):  # rounding must not lift a coefficient off its bound
