@@ -1,6 +1,6 @@
 """Time searches and probabilities beside scikit-learn, and compare the criteria.
 
-    python benchmarks/search.py FOLDER [--sections grid peers auto probabilities ridge criteria]
+    python benchmarks/search.py FOLDER [--sections grid peers auto probabilities criteria]
 
 FOLDER holds the files that benchmarks/datasets.py lists. Compilation and the start of worker processes are not timed.
 """
@@ -13,12 +13,12 @@ from pathlib import Path
 
 import datasets
 import numpy as np
-from sklearn import kernel_ridge, svm
+from sklearn import svm
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
-from mercer import SVC, KernelClassifier, KernelRegressor, KernelRidge, KernelSearchCV
+from mercer import SVC, KernelClassifier, KernelRegressor, KernelSearchCV
 
 GRID = {"C": 2.0 ** np.arange(-1, 10, 2), "gamma": 2.0 ** np.arange(-7, 4, 2)}
 JOBS = 2
@@ -73,12 +73,6 @@ def peers(folder):
     race(KernelSearchCV(SVC(), GRID, n_jobs=JOBS), others, X, y)
 
 
-def ridge(folder):
-    X, y, *_ = datasets.load("housing", folder, 2000)
-    ours = KernelSearchCV(KernelRidge(kernel="rbf"), {"alpha": np.logspace(-4, 1, 16), "gamma": [0.03, 0.1]})
-    race(ours, {"scikit-learn's KernelRidge": kernel_ridge.KernelRidge(kernel="rbf")}, X, y)
-
-
 def auto(folder):
     X, y, X_test, y_test = datasets.load("svmguide1", folder)
     search = KernelSearchCV(SVC())
@@ -127,7 +121,7 @@ def compare_criteria(folder, loss, task, rows=600):
     print(f"| {task} | {' | '.join(cells)} |", flush=True)
 
 
-SECTIONS = {section.__name__: section for section in (grid, peers, auto, probabilities, ridge, criteria)}
+SECTIONS = {section.__name__: section for section in (grid, peers, auto, probabilities, criteria)}
 
 
 def main():
