@@ -68,6 +68,23 @@ def find_cells(X: Matrix, gamma: float) -> Cells | None:
     return Cells(of_points, {dtype: exponents <= limit for dtype, limit in limits.items()})
 
 
+def find_islands(X: Matrix, gamma: float) -> Indices:
+    """A number for each row, such that some feature has an empty gap between any two rows of different numbers.
+
+    The gap is so wide that exp(-gamma ‖x - z‖²) is negligible across it in float32.
+    """
+    width, labels = math.sqrt(-math.log(NEGLIGIBLE[np.dtype(np.float32)]) / gamma), np.zeros(X.shape[0], np.intp)
+    X = X.tocsc() if sparse.issparse(X) else X
+    for feature in range(X.shape[1]):
+        column = np.ascontiguousarray(_dense(X[:, feature : feature + 1])[:, 0])
+        values = np.sort(column)
+        if len(cuts := values[1:][np.diff(values) > width]):
+            labels = labels * (len(cuts) + 1) + np.searchsorted(cuts, column, side="right")
+            if labels.max() > 1 << 30:
+                labels = np.unique(labels, return_inverse=True)[1]
+    return np.unique(labels, return_inverse=True)[1]
+
+
 def _leaves(X: Matrix) -> list[Indices]:
     """Split the largest cell in two, again and again. The leaves come back in the tree's order."""
     open_cells = [(-X.shape[0], "", np.arange(X.shape[0]))]

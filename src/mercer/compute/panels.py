@@ -28,6 +28,8 @@ from mercer.compute.vectors import (
 )
 
 UNROLL = 6  # points whose dot products with the panel stay in registers together
+_CACHED_SLOTS = 64  # 16 kB of a sparse panel, which leaves room in the first-level cache for the tile
+_VALUES_PER_PASS = 16  # of one sparse point, at least: each pass costs a mispredicted branch and a trip to the tile
 
 
 class Scratch(NamedTuple):
@@ -40,6 +42,7 @@ class Scratch(NamedTuple):
     point: Array  # one sparse point, spread out by slot
     cursors: Array  # how far each output has read its coefficients
     near: Array  # the cells of space that matter to this panel
+    places: Array  # how far each sparse point of the run has been read
 
 
 @subroutine
@@ -105,14 +108,24 @@ def dense_dots(Z: Points, cols: Indices, first: int, count: int, height: int, sc
 
 
 @subroutine
-def sparse_dots(Z: Points, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
-    """One multiply-add for each stored value of z, however many features there are."""
-    panel, slots, width = scratch.panel, scratch.slots, wide_lanes(Z.values)
-    for j in range(count):
-        col, dots = item(cols, first + j), wide_splat(panel, 0)
-        for at in range(item(Z.starts, col), item(Z.starts, col + 1)):
-            dots = fma(wide_load(panel, item(slots, item(Z.indices, at)) * width), item(Z.values, at), dots)
-        store(scratch.tile, j * width, dots)
+def sparse_dots(Z: Points, cols: Indices, first: int, count: int, used: int, scratch: Scratch) -> None:
+    """One multiply-add for each stored value of z, however many features there are.
+
+    A panel that outgrows the first-level cache is taken a range of features at a time, for all the points.
+    """
+    panel, tile, slots, places, width = scratch.panel, scratch.tile, scratch.slots, scratch.places, wide_lanes(Z.values)
+    passes = max(1, min(used // _CACHED_SLOTS, Z.values.size // (Z.norms.size * _VALUES_PER_PASS)))
+    for part in range(passes):
+        end = Z.width * (part + 1) // passes
+        for j in range(count):
+            col = item(cols, first + j)
+            at, stop = item(places, j) if part else item(Z.starts, col), item(Z.starts, col + 1)
+            dots = wide_load(tile, j * width) if part else wide_splat(panel, 0)
+            while at < stop and item(Z.indices, at) < end:
+                dots = fma(wide_load(panel, item(slots, item(Z.indices, at)) * width), item(Z.values, at), dots)
+                at += 1
+            store(tile, j * width, dots)
+            places[np.uintp(j)] = at
 
 
 @subroutine

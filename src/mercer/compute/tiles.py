@@ -32,6 +32,7 @@ from mercer.compute.vectors import (
 )
 
 RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
+_FLIPPED_SPAN = 32 * RUN  # long enough to pay for packing the panel again, and short enough to share among threads
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
 _SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between looks at Ctrl-C
@@ -79,13 +80,19 @@ class _Task(NamedTuple):
     sums: Floats
     masses: Floats
     out: Array
+    span: int  # columns that one ticket passes over its panel
+    flipped: bool  # whether `out` has a row, and not a column, for each of the panel's points
 
 
 def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array, threads: int) -> None:
     """out[i, j] = formula(X[rows[i]], Z[cols[j]]). `out` is C-ordered, and may have columns to spare."""
     rows, cols = _indices(rows), _indices(cols)
     nothing = Coefficients(np.zeros(0, out.dtype), _NO_POINTS, _NO_OUTPUTS)
-    _run(_Task(formula, Z, cols, X, rows, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out), threads)
+    # Panels of the columns give whole vectors of `out`. But packing a sparse point is slow, so few rows go instead.
+    flipped = bool(X.starts.size) and 4 * len(rows) < len(cols)
+    sides = (X, rows, Z, cols) if flipped else (Z, cols, X, rows)
+    span = _FLIPPED_SPAN if flipped else len(rows)
+    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, flipped), threads)
 
 
 def product(
@@ -105,7 +112,8 @@ def product(
     shape = (len(coef.starts) - 1, len(rows) + -len(rows) % wide_lane_count(dtype))
     sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
-    _run(_Task(formula, X, _indices(rows), Z, _indices(cols), neighbours, coef, sums, masses, nothing), threads)
+    rows, cols = _indices(rows), _indices(cols)
+    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), False), threads)
     return sums[:, : len(rows)], masses[:, : len(rows)]
 
 
@@ -118,12 +126,12 @@ def _run(task: _Task, threads: int) -> None:
     if not len(task.rows) or not len(task.cols):
         return
     width = wide_lane_count(task.X.values.dtype)
-    panels = -(-len(task.rows) // width)
-    panel_work = width * (len(task.cols) * cost(task.formula, task.Z) + len(task.coef.values))
-    helpers = min(panels - 1, int(panels * panel_work / _THREADED_WORK))
-    slab = max(1, int(_SLAB_WORK / panel_work)) * min(threads, helpers + 1)
-    for first in range(0, panels, slab):
-        ticket = np.array([first, min(first + slab, panels)])
+    tickets = -(-len(task.rows) // width) * -(-len(task.cols) // task.span)
+    work = width * (task.span * cost(task.formula, task.Z) + len(task.coef.values))
+    helpers = min(tickets - 1, int(tickets * work / _THREADED_WORK))
+    slab = max(1, int(_SLAB_WORK / work)) * min(threads, helpers + 1)
+    for first in range(0, tickets, slab):
+        ticket = np.array([first, min(first + slab, tickets)])
         together(lambda ticket=ticket: _sweep(task, _scratch(task), ticket), threads, helpers)  # type: ignore[misc]
 
 
@@ -134,40 +142,41 @@ def _scratch(task: _Task) -> Scratch:
     space = aligned(c + depth, X.values.dtype)
     slots = np.zeros(max(X.width, task.Z.width) if X.starts.size else 0, np.int32)
     cursors, near = np.empty(len(task.coef.starts), np.intp), np.empty(len(task.neighbours.near), bool)
-    return Scratch(space[:a], space[a:b], space[b:c], slots, space[c:], cursors, near)
+    return Scratch(space[:a], space[a:b], space[b:c], slots, space[c:], cursors, near, np.empty(RUN, np.int64))
 
 
 @compiled
 def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
-    """Take panels of rows, from number `ticket[0]` up to `ticket[1]`, and pass all the columns over each."""
-    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out = task
-    width = wide_lanes(X.values)
+    """Take tickets, from number `ticket[0]` up to `ticket[1]`. Each passes a span of columns over a panel of rows."""
+    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, flipped = task
+    width, spans = wide_lanes(X.values), (cols.size + span - 1) // span
     while True:
-        row = take_ticket(ticket) * width
-        if row >= ticket[1] * width:
+        number = take_ticket(ticket)
+        if number >= ticket[1]:
             return
-        height = min(width, rows.size - row)
-        used = pack(X, rows, row, height, scratch)
+        row, col, count, used = number // spans * width, number % spans * span, 0, 0
+        height, end = min(width, rows.size - row), min(col + span, cols.size)
         _mark_near(neighbours, row, height, scratch.near)
         for output in range(sums.shape[0]):
             scratch.cursors[output] = coef.starts[output]
-        col = count = 0
         while True:
-            col, count = _next_run(neighbours.of_cols, scratch.near, col + count, cols.size)
+            col, count = _next_run(neighbours.of_cols, scratch.near, col + count, end)
             if count == 0:
                 break
+            if used == 0:  # a panel that is far from every column is never packed
+                used = pack(X, rows, row, height, scratch)
             if formula.metric >= DIRECT:
                 differences(formula.metric, Z, cols, col, count, used, scratch)
             elif Z.starts.size:
-                sparse_dots(Z, cols, col, count, scratch)
+                sparse_dots(Z, cols, col, count, used, scratch)
             else:
                 dense_dots(Z, cols, col, count, height, scratch)
             apply(formula, Z.norms, cols, col, count, scratch)
             if out.size:
-                _copy(scratch.tile, row, height, col, count, out)
+                _copy(scratch.tile, row, height, col, count, flipped, out)
             else:
                 _accumulate(scratch, row, col, count, coef, sums, masses)
-        release_slots(X, rows, row, height, scratch.slots)
+        release_slots(X, rows, row, height if used else 0, scratch.slots)
 
 
 @subroutine
@@ -193,9 +202,12 @@ def _next_run(cells: Array, near: Array, col: int, end: int) -> tuple[int, int]:
 
 
 @subroutine
-def _copy(tile: Array, row: int, height: int, col: int, count: int, out: Array) -> None:
+def _copy(tile: Array, row: int, height: int, col: int, count: int, flipped: bool, out: Array) -> None:
     width = wide_lanes(tile)
-    for j in range(count):
+    for lane in range(height if flipped else 0):
+        for j in range(count):
+            out[np.uintp(row + lane), np.uintp(col + j)] = item(tile, j * width + lane)
+    for j in range(0 if flipped else count):
         if height == width:
             store(out, (col + j) * out.shape[1] + row, wide_load(tile, j * width))
         else:

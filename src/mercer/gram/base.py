@@ -24,6 +24,7 @@ class Gram(ABC):
     definite : whether K is known to be non-negative definite.
     needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
     memory : bytes of the budget that it takes.
+    threads : how many its user may keep busy.
     evaluations : kernel values computed so far, for benchmarks.
     """
 
@@ -35,6 +36,7 @@ class Gram(ABC):
     definite: bool = False
     needs_null_space: bool = False
     memory: int = 0
+    threads: int = 1
     evaluations: int = 0
 
     @abstractmethod
@@ -63,6 +65,10 @@ class Gram(ABC):
         """A product, and its errors, for each row of `coef`. A computed kernel value serves all of them."""
         values = np.array([self.matvec(rows, cols[part != 0], part[part != 0]) for part in coef])
         return values, np.zeros_like(values)
+
+    def islands(self) -> Array | None:
+        """A number for each point, such that K is negligible between different numbers; None if unknown."""
+        return None
 
     @cached_property
     def lengths(self) -> Floats:

@@ -12,7 +12,7 @@ class ComputedGram(Gram):
     """Any evaluator on its own centres. For a fused kernel, dense or sparse, computing is as quick as reading."""
 
     def __init__(self, evaluator: Evaluator, threads: int) -> None:
-        self._evaluator, self._points, self._threads = evaluator, evaluator.centers, threads
+        self._evaluator, self._points, self.threads = evaluator, evaluator.centers, threads
         self.size, self.definite = evaluator.size, evaluator.kernel.definite
         self.needs_null_space = evaluator.kernel.null_space_degree >= 0
         self.cost, self.rounding, self.rough_error = evaluator.cost, evaluator.rounding, evaluator.rough_error
@@ -20,24 +20,27 @@ class ComputedGram(Gram):
     def diag(self) -> Floats:
         return self._evaluator.diag(self._points)
 
+    def islands(self) -> Array | None:
+        return self._evaluator.islands()
+
     def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
         self.evaluations += len(rows) * len(cols)
-        self._evaluator.fill(self._points, rows, self._points, cols, out, self._threads)
+        self._evaluator.fill(self._points, rows, self._points, cols, out, self.threads)
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
         self.evaluations += len(rows) * len(cols)
-        return self._evaluator.product(self._points, rows, self._points, cols, coef, self._threads)[0]
+        return self._evaluator.product(self._points, rows, self._points, cols, coef, self.threads)[0]
 
     def rough_matvec(self, rows: Indices, cols: Indices, coef: Floats) -> tuple[Floats, Floats]:
         self.evaluations += len(rows) * len(cols)
-        values, errors = self._evaluator.rough_product(self._points, rows, self._points, cols, coef, self._threads)
+        values, errors = self._evaluator.rough_product(self._points, rows, self._points, cols, coef, self.threads)
         return values[0], errors[0]
 
     def matmat(self, rows: Indices, cols: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
         if not self.cost:
             return super().matmat(rows, cols, coef, rough)
         self.evaluations += len(rows) * len(cols)
-        arguments = self._points, rows, self._points, cols, coef.T, self._threads
+        arguments = self._points, rows, self._points, cols, coef.T, self.threads
         if rough:
             return self._evaluator.rough_product(*arguments)
         return self._evaluator.product(*arguments), np.zeros((len(coef), len(rows)))

@@ -87,6 +87,10 @@ class Evaluator:
         values = self.product(A, rows, B, cols, coef, threads)
         return values, np.zeros_like(values)
 
+    def islands(self) -> Array | None:
+        """A number for each centre, such that the kernel is negligible between different numbers; None if unknown."""
+        return None
+
     def few(self, X: Collection) -> Floats:
         """K(X, centres) for a few points that are not encoded. It compiles nothing if that can be helped."""
         return self.block(self.encode(X), np.arange(count(X)), self.centers, np.arange(self.size), 1)

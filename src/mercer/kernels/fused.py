@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from mercer.compute import tiles
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
-from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells
+from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
 from mercer.compute.host import thread_count
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
@@ -128,10 +128,11 @@ class FusedEvaluator(Evaluator):
             if self.formula.metric == DOT:  # terms can cancel inside a dot product, so |K| is no guide
                 weighted = (abs(coef).T * self._sizes(B.double, cols)).sum(axis=-1)
                 masses = np.reshape(weighted, (-1, 1)) * self._sizes(A.double, rows)
-            relative = self._relative_error(A.double, rows)
-            if self.formula.metric == SQUARED:
-                least = least + self._far_error(A.double, relative)
-            return values, masses * relative + least * total + 1e-36
+            relative, far = self._errors if A is self.centers else self._errors_of(A.double)
+            return values, masses * relative[rows] + (far[rows] + least) * total + 1e-36
+
+    def islands(self) -> Array | None:
+        return self._islands
 
     def few(self, X: Matrix) -> Floats:
         A, Z = self.encode(X), self.centers.matrix
@@ -150,6 +151,10 @@ class FusedEvaluator(Evaluator):
         is_gaussian = self.formula.metric in (SQUARED, DIRECT) and self.formula.profile == DECAY
         return find_cells(self.centers.matrix, self.formula.scale) if is_gaussian else None
 
+    @cached_property
+    def _islands(self) -> Array | None:
+        return find_islands(self.centers.matrix, self.formula.scale) if self._cells else None
+
     def _product(
         self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int, rough: bool
     ) -> tuple[Floats, Floats]:
@@ -165,10 +170,19 @@ class FusedEvaluator(Evaluator):
         places[row_order] = np.arange(len(rows))
         return sums.take(places, axis=1), masses.take(places, axis=1) if masses.size else masses
 
-    def _relative_error(self, X: Points, rows: Any = slice(None)) -> Floats:
+    @cached_property
+    def _errors(self) -> tuple[Floats, Floats]:
+        return self._errors_of(self.centers.double)
+
+    def _errors_of(self, X: Points) -> tuple[Floats, Floats]:
+        """The relative and the absolute error of a float32 value in each row."""
+        relative = np.broadcast_to(self._relative_error(X), len(X.norms))
+        return relative, self._far_error(X, relative) if self.formula.metric == SQUARED else np.zeros(len(relative))
+
+    def _relative_error(self, X: Points) -> Floats:
         """Of a float32 value in each row. docs/design.md derives it, and tests/kernels measures it."""
         terms = math.sqrt(max(X.longest, self.centers.double.longest) + 2)
-        gain = self.formula.steepness * X.norms[rows] if self.formula.metric == SQUARED else self.formula.degree / 2
+        gain = self.formula.steepness * X.norms if self.formula.metric == SQUARED else self.formula.degree / 2
         return np.asarray(ROUNDOFF_32 * (_SUMMING_ERROR + 8 * terms * gain))
 
     def _far_error(self, X: Points, relative: Floats) -> Floats:

@@ -30,7 +30,6 @@ class BlockSolver:
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._settings = problem, settings
-        self._memory = np.empty(0, np.uint8)
         self.steps, self.struggling, self._patience = 0, False, _PATIENCE
         self.stop: str | None = None
 
@@ -45,16 +44,23 @@ class BlockSolver:
             self.stop = "max_time"
         return self.stop is None
 
+    def memory(self, size: int) -> Array:
+        """So many bytes, which this thread's next call may overwrite. Pages that are never used cost nothing.
+
+        Fresh pages cost about as much as the kernel values that fill them, so one fit's problems pass them on.
+        """
+        spare = self._settings.workspace
+        if size > len(getattr(spare, "memory", ())):
+            spare.memory = self._K = self._scratch = np.empty(0, np.uint8)  # let go of the old block first
+            spare.memory = aligned(size + size // 4, np.uint8)
+        return spare.memory[:size]
+
     def load(self, working: Indices, rough: bool) -> None:
         """Compute the working set's block."""
         problem, dtype = self._problem, np.dtype(np.float32 if rough else np.float64)
         size = len(working) + (not problem.totals)
         stride, spare = padded(size, dtype), smo.scratch_rows(len(problem.totals) or 1)
-        needed = (size + spare) * stride * dtype.itemsize
-        if needed > len(self._memory):
-            self._memory = np.empty(0, np.uint8)  # let go of the old block first
-            self._memory = aligned(needed, np.uint8)
-        space = self._memory[:needed].view(dtype).reshape(-1, stride)
+        space = self.memory((size + spare) * stride * dtype.itemsize).view(dtype).reshape(-1, stride)
         self._K, self._scratch = space[:size], space[size:]
         self._K[:, len(working) :] = self._K[len(working) :] = 0
         self._working, self._terms = working, problem.terms.take(working)
@@ -62,11 +68,17 @@ class BlockSolver:
         problem.gram.fill(rows, rows, self._K)
 
     def improve(self, iterate: Iterate, levels: Floats, target: float) -> tuple[Indices, Floats]:
-        """Bring the working set's violation down to `target`. Changes c, not h; returns who moved, and how far."""
+        """Bring the working set's violation down to `target`. Returns who moved, and how far.
+
+        In float32 it also brings h up to date on the working set, since the pair steps have kept track of that.
+        """
         working, terms = self._working, self._terms
         before, h = iterate.c[working], iterate.h[working]
         c = self._take_pair_steps(terms, before.copy(), h, levels, target)
-        if self.struggling and self._K.dtype == np.float64 and self.may_continue():
+        if self._K.dtype == np.float32:
+            iterate.h[working] += self._scratch[smo.CHANGE, : len(c)]
+            iterate.error[working] += self._error
+        elif self.struggling and self.may_continue():
             K = self._K[: len(c)]
             self._take_newton_steps(K, terms, c, h + np.einsum("ij,j->i", K[:, : len(c)], c - before), levels, target)
         moved = np.flatnonzero(c != before)
@@ -78,7 +90,8 @@ class BlockSolver:
         if not len(levels):
             terms, c, h, levels = np.append(terms, _SLACK), np.append(c, 0.0), np.append(h, 0.0), np.zeros(1)
         limit = min(self._patience * size + 100, self.steps_left)
-        steps, _ = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
+        steps, travel = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
+        self._error = smo.change_error(self._scratch, steps, travel, self._problem.gram.rough_error)
         self.steps, self.struggling = self.steps + steps, steps == limit
         return c[:size]
 

@@ -14,6 +14,7 @@ from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.problems import Iterate, Problem, Solution
 from mercer.problems.quadratic import Survey
 from mercer.solvers.block import BlockSolver
+from mercer.solvers.islands import descend_on_islands, groups_of
 from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
 from mercer.solvers.monitor import Settings
 from mercer.solvers.working_set import WorkingSets, worst_violators
@@ -52,6 +53,9 @@ class _Decomposition:
         self.halted = False  # this precision can do no more, or a limit was reached
 
     def run(self) -> Solution:
+        if not self.settings.nested and (groups := groups_of(self.problem, self.settings)):
+            self.solver.steps = descend_on_islands(self.problem, self.iterate, groups, self.settings, solve_large)
+            self.iterate = self.problem.begin(self.iterate, self.rough)
         if worth_keeping_rows(self.problem):
             descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings.budget, self.rough, self._goal)
             if not self.rough:
@@ -143,6 +147,10 @@ class _Decomposition:
         before = solver.steps
         moved, change = solver.improve(self.iterate, survey.levels, target)
         self.work += max(self.sets.size, (solver.steps - before) / _STEPS_PER_VISIT)
+        if self.rough:
+            outside = np.ones(len(active), bool)
+            outside[np.searchsorted(active, working)] = False
+            active = active[outside]
         self.iterate.propagate(active, moved, change, self.rough)
         self.halted = not len(moved) or (self.rough and solver.struggling)
         if not self.rough:
@@ -165,7 +173,8 @@ class _Decomposition:
         """The violation at which this precision's work is done. Progress toward it is reported."""
         allowed = self.problem.tolerance(self.settings.tol, survey.levels)
         self.first_violation = self.first_violation or survey.violation
-        self.settings.monitor.report(self.first_violation, survey.violation, allowed)
+        if not self.settings.nested:
+            self.settings.monitor.report(self.first_violation, survey.violation, allowed)
         if self.rough:  # a little under the tolerance, so that the float64 check seldom finds work to do
             return max(0.9 * allowed, 1e-5 * self.first_violation)
         return max(allowed - 2 * self.noise, self.problem.floor(survey.levels, self.noise))

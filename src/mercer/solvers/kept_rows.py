@@ -40,7 +40,7 @@ def descend_on_kept_rows(
     capacity = int(min(n, budget // (stride * dtype.itemsize)))
     if capacity < 2 * _BATCH:
         return
-    K = aligned(capacity * stride, dtype).reshape(capacity, stride)  # pages that are never used cost nothing
+    K = solver.memory(capacity * stride * dtype.itemsize).view(dtype).reshape(capacity, stride)
     scratch = aligned(smo.scratch_rows(len(problem.totals)) * stride, dtype).reshape(-1, stride)
     slots, kept, spent = np.full(n, -1), 0, 0
     while solver.may_continue():
@@ -56,8 +56,8 @@ def descend_on_kept_rows(
         new = worst_violators(survey._replace(rise=rise, fall=fall), batch // 2).nonzero()[0]
         if kept + len(new) > capacity:
             return
-        K[kept : kept + len(new), n:] = 0
         problem.gram.fill(problem.rows[new], problem.rows, K[kept : kept + len(new)])
+        K[kept : kept + len(new), n:] = 0
         slots[new] = np.arange(kept, kept + len(new))
         kept += len(new)
         # With few newcomers the rows are nearly all there, and it is worth going the whole way.
@@ -67,9 +67,8 @@ def descend_on_kept_rows(
             K, slots, problem.terms, iterate.c, iterate.h, survey.levels, target, limit, scratch
         )
         solver.steps, spent = solver.steps + steps, spent + steps
-        change = scratch[smo.CHANGE, :n]
-        iterate.h += change
+        iterate.h += scratch[smo.CHANGE, :n]
         if rough:
-            iterate.error += 2 * travel * (problem.gram.rough_error or 0.0) + steps * 1e-7 * float(abs(change).max())
+            iterate.error += smo.change_error(scratch, steps, travel, problem.gram.rough_error)
         if not steps:
             return

@@ -80,3 +80,5 @@ class Settings:
     shrinking: bool = True
     monitor: Monitor = field(default_factory=Monitor)
     finish: bool = True  # False accepts float32's answer if a sample bears it out: for held-out scores, not for models
+    workspace: threading.local = field(default_factory=threading.local)  # each thread's memory for kernel values
+    nested: bool = False  # a part of another problem, which is not split again and reports no progress

@@ -21,6 +21,11 @@ def scratch_rows(groups: int) -> int:
     return 2 + 2 * groups
 
 
+def change_error(scratch: Array, steps: int, travel: float, value_error: float | None) -> float:
+    """The error of `scratch[CHANGE]` in float32: that of the kernel values, and that of the running sum."""
+    return 2 * travel * (value_error or 0.0) + steps * 1e-7 * float(abs(scratch[CHANGE]).max())
+
+
 @compiled
 def pair_steps(
     K: Array,
