@@ -20,12 +20,13 @@ from mercer.solvers.monitor import Settings
 from mercer.solvers.working_set import WorkingSets, worst_violators
 
 # These were set on the benchmark's tasks; the time is flat for a factor of two either way.
-_INNER_REDUCTION = 0.1  # a round solves its block to this share of the violation
+_INNER_REDUCTION = 0.2  # a round solves its block to this share of the violation
 _KEEP = 0.5  # a variable stays active while it is within this share of the violation from violating
 _SHRINK_BELOW = 0.7  # parking pays once at most this share of the variables would stay
+_FEWEST_TO_SHRINK = 600  # variables; a smaller block costs less than the calls that would shrink it
 _LEVEL_REDUCTION = 0.01  # parked variables are looked at again once the violation falls by this factor
-_CHUNK = 1.5  # violators of each direction in a chunk, for each free variable or place in the working set
-_CHUNK_BELOW = 0.3  # a chunk pays if it is at most this share of the active variables
+_CHUNK = 2.0  # violators of each direction in a chunk, for each free variable or place in the working set
+_CHUNK_BELOW = 0.45  # a chunk pays if it is at most this share of the active variables
 _CHUNK_REDUCTION = 0.3  # as _LEVEL_REDUCTION, but sooner, since a chunk parks violators too
 
 _ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
@@ -117,11 +118,13 @@ class _Decomposition:
         only a chunk stays: the free variables and the worst violators, for a shorter while.
         """
         count = len(survey.rise)
-        if count <= self.sets.size or not self.settings.shrinking:
+        if count <= _FEWEST_TO_SHRINK or not self.settings.shrinking:
             return None
         near = np.maximum(survey.rise, -survey.fall) >= -_KEEP * survey.violation
         if np.count_nonzero(near) < _SHRINK_BELOW * count:
             return near, _LEVEL_REDUCTION
+        if count <= self.sets.size:
+            return None
         free = survey.rise == survey.fall
         n_free = int(np.count_nonzero(free))
         each = int(_CHUNK * max(self.sets.size, n_free))

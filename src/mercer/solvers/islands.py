@@ -55,13 +55,14 @@ def descend_on_islands(
     def improve(group: Indices) -> tuple[int, float]:
         rows, terms = problem.rows[group], problem.terms.take(group)
         terms["target"] -= level
-        own = replace(settings, tol=target / unit, budget=share, finish=settings.finish and target == last, nested=True)
+        own = replace(settings, tol=target / unit, budget=share, finish=settings.finish and is_final, nested=True)
         start = Iterate(gram, rows, iterate.c[group], iterate.h[group], iterate.error[group])
         solution = method(Problem(gram, rows, terms, (), unit), start, own)
         iterate.c[group], iterate.h[group], iterate.error[group] = solution.coef, solution.h, solution.error
         return solution.steps, _give(problem, group, solution.coef) if problem.totals else 0.0
 
-    for _ in range(_SWEEPS if survey.violation > last / _REDUCTION else 0):
+    for sweep in range(_SWEEPS if survey.violation > last / _REDUCTION else 0):
+        is_final = target == last and (abs(moves) < last or sweep == _SWEEPS - 1)
         settings.monitor.report(survey.violation, target / _REDUCTION, last)
         results = thread_map(improve, groups, gram.threads, int(settings.budget // share), settings.monitor.cancel)
         steps, give = steps + sum(result[0] for result in results), sum(result[1] for result in results)
@@ -70,7 +71,7 @@ def descend_on_islands(
             damping *= abs(earlier) / (abs(earlier) + abs(excess))
         moves = float(np.clip(damping * excess / max(give, 1.0), -survey.violation / 4, survey.violation / 4))
         DEBUG and print(f"   target {target:.1e} level {level:.6f} excess {excess:.3g} give {give:.0f} move {moves:.2g} damping {damping:.2f} steps {steps} t {time.time()%100:.2f}")
-        if (target == last and abs(moves) < last / 3) or settings.monitor.out_of_time():
+        if is_final or settings.monitor.out_of_time():
             break
         level, target = level + moves, max(last, _REDUCTION * target, min(target, abs(moves) / 2))
     iterate.error += NEGLIGIBLE[np.dtype(np.float32)] * abs(iterate.c - before).sum()

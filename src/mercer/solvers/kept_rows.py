@@ -1,4 +1,4 @@
-"""A start for problems whose kernel values are costly, or whose rows are short: keep whole rows of K.
+"""A start for problems whose kernel values are costly: keep whole rows of K.
 
 Rows are computed in batches, for the worst violators, and pair steps run among the variables that have
 one. Each step keeps h current everywhere, so no value is computed twice, and few rows belong to points
@@ -19,7 +19,6 @@ from mercer.solvers.block import BlockSolver
 from mercer.solvers.working_set import worst_violators
 
 _COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
-_SHORT = 2500  # variables, up to which all the rows that matter stay in the processor's cache
 _BATCH = 128  # rows at a time: fewer waste less, but each batch packs all the points again
 _GROWTH = 0.2  # a batch may also be this share of the rows kept so far
 _REDUCTION = 0.2  # of the violation, among the kept rows, before more are chosen
@@ -27,8 +26,7 @@ _STEPS_PER_ROW = 12  # pair steps that each row may pay for, plus one for each 8
 
 
 def worth_keeping_rows(problem: Problem) -> bool:
-    cost = problem.gram.cost
-    return bool(problem.totals) and (cost >= _COSTLY or (cost > 0 and len(problem) <= _SHORT))
+    return bool(problem.totals) and problem.gram.cost >= _COSTLY
 
 
 def descend_on_kept_rows(

@@ -15,6 +15,7 @@ from mercer.problems.terms import advance, piece, slopes
 
 # Rows of the scratch array. Each group has its own two rows of rates, infinite outside the group.
 CHANGE, DIAGONAL, UP, DOWN = 0, 1, 2, 3
+_OVERSHOOT = 1.3  # over-relaxation saves a sixth of the steps. Float64 does without, to land exactly on an optimum
 
 
 def scratch_rows(groups: int) -> int:
@@ -74,7 +75,7 @@ def pair_steps(
         i_slot, j_slot = slots[i], slots[j]
         both = 0.0 + K[i_slot, i] + K[j_slot, j]
         curvature = max(both - 2.0 * K[i_slot, j], roundoff * abs(both) + tiny) + i_curvature + j_curvature
-        step = min(slope / curvature, min(i_high - c[i], c[j] - j_low))
+        step = min((_OVERSHOOT if single else 1.0) * slope / curvature, min(i_high - c[i], c[j] - j_low))
         c[i], c[j] = advance(c[i], step, i_low, i_high), advance(c[j], -step, j_low, j_high)
         _set_rates(terms, c, h, levels, i, scratch)
         _set_rates(terms, c, h, levels, j, scratch)

@@ -8,10 +8,10 @@ from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.compute.jit import compiled
 from mercer.problems.quadratic import Survey
 
-FIRST_SIZE = 1024  # its float32 block, 4 MB, is about as large as pair steps can read quickly
+FIRST_SIZE = 1536  # its float32 block, 9 MB, is about as large as pair steps can read quickly
 _LARGEST_SIZE = 4096  # one call of pair steps on it still ends within a second
 _BYTES_PER_ENTRY = 16  # a float64 block and its Cholesky factor
-_RETAINED = 0.5  # share of the set that may go to free variables from the last round, against zigzagging
+_RETAINED = 0.7  # share of the set that may go to free variables from the last round, against zigzagging
 _BINS = 1024
 
 
