@@ -13,6 +13,7 @@ def warm_up() -> None:
     X = rng.normal(size=(800, 3))
     y = X.sum(axis=1) + rng.normal(size=len(X)) > 0
     SVC(probability=True).fit(X, y).predict(X)  # the tiles and pair steps in both precisions, and calibration
+    SVC().fit(np.r_[X, -X], np.r_[y, ~y])  # the choice of working sets
     SVC(kernel="linear").fit(X, y)  # products through the weights
     SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
     KernelRidge(kernel="rbf", n_centers=9).fit(X, y)  # products with stored kernel values

@@ -149,6 +149,7 @@ class _Decomposition:
         solver.load(working, self.rough)
         before = solver.steps
         moved, change = solver.improve(self.iterate, survey.levels, target)
+        self.sets.note(len(moved))
         self.work += max(self.sets.size, (solver.steps - before) / _STEPS_PER_VISIT)
         if self.rough:
             outside = np.ones(len(active), bool)

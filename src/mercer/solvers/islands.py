@@ -70,7 +70,6 @@ def descend_on_islands(
         if excess * earlier < 0 and abs(moves) > target:  # the last move overshot, so the islands give more than that
             damping *= abs(earlier) / (abs(earlier) + abs(excess))
         moves = float(np.clip(damping * excess / max(give, 1.0), -survey.violation / 4, survey.violation / 4))
-        DEBUG and print(f"   target {target:.1e} level {level:.6f} excess {excess:.3g} give {give:.0f} move {moves:.2g} damping {damping:.2f} steps {steps} t {time.time()%100:.2f}")
         if is_final or settings.monitor.out_of_time():
             break
         level, target = level + moves, max(last, _REDUCTION * target, min(target, abs(moves) / 2))
@@ -84,5 +83,3 @@ def _give(problem: Problem, group: Indices, c: Floats) -> float:
     free = (c != 0) & (c > terms["low"]) & (c < terms["high"])
     rows, own = problem.rows[group[free]], np.where(c > 0, terms["above"], terms["below"])[free]
     return float((1 / (problem.gram.rough_matvec(rows, rows, np.ones(len(rows)))[0] + own)).sum()) if len(rows) else 0.0
-import time
-DEBUG=False
