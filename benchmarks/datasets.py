@@ -39,7 +39,7 @@ def load(name, folder, rows=None):
     return reader(Path(folder), rows or usual)
 
 
-def _find(folder, name):
+def find(folder, name):
     for path in (folder / (name + suffix) for suffix in ("", ".xz", ".bz2", ".gz")):
         if path.is_file():
             return path
@@ -48,7 +48,7 @@ def _find(folder, name):
 
 def _libsvm(stem, features, dense=True):
     def part(folder, split):
-        with open_source(_find(folder, f"{stem}.{split}.svm")) as source:
+        with open_source(find(folder, f"{stem}.{split}.svm")) as source:
             X, y = load_svmlight_file(BytesIO(b"".join(source.blocks)), n_features=features)
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # the peers take no others
         return X.toarray() if dense else X, y
@@ -81,20 +81,20 @@ def _split(features, y, rows, test_rows, scaler):
 
 def covtype(folder, rows, test_rows=20_000):
     """Class 2 against the rest, as in LIBSVM's covtype.binary."""
-    table = _shuffled(pd.read_csv(_find(folder, "covtype.csv"), dtype=np.int16))
+    table = _shuffled(pd.read_csv(find(folder, "covtype.csv"), dtype=np.int16))
     signs = 2 * (table["Cover_Type"] == 2) - 1
     return _split(table.drop(columns="Cover_Type"), signs, rows, test_rows, MinMaxScaler())
 
 
 def _letter(folder, rows):
-    table = pd.read_csv(_find(folder, "letter.csv"))
+    table = pd.read_csv(find(folder, "letter.csv"))
     labels = np.unique(table["lettr"], return_inverse=True)[1]
     return _split(table.drop(columns="lettr"), labels, rows, 5_000, MinMaxScaler((-1, 1)))
 
 
 def _mnist(folder, rows):
     def part(split, rows):
-        table = pd.read_csv(_find(folder, f"mnist.{split}.csv"), dtype=np.uint8, nrows=rows)
+        table = pd.read_csv(find(folder, f"mnist.{split}.csv"), dtype=np.uint8, nrows=rows)
         return np.ascontiguousarray(table.drop(columns="label")) / 255.0, table["label"].to_numpy(np.int64)
 
     return Data(*part("train", rows), *part("test", None))
@@ -102,7 +102,7 @@ def _mnist(folder, rows):
 
 def _housing(folder, rows):
     """The numeric columns of the complete rows; prices are in units of $100,000."""
-    table = _shuffled(pd.read_csv(_find(folder, "california_housing.csv")).dropna()).select_dtypes("number")
+    table = _shuffled(pd.read_csv(find(folder, "california_housing.csv")).dropna()).select_dtypes("number")
     prices = table["median_house_value"] / 100_000
     return _split(table.drop(columns="median_house_value"), prices, rows, 4_000, StandardScaler())
 

@@ -116,6 +116,22 @@ def test_every_number_of_features(dtype, compress):
 
 
 @precisions
+@layouts
+def test_a_symmetric_block_at_every_tail_length(dtype, compress):
+    for length in range(1, 2 * wide_lane_count(dtype) + 2):
+        X, rows, out = matrix(length, 3, length), np.arange(length), np.full((length, length), np.nan, dtype)
+        A = points(X, dtype, compress)
+        tiles.block(GAUSSIAN, A, rows, A, rows, out, 1)
+        np.testing.assert_allclose(out, REFERENCES[GAUSSIAN](X[:, None], X[None]), atol=40 * np.finfo(dtype).eps)
+
+
+@precisions
+def test_a_few_long_sparse_rows_against_many(dtype):
+    """They make the panel, are read in several passes, and meet the columns in several spans."""
+    check(GAUSSIAN, matrix(5, 300, 0) / 17, np.arange(5), matrix(40, 300, 1) / 17, np.arange(3100) % 40, dtype, True)
+
+
+@precisions
 def test_sparse_points_with_no_values_at_all(dtype):
     check(GAUSSIAN, np.zeros((5, 3)), np.arange(5), matrix(9, 3, 0), np.arange(9), dtype, True)
 

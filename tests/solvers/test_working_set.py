@@ -34,7 +34,7 @@ def test_a_working_set_is_an_ascending_subset_that_holds_the_worst_pair():
         assert {active[rates.argmax()], active[rates.argmin()]} <= set(working)
 
 
-@pytest.mark.parametrize("budget, largest", [(0, FIRST_SIZE), (16 * 1500**2, 1500), (1e12, 4096)])
+@pytest.mark.parametrize("budget, largest", [(0, FIRST_SIZE), (16 * 2500**2, 2500), (1e12, 4096)])
 def test_growth_stays_within_the_budget(budget, largest):
     sets = WorkingSets(10_000, budget)
     while sets.grow():

@@ -18,6 +18,7 @@ from mercer.compute.points import sample_rows
 # Values under these are left out. The float32 one goes into the error estimate; the float64 one is
 # two thousand times smaller than the rounding error that the certificate already allows for.
 NEGLIGIBLE: dict[np.dtype, float] = {np.dtype(np.float32): 2.0**-32, np.dtype(np.float64): 2.0**-64}
+BETWEEN_ISLANDS = 2.0**-40  # times Σ|c|, this counts in the certificate as rounding error
 _FEWEST_POINTS, _MOST_FEATURES = 6000, 256  # outside these, finding the cells costs more than they save
 _SMALLEST_CELL, _MOST_CELLS = 256, 768  # a few panels each; the table of pairs then takes 0.1 s at most
 _WORTHWHILE = 0.6  # the share of values that must be negligible
@@ -71,9 +72,9 @@ def find_cells(X: Matrix, gamma: float) -> Cells | None:
 def find_islands(X: Matrix, gamma: float) -> Indices:
     """A number for each row, such that some feature has an empty gap between any two rows of different numbers.
 
-    The gap is so wide that exp(-gamma ‖x - z‖²) is negligible across it in float32.
+    The gap is so wide that exp(-gamma ‖x - z‖²) is under `BETWEEN_ISLANDS` across it.
     """
-    width, labels = math.sqrt(-math.log(NEGLIGIBLE[np.dtype(np.float32)]) / gamma), np.zeros(X.shape[0], np.intp)
+    width, labels = math.sqrt(-math.log(BETWEEN_ISLANDS) / gamma), np.zeros(X.shape[0], np.intp)
     X = X.tocsc() if sparse.issparse(X) else X
     for feature in range(X.shape[1]):
         column = np.ascontiguousarray(_dense(X[:, feature : feature + 1])[:, 0])

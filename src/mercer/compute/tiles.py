@@ -32,6 +32,8 @@ from mercer.compute.vectors import (
 )
 
 RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
+# Where a panel's points go in a block. A symmetric one is computed on one side of its diagonal, and stored on both.
+_AS_COLUMNS, _AS_ROWS, _AS_BOTH = 1, 2, 3
 _FLIPPED_SPAN = 32 * RUN  # long enough to pay for packing the panel again, and short enough to share among threads
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
@@ -81,18 +83,19 @@ class _Task(NamedTuple):
     masses: Floats
     out: Array
     span: int  # columns that one ticket passes over its panel
-    flipped: bool  # whether `out` has a row, and not a column, for each of the panel's points
+    layout: int  # of `out`
 
 
 def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array, threads: int) -> None:
     """out[i, j] = formula(X[rows[i]], Z[cols[j]]). `out` is C-ordered, and may have columns to spare."""
-    rows, cols = _indices(rows), _indices(cols)
+    is_symmetric, rows, cols = X is Z and rows is cols, _indices(rows), _indices(cols)
     nothing = Coefficients(np.zeros(0, out.dtype), _NO_POINTS, _NO_OUTPUTS)
     # Panels of the columns give whole vectors of `out`. But packing a sparse point is slow, so few rows go instead.
-    flipped = bool(X.starts.size) and 4 * len(rows) < len(cols)
-    sides = (X, rows, Z, cols) if flipped else (Z, cols, X, rows)
-    span = _FLIPPED_SPAN if flipped else len(rows)
-    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, flipped), threads)
+    if X.starts.size and 4 * len(rows) < len(cols):
+        sides, span, layout = (X, rows, Z, cols), _FLIPPED_SPAN, _AS_ROWS
+    else:
+        sides, span, layout = (Z, cols, X, rows), len(rows), _AS_BOTH if is_symmetric else _AS_COLUMNS
+    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, layout), threads)
 
 
 def product(
@@ -113,7 +116,7 @@ def product(
     sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
     rows, cols = _indices(rows), _indices(cols)
-    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), False), threads)
+    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0), threads)
     return sums[:, : len(rows)], masses[:, : len(rows)]
 
 
@@ -148,7 +151,7 @@ def _scratch(task: _Task) -> Scratch:
 @compiled
 def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
     """Take tickets, from number `ticket[0]` up to `ticket[1]`. Each passes a span of columns over a panel of rows."""
-    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, flipped = task
+    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, layout = task
     width, spans = wide_lanes(X.values), (cols.size + span - 1) // span
     while True:
         number = take_ticket(ticket)
@@ -156,6 +159,7 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
             return
         row, col, count, used = number // spans * width, number % spans * span, 0, 0
         height, end = min(width, rows.size - row), min(col + span, cols.size)
+        col = row if layout == _AS_BOTH else col
         _mark_near(neighbours, row, height, scratch.near)
         for output in range(sums.shape[0]):
             scratch.cursors[output] = coef.starts[output]
@@ -173,7 +177,7 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
                 dense_dots(Z, cols, col, count, height, scratch)
             apply(formula, Z.norms, cols, col, count, scratch)
             if out.size:
-                _copy(scratch.tile, row, height, col, count, flipped, out)
+                _copy(scratch.tile, row, height, col, count, layout, out)
             else:
                 _accumulate(scratch, row, col, count, coef, sums, masses)
         release_slots(X, rows, row, height if used else 0, scratch.slots)
@@ -202,12 +206,12 @@ def _next_run(cells: Array, near: Array, col: int, end: int) -> tuple[int, int]:
 
 
 @subroutine
-def _copy(tile: Array, row: int, height: int, col: int, count: int, flipped: bool, out: Array) -> None:
+def _copy(tile: Array, row: int, height: int, col: int, count: int, layout: int, out: Array) -> None:
     width = wide_lanes(tile)
-    for lane in range(height if flipped else 0):
+    for lane in range(height if layout & _AS_ROWS else 0):
         for j in range(count):
             out[np.uintp(row + lane), np.uintp(col + j)] = item(tile, j * width + lane)
-    for j in range(0 if flipped else count):
+    for j in range(count if layout & _AS_COLUMNS else 0):
         if height == width:
             store(out, (col + j) * out.shape[1] + row, wide_load(tile, j * width))
         else:

@@ -24,7 +24,7 @@ class ComputedGram(Gram):
         return self._evaluator.islands()
 
     def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
-        self.evaluations += len(rows) * len(cols)
+        self.evaluations += len(rows) * len(cols) // (2 if rows is cols and self._evaluator.fused else 1)
         self._evaluator.fill(self._points, rows, self._points, cols, out, self.threads)
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:

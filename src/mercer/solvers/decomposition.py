@@ -56,6 +56,7 @@ class _Decomposition:
     def run(self) -> Solution:
         if not self.settings.nested and (groups := groups_of(self.problem, self.settings)):
             self.solver.steps = descend_on_islands(self.problem, self.iterate, groups, self.settings, solve_large)
+            self.rough = self.rough and not self.settings.finish  # if so, the islands have had their finish
             self.iterate = self.problem.begin(self.iterate, self.rough)
         if worth_keeping_rows(self.problem):
             descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings.budget, self.rough, self._goal)

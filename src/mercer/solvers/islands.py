@@ -2,7 +2,8 @@
 
 Only the intercept joins the islands. Given that, each is a small problem with no constraint, whose working
 sets hold variables that really interact, and they can all run at once. Newton's method moves the intercept
-until the coefficients meet their total, while the tolerance tightens. Decomposition goes on from there.
+until the coefficients meet their total, while the tolerance tightens. In the last sweep each island takes
+a share of what is still missing. Decomposition goes on from there, and seldom has much to do.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
-from mercer.compute.cells import NEGLIGIBLE
+from mercer.compute.cells import BETWEEN_ISLANDS
 from mercer.compute.threads import thread_map
 from mercer.problems import Iterate, Problem, Solution
 from mercer.solvers.monitor import Settings
@@ -19,9 +20,8 @@ from mercer.solvers.monitor import Settings
 _GROUP = 1000  # variables: smaller islands are merged, to fill a working set
 _FEWEST_GROUPS = 3
 _SHARE = 32e6  # bytes of the budget for each group that is running
-_FIRST, _REDUCTION = 0.1, 0.1  # of the violation, in the first sweep and in each later one
-_LAST = 0.7  # of the tolerance, which leaves room to meet the total exactly
-_DAMPING = 0.6  # of the intercept's first moves, since `_give` is too low by up to a half
+_REDUCTION = 0.1  # of the violation, in each sweep
+_LAST = 0.7  # of the tolerance, which leaves room for the islands' levels to differ
 _SWEEPS = 12
 
 Method = Callable[[Problem, Iterate, Settings], Solution]
@@ -49,31 +49,47 @@ def descend_on_islands(
     """Improve the iterate, which may then be a little off its total. Returns the steps."""
     gram, unit, before = problem.gram, problem.unit or 1.0, iterate.c.copy()
     survey, last = problem.survey(iterate, np.arange(len(problem))), _LAST * settings.tol * unit
-    level, target, steps = float(survey.levels.sum()), max(last, _FIRST * survey.violation), 0
-    share, moves, excess, damping = min(settings.budget, _SHARE), 0.0, 0.0, _DAMPING
+    if survey.violation * _REDUCTION <= last:
+        return 0
+    level, target, share = float(survey.levels.sum()), _REDUCTION * survey.violation, min(settings.budget, _SHARE)
 
-    def improve(group: Indices) -> tuple[int, float]:
-        rows, terms = problem.rows[group], problem.terms.take(group)
-        terms["target"] -= level
-        own = replace(settings, tol=target / unit, budget=share, finish=settings.finish and is_final, nested=True)
-        start = Iterate(gram, rows, iterate.c[group], iterate.h[group], iterate.error[group])
-        solution = method(Problem(gram, rows, terms, (), unit), start, own)
-        iterate.c[group], iterate.h[group], iterate.error[group] = solution.coef, solution.h, solution.error
-        return solution.steps, _give(problem, group, solution.coef) if problem.totals else 0.0
+    def sweep(changes: Floats | None = None) -> int:
+        """Solve each group at the level or, in the last sweep, with a given change in its own total."""
 
-    for sweep in range(_SWEEPS if survey.violation > last / _REDUCTION else 0):
-        is_final = target == last and (abs(moves) < last or sweep == _SWEEPS - 1)
+        def improve(number: int) -> Solution:
+            group = groups[number]
+            rows, terms, c = problem.rows[group], problem.terms.take(group), iterate.c[group]
+            terms["target"] -= level
+            totals = () if changes is None or not problem.totals else (float(c.sum() + changes[number]),)
+            finish = settings.finish and changes is not None
+            own = replace(settings, tol=target / unit, budget=share, finish=finish, nested=True)
+            start = Iterate(gram, rows, c, iterate.h[group], iterate.error[group], iterate.drift)
+            return method(Problem(gram, rows, terms, totals, unit), start, own)
+
         settings.monitor.report(survey.violation, target / _REDUCTION, last)
-        results = thread_map(improve, groups, gram.threads, int(settings.budget // share), settings.monitor.cancel)
-        steps, give = steps + sum(result[0] for result in results), sum(result[1] for result in results)
-        excess, earlier = iterate.c.sum() - problem.totals[0] if problem.totals else 0.0, excess
-        if excess * earlier < 0 and abs(moves) > target:  # the last move overshot, so the islands give more than that
-            damping *= abs(earlier) / (abs(earlier) + abs(excess))
-        moves = float(np.clip(damping * excess / max(give, 1.0), -survey.violation / 4, survey.violation / 4))
-        if is_final or settings.monitor.out_of_time():
+        at_once = int(settings.budget // share) if share > 0 else 1
+        solutions = thread_map(improve, range(len(groups)), gram.threads, at_once, settings.monitor.cancel)
+        for group, solution in zip(groups, solutions, strict=True):
+            iterate.c[group], iterate.h[group], iterate.error[group] = solution.coef, solution.h, solution.error
+        iterate.drift = max(solution.drift for solution in solutions)
+        return sum(solution.steps for solution in solutions)
+
+    steps, gives, excess, move = 0, np.zeros(len(groups)), 0.0, 0.0
+    for number in range(_SWEEPS if problem.totals else 0):
+        steps += sweep()
+        excess, earlier = iterate.c.sum() - problem.totals[0], excess
+        if not number:
+            gives = np.array(thread_map(lambda group: _give(problem, group, iterate.c[group]), groups, gram.threads))
+            gives += 1 / len(groups)
+        elif excess * earlier < 0 and abs(move) > target:  # it overshot, so the islands give more than was thought
+            gives *= 1 + abs(excess / earlier)
+        move = float(np.clip(excess / gives.sum(), -survey.violation / 4, survey.violation / 4))
+        level, target = level + move, max(_REDUCTION * target, min(target, abs(move) / 4))
+        if target <= last or settings.monitor.out_of_time():
             break
-        level, target = level + moves, max(last, _REDUCTION * target, min(target, abs(moves) / 2))
-    iterate.error += NEGLIGIBLE[np.dtype(np.float32)] * abs(iterate.c - before).sum()
+    target = last
+    steps += sweep(-excess * gives / (gives.sum() or 1.0))
+    iterate.drift += BETWEEN_ISLANDS * abs(iterate.c - before).sum()
     return steps
 
 

@@ -19,8 +19,8 @@ from mercer.solvers.block import BlockSolver
 from mercer.solvers.working_set import worst_violators
 
 _COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
-_BATCH = 128  # rows at a time: fewer waste less, but each batch packs all the points again
-_GROWTH = 0.2  # a batch may also be this share of the rows kept so far
+_BATCH = 64  # rows at a time, which is one panel: fewer waste less, but each batch reads all the points again
+_GROWTH = 0.15  # a batch may also be this share of the rows kept so far
 _REDUCTION = 0.2  # of the violation, among the kept rows, before more are chosen
 _STEPS_PER_ROW = 12  # pair steps that each row may pay for, plus one for each 8 multiply-adds of its values
 
