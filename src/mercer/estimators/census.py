@@ -32,7 +32,7 @@ class _Census:
 
     rows: int
     labels: Array  # the classes; or the least and greatest targets
-    totals: Floats  # each class's weight; or the whole weight
+    totals: Array  # each class's weight; or the whole weight
     by_class: bool
     extremes: Floats | None = None
     mean: float = 0.0

@@ -79,7 +79,7 @@ class BlockSolver:
             iterate.h[working] += self._scratch[smo.CHANGE, : len(c)]
             iterate.error[working] += self._error
         elif self.struggling and self.may_continue():
-            K = self._K[: len(c)]
+            K: Array = self._K[: len(c)]
             self._take_newton_steps(K, terms, c, h + np.einsum("ij,j->i", K[:, : len(c)], c - before), levels, target)
         moved = np.flatnonzero(c != before)
         iterate.c[working] = c

@@ -23,6 +23,7 @@ _SKETCH_STEPS, _SKETCH_VIOLATION = 12, 0.1  # past this, what the factor leaves 
 _LINEAR_SHARE = 2e-3  # of the tolerance, to which a linear system is solved
 _EXACT = 1e-14
 _HALVINGS = 40
+_WIDEST = 1e12  # times the first radius: damping is then under rounding error
 
 
 def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Settings) -> Solution:
@@ -86,7 +87,7 @@ class _Newton:
             if fresh:
                 point = point._replace(h=problem.product(point.c))
             # A loss that is not convex may gain for a long time before its violation falls.
-            idle += _PATIENCE / 3 if not gained else float(problem.loss.convex)
+            idle += _PATIENCE / 3 if not gained else float(problem.loss.convex or violation <= self.settings.tol)
             if not fresh and problem.violation(problem.residual(point.c, problem.values(point))) < violation / 2:
                 idle = 0.0
         return problem.certify(best_point, self.settings.tol, system.steps, system.stop)
@@ -138,7 +139,9 @@ class _Newton:
             # An indefinite K leaves the objective no lower bound, and near the end its changes are all rounding.
             downhill = gain >= -rounding if problem.definite else False
             if downhill or left < violation * (1 - length / 2) or (problem.loss.quadratic and math.isfinite(left)):
-                self.radius = self.radius * (2.0 if length == 1 else max(length, 0.1))
+                self.radius = np.minimum(
+                    self.radius * (2.0 if length == 1 else max(length, 0.1)), _WIDEST * problem.radius
+                )
                 return moved, not problem.loss.quadratic and bool(gain > rounding or left < 0.99 * violation)
         self.radius = self.radius * 0.1
         return point, False
