@@ -33,7 +33,7 @@ import numpy as np
 from contest import LIBRARIES, Task, megabytes, offers, run, timed
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import load_iris, make_classification
+from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification
 
 import mercer
 from mercer.compute.host import thread_count
@@ -182,6 +182,9 @@ def small(options):
         [("iris", load_iris(return_X_y=True))],
     )
     cases += [(f"{n:,} × 20", make_classification(n, random_state=0)) for n in (100, 1000, 5000)]
+    digits = load_digits(return_X_y=True)
+    cases += [(f"{n:,} digits", (digits[0][:n], digits[1][:n])) for n in (100, 1000)]
+    cases += [("5,000 × 2, far apart", make_blobs(5000, centers=[[0, 0], [9, 9]], random_state=0))]
     for name, (X, y) in cases:
         for estimator, kernel in (("SVC", "rbf"), ("SVC", "linear"), ("SVR", "rbf")):
             models = [getattr(module, estimator)(kernel=kernel) for module in (mercer, svm)]

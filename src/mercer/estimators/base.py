@@ -34,7 +34,7 @@ from mercer.solvers import Monitor, Settings, solve
 
 _MEGABYTE = 1 << 20
 _MEMORY_SHARE = 0.25  # of the machine's memory, where cache_size is None
-_LEAST_SHARE = 24 * _MEGABYTE  # of the budget, for one problem: a first working set in float64, with its factor
+_LEAST_SHARE = 36 * _MEGABYTE  # of the budget, for one problem: a first working set in float64, with its factor
 _THREADED_ROWS = 400  # smaller problems are mostly Python, which threads would only slow down
 
 NAMED_KERNELS: dict[str, Callable[[Any], Kernel]] = {

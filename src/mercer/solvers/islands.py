@@ -19,7 +19,7 @@ from mercer.solvers.monitor import Settings
 
 _GROUP = 1000  # variables: smaller islands are merged, to fill a working set
 _FEWEST_GROUPS = 3
-_SHARE = 32e6  # bytes of the budget for each group that is running
+_SHARE = 38e6  # bytes of the budget for each group that is running: a first working set, with its factor
 _REDUCTION = 0.1  # of the violation, in each sweep
 _LAST = 0.7  # of the tolerance, which leaves room for the islands' levels to differ
 _SWEEPS = 12
