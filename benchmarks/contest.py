@@ -80,10 +80,10 @@ def _measure(library, path, repeats, check):
     counts = _count_evaluations() if library == "mercer" else None
     some = slice(None, None, 1 + len(data.y) // _WARM_UP_ROWS)
     kind(**task.settings).fit(X[some], data.y[some]).predict(X_test[:_WARM_UP_ROWS])
-    before = _peak_megabytes()
+    before = peak_megabytes()
     fit, model = timed(lambda: kind(**task.settings).fit(X, data.y), repeats=repeats)
     predict, predicted = timed(model.predict, X_test, repeats=repeats)
-    peak, support = _peak_megabytes(), len(getattr(model, "support_", ()))
+    peak, support = peak_megabytes(), len(getattr(model, "support_", ()))
     if task.estimator == "OneClassSVM":
         score = np.mean(predicted > 0)
     else:
@@ -118,7 +118,7 @@ def _violation(model, data):
     return max(part.violation if part.infeasibility < 1e-5 else math.inf for part in found)
 
 
-def _peak_megabytes():
+def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
 

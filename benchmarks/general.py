@@ -8,15 +8,13 @@ FOLDER holds the files that datasets.py lists, and for `answers` also mcycle.csv
 
 import argparse
 import multiprocessing
-import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import datasets
 import numpy as np
 import pandas as pd
-from contest import timed
+from contest import peak_megabytes, timed
 from exact import Table
 from scipy.interpolate import make_smoothing_spline
 from sklearn import kernel_ridge
@@ -64,8 +62,7 @@ def large(folder):
 def _fit_alone(data):
     seconds, model = timed(KernelRidge(kernel="rbf", gamma=1, alpha=1).fit, data.X, data.y)
     accuracy = np.mean((model.predict(data.X_test) > data.y.min() / 2 + data.y.max() / 2) == (data.y_test > 0))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
-    return seconds, peak, accuracy, str(model.certificate_)
+    return seconds, peak_megabytes(), accuracy, str(model.certificate_)
 
 
 def logistic(folder):

@@ -74,10 +74,10 @@ class BlockSolver:
         """
         working, terms = self._working, self._terms
         before, h = iterate.c[working], iterate.h[working]
-        c = self._take_pair_steps(terms, before.copy(), h, levels, target)
+        c, steps, travel = self._take_pair_steps(terms, before.copy(), h, levels, target)
         if self._K.dtype == np.float32:
             iterate.h[working] += self._scratch[smo.CHANGE, : len(c)]
-            iterate.error[working] += self._error
+            iterate.error[working] += smo.change_error(self._scratch, steps, travel, self._problem.gram.rough_error)
         elif self.struggling and self.may_continue():
             K: Array = self._K[: len(c)]
             self._take_newton_steps(K, terms, c, h + np.einsum("ij,j->i", K[:, : len(c)], c - before), levels, target)
@@ -85,15 +85,16 @@ class BlockSolver:
         iterate.c[working] = c
         return working[moved], (c - before)[moved]
 
-    def _take_pair_steps(self, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> Floats:
+    def _take_pair_steps(
+        self, terms: Array, c: Floats, h: Floats, levels: Floats, target: float
+    ) -> tuple[Floats, int, float]:
         size = len(c)
         if not len(levels):
             terms, c, h, levels = np.append(terms, _SLACK), np.append(c, 0.0), np.append(h, 0.0), np.zeros(1)
         limit = min(self._patience * size + 100, self.steps_left)
         steps, travel = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
-        self._error = smo.change_error(self._scratch, steps, travel, self._problem.gram.rough_error)
         self.steps, self.struggling = self.steps + steps, steps == limit
-        return c[:size]
+        return c[:size], steps, travel
 
     def _take_newton_steps(self, K: Floats, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> None:
         T = (terms["group"] == np.arange(len(levels))[:, None]).astype(np.float64)

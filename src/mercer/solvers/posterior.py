@@ -8,7 +8,7 @@ from mercer.compute.arrays import Floats, Indices
 from mercer.gram import Gram
 from mercer.gram.derived import ProjectedGram
 from mercer.problems.basis import Basis
-from mercer.solvers.preconditioners import factorize
+from mercer.solvers.preconditioners import eliminate, factorize
 
 _BATCH = 512  # columns of the inverse at a time
 
@@ -24,8 +24,7 @@ class Posterior:
             gram, rows = ProjectedGram(gram, rows, T), np.arange(len(rows))
             self._A = gram.A
         self._solve = factorize(gram, rows, self._s[:, 0], lambda: True)
-        self._through = self._solve(self._s * T) if T.size else T
-        self._inverse = np.linalg.pinv((self._s * T).T @ self._through, rcond=1e-15, hermitian=True)
+        self._through, self._inverse = eliminate(self._solve, self._s * T)
 
     @cached_property
     def degrees_of_freedom(self) -> float:

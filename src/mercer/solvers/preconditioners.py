@@ -38,8 +38,7 @@ def dense(gram: Gram, rows: Indices, T: Floats, W: Curvature, may_continue: Call
     """K̂ = K, from a factor of I + SKS, where S² = W."""
     S = np.sqrt(W.weights)
     solve = factorize(gram, rows, S[:, 0], may_continue)
-    through = solve(S * T) if T.size else T
-    inverse = np.linalg.pinv((S * T).T @ through, rcond=1e-15, hermitian=True)
+    through, inverse = eliminate(solve, S * T)
 
     def precondition(r: Floats) -> tuple[Floats, Floats]:
         multipliers = inverse @ (through.T @ (S * r))
@@ -70,6 +69,13 @@ def factorize(gram: Gram, rows: Indices, s: Floats, may_continue: Callable[[], b
     diagonal = np.einsum("ii->i", lu)
     diagonal[diagonal == 0] = np.inf  # a singular system leaves those unknowns at 0
     return lambda b: linalg.lu_solve((lu, pivots), b, check_finite=False)
+
+
+def eliminate(solve: Callable[[Floats], Floats], border: Floats) -> tuple[Floats, Floats]:
+    """For a matrix B that is bordered by the null space: B⁻¹·border, and the inverse of the Schur complement."""
+    through = solve(border) if border.size else border
+    inverse = np.linalg.pinv(border.T @ through, rcond=1e-15, hermitian=True)
+    return through, np.asarray(inverse, np.float64)
 
 
 def _scaled_block(gram: Gram, rows: Indices, s: Floats, height: int) -> Floats:
