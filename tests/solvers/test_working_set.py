@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mercer.problems.quadratic import Survey
-from mercer.solvers.working_set import FIRST_SIZE, WorkingSets, worst_violators
+from mercer.solvers.working_set import FIRST_SIZE, WorkingSets, mark_worst
 
 
 def survey_of(rise, fall):
@@ -13,7 +13,7 @@ def survey_of(rise, fall):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_worst_are_chosen_to_within_a_bin(seed):
     rates = np.random.default_rng(seed).normal(size=5000)
-    chosen = worst_violators(survey_of(rates, rates), 100)
+    chosen = mark_worst(survey_of(rates, rates), 200)
     order = np.argsort(rates)
     assert chosen.sum() == 200
     assert chosen[order[:90]].all() and chosen[order[-90:]].all()
@@ -21,7 +21,7 @@ def test_the_worst_are_chosen_to_within_a_bin(seed):
 
 def test_ties_are_spread_over_sorted_rows():
     first = np.arange(4000) < 2000
-    chosen = worst_violators(survey_of(np.where(first, 1.0, -np.inf), np.where(first, np.inf, -1.0)), 100)
+    chosen = mark_worst(survey_of(np.where(first, 1.0, -np.inf), np.where(first, np.inf, -1.0)), 200)
     assert chosen.reshape(20, -1).sum(axis=1).tolist() == [10] * 20
 
 

@@ -1,4 +1,4 @@
-"""exp2 and log2 on vectors, good to a few units in the last place."""
+"""Elementary functions on vectors. exp2 and log2 are good to a few units in the last place."""
 
 import math
 from collections.abc import Sequence
@@ -32,14 +32,13 @@ def _format(x: Any) -> tuple[_Format, Any]:
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
-    """By Estrin's scheme: Horner's would be one long chain, in which each step waits for the last."""
-    terms = [constant(x.type, coefficient) for coefficient in coefficients]
-    while len(terms) > 1:
-        pairs = [
-            call_llvm(builder, "fmuladd", odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)
-        ]
-        terms, x = pairs + terms[2 * len(pairs) :], builder.fmul(x, x)
-    return terms[0]
+    """By Horner's scheme in x², on pairs of terms: in x it would be one long chain, each step waiting for the last."""
+    terms, square = [constant(x.type, coefficient) for coefficient in coefficients], builder.fmul(x, x)
+    pairs = [call_llvm(builder, "fmuladd", odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+    *pairs, value = pairs + terms[2 * len(pairs) :]
+    for pair in reversed(pairs):
+        value = call_llvm(builder, "fmuladd", value, square, pair)
+    return value
 
 
 def _exp2_coefficients(degree: int) -> list[float]:
@@ -63,6 +62,16 @@ def exp2(builder: Any, x: Any) -> Any:
     mantissa = builder.bitcast(_polynomial(builder, fraction, _exp2_coefficients(form.exp_degree)), integers)
     exponent = builder.shl(builder.bitcast(whole, integers), constant(integers, form.mantissa_bits))
     return builder.bitcast(builder.add(mantissa, exponent), x.type)
+
+
+@lanewise
+def rough_inverse_root(builder: Any, x: Any) -> Any:
+    """1/√x to within 4%, for normal x > 0, by halving the exponent: a division takes ten times as long."""
+    form, integers = _format(x)
+    bias = (1 << (form.bits - form.mantissa_bits - 2)) - 1
+    half = builder.lshr(builder.bitcast(x, integers), constant(integers, 1))
+    origin = int(1.5 * (bias - 0.045) * 2**form.mantissa_bits)  # 0.045 centres the error of log₂(1 + m) ≈ m
+    return builder.bitcast(builder.sub(constant(integers, origin), half), x.type)
 
 
 @lanewise

@@ -60,6 +60,17 @@ def combine_rows(matrix: Array, rows: Indices, cols: Indices, weights: Floats, o
             out[j], carry[j] = _add_with_carry(out[j], carry[j], weights[i] * matrix[rows[i], np.uintp(cols[j])])
 
 
+@subroutine
+def sum_rows(matrix: Array, variables: Indices, coef: Floats, out: Array) -> None:
+    """out = Σ_i coef[variables[i]]·matrix[i]. The rows, and `out`, are whole vectors."""
+    for k in range(0, matrix.shape[1], lanes(out)):
+        running = carry = splat(out, 0)
+        for i in range(variables.size):
+            term = load(matrix, i * matrix.shape[1] + k) * item(coef, item(variables, i))
+            running, carry = _add_with_carry(running, carry, term)
+        store(out, k, running)
+
+
 @compiled
 def through_weights(X: Points, rows: Indices, cols: Indices, coef: Floats, scratch: Floats, out: Floats) -> None:
     """out = X[rows] (X[cols]ᵀ coef), in time linear in the rows. `scratch` is two rows of zeros, as wide as X."""

@@ -10,24 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mercer.compute.arrays import Array, Indices
-from mercer.compute.formula import DIRECT, MANHATTAN
+from mercer.compute.formula import DIRECT, MANHATTAN, Formula
 from mercer.compute.jit import subroutine
 from mercer.compute.points import Points
 from mercer.compute.vectors import (
+    CACHE_LINE,
     absolute,
+    aligned,
     fma,
     if_greater,
     item,
     lanes,
     load,
+    prefetch,
     splat,
     store,
+    wide_lane_count,
     wide_lanes,
     wide_load,
     wide_splat,
 )
 
 UNROLL = 6  # points whose dot products with the panel stay in registers together
+RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
 _CACHED_SLOTS = 64  # 16 kB of a sparse panel, which leaves room in the first-level cache for the tile
 _VALUES_PER_PASS = 16  # of one sparse point, at least: each pass costs a mispredicted branch and a trip to the tile
 
@@ -43,6 +48,17 @@ class Scratch(NamedTuple):
     cursors: Array  # how far each output has read its coefficients
     near: Array  # the cells of space that matter to this panel
     places: Array  # how far each sparse point of the run has been read
+
+    @classmethod
+    def of(cls, X: Points, Z: Points, outputs: int = 0, cells: int = 0) -> "Scratch":
+        """For panels of X, and runs of Z."""
+        width = wide_lane_count(X.values.dtype)
+        depth = 1 + min(X.width, X.longest * width, len(X.values))
+        a, b, c = depth * width, (depth + 1) * width, (depth + 1 + RUN) * width
+        space = aligned(c + depth, X.values.dtype)
+        slots = np.zeros(max(X.width, Z.width) if X.starts.size else 0, np.int32)
+        cursors, near, places = np.empty(outputs, np.intp), np.empty(cells, bool), np.empty(RUN, np.int64)
+        return cls(space[:a], space[a:b], space[b:c], slots, space[c:], cursors, near, places)
 
 
 @subroutine
@@ -83,7 +99,20 @@ def release_slots(X: Points, rows: Indices, first: int, count: int, slots: Array
 
 
 @subroutine
-def dense_dots(Z: Points, cols: Indices, first: int, count: int, height: int, scratch: Scratch) -> None:
+def measure(
+    formula: Formula, Z: Points, cols: Indices, first: int, count: int, height: int, used: int, cold: bool, scratch: Scratch
+) -> None:
+    """Fill the tile for `count` points, from `cols[first]` on. They are `cold` if no other panel has just read them."""
+    if formula.metric >= DIRECT:
+        _differences(formula.metric, Z, cols, first, count, used, scratch)
+    elif Z.starts.size:
+        _sparse_dots(Z, cols, first, count, used, cold, scratch)
+    else:
+        _dense_dots(Z, cols, first, count, height, scratch)
+
+
+@subroutine
+def _dense_dots(Z: Points, cols: Indices, first: int, count: int, height: int, scratch: Scratch) -> None:
     """A narrow vector of the panel at a time, as far as its `height` points reach."""
     panel, tile, z, width = scratch.panel, scratch.tile, Z.values, wide_lanes(Z.values)
     last = first + count - 1  # a short group repeats its last point; the tile has room for the extras
@@ -108,7 +137,7 @@ def dense_dots(Z: Points, cols: Indices, first: int, count: int, height: int, sc
 
 
 @subroutine
-def sparse_dots(Z: Points, cols: Indices, first: int, count: int, used: int, scratch: Scratch) -> None:
+def _sparse_dots(Z: Points, cols: Indices, first: int, count: int, used: int, cold: bool, scratch: Scratch) -> None:
     """One multiply-add for each stored value of z, however many features there are.
 
     A panel that outgrows the first-level cache is taken a range of features at a time, for all the points.
@@ -126,10 +155,23 @@ def sparse_dots(Z: Points, cols: Indices, first: int, count: int, used: int, scr
                 at += 1
             store(tile, j * width, dots)
             places[np.uintp(j)] = at
+            if cold and first + count + j < cols.size:
+                _fetch_share(Z, item(cols, first + count + j), part, passes)
 
 
 @subroutine
-def differences(metric: int, Z: Points, cols: Indices, first: int, count: int, used: int, scratch: Scratch) -> None:
+def _fetch_share(Z: Points, col: int, part: int, parts: int) -> None:
+    """Ask for some of a point of the next run. Read in pieces, long points defeat the processor's own look-ahead."""
+    line = CACHE_LINE // Z.values.itemsize
+    at = item(Z.starts, col) + part * line
+    while at < item(Z.starts, col + 1):
+        prefetch(Z.values, at)
+        prefetch(Z.indices, at)
+        at += parts * line
+
+
+@subroutine
+def _differences(metric: int, Z: Points, cols: Indices, first: int, count: int, used: int, scratch: Scratch) -> None:
     """A metric that is a sum over the features of some function of x - z."""
     panel, point, width = scratch.panel, scratch.point, wide_lanes(Z.values)
     for j in range(count):

@@ -32,6 +32,9 @@ class Points(NamedTuple):
             return self._replace(values=self.values.astype(np.float32), norms=self.norms.astype(np.float32))
 
 
+NO_POINTS = Points(np.zeros(0), _NO_INDICES, _NO_STARTS, np.zeros(0), 0, 0)
+
+
 def sample_rows(X: Matrix) -> Matrix:
     """A few rows, evenly spaced."""
     return X[:: X.shape[0] // _SAMPLE_ROWS + 1]

@@ -26,11 +26,14 @@ from mercer.compute.vectors import (
 
 @subroutine
 def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
-    """The metric and the profile get a pass each: in one, the chain of operations is too long to overlap the next."""
+    """The metric and the profile get a pass each, so that any two can be combined. The Gaussian's are fused."""
     tile, width = scratch.tile, wide_lanes(scratch.tile)
+    if formula.metric == SQUARED and formula.profile == DECAY:
+        _gaussian(-LOG2_E * formula.scale, z_norms, cols, first, count, scratch)
+        return
     for j in range(count if COSINE <= formula.metric <= SQUARED else 0):
         z_norm = item(z_norms, item(cols, first + j))
-        if formula.metric == SQUARED:  # the clamp keeps a Gaussian at most 1, and passes NaN on to exp2, which gives 0
+        if formula.metric == SQUARED:
             squares = fma(wide_load(tile, j * width), -2.0, wide_load(scratch.norms, 0) + z_norm)
             store(tile, j * width, maximum(0.0, squares))
             continue
@@ -59,6 +62,17 @@ def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: in
         elif formula.profile == POLYHARMONIC:
             t = _power(t, formula.degree // 2, scale) * (sqrt(t) if formula.degree % 2 else log2(t) * (0.5 / LOG2_E))
         store(tile, at, t)
+
+
+@subroutine
+def _gaussian(rate: float, z_norms: Array, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
+    """2^(rate·‖x - z‖²). The clamp keeps it at most 1, and passes NaN on to exp2, which gives 0."""
+    tile, width = scratch.tile, wide_lanes(scratch.tile)
+    for lane in range(0, width, lanes(tile)):
+        x_terms = load(scratch.norms, lane) * rate
+        for j in range(count):
+            terms = x_terms + splat(tile, item(z_norms, item(cols, first + j))) * rate
+            store(tile, j * width + lane, exp2(minimum(0.0, fma(load(tile, j * width + lane), -2 * rate, terms))))
 
 
 @subroutine

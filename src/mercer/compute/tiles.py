@@ -12,18 +12,17 @@ from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.cells import EVERYONE, Neighbours
-from mercer.compute.formula import DIRECT, Formula
+from mercer.compute.formula import Formula
 from mercer.compute.jit import compiled, subroutine
-from mercer.compute.panels import UNROLL, Scratch, dense_dots, differences, pack, release_slots, sparse_dots
+from mercer.compute.layouts import AS_BOTH, AS_COLUMNS, AS_ROWS, reserve, store_as_columns, store_as_rows
+from mercer.compute.panels import RUN, Scratch, measure, pack, release_slots
 from mercer.compute.points import Points
 from mercer.compute.profiles import apply
 from mercer.compute.threads import together
 from mercer.compute.vectors import (
     add_to,
-    aligned,
     fma,
     item,
-    store,
     take_ticket,
     wide_lane_count,
     wide_lanes,
@@ -31,9 +30,6 @@ from mercer.compute.vectors import (
     wide_splat,
 )
 
-RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
-# Where a panel's points go in a block. A symmetric one is computed on one side of its diagonal, and stored on both.
-_AS_COLUMNS, _AS_ROWS, _AS_BOTH = 1, 2, 3
 _FLIPPED_SPAN = 32 * RUN  # long enough to pay for packing the panel again, and short enough to share among threads
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
@@ -92,9 +88,9 @@ def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, 
     nothing = Coefficients(np.zeros(0, out.dtype), _NO_POINTS, _NO_OUTPUTS)
     # Panels of the columns give whole vectors of `out`. But packing a sparse point is slow, so few rows go instead.
     if X.starts.size and 4 * len(rows) < len(cols):
-        sides, span, layout = (X, rows, Z, cols), _FLIPPED_SPAN, _AS_ROWS
+        sides, span, layout = (X, rows, Z, cols), _FLIPPED_SPAN, AS_ROWS
     else:
-        sides, span, layout = (Z, cols, X, rows), len(rows), _AS_BOTH if is_symmetric else _AS_COLUMNS
+        sides, span, layout = (Z, cols, X, rows), len(rows), AS_BOTH if is_symmetric else AS_COLUMNS
     _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, layout), threads)
 
 
@@ -139,13 +135,7 @@ def _run(task: _Task, threads: int) -> None:
 
 
 def _scratch(task: _Task) -> Scratch:
-    X, width = task.X, wide_lane_count(task.X.values.dtype)
-    depth = 1 + min(X.width, X.longest * width, len(X.values))
-    a, b, c = depth * width, (depth + 1) * width, (depth + 1 + RUN) * width
-    space = aligned(c + depth, X.values.dtype)
-    slots = np.zeros(max(X.width, task.Z.width) if X.starts.size else 0, np.int32)
-    cursors, near = np.empty(len(task.coef.starts), np.intp), np.empty(len(task.neighbours.near), bool)
-    return Scratch(space[:a], space[a:b], space[b:c], slots, space[c:], cursors, near, np.empty(RUN, np.int64))
+    return Scratch.of(task.X, task.Z, len(task.coef.starts), len(task.neighbours.near))
 
 
 @compiled
@@ -159,7 +149,7 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
             return
         row, col, count, used = number // spans * width, number % spans * span, 0, 0
         height, end = min(width, rows.size - row), min(col + span, cols.size)
-        col = row if layout == _AS_BOTH else col
+        col = row if layout == AS_BOTH else col
         _mark_near(neighbours, row, height, scratch.near)
         for output in range(sums.shape[0]):
             scratch.cursors[output] = coef.starts[output]
@@ -169,17 +159,17 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
                 break
             if used == 0:  # a panel that is far from every column is never packed
                 used = pack(X, rows, row, height, scratch)
-            if formula.metric >= DIRECT:
-                differences(formula.metric, Z, cols, col, count, used, scratch)
-            elif Z.starts.size:
-                sparse_dots(Z, cols, col, count, used, scratch)
-            else:
-                dense_dots(Z, cols, col, count, height, scratch)
+            if layout & AS_COLUMNS:
+                reserve(out, col, count, row, height)
+            measure(formula, Z, cols, col, count, height, used, layout == AS_ROWS, scratch)
+            if layout & AS_ROWS:
+                reserve(out, row, height, col, count)
             apply(formula, Z.norms, cols, col, count, scratch)
-            if out.size:
-                _copy(scratch.tile, row, height, col, count, layout, out)
-            else:
-                _accumulate(scratch, row, col, count, coef, sums, masses)
+            if layout & AS_ROWS:
+                store_as_rows(scratch.tile, row, height, col, count, out)
+            if layout & AS_COLUMNS:
+                store_as_columns(scratch.tile, row, height, col, count, out)
+            _accumulate(scratch, row, col, count, coef, sums, masses)
         release_slots(X, rows, row, height if used else 0, scratch.slots)
 
 
@@ -203,20 +193,6 @@ def _next_run(cells: Array, near: Array, col: int, end: int) -> tuple[int, int]:
     while count < RUN and col + count < end and near[np.uintp(item(cells, col + count))]:
         count += 1
     return col, count
-
-
-@subroutine
-def _copy(tile: Array, row: int, height: int, col: int, count: int, layout: int, out: Array) -> None:
-    width = wide_lanes(tile)
-    for lane in range(height if layout & _AS_ROWS else 0):
-        for j in range(count):
-            out[np.uintp(row + lane), np.uintp(col + j)] = item(tile, j * width + lane)
-    for j in range(count if layout & _AS_COLUMNS else 0):
-        if height == width:
-            store(out, (col + j) * out.shape[1] + row, wide_load(tile, j * width))
-        else:
-            for lane in range(height):
-                out[col + j, row + lane] = item(tile, j * width + lane)
 
 
 @subroutine

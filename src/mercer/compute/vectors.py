@@ -22,7 +22,7 @@ _BITS, _REGISTERS = vector_registers()
 # An eighth of the register file: a tile's six accumulators and one operand then fit without spilling.
 VECTOR_BYTES = _BITS // 8 * (_REGISTERS // 8)
 WIDE_BYTES = min(256, 4 * VECTOR_BYTES)  # half the register file at most; any wider, and panels outgrow the cache
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _operation: Callable[[Any], Any] = intrinsic  # a caller does not pass the first argument, which mypy cannot know
 
 
@@ -48,8 +48,8 @@ def padded(count: int, dtype: DTypeLike) -> int:
 def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """An empty array that starts on a cache line. A vector load that straddles two lines costs double."""
     size = count * np.dtype(dtype).itemsize
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % CACHE_LINE
     return raw[start : start + size].view(dtype)
 
 
@@ -224,6 +224,48 @@ def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_operation
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the second-level cache. Any index is safe."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        pointer = builder.gep(data, [context.cast(builder, values[1], index, types.intp)])
+        operands = [builder.bitcast(pointer, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 2, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+
+    return types.void(array, index), lower
+
+
+@_operation
+def square_side(typing: Any, array: Any) -> Any:
+    """Elements in one hardware register: a constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, _BITS // array.dtype.bitwidth)
+
+
+@_operation
+def transpose_square(typing: Any, array: Any, index: Any, stride: Any, out: Any, out_index: Any, out_stride: Any) -> Any:
+    """Copy a square of `square_side` rows, which lie `stride` apart from `array[index]` on, to `out`, transposed."""
+    side = _BITS // array.dtype.bitwidth
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        def addresses(first: int) -> list[Any]:
+            place, (data, start, step) = types.void(*signature.args[first : first + 2]), values[first : first + 3]
+            starts = (builder.add(start, builder.mul(step, step.type(k))) for k in range(side))
+            return [_address(context, builder, place, (data, at), side) for at in starts]
+
+        rows = [builder.load(pointer, align=4) for pointer in addresses(0)]
+        for bit in (1 << power for power in range(side.bit_length() - 1)):  # swap this bit of the row and the column
+            low = [side + k - bit if k & bit else k for k in range(side)]
+            picks = [ir.Constant(ir.VectorType(cgutils.int32_t, side), [k + up for k in low]) for up in (0, bit)]
+            rows = [builder.shuffle_vector(rows[k & ~bit], rows[k | bit], picks[k & bit > 0]) for k in range(side)]
+        for row, pointer in zip(rows, addresses(3), strict=True):
+            builder.store(row, pointer, align=4)
+
+    return types.void(array, types.intp, types.intp, out, types.intp, types.intp), lower
+
+
+@_operation
 def largest(typing: Any, vector: Any) -> Any:
     """The largest lane. No lane may be NaN."""
 
@@ -247,6 +289,19 @@ def total(typing: Any, vector: Any) -> Any:
         return builder.extract_element(sums, cgutils.int32_t(0))
 
     return vector.dtype(vector), lower
+
+
+@_operation
+def choose(typing: Any, condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b` for two float64 numbers, with no branch for the processor to guess."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        bits = ir.IntType(64)
+        chosen = builder.select(values[0], *(builder.bitcast(value, bits) for value in values[1:]))
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return builder.bitcast(chosen, values[1].type)
+
+    return types.float64(types.boolean, types.float64, types.float64), lower
 
 
 @_operation

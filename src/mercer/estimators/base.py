@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -156,16 +156,17 @@ class KernelMachine(BaseEstimator, ABC):
             if self.verbose and self.max_time is None:
                 advise_if_long(self, shared, training, n_tasks, monitor)
 
-            def fit_one(number: int) -> Output:
-                output = self._solve(shared, training, number, settings)
-                monitor.finish_problem()
-                return output
+            def fit_batch(numbers: range) -> list[Output]:
+                outputs = self._solve_batch(shared, training, numbers, settings)
+                monitor.finish_problems(len(numbers))
+                return outputs
 
             threads = thread_count(self.n_jobs) if n_tasks > 1 else 1
-            is_small = n_tasks == 1 or self._largest_task(training) <= _THREADED_ROWS
+            batches = self._batches(training)
+            is_small = n_tasks == 1 or (len(batches) == n_tasks and self._largest_task(training) <= _THREADED_ROWS)
             at_once = 1 if is_small else max(1, int((self._budget() - shared.memory) // max(settings.budget, 1)))
-            outputs = thread_map(fit_one, range(n_tasks), threads, at_once, monitor.cancel)
-        self._keep(training, outputs)
+            outputs = thread_map(fit_batch, batches, threads, at_once, monitor.cancel)
+        self._keep(training, list(chain.from_iterable(outputs)))
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as given."""
@@ -183,6 +184,10 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _count_tasks(self, training: Training) -> int:
         return 1
+
+    def _batches(self, training: Training) -> list[range]:
+        """The tasks' numbers, in runs that one thread solves."""
+        return [range(number, number + 1) for number in range(self._count_tasks(training))]
 
     def _largest_task(self, training: Training) -> int:
         return len(training.weights)
@@ -266,6 +271,9 @@ class KernelMachine(BaseEstimator, ABC):
         max_steps = math.inf if self.max_iter == -1 else self.max_iter
         return Settings(float(self.tol), max_steps, budget, getattr(self, "shrinking", True), monitor)
 
+    def _solve_batch(self, gram: Gram, training: Training, numbers: range, settings: Settings) -> list[Output]:
+        return [self._solve(gram, training, number, settings) for number in numbers]
+
     def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
         task = self._task(training, number)
         problem = self._problem(gram, task)
@@ -294,7 +302,7 @@ class KernelMachine(BaseEstimator, ABC):
         position = np.empty(count(X), np.intp)
         position[support] = np.arange(len(support))
         coef = _coefficient_matrix(outputs, position[rows], len(support))
-        levels = np.stack([output.levels for output in outputs], axis=-1)
+        levels = np.moveaxis(np.array([output.levels for output in outputs]), 0, -1)
         centers = support if isinstance(self.kernel_, Precomputed) else take(X, support)
         function = self._function(training, centers, coef, levels.reshape(len(levels), *coef.shape[1:]))
         if (origin := self._origin(X)) is not None:

@@ -76,7 +76,7 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
             own = None if start is None else start[:, outputs]
             x[:, outputs], certificate, taken = solve_restricted(problem, own, settings, threads, model._unit(training))
             parts, steps = [*parts, certificate], steps + taken
-            monitor.finish_problem()
+            monitor.finish_problems()
     coef, m = span.coefficients(x), len(span.chosen)
     coef = coef[:, 0] if coef.shape[1] == 1 and training.targets.ndim == 1 else coef
     model.function_ = model._function(training, span.centers, coef[:m], coef[m:])

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.estimators.base import Output, Task, Training
+from mercer.estimators.batches import LARGEST_PAIR, batches_of_pairs, joined_tasks, split_outputs
 from mercer.estimators.blockwise import blockwise
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.estimators.pairs import PairwiseClassifier, class_pairs
@@ -20,7 +21,9 @@ from mercer.estimators.platt import Sigmoid
 from mercer.estimators.probabilities import CERTAIN, calibrate, couple, deal_folds
 from mercer.gram import Gram
 from mercer.problems import Problem, Solution, forms
+from mercer.problems.batch import Batch
 from mercer.solvers import Settings, solve
+from mercer.solvers.quadratic import solve_batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +193,18 @@ class SVC(_SupportVectorClassifier):
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
         return forms.classification(gram, task.rows, task.targets, task.weights, self.C)
+
+    def _batches(self, training: Training) -> list[range]:
+        is_plain = not (self._calibrates or self.warm_start) and all(map(len, training.members))
+        if is_plain and len(self.classes_) > 2 and self._largest_task(training) <= LARGEST_PAIR:
+            return batches_of_pairs(training)
+        return super()._batches(training)
+
+    def _solve_batch(self, gram: Gram, training: Training, numbers: range, settings: Settings) -> list[Output]:
+        if len(numbers) == 1:
+            return super()._solve_batch(gram, training, numbers, settings)
+        task, starts = joined_tasks(training, numbers)
+        return split_outputs(task, starts, solve_batch(Batch(self._problem(gram, task), starts), settings))
 
     def _price(self, solution: Solution, in_c_form: Solution) -> float:
         return self.C

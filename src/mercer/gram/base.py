@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.rows import RowSource
 
 _PROBE_ROWS = 300  # rows on which definiteness is tested: a few milliseconds
 _PROBE_SLACK = 1e-6  # of the largest value, per row; a matrix that was once float32 is this far from definite
@@ -65,6 +66,10 @@ class Gram(ABC):
         """A product, and its errors, for each row of `coef`. A computed kernel value serves all of them."""
         values = np.array([self.matvec(rows, cols[part != 0], part[part != 0]) for part in coef])
         return values, np.zeros_like(values)
+
+    def row_source(self, rough: bool = False) -> RowSource | None:
+        """What compiled code on this thread needs to get values by itself; None if they come from Python."""
+        return None
 
     def islands(self) -> Array | None:
         """A number for each point, such that K is negligible between different numbers; None if unknown."""

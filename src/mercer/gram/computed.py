@@ -1,9 +1,12 @@
 """Grams that compute their values whenever they are asked."""
 
+import threading
+
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.linear import through_weights
+from mercer.compute.rows import RowSource
 from mercer.gram.base import Gram
 from mercer.kernels.evaluator import Evaluator
 
@@ -16,9 +19,16 @@ class ComputedGram(Gram):
         self.size, self.definite = evaluator.size, evaluator.kernel.definite
         self.needs_null_space = evaluator.kernel.null_space_degree >= 0
         self.cost, self.rounding, self.rough_error = evaluator.cost, evaluator.rounding, evaluator.rough_error
+        self._local = threading.local()
 
     def diag(self) -> Floats:
         return self._evaluator.diag(self._points)
+
+    def row_source(self, rough: bool = False) -> RowSource | None:
+        sources: dict[bool, RowSource | None] = vars(self._local).setdefault("sources", {})
+        if rough not in sources:
+            sources[rough] = self._evaluator.row_source(rough)
+        return sources[rough]
 
     def islands(self) -> Array | None:
         return self._evaluator.islands()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.rows import RowSource
 from mercer.compute.threads import thread_map
 from mercer.kernels.collections import count, take
 
@@ -86,6 +87,10 @@ class Evaluator:
         """`product` in float32 if that is possible, and a conservative estimate of each entry's error."""
         values = self.product(A, rows, B, cols, coef, threads)
         return values, np.zeros_like(values)
+
+    def row_source(self, rough: bool) -> RowSource | None:
+        """What compiled code on one thread needs to get values among the centres; None if they come from Python."""
+        return None
 
     def islands(self) -> Array | None:
         """A number for each centre, such that the kernel is negligible between different numbers; None if unknown."""

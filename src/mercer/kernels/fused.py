@@ -14,6 +14,7 @@ from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
 from mercer.compute.host import thread_count
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
+from mercer.compute.rows import RowSource
 from mercer.kernels.evaluator import Evaluator
 
 if TYPE_CHECKING:
@@ -130,6 +131,9 @@ class FusedEvaluator(Evaluator):
                 masses = np.reshape(weighted, (-1, 1)) * self._sizes(A.double, rows)
             relative, far = self._errors if A is self.centers else self._errors_of(A.double)
             return values, masses * relative[rows] + (far[rows] + least) * total + 1e-36
+
+    def row_source(self, rough: bool) -> RowSource:
+        return RowSource.computing(self.formula, self.centers.single if rough else self.centers.double)
 
     def islands(self) -> Array | None:
         return self._islands

@@ -8,27 +8,29 @@ violation: LIBSVM's stopping measure.
 
 import math
 
+import numpy as np
+
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.jit import compiled
-from mercer.compute.tiles import RUN
+from mercer.compute.panels import RUN
 from mercer.problems.terms import loss, slopes
 
+INFEASIBLE = 1e-9  # of Σ|c|: an error in a total that rounding cannot explain
 _SIGMAS = 3.0  # a violation is set by the two rows whose errors are the most extreme
 
 
 @compiled
 def survey(terms: Array, c: Floats, h: Floats, active: Indices, levels: Floats, rise: Floats, fall: Floats) -> float:
     """The violation among `active`. Writes each group's level, and each variable's rates less its level."""
-    for at in range(active.size):
-        i = active[at]
-        up, down = slopes(terms[i], c[i])
-        rise[at], fall[at] = up - h[i], down - h[i]
     violation = 0.0
     for group in range(max(1, levels.size)):
         top, bottom = -math.inf, math.inf
         for at in range(active.size):
-            if levels.size < 2 or terms[active[at]].group == group:
-                top, bottom = max(top, rise[at]), min(bottom, fall[at])
+            i = np.uintp(active[at])
+            if levels.size < 2 or terms[i].group == group:
+                up, down = slopes(terms[i], c[i])
+                up, down = up - h[i], down - h[i]
+                rise[at], fall[at], top, bottom = up, down, max(top, up), min(bottom, down)
         if levels.size == 0:  # no constraint: the level is 0
             return max(top, 0.0) - min(bottom, 0.0)
         violation = max(violation, top - bottom)

@@ -28,6 +28,10 @@ class Iterate:
         iterate.propagate(np.arange(len(c)), support, c[support], rough)
         return iterate
 
+    def part(self, variables: slice) -> "Iterate":
+        """A view of those variables, for one of several problems that lie end to end."""
+        return Iterate(self.gram, *(array[variables] for array in (self.rows, self.c, self.h, self.error)), self.drift)
+
     def propagate(self, targets: Indices, moved: Indices, change: Floats, rough: bool) -> None:
         """Bring h up to date on `targets`, after c[moved] has changed by `change`."""
         if not len(targets) or not len(moved):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.gram import Gram
 from mercer.problems import conditions
 from mercer.problems.certificate import Certificate
@@ -20,7 +20,8 @@ from mercer.problems.iterate import Iterate
 # Σ|c| under 8/distance², so the hulls are then within about 3e-7 of the points' length in feature space.
 _UNRESOLVED = 1e-2
 _THINNEST_MARGIN = 1e3  # rounding errors; the default tolerance could not be met on a thinner one
-_INFEASIBLE = 1e-9  # of Σ|c|: an error in a total that rounding cannot explain
+_ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
+_WHOLE = np.zeros(1, np.intp)
 _DIVERGED = 1e90  # points at the origin of feature space add no rounding error, however far their coefficients run
 _CONFLICT_SHARE = 1e-6  # of the largest coefficient; those that are not diverging are far smaller
 
@@ -128,6 +129,15 @@ class Problem:
         iterate.propagate(np.arange(len(self)), moved, (iterate.c - start.c)[moved], rough)
         return iterate
 
+    def suits_float32(self, starts: Indices = _WHOLE) -> Mask:
+        """Whether float32 is worth trying: for the whole, or for each problem of a batch."""
+        error, terms = self.gram.rough_error, self.terms
+        if error is None:
+            return np.zeros(len(starts), bool)
+        span = np.maximum.reduceat(terms["target"], starts) - np.minimum.reduceat(terms["target"], starts)
+        widest = np.maximum.reduceat(terms["high"] - terms["low"], starts)
+        return np.asarray(error * widest < _ROUGH_LIMIT * np.maximum(self.unit or 1.0, span / 2))
+
     def survey(self, iterate: Iterate, active: Indices) -> Survey:
         levels, rise, fall = np.zeros(len(self.totals)), np.empty(len(active)), np.empty(len(active))
         return Survey(
@@ -193,7 +203,7 @@ class Problem:
         if not self.totals:
             return True
         sums = np.bincount(self.terms["group"], c, len(self.totals))
-        return bool(abs(sums - self.totals).max() <= _INFEASIBLE * abs(c).sum())
+        return bool(abs(sums - self.totals).max() <= conditions.INFEASIBLE * abs(c).sum())
 
     def _looks_convex(self, c: Floats) -> bool:
         samples = (self.rows, self.rows[c != 0]) if len(self) > 300 else (self.rows,)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mercer.compute.arrays import Array
 from mercer.compute.jit import subroutine
+from mercer.compute.vectors import choose
 
 TERM = np.dtype([*((name, float) for name in ("target", "low", "high", "tube", "above", "below")), ("group", np.intp)])
 
@@ -32,10 +33,9 @@ def slopes(term: Any, c: float) -> tuple[float, float]:
 
     At the optimum, f at this point lies between the two.
     """
-    centre = term.target - c * (term.above if c > 0 else term.below)
-    up = centre - (term.tube if c >= 0 else -term.tube) if c < term.high else -math.inf
-    down = centre - (term.tube if c > 0 else -term.tube) if c > term.low else math.inf
-    return up, down
+    centre, tube = term.target - max(c, 0.0) * term.above - min(c, 0.0) * term.below, term.tube
+    up, down = centre - choose(c >= 0, tube, -tube), centre - choose(c > 0, tube, -tube)
+    return choose(c < term.high, up, -math.inf), choose(c > term.low, down, math.inf)
 
 
 @subroutine

@@ -8,13 +8,12 @@ from mercer.problems import Iterate, Problem, Solution
 from mercer.problems.constrained import ConstrainedProblem
 from mercer.problems.regularized import Multicategory, Regularized
 from mercer.problems.smooth import SmoothProblem
-from mercer.solvers import small
 from mercer.solvers.capped import solve_capped
-from mercer.solvers.decomposition import solve_large
 from mercer.solvers.interpolation import interpolate
 from mercer.solvers.monitor import Monitor, Settings
 from mercer.solvers.multipliers import solve_constrained
 from mercer.solvers.newton import solve_smooth
+from mercer.solvers.quadratic import solve_quadratic
 from mercer.solvers.retreat import retreat_if_swamped
 
 __all__ = ["Monitor", "Settings", "solve"]
@@ -31,18 +30,18 @@ def solve(
     """
     settings = settings or Settings()
     if isinstance(problem, Problem):
-        return retreat_if_swamped(problem, _solve_quadratic(problem, start, settings), settings, _solve_quadratic)
+        return retreat_if_swamped(problem, solve_quadratic(problem, start, settings), settings, solve_quadratic)
     coef = start.c if isinstance(start, Iterate) else start
     if isinstance(problem, Multicategory):
         coef = None if coef is None else problem.variables(coef)
-        return problem.by_class(solve_constrained(problem.form(), coef, settings, _solve_quadratic))
+        return problem.by_class(solve_constrained(problem.form(), coef, settings, solve_quadratic))
     if math.isinf(problem.prices.max()) and problem.loss.quadratic:
         return interpolate(problem)
     if math.isfinite(problem.loss.cap):
         return solve_capped(problem, coef, settings, _solve_uncapped)
     if (surrogate := problem.loss.surrogate()) is not None:
         first = solve(replace(problem, loss=surrogate), coef, settings)
-        second = _solve_uncapped(problem, first.coef, replace(settings, max_steps=settings.max_steps - first.steps))
+        second = _solve_uncapped(problem, first.coef, settings.after(first.steps))
         return replace(second, steps=first.steps + second.steps)
     return _solve_uncapped(problem, coef, settings)
 
@@ -52,10 +51,5 @@ def _solve_uncapped(problem: Regularized, start: Floats | None, settings: Settin
     if isinstance(form, SmoothProblem):
         return solve_smooth(form, start, settings)
     if isinstance(form, ConstrainedProblem):
-        return solve_constrained(form, start, settings, _solve_quadratic)
+        return solve_constrained(form, start, settings, solve_quadratic)
     return solve(form, start, settings)
-
-
-def _solve_quadratic(problem: Problem, start: Floats | Iterate | None, settings: Settings) -> Solution:
-    method = small.solve_small if len(problem) <= small.MAX_VARIABLES else solve_large
-    return method(problem, start, settings)

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.vectors import aligned, padded
+from mercer.compute.vectors import padded
 from mercer.problems import Iterate, Problem
 from mercer.problems.terms import make_terms
 from mercer.solvers import active_set, smo
 from mercer.solvers.monitor import Settings
 
-_PATIENCE = 30  # pair steps for each variable, after which Newton steps are usually the quicker way
+PATIENCE = 30  # pair steps for each variable, after which Newton steps are usually the quicker way
+SPARE_STEPS = 100  # added to any limit on steps, for the sake of tiny problems
 _SHORT_PATIENCE = 2  # the same, while Newton steps have just proved cheaper, as they do if K has a low rank
 _PIVOTS = 20  # active-set steps for each variable; a run that needs more is cycling
 _CALL_WORK = 2e8  # multiply-adds, about 0.1 s, between looks at the clock and at Ctrl-C
@@ -30,7 +31,7 @@ class BlockSolver:
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._problem, self._settings = problem, settings
-        self.steps, self.struggling, self._patience = 0, False, _PATIENCE
+        self.steps, self.struggling, self._patience = 0, False, PATIENCE
         self.stop: str | None = None
 
     @property
@@ -38,29 +39,16 @@ class BlockSolver:
         return int(min(self._settings.max_steps - self.steps, 2**62))
 
     def may_continue(self) -> bool:
-        if self.steps_left <= 0:
-            self.stop = "max_iter"
-        elif self._settings.monitor.out_of_time():
-            self.stop = "max_time"
+        self.stop = self._settings.limit_reached(self.steps)
         return self.stop is None
-
-    def memory(self, size: int) -> Array:
-        """So many bytes, which this thread's next call may overwrite. Pages that are never used cost nothing.
-
-        Fresh pages cost about as much as the kernel values that fill them, so one fit's problems pass them on.
-        """
-        spare = self._settings.workspace
-        if size > len(getattr(spare, "memory", ())):
-            spare.memory = self._K = self._scratch = np.empty(0, np.uint8)  # let go of the old block first
-            spare.memory = aligned(size + size // 4, np.uint8)
-        return spare.memory[:size]
 
     def load(self, working: Indices, rough: bool) -> None:
         """Compute the working set's block."""
         problem, dtype = self._problem, np.dtype(np.float32 if rough else np.float64)
         size = len(working) + (not problem.totals)
         stride, spare = padded(size, dtype), smo.scratch_rows(len(problem.totals) or 1)
-        space = self.memory((size + spare) * stride * dtype.itemsize).view(dtype).reshape(-1, stride)
+        self._K = self._scratch = np.empty((0, 0))  # so that the workspace can let go of the last block
+        space = self._settings.workspace.matrix(size + spare, stride, dtype)
         self._K, self._scratch = space[:size], space[size:]
         self._K[:, len(working) :] = self._K[len(working) :] = 0
         self._working, self._terms = working, problem.terms.take(working)
@@ -91,7 +79,7 @@ class BlockSolver:
         size = len(c)
         if not len(levels):
             terms, c, h, levels = np.append(terms, _SLACK), np.append(c, 0.0), np.append(h, 0.0), np.zeros(1)
-        limit = min(self._patience * size + 100, self.steps_left)
+        limit = min(self._patience * size + SPARE_STEPS, self.steps_left)
         steps, travel = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
         self.steps, self.struggling = self.steps + steps, steps == limit
         return c[:size], steps, travel
@@ -99,10 +87,10 @@ class BlockSolver:
     def _take_newton_steps(self, K: Floats, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> None:
         T = (terms["group"] == np.arange(len(levels))[:, None]).astype(np.float64)
         state = active_set.State.start(K, T, levels)
-        first, last = self.steps, self.steps + min(_PIVOTS * len(c) + 100, self.steps_left)
+        first, last = self.steps, self.steps + min(_PIVOTS * len(c) + SPARE_STEPS, self.steps_left)
         while not state.done and self.steps < last and self.may_continue():
             self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, _CALL_WORK)
         # A Newton step reads a row of K for each free variable, and a pair step about four.
         free = state.counters[active_set.FREE]
-        is_cheaper = (self.steps - first + free) * free < 4 * _PATIENCE * len(c)
-        self._patience = _SHORT_PATIENCE if is_cheaper else _PATIENCE
+        is_cheaper = (self.steps - first + free) * free < 4 * PATIENCE * len(c)
+        self._patience = _SHORT_PATIENCE if is_cheaper else PATIENCE

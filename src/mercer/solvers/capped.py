@@ -25,7 +25,7 @@ def solve_capped(problem: Regularized, start: Floats | None, settings: Settings,
     assert dual is not None
     used, over, steps, status = problem.prices > 0, np.zeros(len(problem), bool), 0, "stalled"
     for _ in range(_ROUNDS):
-        solution = method(problem.without(over), start, replace(settings, max_steps=settings.max_steps - steps))
+        solution = method(problem.without(over), start, settings.after(steps))
         start, steps = solution.coef, steps + solution.steps
         f = _exact_values(problem, solution)
         costs = dual.value(f)

@@ -17,7 +17,7 @@ from mercer.solvers.block import BlockSolver
 from mercer.solvers.islands import descend_on_islands, groups_of
 from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
 from mercer.solvers.monitor import Settings
-from mercer.solvers.working_set import WorkingSets, worst_violators
+from mercer.solvers.working_set import WorkingSets, mark_worst
 
 # These were set on the benchmark's tasks; the time is flat for a factor of two either way.
 _INNER_REDUCTION = 0.2  # a round solves its block to this share of the violation
@@ -29,7 +29,6 @@ _CHUNK = 2.0  # violators of each direction in a chunk, for each free variable o
 _CHUNK_BELOW = 0.45  # a chunk pays if it is at most this share of the active variables
 _CHUNK_REDUCTION = 0.3  # as _LEVEL_REDUCTION, but sooner, since a chunk parks violators too
 
-_ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
 _LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
 _STEPS_PER_VISIT = 4  # a round that takes more pair steps than this for each variable counts as several
@@ -46,7 +45,7 @@ class _Decomposition:
     def __init__(self, problem: Problem, start: Floats | Iterate | None, settings: Settings) -> None:
         self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
         self.sets = WorkingSets(len(problem), settings.budget)
-        self.rough = self._float32_is_safe()
+        self.rough = bool(problem.suits_float32()[0])
         self.iterate = problem.begin(start, self.rough)
         self.noise = problem.noise(self.iterate.c)
         self.first_violation = 0.0
@@ -59,7 +58,7 @@ class _Decomposition:
             self.rough = self.rough and not self.settings.finish  # if so, the islands have had their finish
             self.iterate = self.problem.begin(self.iterate, self.rough)
         if worth_keeping_rows(self.problem):
-            descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings.budget, self.rough, self._goal)
+            descend_on_kept_rows(self.problem, self.iterate, self.solver, self.settings, self.rough, self._goal)
             if not self.rough:
                 self._add_drift(self.solver.steps)
         if self.rough:
@@ -130,7 +129,7 @@ class _Decomposition:
         n_free = int(np.count_nonzero(free))
         each = int(_CHUNK * max(self.sets.size, n_free))
         if 2 * each + n_free <= _CHUNK_BELOW * count:
-            return free | worst_violators(survey, each), _CHUNK_REDUCTION
+            return free | mark_worst(survey, 2 * each), _CHUNK_REDUCTION
         return None
 
     def _descend_apart(self, active: Indices, parked: Indices, target: float, rough: bool) -> None:
@@ -190,8 +189,3 @@ class _Decomposition:
         sample, support = np.argpartition(iterate.error, -_SAMPLE)[-_SAMPLE:], np.flatnonzero(iterate.c)
         exact = iterate.gram.matvec(iterate.rows[sample], iterate.rows[support], iterate.c[support])
         return bool(abs(exact - iterate.h[sample]).max() <= 5 * self.settings.tol * (self.problem.unit or 0.0))
-
-    def _float32_is_safe(self) -> bool:
-        error, terms = self.problem.gram.rough_error, self.problem.terms
-        span = max(self.problem.unit or 1.0, np.ptp(terms["target"]) / 2)
-        return error is not None and error * (terms["high"] - terms["low"]).max() < _ROUGH_LIMIT * span

@@ -8,21 +8,41 @@ the rows did; decomposition goes on from there.
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from mercer.compute.vectors import aligned, padded
+from mercer.compute.arrays import Floats, Indices
+from mercer.compute.jit import compiled
+from mercer.compute.vectors import aligned, padded, wide_lane_count
 from mercer.problems import Iterate, Problem
 from mercer.problems.quadratic import Survey
 from mercer.solvers import smo
 from mercer.solvers.block import BlockSolver
-from mercer.solvers.working_set import worst_violators
+from mercer.solvers.monitor import Settings
+from mercer.solvers.working_set import BINS, worst_violators
 
 _COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
-_BATCH = 64  # rows at a time, which is one panel: fewer waste less, but each batch reads all the points again
-_GROWTH = 0.15  # a batch may also be this share of the rows kept so far
+_GROWTH = 0.15  # a batch is one panel, or this share of the rows kept so far: each reads all the points again
 _REDUCTION = 0.2  # of the violation, among the kept rows, before more are chosen
 _STEPS_PER_ROW = 12  # pair steps that each row may pay for, plus one for each 8 multiply-adds of its values
+
+
+class Shelf(NamedTuple):
+    """Which variables have a row of K, with the working space for choosing more."""
+
+    slots: Indices  # each variable's row, or -1
+    order: Indices  # each row's variable
+    points: Indices  # each row's point in the Gram
+    everything: Indices
+    chosen: Indices
+    counts: Indices
+    rates: Floats  # a row for `rise`, and one for `fall`
+
+    @classmethod
+    def of(cls, n: int) -> "Shelf":
+        """For n variables. Nothing is filled in."""
+        return cls(*np.empty((5, n), np.intp), np.empty(BINS, np.intp), np.empty((2, n)))  # type: ignore[call-arg]
 
 
 def worth_keeping_rows(problem: Problem) -> bool:
@@ -30,43 +50,57 @@ def worth_keeping_rows(problem: Problem) -> bool:
 
 
 def descend_on_kept_rows(
-    problem: Problem, iterate: Iterate, solver: BlockSolver, budget: float, rough: bool, goal: Callable[[Survey], float]
+    problem: Problem, iterate: Iterate, solver: BlockSolver, settings: Settings, rough: bool, goal: Callable[[Survey], float]
 ) -> None:
     """Improve the iterate, at best until its violation is down to `goal`."""
     n, dtype = len(problem), np.dtype(np.float32 if rough else np.float64)
-    stride, everything = padded(n, dtype), np.arange(n)
-    capacity = int(min(n, budget // (stride * dtype.itemsize)))
-    if capacity < 2 * _BATCH:
+    stride, panel, everything = padded(n, dtype), wide_lane_count(dtype), np.arange(n)
+    capacity = int(min(n, settings.budget // (stride * dtype.itemsize)))
+    if capacity < 2 * panel:
         return
-    K = solver.memory(capacity * stride * dtype.itemsize).view(dtype).reshape(capacity, stride)
+    K = settings.workspace.matrix(capacity, stride, dtype)
     scratch = aligned(smo.scratch_rows(len(problem.totals)) * stride, dtype).reshape(-1, stride)
-    slots, kept, spent = np.full(n, -1), 0, 0
+    shelf, kept, spent = Shelf.of(n), 0, 0
+    shelf.slots[:] = -1
     while solver.may_continue():
-        survey = problem.survey(iterate, everything)
+        violation, levels, rise, fall = survey = problem.survey(iterate, everything)
         target = goal(survey)
-        if survey.violation <= target:
+        if violation <= target:
             return
-        # A violator under half the target can be left alone: the level lies midway.
-        outside = slots < 0
-        rise = np.where(outside & (survey.rise > target / 4), survey.rise, -math.inf)
-        fall = np.where(outside & (survey.fall < -target / 4), survey.fall, math.inf)
-        batch = max(_BATCH, int(_GROWTH * kept))
-        new = worst_violators(survey._replace(rise=rise, fall=fall), batch // 2).nonzero()[0]
-        if kept + len(new) > capacity:
+        count, target, violators = choose_rows(rise, fall, violation, target, kept, capacity, panel, shelf)
+        if violators and not count:
             return
-        problem.gram.fill(problem.rows[new], problem.rows, K[kept : kept + len(new)])
-        K[kept : kept + len(new), n:] = 0
-        slots[new] = np.arange(kept, kept + len(new))
-        kept += len(new)
-        # With few newcomers the rows are nearly all there, and it is worth going the whole way.
-        target = max(0.9 * target, _REDUCTION * survey.violation * min(1.0, 2 * len(new) / batch) ** 2)
+        new = slice(kept, kept := kept + count)
+        problem.gram.fill(problem.rows[shelf.order[new]], problem.rows, K[new])
+        K[new, n:] = 0
         limit = min(solver.steps_left, int(kept * (_STEPS_PER_ROW + problem.gram.cost / 8)) - spent, 1 + int(5e8 // n))
-        steps, travel = smo.pair_steps(
-            K, slots, problem.terms, iterate.c, iterate.h, survey.levels, target, limit, scratch
-        )
+        steps, travel = smo.pair_steps(K, shelf.slots, problem.terms, iterate.c, iterate.h, levels, target, limit, scratch)
         solver.steps, spent = solver.steps + steps, spent + steps
         iterate.h += scratch[smo.CHANGE, :n]
         if rough:
             iterate.error += smo.change_error(scratch, steps, travel, problem.gram.rough_error)
         if not steps:
             return
+
+
+@compiled
+def choose_rows(
+    rise: Floats, fall: Floats, violation: float, goal: float, kept: int, capacity: int, panel: int, shelf: Shelf
+) -> tuple[int, float, int]:
+    """Give slots to the next batch of variables. It overwrites the rates.
+
+    Returns their number, the violation to which pair steps should then go, and how many violators had no row.
+    """
+    violators = 0
+    for k in range(rise.size):
+        if shelf.slots[k] >= 0:
+            rise[k], fall[k] = -math.inf, math.inf
+        violators += max(rise[k], -fall[k]) > goal / 4  # one under half the goal can be left: the level lies midway
+    # A panel takes as long half empty, so variables that nearly violate fill it up.
+    batch = min(capacity - kept, max(1, int(_GROWTH * kept) // panel) * panel) if violators else 0
+    count = worst_violators(rise, fall, violation / 2, violation, batch, shelf.counts, shelf.chosen)
+    for at in range(count):
+        shelf.order[kept + at], shelf.slots[shelf.chosen[at]] = shelf.chosen[at], kept + at
+    # With few newcomers the rows are nearly all there, and it is worth going the whole way.
+    share = min(1.0, violators / panel)
+    return count, max(0.9 * goal, _REDUCTION * violation * share * share), violators

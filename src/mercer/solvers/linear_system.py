@@ -64,10 +64,7 @@ class LinearSystem:
         return self._is_dense or len(self._problem) <= _DENSE_ROWS
 
     def may_continue(self) -> bool:
-        if self.steps >= self._settings.max_steps:
-            self.stop = "max_iter"
-        elif self._settings.monitor.out_of_time():
-            self.stop = "max_time"
+        self.stop = self._settings.limit_reached(self.steps)
         return self.stop is None
 
     def solve(self, W: Curvature, wanted: Floats, target: float) -> Point:

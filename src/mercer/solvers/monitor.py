@@ -4,8 +4,14 @@ import math
 import sys
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mercer.compute.arrays import Array
+from mercer.compute.vectors import aligned
 
 
 class Cancelled(Exception):
@@ -58,16 +64,33 @@ class Monitor:
         if self._bar is not None:
             self._bar.set_description_str(f"fit ({advice})")
 
-    def finish_problem(self) -> None:
+    def finish_problems(self, count: int = 1) -> None:
         if self._bar is not None:
             with self._lock:
                 self._shares.pop(threading.get_ident(), None)
-                self._finished += 1
+                self._finished += count
                 self._draw()
 
     def _draw(self) -> None:
         self._bar.n = min(1.0, (self._finished + sum(self._shares.values())) / self._problems)
         self._bar.update(0)
+
+
+class Workspace(threading.local):
+    """Each thread's memory for kernel values.
+
+    Fresh pages cost about as much as the values that fill them, so one fit's problems pass them on.
+    """
+
+    _memory: Array = np.empty(0, np.uint8)
+
+    def matrix(self, height: int, stride: int, dtype: DTypeLike) -> Array:
+        """One that this thread's next call may overwrite. Pages that are never used cost nothing."""
+        size = height * stride * np.dtype(dtype).itemsize
+        if size > len(self._memory):
+            self._memory = Workspace._memory  # let go of the old one first
+            self._memory = aligned(size + size // 4, np.uint8)
+        return np.ndarray((height, stride), dtype, self._memory)
 
 
 @dataclass(frozen=True)
@@ -80,5 +103,15 @@ class Settings:
     shrinking: bool = True
     monitor: Monitor = field(default_factory=Monitor)
     finish: bool = True  # False accepts float32's answer if a sample bears it out: for held-out scores, not for models
-    workspace: threading.local = field(default_factory=threading.local)  # each thread's memory for kernel values
+    workspace: Workspace = field(default_factory=Workspace)
     nested: bool = False  # a part of another problem, which is not split again and reports no progress
+
+    def limit_reached(self, steps: int) -> str | None:
+        """The status for a solver that must stop after so many steps, or None if it may go on."""
+        if steps >= self.max_steps:
+            return "max_iter"
+        return "max_time" if self.monitor.out_of_time() else None
+
+    def after(self, steps: int) -> "Settings":
+        """These, for the work that follows so many steps."""
+        return replace(self, max_steps=self.max_steps - steps)

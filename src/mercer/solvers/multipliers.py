@@ -46,7 +46,7 @@ def solve_constrained(
     tol, last, steps, stalls = max(settings.tol / 2, _FIRST_TOLERANCE), math.inf, 0, 0
     for rounds_left in reversed(range(_ROUNDS)):
         inner = replace(problem.given(d), gram=gram, rows=variables)
-        solution = method(inner, known, replace(settings, tol=tol, max_steps=settings.max_steps - steps))
+        solution = method(inner, known, replace(settings.after(steps), tol=tol))
         c, steps, status = solution.coef, steps + solution.steps, solution.certificate.status
         slip = T.T @ c
         size, pull = float(np.linalg.norm(slip)), rho * abs(T @ slip).max() / problem.unit

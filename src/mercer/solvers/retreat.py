@@ -28,9 +28,9 @@ def retreat_if_swamped(
     latest, current, steps = solution, problem, solution.steps
     for _ in range(_RETREATS):
         narrower = (_larger_nu if problem.unit is None else _smaller_c)(current, latest)
-        if narrower is None or steps >= settings.max_steps or settings.monitor.out_of_time():
+        if narrower is None or settings.limit_reached(steps):
             break
-        current, latest = narrower, method(narrower, None, replace(settings, max_steps=settings.max_steps - steps))
+        current, latest = narrower, method(narrower, None, settings.after(steps))
         steps += latest.steps
     if latest is solution:
         return solution

@@ -6,13 +6,18 @@ That is what makes a weight of k equal k copies of a row, and one kind of Gram e
 import numpy as np
 
 from mercer.compute.arrays import Floats
-from mercer.problems import Iterate, Problem, Solution
+from mercer.problems import Certificate, Iterate, Problem, Solution
 from mercer.solvers.block import BlockSolver
 from mercer.solvers.monitor import Settings
 
 MAX_VARIABLES = 400
 _ATTEMPTS = 12  # each starts from a freshly computed h; more than three are needed only near the limits of float64
-_EXACT = 1e-13  # of the size of f
+EXACT = 1e-13  # of the size of f
+_SLACK = 32  # rounding leaves a fresh h off the solver's running one, by a few times the target
+
+
+def is_exact(certificate: Certificate, unit: float) -> bool:
+    return certificate.kkt_violation <= _SLACK * EXACT * unit
 
 
 def solve_small(problem: Problem, start: Floats | Iterate | None, settings: Settings) -> Solution:
@@ -21,10 +26,9 @@ def solve_small(problem: Problem, start: Floats | Iterate | None, settings: Sett
     solver.load(everything, rough=False)
     for attempt in range(_ATTEMPTS):
         survey, noise = problem.survey(iterate, everything), problem.noise(iterate.c)
-        target = max(problem.tolerance(min(settings.tol / 2, _EXACT), survey.levels), noise / 4)
+        target = max(problem.tolerance(min(settings.tol / 2, EXACT), survey.levels), noise / 4)
         allowed = problem.tolerance(settings.tol, survey.levels) - noise
-        # Rounding leaves a fresh h a little off the solver's running one.
-        if survey.violation <= (max(target, min(32 * target, allowed)) if attempt < 3 else max(target, allowed)):
+        if survey.violation <= (max(target, min(_SLACK * target, allowed)) if attempt < 3 else max(target, allowed)):
             break
         if not solver.may_continue():
             break

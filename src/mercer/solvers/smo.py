@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.elementary import rough_inverse_root
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.vectors import fma, if_greater, lane_numbers, lanes, largest, load, maximum, splat, store
 from mercer.problems.terms import advance, piece, slopes
@@ -109,13 +110,13 @@ def _update_and_find_worst(K: Array, i: int, j: int, step: float, row: int, scra
 def _find_partner(
     K: Array, i: int, own: float, top: float, floor: float, row: int, scratch: Array
 ) -> tuple[int, float]:
-    """The j whose pair with i gains most, slope² / curvature; and the violation, which is the largest slope."""
+    """The j whose pair with i gains about most, slope² / curvature; and the violation, which is the largest slope."""
     stride, index = K.shape[1], lane_numbers(K)
     best, where, steepest = splat(K, -1), splat(K, 0), splat(K, 0)
     for k in range(0, stride, lanes(K)):
-        slope = maximum(load(scratch, k) - load(scratch, row * stride + k) + top, 0.0)
+        slope = load(scratch, k) - load(scratch, row * stride + k) + top
         curvature = fma(load(K, i * stride + k), -2.0, load(scratch, DIAGONAL * stride + k) + own)
-        gain = if_greater(slope, 0.0, slope * slope / maximum(curvature, floor), -1.0)
+        gain = slope * rough_inverse_root(maximum(curvature, floor))
         where, best = if_greater(gain, best, index, where), maximum(gain, best)
         steepest, index = maximum(slope, steepest), index + lanes(K)
     return _first_largest(best, where)[0], 0.0 + largest(steepest)
