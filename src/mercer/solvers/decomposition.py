@@ -17,10 +17,10 @@ from mercer.solvers.block import BlockSolver
 from mercer.solvers.islands import descend_on_islands, groups_of
 from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
 from mercer.solvers.monitor import Settings
-from mercer.solvers.working_set import WorkingSets, mark_worst
+from mercer.solvers.violators import mark_worst
+from mercer.solvers.working_set import WorkingSets
 
 # These were set on the benchmark's tasks; the time is flat for a factor of two either way.
-_INNER_REDUCTION = 0.2  # a round solves its block to this share of the violation
 _KEEP = 0.5  # a variable stays active while it is within this share of the violation from violating
 _SHRINK_BELOW = 0.7  # parking pays once at most this share of the variables would stay
 _FEWEST_TO_SHRINK = 600  # variables; a smaller block costs less than the calls that would shrink it
@@ -44,7 +44,7 @@ def solve_large(problem: Problem, start: Floats | Iterate | None, settings: Sett
 class _Decomposition:
     def __init__(self, problem: Problem, start: Floats | Iterate | None, settings: Settings) -> None:
         self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
-        self.sets = WorkingSets(len(problem), settings.budget)
+        self.sets = WorkingSets(problem, settings.budget)
         self.rough = bool(problem.suits_float32()[0])
         self.iterate = problem.begin(start, self.rough)
         self.noise = problem.noise(self.iterate.c)
@@ -144,18 +144,15 @@ class _Decomposition:
         if not solver.may_continue():
             self.halted = True
             return
-        working = self.sets.choose(active, survey)
-        target = 0.9 * target if working is active else max(0.5 * target, _INNER_REDUCTION * survey.violation)
+        chosen, reduction = self.sets.choose(active, survey)
+        working, target = active[chosen], max(0.5 * target, reduction * survey.violation) if reduction else 0.9 * target
         solver.load(working, self.rough)
         before = solver.steps
         moved, change = solver.improve(self.iterate, survey.levels, target)
         self.sets.note(len(moved))
-        self.work += max(self.sets.size, (solver.steps - before) / _STEPS_PER_VISIT)
-        if self.rough:
-            outside = np.ones(len(active), bool)
-            outside[np.searchsorted(active, working)] = False
-            active = active[outside]
-        self.iterate.propagate(active, moved, change, self.rough)
+        visits = self.sets.size if not reduction else len(working)
+        self.work += max(visits, (solver.steps - before) / _STEPS_PER_VISIT)
+        self.iterate.propagate(active[~chosen] if self.rough else active, moved, change, self.rough)
         self.halted = not len(moved) or (self.rough and solver.struggling)
         if not self.rough:
             self._add_drift(updates=1)

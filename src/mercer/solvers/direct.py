@@ -16,28 +16,31 @@ from mercer.compute.rows import RowSource, fill_rows
 from mercer.compute.vectors import WIDE_BYTES, lanes, padded, wide_lanes
 from mercer.problems import Iterate, Problem
 from mercer.problems.conditions import survey
-from mercer.solvers import smo
 from mercer.solvers.block import PATIENCE, SPARE_STEPS
 from mercer.solvers.kept_rows import Shelf, choose_rows, worth_keeping_rows
 from mercer.solvers.monitor import Settings
 from mercer.solvers.small import EXACT, MAX_VARIABLES
+from mercer.solvers.smo import CHANGE, pair_steps, scratch_rows
 
 # Past these allowances, threads and a working set's block gain more than Python costs.
 _BYTES = 8 << 20  # of rows
 _COSTLY_WORK = 1e9  # multiply-adds for all of K, if its values are worth keeping
 _VISITS = 5_000_000  # steps × variables
 _CROWD = 2  # violators for each row that there is still room for, once two batches have had their turn
-_SCRATCH_ROWS = smo.scratch_rows(2)
+_SCRATCH_ROWS = scratch_rows(2)
 
 
 class _Allowance(NamedTuple):
-    """For each problem."""
+    """For each problem. It also carries other modules' constants, which compiled code would freeze."""
 
     values: int  # of K. A small problem may keep them all
     steps: int
     tol: float
     small_tol: float
     unit: float  # 0 stands for the margin
+    small: int = MAX_VARIABLES
+    patience: int = PATIENCE
+    spare_steps: int = SPARE_STEPS
 
 
 def suits(problem: Problem, variables: int, support: int, settings: Settings) -> bool:
@@ -112,22 +115,22 @@ def _descend(
     for number in numbers:
         part, n = slice(starts[number], starts[number + 1]), starts[number + 1] - starts[number]
         rows, terms, c, h = every.rows[part], every.terms[part], every.c[part], every.h[part]
-        stride, is_small, panel = n + -n % lanes(space), n <= MAX_VARIABLES, wide_lanes(space)
+        stride, is_small, panel = n + -n % lanes(space), n <= allowance.small, wide_lanes(space)
         capacity = n if is_small else min(n, allowance.values // stride)
         K = space[: (capacity + _SCRATCH_ROWS) * stride].reshape(capacity + _SCRATCH_ROWS, stride)
         scratch, rise, fall = K[capacity:], shelf.rates[0, :n], shelf.rates[1, :n]
         tol = allowance.small_tol if is_small else allowance.tol
-        limit = min(PATIENCE * n + SPARE_STEPS, _VISITS // n, allowance.steps)
+        limit = min(allowance.patience * n + allowance.spare_steps, _VISITS // n, allowance.steps)
         kept, count, target, steps[number], is_solved = 0, _shelve_support(c, shelf), 0.0, 0, False
         while True:
             _compute(source, rows, shelf, kept, count, K)
             kept += count
             if target == 0:
-                _refresh(K, shelf.order[:kept], c, scratch[smo.CHANGE], h)
+                _refresh(K, shelf.order[:kept], c, scratch[CHANGE], h)
             else:
-                taken = smo.pair_steps(K, shelf.slots, terms, c, h, levels, target, limit - steps[number], scratch)[0]
+                taken = pair_steps(K, shelf.slots, terms, c, h, levels, target, limit - steps[number], scratch)[0]
                 for k in range(n):
-                    h[k] += scratch[smo.CHANGE, k]
+                    h[k] += scratch[CHANGE, k]
                 steps[number] += taken
                 if not taken:
                     break
@@ -139,7 +142,7 @@ def _descend(
             count, target, violators = choose_rows(rise, fall, violation, goal, kept, capacity, panel, shelf)
             if kept >= min(capacity, 2 * panel) and violators > _CROWD * (capacity - kept):
                 break
-        _refresh(K, shelf.order[:kept], c, scratch[smo.CHANGE], h)
+        _refresh(K, shelf.order[:kept], c, scratch[CHANGE], h)
         for k in range(n):
             every.nearness[starts[number] + k] = max(rise[k], -fall[k]) + goal if is_solved else np.nan
         computed += kept * n

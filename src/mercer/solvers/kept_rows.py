@@ -20,7 +20,7 @@ from mercer.problems.quadratic import Survey
 from mercer.solvers import smo
 from mercer.solvers.block import BlockSolver
 from mercer.solvers.monitor import Settings
-from mercer.solvers.working_set import BINS, worst_violators
+from mercer.solvers.violators import BINS, worst_violators
 
 _COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
 _GROWTH = 0.15  # a batch is one panel, or this share of the rows kept so far: each reads all the points again

@@ -4,26 +4,35 @@ import math
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Indices, Mask
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.arrays import Indices, Mask
+from mercer.problems import Problem
 from mercer.problems.quadratic import Survey
+from mercer.solvers.violators import mark_worst
 
 FIRST_SIZE = 1536  # its float32 block, 9 MB, is about as large as pair steps can read quickly
 _TRIAL_SIZE, _BUSY = 384, 0.25  # the size at first, until more than this share of a set moves
 _LARGEST_SIZE = 4096  # one call of pair steps on it still ends within a second
 _BYTES_PER_ENTRY = 16  # a float64 block and its Cholesky factor
+
+# These were set on a dozen problems; the time is flat for a factor of two either way.
 _RETAINED = 0.7  # share of the set that may go to free variables from the last round, against zigzagging
-BINS = 2048
+_REDUCTION = 0.2  # a round solves its block to this share of the violation
+_LOCAL_REDUCTION = 0.07  # the same for a neighbourhood, whose work its outside disturbs less
+_LOCAL_SIZE = 0.5  # of the full size
+_LOCAL_REACH = 0.05  # of the violation: a bounded variable this near to violating may join a neighbourhood
+_STRANGERS = 32  # worst violators from anywhere, which ensure progress and carry Σc from place to place
+# The tenth nearest must be this much nearer than the last, in -log K. Points in up to a dozen dimensions pass.
+_NEAREST, _CONTRAST = 10, 0.4
 
 
 class WorkingSets:
-    """Chooses the worst violators in each direction, and keeps the last round's youngest free variables."""
+    """Chooses the worst violators and the last round's free variables, or, once those are too many, a neighbourhood."""
 
-    def __init__(self, variables: int, budget: float) -> None:
-        self.size, self._trial = FIRST_SIZE, _TRIAL_SIZE
-        self._largest = int(np.clip(math.sqrt(max(budget, 0) / _BYTES_PER_ENTRY), FIRST_SIZE, _LARGEST_SIZE))
+    def __init__(self, problem: Problem, budget: float) -> None:
+        self._problem, self.size, self._trial = problem, FIRST_SIZE, _TRIAL_SIZE
+        self._largest = int(min(max(math.sqrt(max(budget, 0) / _BYTES_PER_ENTRY), FIRST_SIZE), _LARGEST_SIZE))
         self._last = np.zeros(0, np.intp)
-        self._age = np.zeros(variables)  # rounds since each was last chosen as a violator
+        self._age = np.zeros(len(problem))  # rounds since each was last chosen as a violator
 
     def grow(self) -> bool:
         """Double the size, if the memory budget allows any growth."""
@@ -35,84 +44,44 @@ class WorkingSets:
         if moved > _BUSY * self._trial:
             self._trial = min(4 * self._trial, _LARGEST_SIZE)
 
-    def choose(self, active: Indices, survey: Survey) -> Indices:
-        """A subset of `active`, which must be ascending."""
+    def choose(self, active: Indices, survey: Survey) -> tuple[Mask, float]:
+        """Which of `active` to work on, and the share of the violation that is worth working down to."""
         if len(active) <= self.size:
-            return active
-        places = np.searchsorted(active, self._last).clip(max=len(active) - 1)
-        retained = places[(active[places] == self._last) & (survey.rise[places] == survey.fall[places])]
-        size = min(self.size, self._trial)
+            return np.ones(len(active), bool), 0.0
+        free = survey.rise == survey.fall
+        is_crowded = np.count_nonzero(free) > _RETAINED * self.size
+        chosen, reduction = self._neighbourhood(active, survey, free) if is_crowded else None, _LOCAL_REDUCTION
+        if chosen is None:
+            chosen, reduction = self._worst_and_retained(active, survey, free), _REDUCTION
+        self._last = active[chosen]
+        return chosen, reduction
+
+    def _worst_and_retained(self, active: Indices, survey: Survey, free: Mask) -> Mask:
+        was_chosen = np.zeros(len(self._age), bool)
+        was_chosen[self._last] = True
+        retained, size = (free & was_chosen[active]).nonzero()[0], min(self.size, self._trial)
         chosen = mark_worst(survey, size - min(int(_RETAINED * size), len(retained)))
-        retained, fresh = retained[~chosen[retained]], chosen.nonzero()[0]
+        retained, fresh = retained[~chosen[retained]], active[chosen]
         self._age[self._last] += 1
-        self._age[active[fresh]] = 0
-        retained = retained[np.argsort(self._age[active[retained]], kind="stable")[: size - len(fresh)]]
-        self._last = active[np.sort(np.concatenate((fresh, retained)))]
-        return self._last
+        self._age[fresh] = 0
+        chosen[retained[np.argsort(self._age[active[retained]], kind="stable")[: size - len(fresh)]]] = True
+        return chosen
 
+    def _neighbourhood(self, active: Indices, survey: Survey, free: Mask) -> Mask | None:
+        """The variables that K ties most closely to the worst violator; None if all are about as far from it.
 
-def mark_worst(survey: Survey, count: int) -> Mask:
-    """`worst_violators`, as a mask."""
-    top = survey.violation / 2 if len(survey.levels) else survey.violation
-    chosen, mask = np.empty(count + 1, np.intp), np.zeros(len(survey.rise), bool)
-    found = worst_violators(survey.rise, survey.fall, top, survey.violation, count, np.empty(BINS, np.intp), chosen)
-    mask[chosen[:found]] = True
-    return mask
-
-
-@compiled
-def worst_violators(
-    rise: Floats, fall: Floats, top: float, violation: float, count: int, counts: Indices, chosen: Indices
-) -> int:
-    """List up to `count` variables in `chosen`: half that most want to rise, and half that most want to fall.
-
-    `top` bounds the rates' violations. They are ranked by a histogram in `counts`. Ties are common (at the
-    start, everything ties) and make a partition quadratic; here they are spread evenly. Returns the number.
-    """
-    bins = min(counts.size, 4 * rise.size) // 2 - 1  # for each direction, with one more for those that are far off
-    scale = bins / (top + violation)
-    for place in range(2 * bins + 2):
-        counts[place] = 0
-    for i in range(rise.size):
-        counts[np.uintp(_place(rise[i], fall[i], top, scale, bins))] += 1
-    rising, falling = rise.size - counts[2 * bins] - counts[2 * bins + 1], 0
-    for place in range(bins):
-        rising, falling = rising - counts[2 * place + 1], falling + counts[2 * place + 1]
-    wanted = min(rising, max(count // 2, count - falling))
-    last_up, share_up = _last_place(counts, 0, bins, wanted)
-    last_down, share_down = _last_place(counts, 1, bins, min(falling, count - wanted))
-    found = credit_up = credit_down = 0
-    for i in range(rise.size):
-        place = _place(rise[i], fall[i], top, scale, bins)
-        if place > max(last_up, last_down):
-            continue
-        is_chosen = place < (last_down if place & 1 else last_up)
-        if place == last_up:
-            is_chosen, credit_up = _spread(credit_up, share_up, counts[place])
-        elif place == last_down:
-            is_chosen, credit_down = _spread(credit_down, share_down, counts[place])
-        if is_chosen:
-            chosen[found] = i
-            found += 1
-    return found
-
-
-@subroutine
-def _place(rise: float, fall: float, top: float, scale: float, bins: int) -> int:
-    """Even for a variable that would rather rise, odd for one that would rather fall, and low for a bad violator."""
-    distance = (top - max(rise, -fall)) * scale
-    return 2 * (int(max(distance, 0.0)) if distance < bins else bins) + (rise < -fall)
-
-
-@subroutine
-def _last_place(counts: Indices, place: int, bins: int, wanted: int) -> tuple[int, int]:
-    """The place in one direction at which `wanted` is reached, and how many it must give."""
-    while place < 2 * bins - 2 and counts[place] < wanted:
-        wanted, place = wanted - counts[place], place + 2
-    return place, wanted
-
-
-@subroutine
-def _spread(credit: int, share: int, among: int) -> tuple[bool, int]:
-    credit += share
-    return credit >= among, credit - among * (credit >= among)
+        What converges slowly is a trade between near neighbours, which needs all of them in one block.
+        """
+        problem, count = self._problem, int(_LOCAL_SIZE * self.size) - _STRANGERS
+        violations = np.maximum(survey.rise, -survey.fall)
+        places = (free | (violations > -_LOCAL_REACH * survey.violation)).nonzero()[0]
+        variables, worst = active[places], active[[violations.argmax()]]
+        values = problem.gram.block(problem.rows[worst], problem.rows[variables])[0]
+        cosines = abs(values) / (problem.lengths[worst] * problem.lengths[variables] + 1e-300)
+        order = np.argpartition(-cosines, (_NEAREST, count))
+        near, far = -np.log(cosines[order[[_NEAREST, count]]] + 1e-300)
+        if not near < _CONTRAST * far:
+            return None
+        chosen = mark_worst(survey, _STRANGERS)
+        chosen[places[order[:count]]] = True
+        return chosen
