@@ -21,6 +21,7 @@ NEGLIGIBLE: dict[np.dtype, float] = {np.dtype(np.float32): 2.0**-32, np.dtype(np
 BETWEEN_ISLANDS = 2.0**-40  # times Σ|c|, this counts in the certificate as rounding error
 _FEWEST_POINTS, _MOST_FEATURES = 6000, 256  # outside these, finding the cells costs more than they save
 _SMALLEST_CELL, _MOST_CELLS = 256, 768  # a few panels each; the table of pairs then takes 0.1 s at most
+_FEATURES_AT_ONCE = 8  # a cache line
 _WORTHWHILE = 0.6  # the share of values that must be negligible
 
 
@@ -62,7 +63,8 @@ def find_cells(X: Matrix, gamma: float) -> Cells | None:
         of_points[rows], low[:, number], high[:, number] = number, points.min(axis=0), points.max(axis=0)
     half = np.zeros((len(leaves), len(leaves)))  # over the features in which the first box lies above the second
     for lows, highs in zip(low, high, strict=True):
-        half += np.maximum(lows[:, None] - highs, 0.0) ** 2
+        above = lows > highs.min()
+        half[above] += np.maximum(lows[above, None] - highs, 0.0) ** 2
     exponents, shares = gamma * (half + half.T), np.bincount(of_points) / len(of_points)
     if (np.outer(shares, shares) * (exponents > least)).sum() < _WORTHWHILE / 2:
         return None
@@ -76,13 +78,13 @@ def find_islands(X: Matrix, gamma: float) -> Indices:
     """
     width, labels = math.sqrt(-math.log(BETWEEN_ISLANDS) / gamma), np.zeros(X.shape[0], np.intp)
     X = X.tocsc() if sparse.issparse(X) else X
-    for feature in range(X.shape[1]):
-        column = np.ascontiguousarray(_dense(X[:, feature : feature + 1])[:, 0])
-        values = np.sort(column)
-        if len(cuts := values[1:][np.diff(values) > width]):
-            labels = labels * (len(cuts) + 1) + np.searchsorted(cuts, column, side="right")
-            if labels.max() > 1 << 30:
-                labels = np.unique(labels, return_inverse=True)[1]
+    for start in range(0, X.shape[1], _FEATURES_AT_ONCE):
+        for column in _dense(X[:, start : start + _FEATURES_AT_ONCE]).copy().T.copy():  # each line is read once
+            values = np.sort(column)
+            if len(cuts := values[1:][np.diff(values) > width]):
+                labels = labels * (len(cuts) + 1) + np.searchsorted(cuts, column, side="right")
+                if labels.max() > 1 << 30:
+                    labels = np.unique(labels, return_inverse=True)[1]
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -21,6 +21,7 @@ from mercer.compute.profiles import apply
 from mercer.compute.threads import together
 from mercer.compute.vectors import (
     add_to,
+    aligned,
     fma,
     item,
     take_ticket,
@@ -109,11 +110,18 @@ def product(
     with np.errstate(over="ignore"):  # an infinite coefficient makes the error estimate infinite too
         coef = Coefficients.of(matrix, dtype)
     shape = (len(coef.starts) - 1, len(rows) + -len(rows) % wide_lane_count(dtype))
-    sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
+    sums, masses = _zeros(shape), _zeros(shape) if dtype == np.float32 else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
     rows, cols = _indices(rows), _indices(cols)
     _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0), threads)
     return sums[:, : len(rows)], masses[:, : len(rows)]
+
+
+def _zeros(shape: tuple[int, int]) -> Floats:
+    """Aligned, or two threads would fight for the cache line between their panels."""
+    sums = aligned(shape[0] * shape[1], np.float64).reshape(shape)
+    sums.fill(0.0)
+    return sums
 
 
 def _indices(rows: Indices) -> Indices:

@@ -5,6 +5,7 @@ an operation takes vectors, all operands but one may be scalars, which are broad
 for loops that hold only one at a time, and spreads their scalar work over more lanes.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -49,7 +50,7 @@ def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """An empty array that starts on a cache line. A vector load that straddles two lines costs double."""
     size = count * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.__array_interface__["data"][0] % CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % CACHE_LINE
     return raw[start : start + size].view(dtype)
 
 

@@ -130,7 +130,9 @@ class FusedEvaluator(Evaluator):
                 weighted = (abs(coef).T * self._sizes(B.double, cols)).sum(axis=-1)
                 masses = np.reshape(weighted, (-1, 1)) * self._sizes(A.double, rows)
             relative, far = self._errors if A is self.centers else self._errors_of(A.double)
-            return values, masses * relative[rows] + (far[rows] + least) * total + 1e-36
+            masses *= relative.take(rows)
+            masses += (far.take(rows) + least) * total + 1e-36
+        return values, masses
 
     def row_source(self, rough: bool) -> RowSource:
         return RowSource.computing(self.formula, self.centers.single if rough else self.centers.double)
@@ -180,7 +182,7 @@ class FusedEvaluator(Evaluator):
 
     def _errors_of(self, X: Points) -> tuple[Floats, Floats]:
         """The relative and the absolute error of a float32 value in each row."""
-        relative = np.broadcast_to(self._relative_error(X), len(X.norms))
+        relative = np.broadcast_to(self._relative_error(X), len(X.norms)).copy()
         return relative, self._far_error(X, relative) if self.formula.metric == SQUARED else np.zeros(len(relative))
 
     def _relative_error(self, X: Points) -> Floats:

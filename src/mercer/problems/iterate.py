@@ -38,10 +38,10 @@ class Iterate:
             return
         if rough:
             values, errors = self.gram.rough_matvec(self.rows[targets], self.rows[moved], change)
-            self.error[targets] += errors
+            np.add.at(self.error, targets, errors)
         else:
             values = self.gram.matvec(self.rows[targets], self.rows[moved], change)
-        self.h[targets] += values
+        np.add.at(self.h, targets, values)
 
     def refresh(self, targets: Indices) -> None:
         """Make h exact on `targets`, from the coefficients alone."""

@@ -17,17 +17,16 @@ from mercer.solvers.block import BlockSolver
 from mercer.solvers.islands import descend_on_islands, groups_of
 from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
 from mercer.solvers.monitor import Settings
-from mercer.solvers.violators import mark_worst
 from mercer.solvers.working_set import WorkingSets
 
 # These were set on the benchmark's tasks; the time is flat for a factor of two either way.
 _KEEP = 0.5  # a variable stays active while it is within this share of the violation from violating
 _SHRINK_BELOW = 0.7  # parking pays once at most this share of the variables would stay
 _FEWEST_TO_SHRINK = 600  # variables; a smaller block costs less than the calls that would shrink it
-_LEVEL_REDUCTION = 0.01  # parked variables are looked at again once the violation falls by this factor
+_LEVEL_REDUCTION = 5e-4  # parked variables are looked at again once the violation falls by this factor
 _CHUNK = 2.0  # violators of each direction in a chunk, for each free variable or place in the working set
 _CHUNK_BELOW = 0.45  # a chunk pays if it is at most this share of the active variables
-_CHUNK_REDUCTION = 0.3  # as _LEVEL_REDUCTION, but sooner, since a chunk parks violators too
+_CHUNK_REDUCTION = 0.4  # as _LEVEL_REDUCTION, but sooner, since a chunk parks violators too
 
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
 _LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
@@ -129,7 +128,7 @@ class _Decomposition:
         n_free = int(np.count_nonzero(free))
         each = int(_CHUNK * max(self.sets.size, n_free))
         if 2 * each + n_free <= _CHUNK_BELOW * count:
-            return free | mark_worst(survey, 2 * each), _CHUNK_REDUCTION
+            return free | self.sets.violators(survey, 2 * each, free), _CHUNK_REDUCTION
         return None
 
     def _descend_apart(self, active: Indices, parked: Indices, target: float, rough: bool) -> None:
@@ -177,7 +176,7 @@ class _Decomposition:
         if not self.settings.nested:
             self.settings.monitor.report(self.first_violation, survey.violation, allowed)
         if self.rough:  # a little under the tolerance, so that the float64 check seldom finds work to do
-            return max(0.9 * allowed, 1e-5 * self.first_violation)
+            return max(0.8 * allowed, 1e-5 * self.first_violation)
         return max(allowed - 2 * self.noise, self.problem.floor(survey.levels, self.noise))
 
     def _float32_held_up(self) -> bool:

@@ -1,10 +1,11 @@
 """Which variables a round of decomposition works on."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
-from mercer.compute.arrays import Indices, Mask
+from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.problems import Problem
 from mercer.problems.quadratic import Survey
 from mercer.solvers.violators import mark_worst
@@ -20,6 +21,7 @@ _REDUCTION = 0.2  # a round solves its block to this share of the violation
 _LOCAL_REDUCTION = 0.07  # the same for a neighbourhood, whose work its outside disturbs less
 _LOCAL_SIZE = 0.5  # of the full size
 _LOCAL_REACH = 0.05  # of the violation: a bounded variable this near to violating may join a neighbourhood
+_STRIDE = 7919  # between one round's lots and the next's: any prime that is not small
 _STRANGERS = 32  # worst violators from anywhere, which ensure progress and carry Σc from place to place
 # The tenth nearest must be this much nearer than the last, in -log K. Points in up to a dozen dimensions pass.
 _NEAREST, _CONTRAST = 10, 0.4
@@ -31,7 +33,7 @@ class WorkingSets:
     def __init__(self, problem: Problem, budget: float) -> None:
         self._problem, self.size, self._trial = problem, FIRST_SIZE, _TRIAL_SIZE
         self._largest = int(min(max(math.sqrt(max(budget, 0) / _BYTES_PER_ENTRY), FIRST_SIZE), _LARGEST_SIZE))
-        self._last = np.zeros(0, np.intp)
+        self._last, self._draw = np.zeros(0, np.intp), 0
         self._age = np.zeros(len(problem))  # rounds since each was last chosen as a violator
 
     def grow(self) -> bool:
@@ -49,18 +51,41 @@ class WorkingSets:
         if len(active) <= self.size:
             return np.ones(len(active), bool), 0.0
         free = survey.rise == survey.fall
-        is_crowded = np.count_nonzero(free) > _RETAINED * self.size
-        chosen, reduction = self._neighbourhood(active, survey, free) if is_crowded else None, _LOCAL_REDUCTION
+        chosen = self._neighbourhood(active, survey, free) if self._is_crowded(free) else None
+        reduction = _LOCAL_REDUCTION
         if chosen is None:
             chosen, reduction = self._worst_and_retained(active, survey, free), _REDUCTION
         self._last = active[chosen]
         return chosen, reduction
 
+    def violators(self, survey: Survey, count: int, free: Mask) -> Mask:
+        """The worst pair, and others by lot, in which a worse violator has the better chance.
+
+        The very worst all lie in one place, and a few steps there overshoot. A spread of them pull against each
+        other, so that many reach their bounds at once. That matters only while few variables are free.
+        """
+        if self._is_crowded(free):
+            return mark_worst(survey, count)
+        self._draw = (self._draw + _STRIDE) % len(self._age)
+        lots, rise, fall = self._lots[self._draw : self._draw + len(free)], survey.rise, survey.fall
+        drawn = survey._replace(rise=np.minimum(rise, rise * lots), fall=np.maximum(fall, fall * lots))
+        chosen = mark_worst(drawn, count - 2)
+        chosen[[rise.argmax(), fall.argmin()]] = True
+        return chosen
+
+    @cached_property
+    def _lots(self) -> Floats:
+        """Factors in (0, 1], mostly small. They are the same in every fit."""
+        return np.square(np.square(1 - np.random.default_rng(0).random(2 * len(self._age))))
+
+    def _is_crowded(self, free: Mask) -> bool:
+        return bool(np.count_nonzero(free) > self.size)
+
     def _worst_and_retained(self, active: Indices, survey: Survey, free: Mask) -> Mask:
         was_chosen = np.zeros(len(self._age), bool)
         was_chosen[self._last] = True
         retained, size = (free & was_chosen[active]).nonzero()[0], min(self.size, self._trial)
-        chosen = mark_worst(survey, size - min(int(_RETAINED * size), len(retained)))
+        chosen = self.violators(survey, size - min(int(_RETAINED * size), len(retained)), free)
         retained, fresh = retained[~chosen[retained]], active[chosen]
         self._age[self._last] += 1
         self._age[fresh] = 0
@@ -76,8 +101,9 @@ class WorkingSets:
         violations = np.maximum(survey.rise, -survey.fall)
         places = (free | (violations > -_LOCAL_REACH * survey.violation)).nonzero()[0]
         variables, worst = active[places], active[[violations.argmax()]]
-        values = problem.gram.block(problem.rows[worst], problem.rows[variables])[0]
-        cosines = abs(values) / (problem.lengths[worst] * problem.lengths[variables] + 1e-300)
+        values = np.empty((1, len(places)), np.float64 if problem.gram.rough_error is None else np.float32)
+        problem.gram.fill(problem.rows[worst], problem.rows[variables], values)
+        cosines = abs(values[0]) / (problem.lengths[worst] * problem.lengths[variables] + 1e-300)
         order = np.argpartition(-cosines, (_NEAREST, count))
         near, far = -np.log(cosines[order[[_NEAREST, count]]] + 1e-300)
         if not near < _CONTRAST * far:
