@@ -45,7 +45,9 @@ def median_row(X: Matrix) -> Floats:
     sample = sample_rows(X)
     middle = sample.shape[0] // 2
     if not sparse.issparse(X):
-        return np.sort(sample, axis=0)[middle].astype(np.float64)
+        columns = np.array(sample.T, np.float64, order="C")  # sorted in place, this is several times as quick
+        columns.sort()
+        return columns[:, middle].copy()
     columns, counts = np.unique(sample.indices, return_counts=True)
     full = columns[counts >= middle]
     median = np.zeros(X.shape[1])

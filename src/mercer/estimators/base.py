@@ -66,7 +66,7 @@ class Training:
     @cached_property
     def members(self) -> list[Indices]:
         """Each class's rows, but for those of no weight."""
-        order = np.argsort(self.targets, kind="stable")
+        order = np.argsort(self.targets.astype(np.min_scalar_type(self.targets.max())), kind="stable")  # by radix
         order = order[self.weights[order] > 0]
         ends = np.searchsorted(self.targets[order], np.arange(self.targets.max() + 2)).tolist()
         return [order[start:stop] for start, stop in pairwise(ends)]

@@ -12,8 +12,8 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(800, 3))
     y = X.sum(axis=1) + rng.normal(size=len(X)) > 0
-    SVC(probability=True).fit(X, y).predict(X)  # the tiles and pair steps in both precisions, and calibration
-    SVC().fit(np.r_[X, -X], np.r_[y, ~y])  # the choice of working sets
+    SVC(probability=True).fit(X, y).predict(X)  # a direct descent, the tiles in both precisions, and calibration
+    SVC().fit(X[:90], np.arange(90) % 3)  # a batch of class pairs, in float64
     SVC(kernel="linear").fit(X, y)  # products through the weights
     SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
     KernelRidge(kernel="rbf", n_centers=9).fit(X, y)  # products with stored kernel values
