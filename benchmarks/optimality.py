@@ -22,6 +22,7 @@ class Audit(NamedTuple):
     misplacement: float  # the largest violation with the intercept that the model has, not the best one
     primal: float
     dual: float
+    leverage: float  # the most that the primal changes for each unit by which the intercept is off
 
 
 def quick_product(kernel, **constants):
@@ -114,7 +115,8 @@ def _audit_one(kind, settings, targets, weights, c, h, intercept):
     primal = norm / 2 + np.where(np.isfinite(losses), losses, 0.0).sum() + total * intercept
     dual = targets @ c - tube * size - norm / 2
     figures = max(top - bottom, 0), missed / (size or 1), max(top - intercept, intercept - bottom, 0), primal, dual
-    return Audit(*map(float, figures))
+    prices = np.where(outside >= tube, high, 0.0) - np.where(outside <= -tube, low, 0.0)
+    return Audit(*map(float, figures), float(size + prices[np.isfinite(prices)].sum()))
 
 
 def _best_tube(residual, c, can_rise, can_fall):

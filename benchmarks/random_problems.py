@@ -25,7 +25,7 @@ from mercer.estimators.warmup import warm_up
 
 KINDS = ("SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 KERNELS = ("rbf",) * 5 + ("linear", "linear", "poly", "poly", "sigmoid")
-# Rows, and how often. Solvers change at 400 variables, at a working set of 1,024, and at 2,500.
+# Rows, and how often. Solvers change at 400 variables, and at a working set of 1,536.
 SIZES = {(2, 30): 0.15, (30, 400): 0.4, (400, 1100): 0.33, (1100, 4000): 0.12}
 HANG_SECONDS = 60
 _PEER_WORK = (
@@ -177,7 +177,7 @@ def check(case, seconds=HANG_SECONDS):
     audits = audit(model, case.X, case.y, case.weights, _product(case))
     price = abs(model.dual_coef_).sum() + min(case.settings.get("C", 0), 1e6) * len(model.support_)
     for part, found, intercept in zip(certificate.parts or [certificate], audits, model.intercept_, strict=True):
-        faults += _contradictions(case, part, found, np.spacing(abs(intercept)) * price)
+        faults += _contradictions(case, part, found, np.spacing(abs(intercept)) * max(price, found.leverage))
     gap = certificate.gap / (abs(certificate.primal) or 1.0)
     violation = max(found.violation for found in audits)
     score = "" if case.y is None else f", score {model.score(case.X, case.y, case.weights):.2g}"

@@ -23,6 +23,8 @@ from mercer.compute.vectors import (
     wide_load,
 )
 
+_TANH_NEAR = 0.45  # the fraction is good to float64's last place up to here
+
 
 @subroutine
 def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
@@ -52,9 +54,7 @@ def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: in
         if formula.profile == POWER:
             t = _power(fma(t, scale, offset), formula.degree, splat(tile, 1.0))
         elif formula.profile == TANH:
-            t = fma(t, scale, offset)
-            decay = exp2(absolute(t) * (-2 * LOG2_E))
-            t = if_greater(t, 0.0, 1.0 - decay, decay - 1.0) / (1.0 + decay)
+            t = _tanh(fma(t, scale, offset))
         elif formula.profile == MATERN:
             s = minimum(sqrt(t) * scale, 1e4)  # the value is long since 0, and s² must not overflow
             factor = fma(fma(s, (formula.degree > 1) / 3, 1.0 * (formula.degree > 0)), s, 1.0)
@@ -73,6 +73,17 @@ def _gaussian(rate: float, z_norms: Array, cols: Indices, first: int, count: int
         for j in range(count):
             terms = x_terms + splat(tile, item(z_norms, item(cols, first + j))) * rate
             store(tile, j * width + lane, exp2(minimum(0.0, fma(load(tile, j * width + lane), -2 * rate, terms))))
+
+
+@subroutine
+def _tanh(t: Any) -> Any:
+    """Near 0, where 1 - exp(-2t) cancels, Lambert's continued fraction takes over."""
+    size, square = absolute(t), t * t
+    decay = exp2(size * (-2 * LOG2_E))
+    above = t * fma(fma(square + 378.0, square, 17325.0), square, 135135.0)
+    below = fma(fma(fma(square, 28.0, 3150.0), square, 62370.0), square, 135135.0)
+    far = if_greater(t, 0.0, 1.0 - decay, decay - 1.0)
+    return if_greater(_TANH_NEAR, size, above, far) / if_greater(_TANH_NEAR, size, below, 1.0 + decay)
 
 
 @subroutine

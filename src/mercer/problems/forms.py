@@ -60,7 +60,7 @@ def nu_classification_in_c_form(
 ) -> Solution:
     """Divided by its margin ρ, the solution is that of C = 1/ρ. With no margin it keeps its scale."""
     margin, noise = (solution.levels[1] - solution.levels[0]) / 2, problem.noise(solution.coef)
-    if problem.lacks_margin(solution.levels, max(noise, 1e-150)):
+    if problem.lacks_margin(solution.levels, noise):
         level = solution.levels.mean(keepdims=True)
         if solution.certificate.status == "stalled":  # h then tells nothing, and the heavier class is the best guess
             level = np.copysign([max(1.0, 2 * abs(solution.h).max())], signs @ weights)

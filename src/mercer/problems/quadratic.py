@@ -144,6 +144,10 @@ class Problem:
             conditions.survey(self.terms, iterate.c, iterate.h, active, levels, rise, fall), levels, rise, fall
         )
 
+    def objective(self, iterate: Iterate) -> float:
+        """½ cᵀKc + Σ ψ, which a solver lowers."""
+        return -conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, 0.0, np.zeros(0))[1]
+
     def noise(self, c: Floats) -> float:
         """What float64 rounding may add to a violation. It raises if that shows the problem to be unbounded."""
         noise = conditions.rounding_error(self.terms, c, self.lengths, self.gram.rounding, self.gram.compensated)
@@ -157,7 +161,7 @@ class Problem:
 
     def lacks_margin(self, levels: Floats, noise: float) -> bool:
         """Whether the unit is the margin, and that is too near rounding error to measure anything by."""
-        return self.unit is None and not self.tolerance(1.0, levels) > _THINNEST_MARGIN * noise
+        return self.unit is None and not self.tolerance(1.0, levels) > _THINNEST_MARGIN * max(noise, 1e-150)
 
     def floor(self, levels: Floats, noise: float) -> float:
         """The least violation that is worth working for. With no margin, it need only be enough to be sure of that."""
@@ -190,7 +194,8 @@ class Problem:
             survey = self.survey(iterate, everything)
         noise = self.noise(iterate.c) + iterate.drift
         status = stop or "stalled"
-        if survey.violation + noise <= self.tolerance(tol, survey.levels) and self._meets_totals(iterate.c):
+        holds = survey.violation + noise <= self.tolerance(tol, survey.levels) and self._meets_totals(iterate.c)
+        if holds and not self.lacks_margin(survey.levels, noise):
             status = "optimal" if self.gram.definite or self._looks_convex(iterate.c) else "stationary"
             levels = None
         levels = survey.levels if levels is None else levels
@@ -215,8 +220,10 @@ class Problem:
         open_ended |= np.where(c < 0, np.isinf(terms["low"]) & (terms["below"] == 0), False)
         is_swamped = not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2
         if (open_ended & (is_swamped | (abs(c) > _DIVERGED))).any():
-            size = np.nan_to_num(abs(c), nan=np.inf)
-            raise NotSeparableError(np.unique(self.rows[size >= _CONFLICT_SHARE * size.max()]))
+            with np.errstate(over="ignore", invalid="ignore"):  # a long point pulls hard with a small coefficient
+                sizes = np.nan_to_num(abs(np.array([c, c * self.lengths])), nan=np.inf)
+            conflicts = (sizes >= _CONFLICT_SHARE * sizes.max(axis=1, keepdims=True)) & (sizes > 0)
+            raise NotSeparableError(np.unique(self.rows[conflicts.any(axis=0)]))
 
 
 def _meet_total(c: Floats, low: Floats, high: Floats, total: float) -> Floats:

@@ -26,6 +26,7 @@ class BlockSolver:
     Attributes
     ----------
     stop : why no more steps may be taken, or None.
+    effort : the work so far, in multiply-adds or their equal in time. Newton steps end at `most_effort`.
     struggling : whether pair steps failed to reach the last target in reasonable time.
     """
 
@@ -33,6 +34,7 @@ class BlockSolver:
         self._problem, self._settings = problem, settings
         self.steps, self.struggling, self._patience = 0, False, PATIENCE
         self.stop: str | None = None
+        self.effort, self.most_effort = 0.0, math.inf
 
     @property
     def steps_left(self) -> int:
@@ -54,6 +56,7 @@ class BlockSolver:
         self._working, self._terms = working, problem.terms.take(working)
         rows = problem.rows[working]
         problem.gram.fill(rows, rows, self._K)
+        self.effort += size * (size + len(problem) / 2)  # with the product that follows
 
     def improve(self, iterate: Iterate, levels: Floats, target: float) -> tuple[Indices, Floats]:
         """Bring the working set's violation down to `target`. Returns who moved, and how far.
@@ -82,14 +85,16 @@ class BlockSolver:
         limit = min(self._patience * size + SPARE_STEPS, self.steps_left)
         steps, travel = smo.pair_steps(self._K, np.arange(len(c)), terms, c, h, levels, target, limit, self._scratch)
         self.steps, self.struggling = self.steps + steps, steps == limit
+        self.effort += steps * size * self._K.itemsize / 8
         return c[:size], steps, travel
 
     def _take_newton_steps(self, K: Floats, terms: Array, c: Floats, h: Floats, levels: Floats, target: float) -> None:
         T = (terms["group"] == np.arange(len(levels))[:, None]).astype(np.float64)
         state = active_set.State.start(K, T, levels)
         first, last = self.steps, self.steps + min(_PIVOTS * len(c) + SPARE_STEPS, self.steps_left)
-        while not state.done and self.steps < last and self.may_continue():
+        while not state.done and self.steps < last and self.effort < self.most_effort and self.may_continue():
             self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, _CALL_WORK)
+            self.effort += 0.0 if state.done else _CALL_WORK
         # A Newton step reads a row of K for each free variable, and a pair step about four.
         free = state.counters[active_set.FREE]
         is_cheaper = (self.steps - first + free) * free < 4 * PATIENCE * len(c)

@@ -13,6 +13,7 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.problems import Iterate, Problem, Solution
 from mercer.problems.quadratic import Survey
+from mercer.solvers import interior
 from mercer.solvers.block import BlockSolver
 from mercer.solvers.islands import descend_on_islands, groups_of
 from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
@@ -31,6 +32,7 @@ _CHUNK_REDUCTION = 0.4  # as _LEVEL_REDUCTION, but sooner, since a chunk parks v
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
 _LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
 _STEPS_PER_VISIT = 4  # a round that takes more pair steps than this for each variable counts as several
+_BEFORE_INTERIOR = 0.7  # of the interior-point method's usual work, which is spent on rounds before it is tried
 _NEAR_NOISE = 10  # a violation that sticks within this many rounding errors will not yield to more work
 _SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
@@ -50,6 +52,7 @@ class _Decomposition:
         self.first_violation = 0.0
         self.work = 0.0  # visits to a variable, at every level of shrinking
         self.halted = False  # this precision can do no more, or a limit was reached
+        self.solver.most_effort = _BEFORE_INTERIOR * interior.effort(problem, settings)
 
     def run(self) -> Solution:
         if not self.settings.nested and (groups := groups_of(self.problem, self.settings)):
@@ -68,9 +71,19 @@ class _Decomposition:
                     return rough
             self.rough = self.halted = False
         for _ in range(_FINISHES):
+            if self.solver.effort >= self.solver.most_effort and self.solver.may_continue():
+                self._restart_from_the_interior()
             if self.solver.stop or self._finish():
                 break
         return self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, self.solver.stop)
+
+    def _restart_from_the_interior(self) -> None:
+        """Its answer is kept unless it is worse than the one in hand, as it may be if it was cut short."""
+        problem, solver = self.problem, self.solver
+        c, steps = interior.follow_central_path(problem, self.settings.after(solver.steps))
+        if np.isfinite(c).all():
+            self.iterate = min(problem.begin(c, rough=False), self.iterate, key=problem.objective)
+        solver.steps, solver.most_effort, self.halted = solver.steps + steps, math.inf, False
 
     def _finish(self) -> bool:
         """One step toward an answer that float64 vouches for. Returns whether there is no more to do."""
@@ -84,7 +97,7 @@ class _Decomposition:
         elif iterate.drift > goal / 100 or survey.violation <= goal < survey.violation + iterate.drift:
             iterate.refresh(np.flatnonzero(exact))
             iterate.drift = 0.0
-        elif survey.violation <= goal or self.halted:
+        elif survey.violation <= goal or (self.halted and self.solver.effort < self.solver.most_effort):
             return True
         else:
             self._descend_apart(np.flatnonzero(exact), np.flatnonzero(~exact), 0.0, rough=True)
@@ -140,7 +153,7 @@ class _Decomposition:
 
     def _round(self, active: Indices, survey: Survey, target: float) -> None:
         solver = self.solver
-        if not solver.may_continue():
+        if not solver.may_continue() or solver.effort >= solver.most_effort:
             self.halted = True
             return
         chosen, reduction = self.sets.choose(active, survey)
