@@ -8,7 +8,7 @@ from optimality import audit, careful_product
 from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 # Each of these once showed a fault.
-PAST_FAULTS = (286, 295, 368, 543, 1116, 1416, 2249)
+PAST_FAULTS = (283, 286, 295, 368, 379, 543, 1116, 1416, 2249, 2498, 3122)
 
 
 @pytest.mark.parametrize("seed", range(150))

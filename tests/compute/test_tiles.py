@@ -200,3 +200,22 @@ def test_the_gaussian_never_passes_one(dtype):
     out = np.empty((60, 60), dtype)
     tiles.block(GAUSSIAN, A, rows, A, rows, out, 1)
     assert 0 <= out.min() <= out.max() <= 1
+
+
+@precisions
+@layouts
+@pytest.mark.parametrize("n", [tiles.FEWEST_TO_HALVE, 641, 2300])
+def test_a_symmetric_product_is_right_for_any_number_of_threads(n, dtype, compress):
+    X, coef = matrix(n + 5, 7, 0), np.cos(np.arange(n))
+    A, rows = points(X, dtype, compress), np.arange(n)[::-1] + 5
+    K = REFERENCES[GAUSSIAN](X[rows, None], X[None, rows])
+    sums, masses = tiles.product(GAUSSIAN, A, rows, A, rows.copy(), coef, 1)
+    assert tiles.is_worth_halving(rows, rows.copy())
+    assert abs(sums[0] - K @ coef).max() <= n * np.finfo(dtype).eps
+    assert masses.size == 0 if dtype == np.float64 else np.allclose(masses[0], K @ abs(coef), rtol=1e-5)
+    np.testing.assert_array_equal(tiles.product(GAUSSIAN, A, rows, A, rows, coef, 3)[0], sums)
+
+
+def test_the_hyperbolic_tangent_keeps_its_digits_near_zero():
+    t = np.r_[10.0 ** np.linspace(-12, 1, 400), 0.45, -0.45, -1e-9, -3.0]
+    np.testing.assert_allclose(profile(Formula(f.DOT, f.TANH), t, np.float64), np.tanh(t), rtol=1e-15)

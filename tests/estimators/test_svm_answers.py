@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from svm_examples import KINDS, example, outputs
 
@@ -185,3 +186,34 @@ def test_a_conflict_at_the_origin_of_feature_space(n):
 def test_a_hard_tube_holds_every_row():
     X, y = example(SVR, 500)
     assert abs(SVR(C=np.inf, gamma=1.0, epsilon=0.2).fit(X, y).predict(X) - y).max() == pytest.approx(0.2, abs=1e-3)
+
+
+@pytest.mark.parametrize("n, classes", [(90, 30), (1500, 3), (2600, 9)])
+def test_pairs_in_batches_equal_pairs_one_at_a_time(n, classes):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(n) % classes
+    X, weights = rng.normal(size=(n, 4)) + rng.normal(size=(classes, 4))[y], rng.choice([0.5, 1, 2], n)
+    weights[classes + np.flatnonzero(y[classes:] == 0)[:1]] = 0
+    together, alone = (SVC(warm_start=warm).fit(X, y, weights) for warm in (False, True))  # warm ones go alone
+    np.testing.assert_array_equal(together.dual_coef_, alone.dual_coef_)
+    np.testing.assert_array_equal(together.intercept_, alone.intercept_)
+    assert together.certificate_ == alone.certificate_
+
+
+def test_nu_classification_with_no_margin_at_all_is_not_optimal():
+    with pytest.warns(ConvergenceWarning, match="no margin"):
+        model = NuSVC(kernel="linear").fit(np.zeros((8, 2)), np.arange(8) % 2)
+    assert model.certificate_.status == "stalled"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_conflict_in_the_plane_needs_four_rows_at_most(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 2))
+    signs = np.sign(X[:, 0] + rng.normal(size=60))
+    with pytest.raises(NotSeparableError) as caught:
+        SVC(kernel="linear", C=np.inf).fit(X, signs)
+    rows = caught.value.rows
+    assert len(rows) <= 4
+    signed = signs[rows, None] * np.c_[X[rows], np.ones(len(rows))]
+    assert linprog(np.zeros(3), -signed, -np.ones(len(rows)), bounds=(None, None)).status == 2

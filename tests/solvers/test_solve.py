@@ -59,7 +59,9 @@ def test_kept_rows(form, budget):
 def test_kept_rows_are_computed_once_and_their_error_is_recorded(rough):
     problem = make_problem("hinge", 900, d=90)
     iterate = problem.begin(None, rough)
-    descend_on_kept_rows(problem, iterate, BlockSolver(problem, Settings()), Settings(budget=1e9), rough, lambda survey: 0.01)
+    descend_on_kept_rows(
+        problem, iterate, BlockSolver(problem, Settings()), Settings(budget=1e9), rough, lambda survey: 0.01
+    )
     assert problem.gram.evaluations <= 900**2
     assert violation(problem, iterate.c) < 0.011
     assert (abs(matrix(problem) @ iterate.c - iterate.h) <= iterate.error + 1e-11).all()

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from dual_problems import make_problem, matrix
 
 from mercer.problems.quadratic import Survey
-from mercer.solvers.working_set import FIRST_SIZE, WorkingSets, mark_worst
+from mercer.solvers.violators import mark_worst
+from mercer.solvers.working_set import FIRST_SIZE, WorkingSets
 
 
 def survey_of(rise, fall):
@@ -25,18 +27,34 @@ def test_ties_are_spread_over_sorted_rows():
     assert chosen.reshape(20, -1).sum(axis=1).tolist() == [10] * 20
 
 
-def test_a_working_set_is_an_ascending_subset_that_holds_the_worst_pair():
-    rng, sets, active = np.random.default_rng(0), WorkingSets(9000, 1e8), np.arange(0, 9000, 2)
+def test_one_direction_makes_up_for_the_other():
+    few = np.arange(1000) < 10
+    assert mark_worst(survey_of(np.where(few, 1.0, -np.inf), np.where(few, np.inf, -1.0)), 64).sum() == 64
+
+
+@pytest.mark.parametrize("free_share", [0.05, 1.0])
+@pytest.mark.parametrize("d", [2, 60])
+def test_a_working_set_holds_the_worst_pair(free_share, d):
+    rng, sets, active = np.random.default_rng(0), WorkingSets(make_problem("hinge", 9000, d=d), 1e8), np.arange(4500)
     for _ in range(4):
-        rates = rng.normal(size=len(active))
-        working = sets.choose(active, survey_of(rates, rates))
-        assert len(working) <= sets.size and (np.diff(working) > 0).all() and np.isin(working, active).all()
-        assert {active[rates.argmax()], active[rates.argmin()]} <= set(working)
+        rates, free = rng.normal(size=len(active)), rng.random(len(active)) < free_share
+        survey = survey_of(np.where(free | (rates > 0), rates, -np.inf), np.where(free | (rates < 0), rates, np.inf))
+        chosen, reduction = sets.choose(active, survey)
+        assert 100 < chosen.sum() <= sets.size and 0 < reduction < 1
+        assert chosen[rates.argmax()] and chosen[rates.argmin()]
+
+
+@pytest.mark.parametrize("d, is_local", [(2, True), (60, False)])
+def test_a_crowd_of_free_variables_is_taken_by_neighbourhoods_if_it_has_any(d, is_local):
+    problem, rates = make_problem("hinge", 2500, d=d), np.random.default_rng(0).normal(size=2500)
+    rates[7] = 9.0
+    chosen, _ = WorkingSets(problem, 1e8).choose(np.arange(2500), survey_of(rates, rates))
+    assert chosen[np.argsort(-matrix(problem)[7])[:700]].all() == is_local
 
 
 @pytest.mark.parametrize("budget, largest", [(0, FIRST_SIZE), (16 * 2500**2, 2500), (1e12, 4096)])
 def test_growth_stays_within_the_budget(budget, largest):
-    sets = WorkingSets(10_000, budget)
+    sets = WorkingSets(make_problem("hinge", 10), budget)
     while sets.grow():
         pass
     assert sets.size == largest

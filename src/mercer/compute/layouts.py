@@ -4,7 +4,16 @@ import numpy as np
 
 from mercer.compute.arrays import Array
 from mercer.compute.jit import subroutine
-from mercer.compute.vectors import CACHE_LINE, item, prefetch, square_side, store, transpose_square, wide_lanes, wide_load
+from mercer.compute.vectors import (
+    CACHE_LINE,
+    item,
+    prefetch,
+    square_side,
+    store,
+    transpose_square,
+    wide_lanes,
+    wide_load,
+)
 
 # Where a panel's points go in a block. A symmetric one is computed on one side of its diagonal, and stored on both.
 AS_COLUMNS, AS_ROWS, AS_BOTH = 1, 2, 3

@@ -100,7 +100,15 @@ def release_slots(X: Points, rows: Indices, first: int, count: int, slots: Array
 
 @subroutine
 def measure(
-    formula: Formula, Z: Points, cols: Indices, first: int, count: int, height: int, used: int, cold: bool, scratch: Scratch
+    formula: Formula,
+    Z: Points,
+    cols: Indices,
+    first: int,
+    count: int,
+    height: int,
+    used: int,
+    cold: bool,
+    scratch: Scratch,
 ) -> None:
     """Fill the tile for `count` points, from `cols[first]` on. They are `cold` if no other panel has just read them."""
     if formula.metric >= DIRECT:

@@ -1,14 +1,13 @@
 """The tile routine: a formula between two sets of points, stored or multiplied by coefficients at once.
 
 Each tile is small enough to stay in the first-level cache, so a product never writes its matrix to
-memory. Threads take whole panels of output rows and never share a sum: the result does not depend on
+memory. Threads take whole panels of rows and never share a sum: the result does not depend on
 how many there are.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.cells import EVERYONE, Neighbours
@@ -18,41 +17,23 @@ from mercer.compute.layouts import AS_BOTH, AS_COLUMNS, AS_ROWS, reserve, store_
 from mercer.compute.panels import RUN, Scratch, measure, pack, release_slots
 from mercer.compute.points import Points
 from mercer.compute.profiles import apply
+from mercer.compute.sums import Coefficients, accumulate, mirror
 from mercer.compute.threads import together
 from mercer.compute.vectors import (
-    add_to,
     aligned,
-    fma,
     item,
     take_ticket,
     wide_lane_count,
     wide_lanes,
-    wide_load,
-    wide_splat,
 )
 
 _FLIPPED_SPAN = 32 * RUN  # long enough to pay for packing the panel again, and short enough to share among threads
+FEWEST_TO_HALVE = 600  # rows of a symmetric product
+# Rows of sums for the far side of the diagonal. That many panels can run at once, whatever the number of threads.
+_FEWEST_MIRRORS, _MOST_MIRRORS, _MIRROR_VALUES = 8, 32, 1 << 21
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
 _SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between looks at Ctrl-C
-
-
-class Coefficients(NamedTuple):
-    """A matrix with a row for each point and a column for each output, compressed by columns."""
-
-    values: Array  # in the tile's precision
-    points: Indices  # ascending within each output
-    starts: Indices
-
-    @classmethod
-    def of(cls, coef: Matrix, dtype: np.dtype) -> "Coefficients":
-        """From a vector, or a dense or sparse matrix."""
-        if coef.ndim == 1:
-            return cls(np.array(coef, dtype), np.arange(len(coef)), np.array([0, len(coef)]))
-        matrix = sparse.csc_array(coef).sorted_indices()
-        return cls(matrix.data.astype(dtype), matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp))
-
-
 _NO_POINTS, _NO_OUTPUTS = np.zeros(0, np.intp), np.zeros(1, np.intp)
 _NO_SUMS = np.zeros((0, 0))
 
@@ -81,6 +62,7 @@ class _Task(NamedTuple):
     out: Array
     span: int  # columns that one ticket passes over its panel
     layout: int  # of `out`
+    is_symmetric: bool  # the columns are the rows, so a panel starts at the diagonal, and each value serves twice
 
 
 def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array, threads: int) -> None:
@@ -92,7 +74,7 @@ def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, 
         sides, span, layout = (X, rows, Z, cols), _FLIPPED_SPAN, AS_ROWS
     else:
         sides, span, layout = (Z, cols, X, rows), len(rows), AS_BOTH if is_symmetric else AS_COLUMNS
-    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, layout), threads)
+    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, layout, layout == AS_BOTH), threads)
 
 
 def product(
@@ -109,12 +91,23 @@ def product(
     dtype = X.values.dtype
     with np.errstate(over="ignore"):  # an infinite coefficient makes the error estimate infinite too
         coef = Coefficients.of(matrix, dtype)
-    shape = (len(coef.starts) - 1, len(rows) + -len(rows) % wide_lane_count(dtype))
+    outputs, spare, mirrors = len(coef.starts) - 1, -len(rows) % wide_lane_count(dtype), 0
+    if X is Z and matrix.ndim == 1 and is_worth_halving(rows, cols):
+        mirrors = max(_FEWEST_MIRRORS, min(_MOST_MIRRORS, _MIRROR_VALUES // len(rows)))
+        coef = coef._replace(values=np.concatenate((coef.values, np.zeros(spare, dtype))))
+    shape = (outputs + mirrors, len(rows) + spare)
     sums, masses = _zeros(shape), _zeros(shape) if dtype == np.float32 else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
     rows, cols = _indices(rows), _indices(cols)
-    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0), threads)
+    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0, mirrors > 0), threads)
+    if mirrors:
+        sums, masses = sums.sum(axis=0, keepdims=True), masses.sum(axis=0, keepdims=True)
     return sums[:, : len(rows)], masses[:, : len(rows)]
+
+
+def is_worth_halving(rows: Indices, cols: Indices) -> bool:
+    """Whether a product with one output, between these of one set of points, is computed by symmetry."""
+    return len(rows) == len(cols) >= FEWEST_TO_HALVE and bool((rows == cols).all())
 
 
 def _zeros(shape: tuple[int, int]) -> Floats:
@@ -137,6 +130,8 @@ def _run(task: _Task, threads: int) -> None:
     work = width * (task.span * cost(task.formula, task.Z) + len(task.coef.values))
     helpers = min(tickets - 1, int(tickets * work / _THREADED_WORK))
     slab = max(1, int(_SLAB_WORK / work)) * min(threads, helpers + 1)
+    if task.is_symmetric and task.sums.size:  # no two panels of a slab may share a mirror
+        slab = min(slab, len(task.sums) - 1)
     for first in range(0, tickets, slab):
         ticket = np.array([first, min(first + slab, tickets)])
         together(lambda ticket=ticket: _sweep(task, _scratch(task), ticket), threads, helpers)  # type: ignore[misc]
@@ -149,7 +144,7 @@ def _scratch(task: _Task) -> Scratch:
 @compiled
 def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
     """Take tickets, from number `ticket[0]` up to `ticket[1]`. Each passes a span of columns over a panel of rows."""
-    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, layout = task
+    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, layout, is_symmetric = task
     width, spans = wide_lanes(X.values), (cols.size + span - 1) // span
     while True:
         number = take_ticket(ticket)
@@ -157,10 +152,10 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
             return
         row, col, count, used = number // spans * width, number % spans * span, 0, 0
         height, end = min(width, rows.size - row), min(col + span, cols.size)
-        col = row if layout == AS_BOTH else col
+        col = row if is_symmetric else col
         _mark_near(neighbours, row, height, scratch.near)
-        for output in range(sums.shape[0]):
-            scratch.cursors[output] = coef.starts[output]
+        for output in range(coef.starts.size - 1):
+            scratch.cursors[output] = col if is_symmetric else coef.starts[output]
         while True:
             col, count = _next_run(neighbours.of_cols, scratch.near, col + count, end)
             if count == 0:
@@ -177,7 +172,9 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
                 store_as_rows(scratch.tile, row, height, col, count, out)
             if layout & AS_COLUMNS:
                 store_as_columns(scratch.tile, row, height, col, count, out)
-            _accumulate(scratch, row, col, count, coef, sums, masses)
+            accumulate(scratch, row, col, count, coef, sums, masses)
+            if is_symmetric and sums.size:
+                mirror(scratch.tile, row, col, count, coef, 1 + number % (sums.shape[0] - 1), sums, masses)
         release_slots(X, rows, row, height if used else 0, scratch.slots)
 
 
@@ -201,27 +198,3 @@ def _next_run(cells: Array, near: Array, col: int, end: int) -> tuple[int, int]:
     while count < RUN and col + count < end and near[np.uintp(item(cells, col + count))]:
         count += 1
     return col, count
-
-
-@subroutine
-def _accumulate(
-    scratch: Scratch, row: int, col: int, count: int, coef: Coefficients, sums: Floats, masses: Floats
-) -> None:
-    """Each value of the tile serves every output that has a coefficient for its point."""
-    tile, width = scratch.tile, wide_lanes(scratch.tile)
-    for output in range(sums.shape[0]):
-        at, stop = item(scratch.cursors, output), item(coef.starts, output + 1)
-        while at < stop and item(coef.points, at) < col:  # columns that were skipped
-            at += 1
-        start, total = at, wide_splat(tile, 0)
-        while at < stop and item(coef.points, at) < col + count:
-            total = fma(wide_load(tile, (item(coef.points, at) - col) * width), item(coef.values, at), total)
-            at += 1
-        scratch.cursors[output] = at
-        if at > start:
-            add_to(sums, output * sums.shape[1] + row, total)
-        if at > start and masses.size:
-            total = wide_splat(tile, 0)
-            for k in range(start, at):
-                total = fma(wide_load(tile, (item(coef.points, k) - col) * width), abs(item(coef.values, k)), total)
-            add_to(masses, output * sums.shape[1] + row, total)

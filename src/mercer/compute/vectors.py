@@ -50,7 +50,7 @@ def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """An empty array that starts on a cache line. A vector load that straddles two lines costs double."""
     size = count * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE
     return raw[start : start + size].view(dtype)
 
 
@@ -245,7 +245,9 @@ def square_side(typing: Any, array: Any) -> Any:
 
 
 @_operation
-def transpose_square(typing: Any, array: Any, index: Any, stride: Any, out: Any, out_index: Any, out_stride: Any) -> Any:
+def transpose_square(
+    typing: Any, array: Any, index: Any, stride: Any, out: Any, out_index: Any, out_stride: Any
+) -> Any:
     """Copy a square of `square_side` rows, which lie `stride` apart from `array[index]` on, to `out`, transposed."""
     side = _BITS // array.dtype.bitwidth
 

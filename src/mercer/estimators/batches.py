@@ -43,4 +43,6 @@ def split_outputs(task: Task, starts: Indices, solutions: Solutions) -> list[Out
     kept = (solutions.coef != 0).nonzero()[0]
     parts = [slice(*bounds) for bounds in pairwise(np.searchsorted(kept, starts).tolist())]
     rows, coef = (map(array[kept].__getitem__, parts) for array in (task.rows, solutions.coef))
-    return list(map(Output, rows, coef, solutions.intercepts[:, None], solutions.certificates, solutions.steps.tolist()))
+    return list(
+        map(Output, rows, coef, solutions.intercepts[:, None], solutions.certificates, solutions.steps.tolist())
+    )

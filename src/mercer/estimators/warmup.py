@@ -13,8 +13,9 @@ def warm_up() -> None:
     X = rng.normal(size=(800, 3))
     y = X.sum(axis=1) + rng.normal(size=len(X)) > 0
     SVC(probability=True).fit(X, y).predict(X)  # a direct descent, the tiles in both precisions, and calibration
+    for kernel in ("rbf", "linear"):  # the choice of working sets, and products through the weights
+        SVC(kernel=kernel).fit(np.r_[X, -X, 2 * X, -2 * X], rng.random(4 * len(X)) < 0.5)
     SVC().fit(X[:90], np.arange(90) % 3)  # a batch of class pairs, in float64
-    SVC(kernel="linear").fit(X, y)  # products through the weights
     SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
     KernelRidge(kernel="rbf", n_centers=9).fit(X, y)  # products with stored kernel values
     KernelRidge(kernel="rbf", n_centers=400).fit(rng.normal(size=(30_000, 9)), np.zeros(30_000))  # those in float32

@@ -7,6 +7,7 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.linear import through_weights
 from mercer.compute.rows import RowSource
+from mercer.compute.tiles import is_worth_halving
 from mercer.gram.base import Gram
 from mercer.kernels.evaluator import Evaluator
 
@@ -38,11 +39,11 @@ class ComputedGram(Gram):
         self._evaluator.fill(self._points, rows, self._points, cols, out, self.threads)
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-        self.evaluations += len(rows) * len(cols)
+        self._count_product(rows, cols)
         return self._evaluator.product(self._points, rows, self._points, cols, coef, self.threads)[0]
 
     def rough_matvec(self, rows: Indices, cols: Indices, coef: Floats) -> tuple[Floats, Floats]:
-        self.evaluations += len(rows) * len(cols)
+        self._count_product(rows, cols)
         values, errors = self._evaluator.rough_product(self._points, rows, self._points, cols, coef, self.threads)
         return values[0], errors[0]
 
@@ -54,6 +55,10 @@ class ComputedGram(Gram):
         if rough:
             return self._evaluator.rough_product(*arguments)
         return self._evaluator.product(*arguments), np.zeros((len(coef), len(rows)))
+
+    def _count_product(self, rows: Indices, cols: Indices) -> None:
+        is_halved = is_worth_halving(rows, cols) and self.row_source() is not None
+        self.evaluations += len(rows) * len(cols) // (2 if is_halved else 1)
 
 
 class LinearGram(ComputedGram):

@@ -32,10 +32,6 @@ def stretched(problem: Problem, solution: Solution) -> Iterate:
     return Iterate(problem.gram, problem.rows, c, factor * solution.h, factor * solution.error)
 
 
-def as_iterate(problem: Problem, solution: Solution) -> Iterate:
-    return Iterate(problem.gram, problem.rows, solution.coef, solution.h, solution.error)
-
-
 def without(problem: Problem, variables: Indices) -> Problem:
     """The problem with these variables held out: their boxes have no width, but a solver still finds h there."""
     terms = problem.terms.copy()

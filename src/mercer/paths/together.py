@@ -13,7 +13,7 @@ from mercer.compute.arrays import Floats, Indices
 from mercer.compute.threads import thread_map
 from mercer.gram import Gram
 from mercer.paths.block import Block, largest_block
-from mercer.paths.starts import as_iterate, stretched
+from mercer.paths.starts import stretched
 from mercer.problems import Iterate, Problem, Solution
 from mercer.problems.regularized import Multicategory, Regularized
 from mercer.solvers import Settings, small, solve
@@ -41,7 +41,7 @@ def solve_together(
         first = solve(problems[0], None, settings)
         return [first, *solve_together(problems[1:], first, settings, threads)] if len(problems) > 1 else [first]
     if isinstance(earlier, Solution):
-        guides, starts = [earlier] * len(problems), [as_iterate(problem, earlier) for problem in problems]
+        guides, starts = [earlier] * len(problems), [earlier.as_iterate(problem) for problem in problems]
     else:
         guides, starts = list(earlier), [stretched(*pair) for pair in zip(problems, earlier, strict=True)]
     return _Team(problems, starts, settings, threads).solve([start.c for start in starts], guides)

@@ -15,7 +15,7 @@ from mercer.problems.quadratic import Problem
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Problem k has the variables of `whole` from `starts[k]` up to `starts[k + 1]`, and their coefficients sum to 0."""
+    """Problem k has the variables of `whole` from `starts[k]` up to `starts[k + 1]`, which sum to 0."""
 
     whole: Problem
     starts: Indices

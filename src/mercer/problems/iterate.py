@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
+from mercer.compute.tiles import FEWEST_TO_HALVE
 from mercer.gram import Gram
 
 
@@ -30,7 +31,8 @@ class Iterate:
 
     def part(self, variables: slice) -> "Iterate":
         """A view of those variables, for one of several problems that lie end to end."""
-        return Iterate(self.gram, *(array[variables] for array in (self.rows, self.c, self.h, self.error)), self.drift)
+        c, h, error = self.c[variables], self.h[variables], self.error[variables]
+        return Iterate(self.gram, self.rows[variables], c, h, error, self.drift)
 
     def propagate(self, targets: Indices, moved: Indices, change: Floats, rough: bool) -> None:
         """Bring h up to date on `targets`, after c[moved] has changed by `change`."""
@@ -47,4 +49,7 @@ class Iterate:
         """Make h exact on `targets`, from the coefficients alone."""
         support = np.flatnonzero(self.c)
         self.h[targets] = self.error[targets] = 0.0
+        if len(support) >= FEWEST_TO_HALVE and np.count_nonzero(self.c[targets]) == len(support):
+            self.propagate(support, support, self.c[support], rough=False)  # by itself, it is a symmetric product
+            targets = targets[self.c[targets] == 0]
         self.propagate(targets, support, self.c[support], rough=False)

@@ -14,6 +14,7 @@ from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.gram import Gram
 from mercer.problems import conditions
 from mercer.problems.certificate import Certificate
+from mercer.problems.conflict import NotSeparableError, conflicting_rows
 from mercer.problems.iterate import Iterate
 
 # Rounding error, as a share of the margin, at which an unbounded problem is given up. Descent keeps
@@ -23,29 +24,6 @@ _THINNEST_MARGIN = 1e3  # rounding errors; the default tolerance could not be me
 _ROUGH_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
 _WHOLE = np.zeros(1, np.intp)
 _DIVERGED = 1e90  # points at the origin of feature space add no rounding error, however far their coefficients run
-_CONFLICT_SHARE = 1e-6  # of the largest coefficient; those that are not diverging are far smaller
-
-
-class NotSeparableError(ValueError):
-    """No function meets a hard margin (`C=np.inf`).
-
-    Attributes
-    ----------
-    rows : array of int
-        The training rows that conflict. For a classifier, the convex hulls of their two classes meet
-        in feature space, or are closer than float64 resolves.
-    """
-
-    def __init__(self, rows: Indices) -> None:
-        self.rows = np.asarray(rows)
-        shown = ", ".join(map(str, self.rows[:10])) + (", ..." if len(self.rows) > 10 else "")
-        super().__init__(
-            f"No function of this kernel meets the hard margin (C=inf): rows {shown} conflict. "
-            "Use a finite C, a more flexible kernel, or correct those rows (they are in this error's `rows`)."
-        )
-
-    def __reduce__(self) -> tuple[type, tuple[Indices]]:
-        return type(self), (self.rows,)
 
 
 class Survey(NamedTuple):
@@ -220,10 +198,7 @@ class Problem:
         open_ended |= np.where(c < 0, np.isinf(terms["low"]) & (terms["below"] == 0), False)
         is_swamped = not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2
         if (open_ended & (is_swamped | (abs(c) > _DIVERGED))).any():
-            with np.errstate(over="ignore", invalid="ignore"):  # a long point pulls hard with a small coefficient
-                sizes = np.nan_to_num(abs(np.array([c, c * self.lengths])), nan=np.inf)
-            conflicts = (sizes >= _CONFLICT_SHARE * sizes.max(axis=1, keepdims=True)) & (sizes > 0)
-            raise NotSeparableError(np.unique(self.rows[conflicts.any(axis=0)]))
+            raise NotSeparableError(conflicting_rows(self.gram, self.rows, terms, len(self.totals), c))
 
 
 def _meet_total(c: Floats, low: Floats, high: Floats, total: float) -> Floats:

@@ -15,7 +15,6 @@ from mercer.compute.arrays import Floats, Indices
 from mercer.compute.host import thread_count
 from mercer.estimators.base import Output, Task
 from mercer.gram import Gram
-from mercer.paths.starts import as_iterate
 from mercer.paths.together import as_quadratic, solve_together
 from mercer.problems import Problem, Solution
 from mercer.selection.team import Answer, Member, functions_at, is_posed, values_at
@@ -101,7 +100,7 @@ def _holds_level(problem: Any, solution: Solution, n: int) -> Any:
     holds, programs = np.zeros(len(problem), bool), as_quadratic([problem])
     if programs:
         program = programs[0]
-        survey = program.survey(as_iterate(program, solution), np.arange(len(program)))
+        survey = program.survey(solution.as_iterate(program), np.arange(len(program)))
         for group in range(len(program.totals)):
             own = program.terms["group"] == group
             if not (own & (survey.rise == survey.fall)).any():

@@ -13,7 +13,7 @@ from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.linear import sum_rows
 from mercer.compute.rows import RowSource, fill_rows
-from mercer.compute.vectors import WIDE_BYTES, lanes, padded, wide_lanes
+from mercer.compute.vectors import lanes, padded, wide_lane_count, wide_lanes
 from mercer.problems import Iterate, Problem
 from mercer.problems.conditions import survey
 from mercer.solvers.block import PATIENCE, SPARE_STEPS
@@ -48,7 +48,8 @@ def suits(problem: Problem, variables: int, support: int, settings: Settings) ->
     if variables > MAX_VARIABLES:
         if worth_keeping_rows(problem) and variables**2 * problem.gram.cost > _COSTLY_WORK:
             return False
-        if 2 * max(8 * support, WIDE_BYTES) * padded(variables, np.float32) > min(_BYTES, settings.budget):
+        rows = 2 * max(support, wide_lane_count(np.float64))  # with fewer, it could not get far
+        if 8 * rows * padded(variables, np.float32) > min(_BYTES, settings.budget):
             return False
     return bool(problem.totals) and problem.gram.row_source() is not None and not settings.monitor.out_of_time()
 
@@ -84,6 +85,7 @@ def descend_directly(problem: Problem, starts: Indices, c: Floats, settings: Set
 
 
 def _finish(iterate: Iterate, nearness: Floats) -> None:
+    """Note the error of a float32 h, and if the problem looks solved, make h exact wherever that could matter."""
     error = (iterate.gram.rough_error or 0.0) * abs(iterate.c).sum()
     iterate.error[:] = error
     if not np.isnan(nearness[0]):
@@ -125,7 +127,7 @@ def _descend(
         while True:
             _compute(source, rows, shelf, kept, count, K)
             kept += count
-            if target == 0:
+            if target == 0:  # the first turn, which has only the start's rows
                 _refresh(K, shelf.order[:kept], c, scratch[CHANGE], h)
             else:
                 taken = pair_steps(K, shelf.slots, terms, c, h, levels, target, limit - steps[number], scratch)[0]

@@ -21,7 +21,7 @@ _USUAL_ITERATIONS = 25
 _PATIENCE = 6  # iterations that fail to halve the duality gap, after which rounding error is in the way
 _BLAS_GAIN = 25  # how many of a factorisation's multiply-adds take as long as one elsewhere
 _TO_BOUNDARY = 0.995  # of the longest step that stays inside
-_RIDGE = 1e-14  # of K's diagonal, times √rows: just above the rounding error of a pivot
+_RIDGE = 1e-14  # of K's diagonal, times √rows, added to the Hessian alone: just above the rounding error of a pivot
 
 
 class _Point(NamedTuple):
@@ -48,7 +48,9 @@ def follow_central_path(problem: Problem, settings: Settings) -> tuple[Floats, i
     for steps in range(_ITERATIONS):
         residual = parts.gradient(point) - point.prices[0] + point.prices[1]
         levels, noise = point.levels @ parts.mixing, problem.noise(parts.coefficients(point.slacks[0]))
-        is_near = parts.doubt(point, residual) < max(problem.tolerance(settings.tol, levels), problem.floor(levels, noise))
+        is_near = parts.doubt(point, residual) < max(
+            problem.tolerance(settings.tol, levels), problem.floor(levels, noise)
+        )
         products = point.slacks * point.prices
         gaps.append(products.mean())
         if is_near or not gaps[-1] < gaps[-1 - _PATIENCE] / 2 or settings.limit_reached(steps):
@@ -98,12 +100,13 @@ class _Parts:
         return point._replace(prices=np.maximum([gradient, -gradient], 0.0) + least)
 
     def coefficients(self, x: Floats) -> Floats:
-        return np.bincount(self._variables, self._signs * x, len(self._problem))
+        return np.asarray(np.bincount(self._variables, self._signs * x, len(self._problem)), np.float64)
 
     def gradient(self, point: _Point) -> Floats:
         """Of the objective, with the totals' share."""
         x = point.slacks[0]
-        h = self._problem.gram.matvec(self._points, self._points, np.bincount(self._places, self._signs * x))
+        sums = np.asarray(np.bincount(self._places, self._signs * x), np.float64)
+        h = self._problem.gram.matvec(self._points, self._points, sums)
         return np.asarray(self._signs * h[self._places] + self._slopes + self._curvatures * x + point.levels @ self._T)
 
     def snapped(self, point: _Point) -> Floats:

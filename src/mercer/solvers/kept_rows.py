@@ -50,7 +50,12 @@ def worth_keeping_rows(problem: Problem) -> bool:
 
 
 def descend_on_kept_rows(
-    problem: Problem, iterate: Iterate, solver: BlockSolver, settings: Settings, rough: bool, goal: Callable[[Survey], float]
+    problem: Problem,
+    iterate: Iterate,
+    solver: BlockSolver,
+    settings: Settings,
+    rough: bool,
+    goal: Callable[[Survey], float],
 ) -> None:
     """Improve the iterate, at best until its violation is down to `goal`."""
     n, dtype = len(problem), np.dtype(np.float32 if rough else np.float64)
@@ -74,7 +79,9 @@ def descend_on_kept_rows(
         problem.gram.fill(problem.rows[shelf.order[new]], problem.rows, K[new])
         K[new, n:] = 0
         limit = min(solver.steps_left, int(kept * (_STEPS_PER_ROW + problem.gram.cost / 8)) - spent, 1 + int(5e8 // n))
-        steps, travel = smo.pair_steps(K, shelf.slots, problem.terms, iterate.c, iterate.h, levels, target, limit, scratch)
+        steps, travel = smo.pair_steps(
+            K, shelf.slots, problem.terms, iterate.c, iterate.h, levels, target, limit, scratch
+        )
         solver.steps, spent = solver.steps + steps, spent + steps
         iterate.h += scratch[smo.CHANGE, :n]
         if rough:

@@ -23,7 +23,7 @@ _PROGRESS = 0.25  # a round must bring Tᵀc down to this share, or ρ grows
 _GROWTH = 8.0
 _STALLS = 4  # rounds in which rounding error prevents any gain. A stiffer ρ would only add to it
 _FIRST_TOLERANCE = 0.05  # while the multipliers are far off, a closer solution is wasted
-_FADING = 1e-2
+_FADING = 1e-2  # c that is this far from Tᵀc = 0, and yet pulls on f by less than this, is on its way to 0
 _EXACT = 1e-13  # a small problem goes on to this imbalance, or until that no longer falls
 
 Method = Callable[[Problem, Floats | Iterate | None, Settings], Solution]

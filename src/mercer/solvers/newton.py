@@ -53,9 +53,10 @@ class _Newton:
 
     def run(self, start: Floats | None) -> Solution:
         problem, system = self.problem, self.system
-        if start is None and not problem.loss.quadratic:
-            start = self._sketch()
-        point, fresh = self._begin(start), not system.rough or start is None
+        sketch = self._sketch() if start is None and not problem.loss.quadratic else None
+        # A given start may be the answer already, which float32 would hide.
+        fresh = sketch is None or not system.rough
+        point = self._begin(start if sketch is None else sketch, rough=not fresh)
         best, best_point, idle, first, floor = math.inf, problem.begin(), 0.0, 0.0, self.goal
         for _ in range(_STEPS):
             f = problem.values(point)
@@ -106,12 +107,12 @@ class _Newton:
             point, _ = self._search(point, step, violation)
         return point.c if point.c.any() else None
 
-    def _begin(self, start: Floats | None) -> Point:
+    def _begin(self, start: Floats | None, rough: bool) -> Point:
         """The start, with the null space's part fitted to it, unless it is worse than none."""
         problem, cold = self.problem, self.problem.begin()
         if start is None:
             return cold
-        point, T = problem.begin(start, self.system.rough), problem.basis.T
+        point, T = problem.begin(start, rough), problem.basis.T
         for _ in range(_HALVINGS if T.size else 0):
             f = problem.values(point)
             slopes = problem.residual(0 * f, f)
