@@ -99,15 +99,14 @@ def _count_evaluations():
     from mercer.estimators.warmup import warm_up
 
     warm_up()
-    solve, latest = KernelMachine._solve, [0]
+    make_settings, latest = KernelMachine._settings, [None]
 
-    def counting_solve(self, gram, *arguments):
-        output = solve(self, gram, *arguments)
-        latest[0] = gram.evaluations
-        return output
+    def noting_the_gram(self, monitor, gram, *arguments):
+        latest[0] = gram
+        return make_settings(self, monitor, gram, *arguments)
 
-    KernelMachine._solve = counting_solve
-    return lambda: latest[0]
+    KernelMachine._settings = noting_the_gram
+    return lambda: latest[0].evaluations
 
 
 def _violation(model, data):

@@ -40,6 +40,7 @@ from mercer.compute.host import thread_count
 from mercer.gram import gram
 
 _TILE_SIDE = 4096  # points; too few for any to be skipped as far apart
+_GAP = 0.4  # on either side of the surface between well-separated classes
 _REGIME_ROWS = 20_000  # scikit-learn then takes seconds
 
 
@@ -141,9 +142,9 @@ def _regime_tasks(options):
 
 def _well_separated(rows):
     """Points on either side of a curved surface, with none near it: a few hundred end as support vectors."""
-    X = np.random.default_rng(0).normal(size=(3 * rows, 10))
+    X = np.random.default_rng(0).normal(size=(4 * rows, 6))
     side = X[:, 0] + np.sin(X[:, 1]) + X[:, 2] * X[:, 3] / 2
-    X, y = X[abs(side) > 0.4], np.sign(side[abs(side) > 0.4])
+    X, y = X[abs(side) > _GAP], np.sign(side[abs(side) > _GAP])
     return datasets.Data(X[:rows], y[:rows], X[rows : 2 * rows], y[rows : 2 * rows])
 
 
@@ -185,10 +186,11 @@ def small(options):
     digits = load_digits(return_X_y=True)
     cases += [(f"{n:,} digits", (digits[0][:n], digits[1][:n])) for n in (100, 1000)]
     cases += [("5,000 × 2, far apart", make_blobs(5000, centers=[[0, 0], [9, 9]], random_state=0))]
+    cases += [(f"{n:,} in 20 blobs", make_blobs(n, 10, centers=20, random_state=0)) for n in (100, 1000, 5000)]
     for name, (X, y) in cases:
-        for estimator, kernel in (("SVC", "rbf"), ("SVC", "linear"), ("SVR", "rbf")):
+        for estimator, kernel in (("SVC", "rbf"), ("SVC", "linear"), ("NuSVC", "rbf"), ("SVR", "rbf")):
             models = [getattr(module, estimator)(kernel=kernel) for module in (mercer, svm)]
-            fits = [1e3 * timed(model.fit, X, y, repeats=max(2, 5000 // len(y)))[0] for model in models]
+            fits = [1e3 * timed(model.fit, X, y, repeats=max(5, 5000 // len(y)))[0] for model in models]
             rows = [1e6 * timed(model.predict, X[:1], repeats=300)[0] for model in models]
             table.row(name, f"{estimator}, {kernel}", *fits, *rows)
 

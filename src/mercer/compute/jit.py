@@ -6,6 +6,7 @@ write to, which is what a container image has. This one names each entry by ever
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import re
@@ -14,10 +15,11 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize
 
 from mercer.compute.host import vector_registers
 
@@ -40,7 +42,7 @@ def compiled(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is cached as part of its callers."""
-    options: Any = _OPTIONS | {"no_cpython_wrapper": True}
+    options: Any = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
     dispatcher: Any = numba.njit(**options)(function)
     # Numba would compile it afresh for every literal argument, such as a counter's first value.
     specialise = dispatcher.get_call_template
@@ -70,11 +72,40 @@ def source_digest(module: str) -> bytes:
 
 def _off_the_main_thread(compile_for: Callable[..., Any], *arguments: Any) -> Any:
     """Ctrl-C inside LLVM is swallowed or leaves half a library, so it must find the main thread only waiting."""
-    executor = ThreadPoolExecutor(1)
+    executor, was_collecting = ThreadPoolExecutor(1), gc.isenabled()
+    gc.disable()  # Numba makes so many objects that collections would take a tenth of the time
     try:
         return executor.submit(compile_for, *arguments).result()
     finally:
         executor.shutdown(wait=False)
+        if was_collecting:
+            gc.enable()
+
+
+class _PartLibrary(codegen.JITCodeLibrary):
+    """Code that is only ever linked into its callers. Numba would optimise and assemble it at every level of calls."""
+
+    _finalized: bool
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """Numba asks for it to record Python objects in the machine code, of which there is none."""
+        return SimpleNamespace(set_env=lambda name, env: None)
+
+
+class _PartCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), "part")
+        return super().define_pipelines()
 
 
 class _DiskCache(caching.NullCache):
@@ -107,8 +138,8 @@ class _DiskCache(caching.NullCache):
                 partial.replace(folder / name)
                 return
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
-        toolchain = (sys.version_info[:2], numba.__version__, vars(numba.config)["BOUNDSCHECK"], codegen.magic_tuple())
+    def _file_name(self, signature: Any, target: Any) -> str:
+        toolchain = (sys.version_info[:2], numba.__version__, vars(numba.config)["BOUNDSCHECK"], target.magic_tuple())
         key = repr((self._digest, str(signature), toolchain, vector_registers()))
         return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
 

@@ -28,14 +28,11 @@ _TANH_NEAR = 0.45  # the fraction is good to float64's last place up to here
 
 @subroutine
 def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
-    """The metric and the profile get a pass each, so that any two can be combined. The Gaussian's are fused."""
+    """The metric and the profile get a pass each, so that any two can be combined. Fusing them gains nothing."""
     tile, width = scratch.tile, wide_lanes(scratch.tile)
-    if formula.metric == SQUARED and formula.profile == DECAY:
-        _gaussian(-LOG2_E * formula.scale, z_norms, cols, first, count, scratch)
-        return
     for j in range(count if COSINE <= formula.metric <= SQUARED else 0):
         z_norm = item(z_norms, item(cols, first + j))
-        if formula.metric == SQUARED:
+        if formula.metric == SQUARED:  # the clamp keeps a Gaussian at most 1, and passes NaN on to exp2, which gives 0
             squares = fma(wide_load(tile, j * width), -2.0, wide_load(scratch.norms, 0) + z_norm)
             store(tile, j * width, maximum(0.0, squares))
             continue
@@ -62,17 +59,6 @@ def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: in
         elif formula.profile == POLYHARMONIC:
             t = _power(t, formula.degree // 2, scale) * (sqrt(t) if formula.degree % 2 else log2(t) * (0.5 / LOG2_E))
         store(tile, at, t)
-
-
-@subroutine
-def _gaussian(rate: float, z_norms: Array, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
-    """2^(rate·‖x - z‖²). The clamp keeps it at most 1, and passes NaN on to exp2, which gives 0."""
-    tile, width = scratch.tile, wide_lanes(scratch.tile)
-    for lane in range(0, width, lanes(tile)):
-        x_terms = load(scratch.norms, lane) * rate
-        for j in range(count):
-            terms = x_terms + splat(tile, item(z_norms, item(cols, first + j))) * rate
-            store(tile, j * width + lane, exp2(minimum(0.0, fma(load(tile, j * width + lane), -2 * rate, terms))))
 
 
 @subroutine

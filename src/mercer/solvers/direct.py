@@ -77,7 +77,7 @@ def descend_directly(problem: Problem, starts: Indices, c: Floats, settings: Set
         numbers = (are_rough == rough).nonzero()[0]
         assert source is not None
         computed = _descend(source, arrays, starts, numbers, levels, space, Shelf.of(n), allowance, steps)
-        problem.gram.evaluations += computed
+        problem.gram.evaluations += computed  # read after the call, during which other threads add theirs
     for number in are_rough.nonzero()[0].tolist():
         part = slice(starts[number], starts[number + 1])
         _finish(iterate.part(part), nearness[part])
