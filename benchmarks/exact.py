@@ -159,7 +159,8 @@ def tile(options):
         rows, times = np.arange(X.shape[0]), []
         for product, dtype in ((K.rough_matvec, np.float32), (K.matvec, np.float64)):
             A, out = (X.toarray() if sparse.issparse(X) else X).astype(dtype), np.empty((len(rows),) * 2, dtype)
-            times.append(timed(product, rows, rows, np.ones(len(rows)), repeats=30)[0])
+            # The columns are reversed, or symmetry would halve the work.
+            times.append(timed(product, rows, rows[::-1].copy(), np.ones(len(rows)), repeats=30)[0])
             times.append(timed(np.matmul, A, A.T.copy(), out, repeats=3)[0])
         table.row(name, X.shape[1], *(2e-9 * X.shape[1] * len(rows) ** 2 / seconds for seconds in times))
 

@@ -49,5 +49,6 @@ def test_an_answer_that_was_cut_short_is_not_taken(monkeypatch):
 def test_where_it_does_not_apply():
     assert interior.effort(make_problem("hinge", 500), Settings()) < np.inf
     assert interior.effort(make_problem("hinge", 500), Settings(budget=1e6)) == np.inf
+    assert interior.effort(make_problem("hinge", 7000), Settings(budget=1e10)) == np.inf
     assert interior.effort(make_problem("hinge", 500, C=np.inf), Settings()) == np.inf
     assert interior.effort(make_problem("hinge", 500, kernels.Sigmoid(1.0)), Settings()) == np.inf

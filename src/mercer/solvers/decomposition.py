@@ -1,6 +1,6 @@
 """Large problems: two-level decomposition with shrinking, first in float32 and then in float64.
 
-A round picks a working set of the worst violators, solves for it on its own block, and updates h for
+A round picks a working set of violators, solves for it on its own block, and updates h for
 the coefficients that moved. Variables that cannot violate are parked, and catch up later with one
 product over the net change. Float32 only gets close: the finish recomputes, in float64, every support
 vector and every other row that its error estimate cannot clear, and descends again from there.
@@ -71,7 +71,7 @@ class _Decomposition:
                     return rough
             self.rough = self.halted = False
         for _ in range(_FINISHES):
-            if self.solver.effort >= self.solver.most_effort and self.solver.may_continue():
+            if self.halted and self.solver.effort >= self.solver.most_effort and self.solver.may_continue():
                 self._restart_from_the_interior()
             if self.solver.stop or self._finish():
                 break

@@ -17,6 +17,7 @@ from mercer.problems import Problem
 from mercer.solvers.monitor import Settings
 
 _ITERATIONS = 50
+_MOST_POINTS = 6000  # one factorisation, which Ctrl-C cannot stop, then takes about a second
 _USUAL_ITERATIONS = 25
 _PATIENCE = 6  # iterations that fail to halve the duality gap, after which rounding error is in the way
 _BLAS_GAIN = 25  # how many of a factorisation's multiply-adds take as long as one elsewhere
@@ -36,7 +37,7 @@ def effort(problem: Problem, settings: Settings) -> float:
     """The usual work of this method, in multiply-adds; infinite if it does not apply, or K does not fit."""
     size = np.count_nonzero(np.bincount(problem.rows))
     is_bounded = np.isfinite(problem.terms["high"] - problem.terms["low"]).all()
-    if not (problem.gram.definite and is_bounded and 8 * size**2 <= settings.budget):
+    if not (problem.gram.definite and is_bounded and size <= _MOST_POINTS and 8 * size**2 <= settings.budget):
         return np.inf
     return float(_USUAL_ITERATIONS * size**2 * (size / 6 / _BLAS_GAIN + 10))
 
