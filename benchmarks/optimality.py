@@ -23,6 +23,7 @@ class Audit(NamedTuple):
     primal: float
     dual: float
     leverage: float  # the most that the primal changes for each unit by which the intercept is off
+    mismatch: float  # how far the model's own values are from those of its coefficients
 
 
 def quick_product(kernel, **constants):
@@ -56,29 +57,34 @@ def careful_product(kernel, gamma=1.0, degree=3, coef0=0.0):
     return product
 
 
-def audit(model, X, y, weights, product, neighbours_only=False):
-    """An `Audit` for each of the model's problems; optionally only for the pairs of classes (i, i + 1)."""
+def audit(model, X, y, weights, product, neighbours_only=False, values=None):
+    """An `Audit` for each of the model's problems; optionally only for the pairs of classes (i, i + 1).
+
+    `values` are the model's own on X, with a column for each problem. If given, they decide the misplacement.
+    """
     kind, settings = type(model).__name__, model.get_params()
     weights = np.ones(X.shape[0]) if weights is None else np.asarray(weights, float)
     audits, intercepts = [], np.ravel(model.intercept_)
-    if settings["kernel"] == "linear" and kind != "OneClassSVM" and X.shape[0] * X.shape[1] <= _BLOCK_VALUES:
+    is_linear = str(settings["kernel"]).endswith(("linear", "* Linear()"))
+    if is_linear and kind != "OneClassSVM" and X.shape[0] * X.shape[1] <= _BLOCK_VALUES:
         # Σc is 0 only to rounding, which a far origin would magnify by its squared distance.
         origin = np.median(_dense(X), axis=0).astype(np.longdouble)
         X, intercepts = _dense(X) - origin, intercepts + _dense(model.coef_) @ origin
-    for rows, targets, c, intercept in _problems(model, intercepts, X.shape[0], y, neighbours_only):
+    for number, rows, targets, c in _problems(model, X.shape[0], y, neighbours_only):
         rows, targets, c = (part[weights[rows] > 0] for part in (rows, targets, c))
         h = product(X[rows], X[rows[c != 0]], c[c != 0]) if c.any() else np.zeros(len(c))
-        audits.append(_audit_one(kind, settings, targets, weights[rows], c, h, intercept))
+        f = h + intercepts[number] if values is None else values[rows, number]
+        audits.append(_audit_one(kind, settings, targets, weights[rows], c, h, intercepts[number], f))
     return audits
 
 
-def _problems(model, intercepts, n, y, neighbours_only):
-    """Rows, targets, coefficients and intercept of each problem, unpacked from LIBSVM's layout."""
+def _problems(model, n, y, neighbours_only):
+    """The number, rows, targets and coefficients of each problem, unpacked from LIBSVM's layout."""
     packed = _dense(model.dual_coef_)
     coef = np.zeros((len(packed), n))
     coef[:, model.support_] = packed
     if not hasattr(model, "classes_"):
-        yield np.arange(n), np.zeros(n) if y is None else np.asarray(y, float), coef[0], intercepts[0]
+        yield 0, np.arange(n), np.zeros(n) if y is None else np.asarray(y, float), coef[0]
         return
     labels = np.searchsorted(model.classes_, y)
     for number, (i, j) in enumerate(combinations(range(len(model.classes_)), 2)):
@@ -86,10 +92,10 @@ def _problems(model, intercepts, n, y, neighbours_only):
             rows = np.flatnonzero((labels == i) | (labels == j))
             is_first = labels[rows] == i
             signs = np.where(is_first, 1.0, -1.0) * (1 if len(packed) > 1 else -1)
-            yield rows, signs, np.where(is_first, coef[j - 1, rows], coef[i, rows]), intercepts[number]
+            yield number, rows, signs, np.where(is_first, coef[j - 1, rows], coef[i, rows])
 
 
-def _audit_one(kind, settings, targets, weights, c, h, intercept):
+def _audit_one(kind, settings, targets, weights, c, h, intercept, f):
     size, nu, tube, total = abs(c).sum(), settings.get("nu"), settings.get("epsilon", 0.0), 0.0
     if kind == "OneClassSVM":
         targets, low, high, total = 0 * targets, 0 * weights, weights, nu * weights.sum()
@@ -109,14 +115,18 @@ def _audit_one(kind, settings, targets, weights, c, h, intercept):
     top = (residual - np.where(c >= 0, tube, -tube))[can_rise].max(initial=-np.inf)
     bottom = (residual - np.where(c > 0, tube, -tube))[can_fall].min(initial=np.inf)
     outside = residual - intercept
+    below = (targets - f - np.where(c >= 0, tube, -tube))[can_rise].max(initial=0.0)
+    above = (f - targets + np.where(c > 0, tube, -tube))[can_fall].max(initial=0.0)
     with np.errstate(invalid="ignore"):  # an infinite C prices only what lies outside, which the violation measures
         losses = np.maximum(outside - tube, 0) * high + np.minimum(outside + tube, 0) * low
     norm = c @ h
     primal = norm / 2 + np.where(np.isfinite(losses), losses, 0.0).sum() + total * intercept
     dual = targets @ c - tube * size - norm / 2
-    figures = max(top - bottom, 0), missed / (size or 1), max(top - intercept, intercept - bottom, 0), primal, dual
+    figures = max(top - bottom, 0), missed / (size or 1), max(below, above), primal, dual
     prices = np.where(outside >= tube, high, 0.0) - np.where(outside <= -tube, low, 0.0)
-    return Audit(*map(float, figures), float(size + prices[np.isfinite(prices)].sum()))
+    return Audit(
+        *map(float, figures), float(size + prices[np.isfinite(prices)].sum()), float(abs(f - h - intercept).max())
+    )
 
 
 def _best_tube(residual, c, can_rise, can_fall):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import random_cases
 import random_problems
 from optimality import audit, careful_product
 
@@ -13,13 +14,13 @@ PAST_FAULTS = (283, 286, 295, 368, 379, 543, 1116, 1416, 2249, 2498, 3122)
 
 @pytest.mark.parametrize("seed", range(150))
 def test_a_random_problem(seed):
-    case = random_problems.draw(seed, most_rows=1300)
+    case = random_cases.draw_svm(seed, most_rows=1300)
     assert random_problems.check(case).faults == [], case
 
 
 @pytest.mark.parametrize("seed", PAST_FAULTS)
 def test_a_past_fault(seed):
-    case = random_problems.draw(seed)
+    case = random_cases.draw_svm(seed)
     assert random_problems.check(case).faults == [], case
 
 

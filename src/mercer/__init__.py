@@ -10,6 +10,7 @@ from mercer.selection import KernelSearchCV
 
 __version__ = "0.1.0"
 
+# `plot` is left out, so that a star import needs no extra.
 __all__ = [
     "SVC",
     "SVR",
@@ -25,7 +26,6 @@ __all__ = [
     "kernels",
     "load",
     "losses",
-    "plot",
     "save",
 ]
 

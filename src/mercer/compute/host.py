@@ -6,14 +6,18 @@ import os
 import platform
 from pathlib import Path
 
+import joblib
 import llvmlite.binding
+import psutil
 
 _CGROUP = Path("/sys/fs/cgroup")
-_ASSUMED_MEMORY = 8 << 30  # where the system does not say
 
 
 def thread_count(n_jobs: int | None = None) -> int:
-    """Threads for `n_jobs`: None and -1 mean every core allowed, -2 all but one, and so on."""
+    """Threads for `n_jobs`: -1 means every core allowed, -2 all but one, and so on.
+
+    None means what an enclosing `joblib.parallel_config` sets, as far as there are cores, and otherwise -1.
+    """
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     if n_jobs == 0:
@@ -24,17 +28,20 @@ def thread_count(n_jobs: int | None = None) -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if limit.isdigit() and int(limit) > 0:
         cores = min(cores, int(limit))
-    return max(1, cores + 1 + int(n_jobs or -1))
+    wanted = int(n_jobs or configured_jobs() or -1)
+    return min(cores, wanted) if wanted > 0 else max(1, cores + 1 + wanted)
+
+
+def configured_jobs() -> int | None:
+    """The `n_jobs` of the `joblib.parallel_config` that encloses this thread's work, if there is one."""
+    n_jobs: int | None = joblib.parallel.get_active_backend()[1]
+    return n_jobs
 
 
 @functools.cache
 def memory_bytes() -> int:
     """The memory that this process may use: the machine's, or its container's if that is less."""
-    try:
-        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        physical = _ASSUMED_MEMORY
-    return min([physical, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")])
+    return min([int(psutil.virtual_memory().total), *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")])
 
 
 def vector_registers() -> tuple[int, int]:

@@ -2,6 +2,9 @@
 
 Numba's own cache misses edits to functions in other files, and ignores a filled cache that it cannot
 write to, which is what a container image has. This one names each entry by everything that shaped it.
+
+Numba has no public way to replace its cache, or to leave a subroutine unassembled. This module overrides private
+parts of it for both, so the project bounds Numba's version from above.
 """
 
 import contextlib
@@ -11,12 +14,14 @@ import hashlib
 import os
 import re
 import sys
+import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.core import caching, codegen, compiler, serialize
@@ -34,6 +39,8 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and must not allocate arrays."""
+    if vars(numba.config)["DISABLE_JIT"]:
+        return cast(Function, _switched_off)
     dispatcher: Any = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _DiskCache(function)
     dispatcher._compile_for_args = functools.partial(_off_the_main_thread, dispatcher._compile_for_args)
@@ -42,6 +49,8 @@ def compiled(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is cached as part of its callers."""
+    if vars(numba.config)["DISABLE_JIT"]:
+        return function
     options: Any = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
     dispatcher: Any = numba.njit(**options)(function)
     # Numba would compile it afresh for every literal argument, such as a counter's first value.
@@ -62,19 +71,28 @@ def cache_folders() -> list[Path]:
 @functools.cache
 def source_digest(module: str) -> bytes:
     """A hash of a module's source and of all that it imports from `compute`, or from modules with compiled code."""
-    path = _PACKAGE.joinpath(*module.split(".")[1:])
-    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    package, name = resources.files("mercer"), module.removeprefix("mercer.").replace(".", "/")
+    source = (package / (f"{name}/__init__.py" if (package / name).is_dir() else f"{name}.py")).read_bytes()
     if b"from mercer.compute.jit import" not in source and not module.startswith("mercer.compute."):
         return b""
     imported = sorted({name.decode() for name in _IMPORT.findall(source)})
     return hashlib.sha256(source + b"".join(map(source_digest, imported))).digest()
 
 
+def _switched_off(*arguments: Any) -> NoReturn:
+    raise RuntimeError(
+        "Mercer's vector code cannot run as plain Python, and NUMBA_DISABLE_JIT switches its compiler off. "
+        "Unset NUMBA_DISABLE_JIT, or set it to 0."
+    )
+
+
 def _off_the_main_thread(compile_for: Callable[..., Any], *arguments: Any) -> Any:
     """Ctrl-C inside LLVM is swallowed or leaves half a library, so it must find the main thread only waiting."""
-    executor, was_collecting = ThreadPoolExecutor(1), gc.isenabled()
+    main, executor, was_collecting = threading.main_thread(), ThreadPoolExecutor(1), gc.isenabled()
     gc.disable()  # Numba makes so many objects that collections would take a tenth of the time
     try:
+        if threading.current_thread() is not main or not main.is_alive():  # no executor runs once the program ends
+            return compile_for(*arguments)
         return executor.submit(compile_for, *arguments).result()
     finally:
         executor.shutdown(wait=False)

@@ -4,6 +4,7 @@ The caller always works too, and never waits for a helper that has not started. 
 means less help, and a task may itself use the pool.
 """
 
+import contextlib
 import itertools
 import os
 import queue
@@ -105,8 +106,9 @@ def _inbox(threads: int) -> "queue.SimpleQueue[_Job]":
     fresh: queue.SimpleQueue[_Job] = queue.SimpleQueue()
     inbox = _inboxes.setdefault(threads, fresh)
     if inbox is fresh:
-        for _ in range(threads - 1):
-            threading.Thread(target=_serve, args=(inbox,), name="mercer", daemon=True).start()
+        with contextlib.suppress(RuntimeError):  # a process may be allowed no more threads, as when it is ending
+            for _ in range(threads - 1):
+                threading.Thread(target=_serve, args=(inbox,), name="mercer", daemon=True).start()
     return inbox
 
 

@@ -1,5 +1,6 @@
 """The course of every fit: validate, encode the targets, state the problems, solve them, keep an expansion."""
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import kernels, parameters
@@ -21,15 +23,18 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.host import memory_bytes, thread_count
 from mercer.compute.points import median_row
 from mercer.compute.threads import thread_map
+from mercer.estimators.audit import Audit
 from mercer.estimators.forecast import advise_if_long
 from mercer.estimators.inputs import check_points, check_weights
+from mercer.estimators.linear_weights import linear_weights
 from mercer.gram import Gram, gram
 from mercer.kernels import Expansion, Kernel
 from mercer.kernels.collections import count, take
 from mercer.kernels.expansion import MAX_WEIGHTS
-from mercer.kernels.given import BlockFunction, Precomputed
+from mercer.kernels.given import BlockFunction, Precomputed, is_process_kernel
 from mercer.parameters import Rule
 from mercer.problems import Certificate, Problem, Solution
+from mercer.problems.certificate import Tolerance
 from mercer.solvers import Monitor, Settings, solve
 
 _MEGABYTE = 1 << 20
@@ -40,8 +45,14 @@ _THREADED_ROWS = 400  # smaller problems are mostly Python, which threads would 
 NAMED_KERNELS: dict[str, Callable[[Any], Kernel]] = {
     "linear": lambda model: kernels.Linear(),
     "poly": lambda model: kernels.Polynomial(model.degree, model.gamma, model.coef0),
+    "polynomial": lambda model: kernels.Polynomial(model.degree, model.gamma, model.coef0),
     "rbf": lambda model: kernels.Gaussian(model.gamma),
     "sigmoid": lambda model: kernels.Sigmoid(model.gamma, model.coef0),
+    "laplacian": lambda model: kernels.Laplacian(model.gamma),
+    "cosine": lambda model: kernels.Cosine(),
+    "tanimoto": lambda model: kernels.Tanimoto(),
+    "chi2": lambda model: kernels.ChiSquared(model.gamma),
+    "additive_chi2": lambda model: BlockFunction(additive_chi2_kernel),
     "precomputed": lambda model: Precomputed(),
 }
 
@@ -89,11 +100,13 @@ class Output(NamedTuple):
     levels: Floats  # the intercept, or the coefficients of the null space's functions
     certificate: Certificate
     steps: int
+    tolerance: Tolerance = Tolerance()
 
     @classmethod
     def of(cls, task: Task, solution: Solution) -> "Output":
         kept = np.flatnonzero(solution.coef if solution.coef.ndim == 1 else solution.coef.any(axis=1))
-        return cls(task.rows[kept], solution.coef[kept], solution.levels, solution.certificate, solution.steps)
+        rest = solution.levels, solution.certificate, solution.steps, solution.tolerance
+        return cls(task.rows[kept], solution.coef[kept], *rest)
 
 
 class KernelMachine(BaseEstimator, ABC):
@@ -117,6 +130,7 @@ class KernelMachine(BaseEstimator, ABC):
         "n_jobs": parameters.number("an integer other than 0", lambda value: value != 0, Integral) | parameters.NONE,
     }
     _kernel_defaults: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
+    _drops_negative_weights = False
 
     kernel: Any
     tol: float
@@ -165,8 +179,9 @@ class KernelMachine(BaseEstimator, ABC):
             batches = self._batches(training)
             is_small = n_tasks == 1 or (len(batches) == n_tasks and self._largest_task(training) <= _THREADED_ROWS)
             at_once = 1 if is_small else max(1, int((self._budget() - shared.memory) // max(settings.budget, 1)))
-            outputs = thread_map(fit_batch, batches, threads, at_once, monitor.cancel)
-        self._keep(training, list(chain.from_iterable(outputs)))
+            outputs = list(chain.from_iterable(thread_map(fit_batch, batches, threads, at_once, monitor.cancel)))
+        self._keep(training, outputs)
+        self._audit(shared, training, outputs)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as given."""
@@ -206,7 +221,7 @@ class KernelMachine(BaseEstimator, ABC):
 
     @property
     def _sums_to_zero(self) -> bool:
-        """Whether the coefficients sum to zero, so that the linear kernel may measure from any origin."""
+        """Whether the coefficients sum to zero, so that a linear kernel may measure from any origin."""
         return True
 
     # The steps of a fit.
@@ -216,7 +231,7 @@ class KernelMachine(BaseEstimator, ABC):
         parameters.check_parameters(self, self._rules)
         kernel = self._make_kernel()
         X = check_points(self, X, kernel.numeric, reset=True)
-        weights = check_weights(sample_weight, count(X))
+        weights = check_weights(self, sample_weight, count(X))
         training = Training(X, *self._encode(y, weights))
         self.kernel_ = kernel.resolve(X, weights, getattr(self, "feature_names_in_", None))
         self.kernel_.check_domain(X)
@@ -237,7 +252,7 @@ class KernelMachine(BaseEstimator, ABC):
         if not isinstance(self.kernel, Kernel):
             if isinstance(self.kernel, type):
                 raise ValueError(f"kernel is a class. Pass an instance of it: kernel={self.kernel.__name__}().")
-            return BlockFunction(self.kernel)
+            return BlockFunction(copy.deepcopy(self.kernel) if is_process_kernel(self.kernel) else self.kernel)
         for name, default in self._kernel_defaults.items():
             if getattr(self, name) != default:
                 raise ValueError(
@@ -250,8 +265,8 @@ class KernelMachine(BaseEstimator, ABC):
         return _MEMORY_SHARE * memory_bytes() if self.cache_size is None else self.cache_size * _MEGABYTE
 
     def _origin(self, X: Collection) -> Floats | None:
-        """Where the linear kernel measures from. Far from the points, their products would be all rounding."""
-        if type(self.kernel_) is not kernels.Linear or not self._sums_to_zero or X.shape[1] > MAX_WEIGHTS:
+        """Where a linear kernel measures from. Far from the points, their products would be all rounding."""
+        if not self.kernel_.linear_scale or not self._sums_to_zero or X.shape[1] > MAX_WEIGHTS:
             return None
         origin = median_row(X)
         return origin if origin.any() else None
@@ -305,6 +320,7 @@ class KernelMachine(BaseEstimator, ABC):
         levels = np.moveaxis(np.array([output.levels for output in outputs]), 0, -1)
         centers = support if isinstance(self.kernel_, Precomputed) else take(X, support)
         function = self._function(training, centers, coef, levels.reshape(len(levels), *coef.shape[1:]))
+        function.sums_to_zero = self._sums_to_zero
         if (origin := self._origin(X)) is not None:
             function.intercept = function.intercept - origin @ function.weights
         parts = [output.certificate for output in outputs]
@@ -312,6 +328,13 @@ class KernelMachine(BaseEstimator, ABC):
         self.support_: Array = support.astype(np.int32)
         self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
         self.n_iter_: Any = sum(output.steps for output in outputs)
+
+    def _audit(self, gram: Gram, training: Training, outputs: Sequence[Output]) -> None:
+        """Make the certificate one of `function_`, which is not computed as the solver's function was."""
+        audit = Audit(self.function_, gram, training.X, self.n_jobs)
+        if not audit.is_needless(outputs):
+            parts = [audit.certify(self._task(training, at), at, output) for at, output in enumerate(outputs)]
+            self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
 
     def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
         return Expansion(self.kernel_, centers, coef, levels[0])
@@ -351,18 +374,22 @@ class KernelMachine(BaseEstimator, ABC):
 
     @property
     def coef_(self) -> Matrix:
-        """For the linear kernel, each output's weights: shape (outputs, features). It is read-only."""
-        if not hasattr(self, "function_") or type(self.kernel_) is not kernels.Linear:
+        """For a linear kernel, the weights w of each output's h(x) = w·x: shape (outputs, features). It is read-only.
+
+        For a `FeatureMap`, they are the weights of the features that it gives.
+        """
+        weights = linear_weights(self.function_) if hasattr(self, "function_") else None
+        if weights is None:
             raise AttributeError("coef_ is only available when using a linear kernel, after fit")
-        function = self.function_
-        if sparse.issparse(function.centers) and not function.is_linear:  # too wide to hold densely
-            return sparse.csr_array(function.coef.T.reshape(len(self.intercept_), -1)) @ function.centers
-        weights = np.atleast_2d(function.weights.T).view()
-        weights.flags.writeable = False
-        if sparse.issparse(function.centers):
-            weights = type(function.centers)(weights)
-            weights.data.flags.writeable = False
         return weights
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn reads every attribute to list it, and a notebook reads all that are listed."""
+        return [name for name in object.__dir__(self) if not self._is_costly(name) and hasattr(self, name)]
+
+    def _is_costly(self, name: str) -> bool:
+        """Whether reading an attribute could start long work, or run a user's code."""
+        return name == "coef_" and hasattr(self, "function_") and self.kernel_.linear_scale is None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "function_")

@@ -1,12 +1,14 @@
 """Small class pairs, stated and solved many at a time."""
 
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
 from mercer.compute.arrays import Indices
 from mercer.estimators.base import Output, Task, Training
 from mercer.estimators.pairs import class_pairs
+from mercer.problems.certificate import Tolerance
+from mercer.problems.conditions import SENSITIVITY
 from mercer.solvers.quadratic import Solutions
 
 LARGEST_PAIR = 4000  # rows; a larger one outweighs its own Python
@@ -39,10 +41,9 @@ def joined_tasks(training: Training, numbers: range) -> tuple[Task, Indices]:
     return Task(rows, 1.0 - 2.0 * (keys & 1), training.weights[rows]), starts
 
 
-def split_outputs(task: Task, starts: Indices, solutions: Solutions) -> list[Output]:
+def split_outputs(task: Task, starts: Indices, solutions: Solutions, tol: float) -> list[Output]:
     kept = (solutions.coef != 0).nonzero()[0]
     parts = [slice(*bounds) for bounds in pairwise(np.searchsorted(kept, starts).tolist())]
     rows, coef = (map(array[kept].__getitem__, parts) for array in (task.rows, solutions.coef))
-    return list(
-        map(Output, rows, coef, solutions.intercepts[:, None], solutions.certificates, solutions.steps.tolist())
-    )
+    fields = solutions.intercepts[:, None], solutions.certificates, solutions.steps.tolist()
+    return list(map(Output, rows, coef, *fields, repeat(Tolerance(tol, SENSITIVITY))))

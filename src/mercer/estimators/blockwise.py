@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import is_mapped
 from mercer.compute.cluster import is_dask
+from mercer.estimators.partitions import labelled_partitions
 from mercer.kernels.collections import count, take
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -36,32 +39,66 @@ def blockwise(method: Method) -> Method:
     return cast(Method, by_blocks)
 
 
+class BlockwiseClassifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`. X, y and the weights may be Dask collections."""
+        return _score(accuracy_score, self, X, y, sample_weight)
+
+
+class BlockwiseRegressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`. X, y and the weights may be Dask collections."""
+        return _score(r2_score, self, X, y, sample_weight)
+
+
+def _score(measure: Callable[..., float], model: Any, X: Any, y: Any, weights: Any) -> float:
+    if not is_dask(X):
+        return measure(y, model.predict(X), sample_weight=weights)
+    import dask
+
+    predict = _Prediction.of(model, "predict", X).delayed()
+    parts = [(dask.delayed(operator.call)(predict, part[0]), part[1:]) for part in labelled_partitions(X, y, weights)]
+    predicted, y, weights = map(np.concatenate, zip(*((f, *rest) for f, rest in dask.compute(*parts)), strict=True))
+    return measure(y, predicted, sample_weight=weights)
+
+
 @dataclass(frozen=True, eq=False)
 class _Prediction:
     model: Any
     name: str
     empty: Any  # the result for no rows, which a model itself would refuse
 
+    @classmethod
+    def of(cls, model: Any, name: str, X: Any) -> "_Prediction":
+        """Nothing of X is computed: the result's type and shape come from a prediction at one made-up point."""
+        check_is_fitted(model)
+        frozen = copy.copy(model)  # a later fit must not change what is computed
+        return cls(frozen, name, getattr(frozen, name)(_example(model, X))[:0])
+
+    def delayed(self) -> Any:
+        """This function as one node of a graph, which the tasks of all partitions share."""
+        import dask
+
+        return dask.delayed(self, traverse=False)
+
     def __call__(self, X: Any) -> Any:
         return getattr(self.model, self.name)(X) if count(X) else self.empty
 
 
 def _lazily(model: Any, name: str, X: Any) -> Any:
-    """A Dask array. Nothing is computed: its type and shape come from a prediction at one made-up point."""
+    """The method's result, as a Dask array."""
     import dask
     import dask.array as da
 
-    check_is_fitted(model)
-    frozen = copy.copy(model)  # a later fit must not change what is computed
-    example = getattr(frozen, name)(_example(model, X))
+    prediction = _Prediction.of(model, name, X)
+    predict, empty = prediction.delayed(), prediction.empty
     if hasattr(X, "chunks"):
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
     partitions = np.ravel(X.to_delayed()) if hasattr(X, "chunks") else X.to_delayed()
     lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(partitions)
-    predict = dask.delayed(_Prediction(frozen, name, example[:0]), traverse=False)  # one copy in the graph
     results = (dask.delayed(operator.call)(predict, partition) for partition in partitions)
     pairs = zip(results, lengths, strict=True)
-    arrays = [da.from_delayed(result, (length, *example.shape[1:]), example.dtype) for result, length in pairs]
+    arrays = [da.from_delayed(result, (length, *empty.shape[1:]), empty.dtype) for result, length in pairs]
     return da.concatenate(arrays, allow_unknown_chunksizes=True)
 
 

@@ -1,5 +1,6 @@
 """Classification with any loss."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
     Parameters
     ----------
     loss : {"hinge", "squared_hinge", "logistic", "squared", "ramp"} or Loss, default "hinge"
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or function, default "rbf"
+    kernel : str, Kernel or function, default "rbf"
     lam : float, optional
         λ. It is 1/(2nC), where n is the sum of the sample weights. By default C is 1.
     null_space : {"auto", "constant", "linear", None}, int or function, default "auto"
@@ -207,7 +208,8 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         coef, h, error, levels = (np.zeros((len(a), len(present))) for a in (*[solution.coef] * 3, solution.levels))
         coef[:, present], h[:, present], levels[:, present] = solution.coef, solution.h, solution.levels
         levels[0, ~present] = ABSENT
-        return Solution(coef, levels, solution.certificate, solution.steps, h, error)
+        tolerance = solution.tolerance._replace(sensitivity=float(np.max(solution.tolerance.sensitivity)))
+        return replace(solution, coef=coef, levels=levels, h=h, error=error, tolerance=tolerance)
 
     def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
         course = RegularizedMachine if self._is_joint else PairwiseClassifier

@@ -12,10 +12,10 @@ from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.estimators.base import KernelMachine, Task, Training
 from mercer.estimators.restricted import RULES, fit_restricted, is_restricted
 from mercer.gram import Gram
-from mercer.kernels import Expansion
+from mercer.kernels import Expansion, Scaled
 from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
-from mercer.kernels.null_spaces import NULL_SPACE, NullSpace
+from mercer.kernels.null_spaces import NULL_SPACE, NullSpace, holds_kernel
 from mercer.losses import Loss
 from mercer.problems.regularized import Regularized
 
@@ -68,6 +68,8 @@ class RegularizedMachine(KernelMachine):
                 "'constant' or None. Pass the features with a Kernel object."
             )
         self._null_space = NullSpace.resolve(choice, self.kernel_, training.X, training.weights)
+        if holds_kernel(choice, self.kernel_):
+            self.kernel_ = Scaled(self.kernel_, 0)  # h is 0 at the optimum, and K could add only rounding error
         return GeneralTraining(training.X, training.targets, training.weights, self._null_space(training.X))
 
     def _make_loss(self) -> Loss:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
@@ -29,7 +30,9 @@ def check_points(estimator: Any, X: Any, numeric: bool, reset: bool) -> Collecti
             estimator.n_features_in_ = X.shape[1]
         if is_plain and X.shape[1] == estimator.n_features_in_:
             return X
-        return canonical(validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64))
+        X = canonical(validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64))
+        # Sparse attributes have the class of X, unless scikit-learn is set to give arrays.
+        return sparse.csr_array(X) if sparse.issparse(X) and get_config()["sparse_interface"] == "sparray" else X
     X = as_objects(X)
     if not count(X):
         raise ValueError(f"X is empty, and {type(estimator).__name__} needs at least 1 sample.")
@@ -56,8 +59,8 @@ def check_targets(estimator: Any, y: Any, n: int, numeric: bool, several: bool =
     return y.astype(np.float64) if numeric else y
 
 
-def check_weights(sample_weight: Any, n: int) -> Floats:
-    """A weight for each row. A negative one counts as 0, as it does in scikit-learn's SVMs."""
+def check_weights(estimator: Any, sample_weight: Any, n: int) -> Floats:
+    """A weight for each row. The support vector machines count a negative one as 0, as scikit-learn's do."""
     if sample_weight is None:
         return np.ones(n)
     if np.ndim(np.asarray(sample_weight)) == 0:
@@ -65,8 +68,18 @@ def check_weights(sample_weight: Any, n: int) -> Floats:
     weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows. Give one weight for each.")
+    if not estimator._drops_negative_weights:
+        refuse_negative(weights)
     if not (weights > 0).any():
         raise ValueError(
             "Invalid input - all samples have zero or negative weights. At least one sample weight must be above zero."
         )
     return np.maximum(weights, 0.0)
+
+
+def refuse_negative(weights: Floats) -> None:
+    if (least := weights.min(initial=0.0)) < 0:
+        raise ValueError(
+            f"sample_weight has a negative value, {least:g}. A weight counts as copies of a row: "
+            "use 0 to leave a row out."
+        )

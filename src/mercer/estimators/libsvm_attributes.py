@@ -15,6 +15,8 @@ from mercer.kernels.given import Precomputed
 class SupportVectorMachine(KernelMachine):
     """What the five support vector machines share."""
 
+    _drops_negative_weights = True
+
     @property
     def support_vectors_(self) -> Collection:
         """The training points whose coefficients are not 0. Empty for a precomputed kernel."""

@@ -10,7 +10,7 @@ from mercer.estimators.base import Task
 from mercer.estimators.blockwise import blockwise
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
-from mercer.problems import Problem, forms
+from mercer.problems import Problem, Solution, forms
 
 _ROUNDING = 1e-10  # of the offset: far above the error of a sum, and far below any tolerance
 
@@ -19,11 +19,12 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     """Novelty detection: f is at least 0 on a small region that holds all but a share ν of the rows.
 
     It takes the place of scikit-learn's `OneClassSVM`. Parameters and attributes that are not listed are `SVC`'s.
+    The offset is lowered, within `tol`, so that the rows on the boundary are inliers.
 
     Parameters
     ----------
     nu : float in (0, 1], default 0.5
-        At most this share of the rows are outliers, and at least this share are support vectors.
+        At most this share of the training rows are outliers, and at least this share are support vectors.
     """
 
     nu: float
@@ -53,7 +54,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     @blockwise
     def decision_function(self, X: Collection) -> Floats:
-        """f on X: negative for outliers. Free support vectors lie at 0, so values within rounding of 0 are 0."""
+        """f on X: negative for outliers. Values within rounding of 0 are 0."""
         values = self._values(X)
         return np.where(abs(values) <= _ROUNDING * abs(self.function_.intercept), 0.0, values)
 
@@ -81,3 +82,6 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     def _problem(self, gram: Gram, task: Task) -> Problem:
         return forms.one_class(gram, task.rows, task.weights, self.nu)
+
+    def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
+        return forms.one_class_with_clearance(problem, solution)

@@ -1,21 +1,24 @@
 """Classification by one function for each pair of classes."""
 
+import warnings
 from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.estimators.base import KernelMachine, Output, Task, Training
-from mercer.estimators.blockwise import blockwise
+from mercer.estimators.blockwise import BlockwiseClassifier, blockwise
 from mercer.estimators.inputs import check_targets
 from mercer.gram import Gram
 from mercer.kernels.collections import count, take
 from mercer.problems import Certificate
 from mercer.solvers import Settings
+
+_MOST_CLASSES = 4096  # they make eight million pairs, each with its own certificate
+_FEW_ROWS = 20  # up to here, scikit-learn too sees no sign of a regression in many classes
 
 
 @cache
@@ -63,7 +66,7 @@ def undecided(values: Floats, errors: Floats, winners: Indices, n_classes: int) 
     return np.asarray(assured[winners, points] <= possible.max(axis=0))
 
 
-class PairwiseClassifier(ClassifierMixin, KernelMachine):
+class PairwiseClassifier(BlockwiseClassifier, KernelMachine):
     """One against one: the pairs share a Gram, and then their centres, which are grouped by class."""
 
     _rules = KernelMachine._rules | {
@@ -138,6 +141,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
             raise ValueError(
                 "The number of classes has to be greater than one; got 1 class. For one class, use OneClassSVM."
             )
+        _check_class_count(len(self.classes_), max(len(y), weights.sum()), has_warned=y.dtype.kind not in "biu")
         totals = np.bincount(labels, weights)
         self.class_weight_ = _class_weights(self.class_weight, self.classes_, totals)
         if np.count_nonzero(totals * self.class_weight_) < 2:
@@ -173,6 +177,15 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         labels = training.targets[support]
         self._n_support = np.bincount(labels, minlength=len(self.classes_)).astype(np.int32)
         return support[np.argsort(labels, kind="stable")]
+
+
+def _check_class_count(classes: int, rows: float, has_warned: bool) -> None:
+    """Whole numbers that are a regression's targets would pass for classes."""
+    cure = "If y is a quantity, use a regressor such as SVR or KernelRegressor."
+    if classes > _MOST_CLASSES:
+        raise ValueError(f"y has {classes:,} classes, and a classifier takes at most {_MOST_CLASSES:,}. {cure}")
+    if _FEW_ROWS < rows < 2 * classes and not has_warned:
+        warnings.warn(f"y has {classes:,} classes, more than half the number of rows. {cure}", stacklevel=6)
 
 
 def _class_weights(rule: dict[Any, float] | str | None, classes: Array, totals: Array) -> Floats:

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from mercer import losses
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.estimators.base import Output, Task, Training
-from mercer.estimators.blockwise import blockwise
+from mercer.estimators.blockwise import BlockwiseRegressor, blockwise
 from mercer.estimators.general import RegularizedMachine
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.standard_errors import StandardErrors, Unavailable
@@ -18,7 +18,7 @@ from mercer.kernels.given import Precomputed
 from mercer.problems import Solution
 
 
-class RegularizedRegressor(RegressorMixin, RegularizedMachine):
+class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
     """What `KernelRegressor` and `KernelRidge` share."""
 
     @blockwise
@@ -33,16 +33,16 @@ class RegularizedRegressor(RegressorMixin, RegularizedMachine):
             values = self.loss_.prediction(self.function_.evaluate(X, self.n_jobs))
         if not return_std:
             return values
-        if not self._is_least_squares:
-            raise ValueError(f"return_std=True needs the squared loss, and this model has {self.loss_!r}.")
         return values, self._standard_errors.at(X).reshape(values.shape)
 
     @property
     def df_(self) -> Any:
         """With the squared loss, the effective degrees of freedom: the trace of the matrix that takes y to f."""
-        if not hasattr(self, "function_") or not self._is_least_squares:
-            raise AttributeError("df_ is only available with the squared loss, after fit")
+        check_is_fitted(self)
         return self._standard_errors.degrees_of_freedom
+
+    def _is_costly(self, name: str) -> bool:
+        return name in ("df_", "_standard_errors") or super()._is_costly(name)
 
     @property
     def _is_least_squares(self) -> bool:
@@ -50,6 +50,8 @@ class RegularizedRegressor(RegressorMixin, RegularizedMachine):
 
     @cached_property
     def _standard_errors(self) -> StandardErrors:
+        if not self._is_least_squares:
+            raise Unavailable(f"df_ and return_std need the squared loss, and this model has {self.loss_!r}.")
         if self.certificate_.centers is not None:
             raise Unavailable("df_ and return_std need an exact fit. Set n_centers=None, on a sample if need be.")
         if isinstance(self.kernel_, Precomputed):
@@ -71,7 +73,7 @@ class RegularizedRegressor(RegressorMixin, RegularizedMachine):
             return Output.of(task, solution)
         # A row that happens to be fitted exactly still counts in the standard errors.
         used = task.weights > 0
-        return Output(task.rows[used], solution.coef[used], solution.levels, solution.certificate, solution.steps)
+        return Output.of(task, solution)._replace(rows=task.rows[used], coef=solution.coef[used])
 
     def _fit(self, X: Collection, y: Any, sample_weight: Any) -> None:
         self.__dict__.pop("_standard_errors", None)

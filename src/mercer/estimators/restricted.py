@@ -80,6 +80,7 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     coef, m = span.coefficients(x), len(span.chosen)
     coef = coef[:, 0] if coef.shape[1] == 1 and training.targets.ndim == 1 else coef
     model.function_ = model._function(training, span.centers, coef[:m], coef[m:])
+    model.function_.sums_to_zero = False
     model.support_ = rows[span.chosen] if len(rows) else rows
     model.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
     model.n_iter_ = steps
@@ -115,7 +116,8 @@ def _prepare(model: Any, kernel: Any, source: Source, sample: StandIn) -> Traini
 
         X = pd.DataFrame(X, columns=source.columns)
     training: Training = model._prepare(X, sample.y, sample.weights)
-    if sample.variance and isinstance(rule := getattr(kernel, "gamma", None), str) and rule == "scale":
+    rule = getattr(kernel, "gamma", None) if hasattr(model.kernel_, "gamma") else None
+    if sample.variance and isinstance(rule, str) and rule == "scale":
         model.kernel_.gamma = 1 / (model.n_features_in_ * sample.variance)
     return training
 
@@ -186,7 +188,9 @@ def _warm_start(model: Any, span: Span, shape: tuple[int, ...]) -> Floats | None
         return None
     if getattr(last.centers, "shape", ())[1:] != getattr(span.centers, "shape", ())[1:]:
         return None
-    h = Expansion(last.kernel, last.centers, last.stored_coef).evaluate(span.centers, model.n_jobs)
+    h = Expansion(last.kernel, last.centers, last.stored_coef, sums_to_zero=last.sums_to_zero)(
+        span.centers, model.n_jobs
+    )
     start = span.projection(h.reshape(len(h), shape[1]))
     levels = np.vstack([np.reshape(last.intercept, (1, -1)), last.null_coef.reshape(-1, shape[1])])
     if len(levels := levels[not model._null_space.has_constant :]) == span.null_size:

@@ -1,46 +1,29 @@
 """Kernel ridge regression, with scikit-learn's parameters."""
 
-from collections.abc import Callable
+import math
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import MultiOutputMixin
-from sklearn.metrics.pairwise import additive_chi2_kernel, polynomial_kernel
+from sklearn.metrics.pairwise import polynomial_kernel
 
 from mercer import kernels, losses, parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
-from mercer.estimators.base import Output, Task, Training
+from mercer.estimators.base import NAMED_KERNELS, Output, Task, Training
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.regressor import RegularizedRegressor
 from mercer.gram import Gram
-from mercer.kernels.collections import count
-from mercer.kernels.given import BlockFunction, Precomputed
+from mercer.kernels.collections import as_matrix, count, take
+from mercer.kernels.given import BlockFunction, is_process_kernel
 from mercer.problems import Certificate
+from mercer.problems.certificate import Tolerance
 from mercer.problems.forms import scaled
 from mercer.problems.regularized import Regularized
 from mercer.solvers import Settings, solve
-
-
-def _polynomial(model: Any, gamma: Any) -> kernels.Kernel:
-    if model.degree == int(model.degree):
-        return kernels.Polynomial(int(model.degree), gamma, model.coef0)
-    return BlockFunction(partial(polynomial_kernel, degree=model.degree, gamma=model.gamma, coef0=model.coef0))
-
-
-# Each takes the model, and its gamma with None read as 1/features.
-_NAMED_KERNELS: dict[str, Callable[[Any, Any], kernels.Kernel]] = {
-    "linear": lambda model, gamma: kernels.Linear(),
-    "rbf": lambda model, gamma: kernels.Gaussian(gamma),
-    "poly": _polynomial,
-    "polynomial": _polynomial,
-    "sigmoid": lambda model, gamma: kernels.Sigmoid(gamma, model.coef0),
-    "laplacian": lambda model, gamma: kernels.Laplacian(gamma),
-    "cosine": lambda model, gamma: kernels.Cosine(),
-    "chi2": lambda model, gamma: kernels.ChiSquared(1.0 if model.gamma is None else gamma),
-    "additive_chi2": lambda model, gamma: BlockFunction(additive_chi2_kernel),
-    "precomputed": lambda model, gamma: Precomputed(),
-}
 
 
 def _are_penalties(alpha: Any) -> bool:
@@ -60,8 +43,8 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
     alpha : float or array of shape (outputs,), default 1
         It is nλ. With 0 the fit interpolates, which needs the whole Gram.
     kernel : str, Kernel or function, default "linear"
-        "linear", "rbf", "poly", "polynomial", "sigmoid", "laplacian", "cosine", "chi2", "additive_chi2" or
-        "precomputed". A function takes two single points and returns a number.
+        The names are `SVC`'s. A function takes two single points and returns a number, unless it is one of
+        scikit-learn's Gaussian-process kernels.
     gamma, degree, coef0
         The named kernel's constants. By default gamma is 1/features, or 1 for "chi2".
     kernel_params : dict, optional
@@ -80,7 +63,6 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
 
     _rules = RegularizedRegressor._rules | {
         "alpha": parameters.Rule(_are_penalties, "a finite number, 0 or more, or one for each output"),
-        "kernel": parameters.one_of(*_NAMED_KERNELS) | parameters.Rule(callable, "a Kernel or a function"),
         "gamma": parameters.GAMMA | parameters.NONE,
         "degree": parameters.NON_NEGATIVE,
         "kernel_params": parameters.instance_of(dict, "a dict") | parameters.NONE,
@@ -90,6 +72,8 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
 
     alpha: Any
     gamma: float | str | None
+    degree: float
+    coef0: float
     kernel_params: dict[str, Any] | None
     fit_intercept: bool
 
@@ -130,11 +114,16 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
             raise ValueError(
                 "kernel_params would be ignored, because kernel is not a function. Set gamma, for example."
             )
-        if is_function:
+        if is_function and not is_process_kernel(self.kernel):
             return kernels.BlackBox(partial(self.kernel, **self.kernel_params) if self.kernel_params else self.kernel)
-        if isinstance(self.kernel, str):
-            return _NAMED_KERNELS[self.kernel](self, "auto" if self.gamma is None else self.gamma)
-        return super()._make_kernel()
+        if self.kernel_params:
+            raise ValueError("A Gaussian-process kernel takes no kernel_params. Give them to its constructor.")
+        if not isinstance(self.kernel, str):
+            return super()._make_kernel()
+        if self.kernel in ("poly", "polynomial") and self.degree != int(self.degree):
+            return BlockFunction(partial(polynomial_kernel, degree=self.degree, gamma=self.gamma, coef0=self.coef0))
+        gamma = self.gamma if self.gamma is not None else 1.0 if self.kernel == "chi2" else "auto"
+        return NAMED_KERNELS[self.kernel](SimpleNamespace(gamma=gamma, degree=int(self.degree), coef0=self.coef0))
 
     def _unit(self, training: Training) -> float:
         spread = training.targets[training.weights > 0].std(axis=0)
@@ -171,23 +160,40 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
     def _problem(self, gram: Gram, task: Task, price: float | None = None) -> Regularized:
         assert task.functions is not None
         prices = scaled(self._price if price is None else price, task.weights)
-        return Regularized(gram, task.rows, self.loss_, task.targets, prices, task.functions)
+        return Regularized(gram, task.rows, self.loss_, task.targets, prices, task.functions, task.weights)
 
     def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
         """Outputs with the same alpha share one matrix."""
-        if not np.ndim(self._price):
-            return super()._solve(gram, training, number, settings)
         task = self._task(training, number)
         assert task.functions is not None
-        start, parts, steps = self._warm_start(training, None, task, number), dict[int, Certificate](), 0
+        start = self._warm_start(training, None, task, number)
+        features = self._features(training, task) if np.isinf(self._price).any() else None
+        if not np.ndim(self._price):
+            return self._output(task, solve(replace(self._problem(gram, task), features=features), start, settings))
+        parts, steps, sensitivity = dict[int, Certificate](), 0, np.zeros(np.size(self._price))
         coef, levels = np.zeros(task.targets.shape), np.zeros((task.functions.shape[1], task.targets.shape[1]))
         for price in np.unique(self._price):
             own = np.flatnonzero(self._price == price)
             problem = self._problem(gram, task._replace(targets=task.targets[:, own]), price)
-            solution = solve(problem, None if start is None else start[:, own], settings)
+            solution = solve(replace(problem, features=features), None if start is None else start[:, own], settings)
             coef[:, own], levels[:, own], steps = solution.coef, solution.levels, steps + solution.steps
             parts |= zip(own, solution.certificate.parts or [solution.certificate] * len(own), strict=True)
-        return Output(task.rows, coef, levels, Certificate.worst_of([parts[key] for key in sorted(parts)]), steps)
+            sensitivity[own] = solution.tolerance.sensitivity
+        certificate = Certificate.worst_of([parts[key] for key in sorted(parts)])
+        return Output(task.rows, coef, levels, certificate, steps, Tolerance(settings.tol, sensitivity))
+
+    def _features(self, training: Training, task: Task) -> Floats | None:
+        """Functions that span the kernel's on the task's rows, if there are fewer of them than rows."""
+        kernel, X = self.kernel_, take(training.X, task.rows)
+        if isinstance(kernel, kernels.FeatureMap):
+            X = as_matrix(kernel.features(X))
+        elif isinstance(kernel, kernels.Polynomial) and kernel.definite:
+            if math.comb(X.shape[1] + kernel.degree - (not kernel.coef0), kernel.degree) > len(task.rows):
+                return None
+            X = kernel.feature_map(X)
+        elif not kernel.linear_scale:
+            return None
+        return None if X.shape[1] > len(task.rows) else X.toarray() if sparse.issparse(X) else X
 
     def _order_support(self, training: Training, support: Indices) -> Indices:
         return np.arange(count(training.X))  # as in scikit-learn, even rows of no weight

@@ -11,7 +11,9 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices, is_mapped
 from mercer.compute.blocks import Blocks, LocalBlocks
 from mercer.compute.cluster import ClusterBlocks, current_client, is_dask
 from mercer.compute.host import thread_count
-from mercer.estimators.inputs import check_points, check_targets, check_weights
+from mercer.compute.spill import Spill, Stored
+from mercer.estimators.inputs import check_points, check_targets, check_weights, refuse_negative
+from mercer.estimators.partitions import labelled_partitions
 from mercer.kernels.collections import as_matrix, count, take
 
 # A block is a thread's unit of work, and its kernel values are stored or not as one.
@@ -40,12 +42,11 @@ class Source(NamedTuple):
 class Reader:
     """Some of a block's points. A numeric kernel gets them in float64, whatever they are stored in."""
 
-    X: Any  # a collection, or a Dask partition that is computed for each reading
+    X: Any  # a collection, or one that is stored in a file
     numeric: bool
 
     def __call__(self, rows: Indices | slice) -> Collection:
-        X = _points(self.X.compute(scheduler="synchronous"), self.numeric) if is_dask(self.X) else self.X
-        X = take(X, rows)
+        X = take(self.X.load() if isinstance(self.X, Stored) else self.X, rows)
         return np.asarray(X, np.float64) if self.numeric and isinstance(X, np.ndarray) else X
 
 
@@ -58,7 +59,7 @@ def open_source(estimator: Any, X: Any, y: Any, weights: Any, numeric: bool) -> 
     if not (type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         X = check_points(estimator, X, numeric, reset=True)
     n, threads = count(X), thread_count(estimator.n_jobs)
-    parts = _split(X, _column(estimator, y, n), check_weights(weights, n), 0, numeric, threads)
+    parts = _split(X, _column(estimator, y, n), check_weights(estimator, weights, n), 0, numeric, threads)
     return Source(LocalBlocks(parts, threads), columns, is_mapped(X))
 
 
@@ -84,21 +85,27 @@ def _from_dask(X: Any, y: Any, weights: Any, numeric: bool, n_jobs: int | None) 
 
     if numeric and X.ndim != 2:
         raise ValueError(f"X must have two dimensions, and this Dask collection has {X.ndim}. Reshape it to (n, 1).")
-    points = _partitions(X)
-    others = [_alongside(values, name, X, points) for values, name in ((y, "y"), (weights, "sample_weight"))]
-    if (client := current_client()) is None:  # one process: a partition is computed whenever it is needed
-        threads, first, parts = thread_count(n_jobs), 0, []
-        for partition, *rest in zip(points, *others, strict=True):
-            _, targets, checked = dask.delayed(_load)(partition, *rest, numeric).compute()
-            parts += [Part(Reader(partition, numeric), first, targets, checked, threads)] if len(targets) else []
-            first += len(targets)
-        _require_rows(first)
-        return LocalBlocks(parts, threads)
-    loaded = client.compute([dask.delayed(_load)(*group, numeric) for group in zip(points, *others, strict=True)])
+    partitions = [dask.delayed(_load)(partition, numeric) for partition in labelled_partitions(X, y, weights)]
+    if (client := current_client()) is None:
+        return _spilled(partitions, numeric, thread_count(n_jobs))
+    loaded = client.compute(partitions)
     firsts = np.cumsum([0, *client.gather(client.map(_length, loaded))])
     _require_rows(firsts[-1])
     filled = np.flatnonzero(np.diff(firsts))
     return ClusterBlocks.of(client, [loaded[at] for at in filled], partial(_shard, firsts[filled], numeric, n_jobs))
+
+
+def _spilled(partitions: list[Any], numeric: bool, threads: int) -> LocalBlocks:
+    """The partitions need not fit in memory, and a second computation might order their rows otherwise."""
+    import dask
+
+    spill, first, parts = Spill(), 0, []
+    store = dask.delayed(lambda loaded: (spill.store(loaded[0]), *loaded[1:]))
+    for stored, y, weights in dask.compute(*map(store, partitions), scheduler="threads", num_workers=threads):
+        parts += [Part(Reader(stored, numeric), first, y, weights, threads)] if len(y) else []
+        first += len(y)
+    _require_rows(first)
+    return LocalBlocks(parts, threads)
 
 
 def _require_rows(n: int) -> None:
@@ -106,50 +113,11 @@ def _require_rows(n: int) -> None:
         raise ValueError("X has no rows. A fit needs at least 1 sample.")
 
 
-def _partitions(values: Any) -> list[Any]:
-    if hasattr(values, "chunks"):
-        return list(values.rechunk(dict.fromkeys(range(1, values.ndim), -1)).to_delayed().ravel())
-    return list(values.to_delayed())
-
-
-def _known_lengths(values: Any) -> tuple[int, ...] | None:
-    return values.chunks[0] if hasattr(values, "chunks") and not np.isnan(values.shape[0]) else None
-
-
-def _alongside(values: Any, name: str, X: Any, points: list[Any]) -> list[Any]:
-    """y or the weights, in partitions that match those of X."""
-    import dask
-    import dask.array as da
-
-    if values is None or np.isscalar(values):
-        return [values] * len(points)
-    if is_dask(values) and _known_lengths(values) is None:
-        if len(partitions := _partitions(values)) == len(points):
-            return partitions
-        values = values.copy().compute_chunk_sizes() if hasattr(values, "chunks") else values.to_dask_array(True)
-    lengths = _known_lengths(X) or dask.compute(*map(dask.delayed(count), points))
-    if len(values) != sum(lengths):
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {sum(lengths)} and {name} has "
-            f"{len(values)}."
-        )
-    if not is_dask(values):
-        return [dask.delayed(part, traverse=False) for part in np.split(np.asarray(values), np.cumsum(lengths)[:-1])]
-    return _partitions(da.rechunk(values, {0: tuple(lengths)}))
-
-
-def _load(X: Any, y: Any, weights: Any, numeric: bool) -> tuple[Collection, Array, Floats]:
-    n, y = count(X), np.asarray(y)
-    weights = np.asarray(1.0 if weights is None else weights, np.float64)
-    weights = np.full(n, weights) if not weights.ndim else weights
-    if y.shape[:1] != (n,) or weights.shape != (n,):
-        raise ValueError(
-            f"A partition of X has {n} rows, but y has shape {y.shape} there and sample_weight {weights.shape}. "
-            "Take them from one Dask data frame, or give them the same chunks."
-        )
-    if n:
+def _load(partition: tuple[Collection, Array, Floats], numeric: bool) -> tuple[Collection, Array, Floats]:
+    X, y, weights = partition
+    if len(y):
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        weights = np.maximum(check_array(weights, ensure_2d=False, input_name="sample_weight"), 0.0)
+        refuse_negative(check_array(weights, ensure_2d=False, input_name="sample_weight"))
     return _points(X, numeric), y, weights
 
 

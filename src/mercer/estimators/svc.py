@@ -119,8 +119,9 @@ class SVC(_SupportVectorClassifier):
     ----------
     C : float, default 1
         The price of slack. `np.inf` asks for the hard margin, and raises `NotSeparableError` if there is none.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or function, default "rbf"
-        A function takes two collections of points and returns their matrix.
+    kernel : str, Kernel or function, default "rbf"
+        "rbf", "linear", "poly" (or "polynomial"), "sigmoid", "laplacian", "cosine", "tanimoto", "chi2",
+        "additive_chi2" or "precomputed". A function takes two collections of points and returns their matrix.
     degree, gamma, coef0
         The named kernel's constants. `gamma="scale"` is 1/(features × the variance of X), and "auto" is 1/features.
     tol : float, default 1e-3
@@ -204,7 +205,8 @@ class SVC(_SupportVectorClassifier):
         if len(numbers) == 1:
             return super()._solve_batch(gram, training, numbers, settings)
         task, starts = joined_tasks(training, numbers)
-        return split_outputs(task, starts, solve_batch(Batch(self._problem(gram, task), starts), settings))
+        solutions = solve_batch(Batch(self._problem(gram, task), starts), settings)
+        return split_outputs(task, starts, solutions, settings.tol)
 
     def _price(self, solution: Solution, in_c_form: Solution) -> float:
         return self.C

@@ -3,19 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.estimators.base import Task
-from mercer.estimators.blockwise import blockwise
+from mercer.estimators.blockwise import BlockwiseRegressor, blockwise
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
 from mercer.problems import Problem, Solution, forms
 
 
-class _SupportVectorRegressor(RegressorMixin, SupportVectorMachine):
+class _SupportVectorRegressor(BlockwiseRegressor, SupportVectorMachine):
     C: float
 
     @blockwise

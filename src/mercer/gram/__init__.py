@@ -1,11 +1,13 @@
 """A kernel bound to points: `gram` picks the kind that suits them."""
 
+import math
 import warnings
 
 import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.compute.points import shifted
 from mercer.gram.base import Gram
 from mercer.gram.computed import ComputedGram, LinearGram
 from mercer.gram.stored import CachedGram, StoredGram
@@ -22,12 +24,14 @@ _SYMMETRY_SAMPLE = 500  # rows of a precomputed matrix that are compared with it
 def gram(kernel: Kernel, X: Collection, budget: float, threads: int, origin: Floats | None = None) -> Gram:
     """The Gram of a resolved kernel on checked points, keeping at most `budget` bytes of its values.
 
-    With `origin`, the linear kernel measures the points from there.
+    With `origin`, a linear kernel measures the points from there.
     """
     if isinstance(kernel, Precomputed):
         return StoredGram(_symmetric(X))
-    if type(kernel) is Linear:
-        source: ComputedGram = LinearGram(FusedEvaluator(kernel, X, kernel.formula(), origin), threads)
+    if (scale := kernel.linear_scale) is not None:
+        if scale != 1:
+            X, origin = math.sqrt(scale) * shifted(X, origin), None
+        source: ComputedGram = LinearGram(FusedEvaluator(Linear(), X, Linear().formula(), origin), threads)
         worth_keeping = False
     else:
         evaluator = kernel.evaluator(X)

@@ -10,6 +10,7 @@ from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.rows import RowSource
 
 _PROBE_ROWS = 300  # rows on which definiteness is tested: a few milliseconds
+_LENGTH_PROBES = 4  # rows that show whether the diagonal bounds the other values
 _PROBE_SLACK = 1e-6  # of the largest value, per row; a matrix that was once float32 is this far from definite
 
 
@@ -84,7 +85,16 @@ class Gram(ABC):
                 "The dual coefficients or intercepts are not finite: the kernel's values overflow float64. "
                 "Scale X, for example with StandardScaler, or lower gamma or the degree."
             )
-        return np.sqrt(abs(diagonal))
+        lengths = np.sqrt(abs(diagonal))
+        if self.definite and not self.needs_null_space:
+            return lengths
+        # The diagonal may say nothing of the other values: a thin-plate spline's is 0.
+        everyone, probes = np.arange(self.size), np.arange(0, self.size, 1 + self.size // _LENGTH_PROBES)
+        sizes = abs(self.block(probes, everyone))
+        if (sizes <= 2 * np.outer(lengths[probes], lengths)).all():
+            return lengths
+        farthest = abs(self.block(sizes.max(axis=0).argmax(keepdims=True), everyone))
+        return np.asarray(np.sqrt(np.vstack([sizes, farthest, abs(diagonal)]).max(axis=0)))
 
     def looks_definite(self, rows: Indices, centered: bool) -> bool:
         """Test an even sample of `rows`; if `centered`, only on coefficients that sum to zero."""

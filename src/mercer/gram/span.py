@@ -90,9 +90,10 @@ class Span:
         basis = null_space(centers)
         constraints = basis if kernel.null_space_degree >= 0 else basis[:, :0]
         self.islands: list[Island] = []
-        self.reach, self.null_size, kept = 0.0, basis.shape[1], []
+        self.reach, self.null_size, kept, lengths = 0.0, basis.shape[1], [], np.zeros(count(centers))
         for members in _find_islands(evaluator, threads):
             K = evaluator.block(evaluator.centers, members, evaluator.centers, members, threads)
+            lengths[members] = np.sqrt(np.maximum(K.max(axis=1), -K.min(axis=1)))
             anchors, others, ties, K = _constrained(K, constraints[members])
             self.reach = max(self.reach, K.diagonal().max(initial=0.0))
             order, factor = _factorize(K, kernel)
@@ -100,6 +101,7 @@ class Span:
             kept.append(members[np.concatenate([anchors, others[order]])])
         self.chosen = np.concatenate(kept)
         self.centers = take(centers, self.chosen)
+        self._lengths, self._null_sizes = lengths[self.chosen], abs(basis).max(axis=0)
         bounds = np.cumsum([0, *map(len, kept)])
         self.frame = Frame(kernel.evaluator(self.centers) if len(self.chosen) else evaluator, bounds, null_space)
         ends = np.cumsum([0, *(island.size for island in self.islands)]).tolist()
@@ -110,6 +112,13 @@ class Span:
         """The coefficients of the function with these coordinates."""
         parts = [island.coefficients(x[part]) for island, part in zip(self.islands, self.slices, strict=True)]
         return np.concatenate([*parts, x[self.size :]])
+
+    def rounding(self, x: Floats) -> tuple[float, float]:
+        """Estimates of float64's error in f at a row, and in ‖h‖². Nearly dependent centres have large coefficients."""
+        coef, levels = np.split(self.coefficients(x), [len(self.chosen)])
+        roundoff, terms = 2.0**-52 * self.frame.evaluator.rounding, np.linalg.norm(coef * self._lengths[:, None])
+        null_part = 2.0**-52 * np.linalg.norm(levels * self._null_sizes[:, None])
+        return float(roundoff * terms * self._lengths.max(initial=0.0) + null_part), float(roundoff * terms**2)
 
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient in the coordinates, given one in the coefficients."""

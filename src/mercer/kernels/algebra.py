@@ -37,6 +37,10 @@ class Composite(Kernel):
     def null_space_degree(self) -> int:
         return max(part.null_space_degree for part in self.parts)
 
+    @property
+    def costly(self) -> bool:
+        return any(part.costly for part in self.parts)
+
     def null_space_inputs(self, X: Collection) -> Matrix:
         needy = [part for part in self.parts if part.null_space_degree > 0] or self.parts
         inputs = [part.null_space_inputs(X) for part in needy]
@@ -114,6 +118,11 @@ class Scaled(Unary):
 
     def __init__(self, kernel: Kernel, scale: float) -> None:
         self.kernel, self.scale = kernel, scale
+
+    @property
+    def linear_scale(self) -> float | None:
+        inner = 0.0 if self.scale == 0 and self.numeric and self.null_space_degree < 0 else self.kernel.linear_scale
+        return None if inner is None else float(self.scale) * inner
 
     def evaluator(self, centers: Collection) -> Evaluator:
         return SumEvaluator(self, self._evaluators(centers), (float(self.scale),))

@@ -35,6 +35,12 @@ class Kernel(BaseEstimator):
         Whether cᵀKc >= 0 is known for every c that is orthogonal to the null space. If not, a fit tests a sample.
     null_space_degree : int
         The degree of the polynomials that a fit must leave unpenalised; -1 if it needs none.
+    costly : bool
+        Whether values come from a user's function that a fit must not call twice on the same points.
+    linear_scale : float or None
+        s, if K(x, z) = s·x·z. Functions of such a kernel are evaluated through their weights.
+    polynomial_degree : int or None
+        p, if every function of the kernel is known to be a polynomial in X of degree p at most.
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
@@ -51,6 +57,18 @@ class Kernel(BaseEstimator):
     @property
     def null_space_degree(self) -> int:
         return -1
+
+    @property
+    def costly(self) -> bool:
+        return False
+
+    @property
+    def linear_scale(self) -> float | None:
+        return None
+
+    @property
+    def polynomial_degree(self) -> int | None:
+        return None if self.linear_scale is None else 1
 
     def null_space_inputs(self, X: Collection) -> Matrix:
         """The variables of those polynomials: the columns of X that the parts which need a null space read."""

@@ -31,6 +31,10 @@ class BlackBox(Kernel):
     def numeric(self) -> bool:
         return False
 
+    @property
+    def costly(self) -> bool:
+        return True
+
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 

@@ -50,21 +50,21 @@ class Columns(Unary):
         return self.kernel.numeric and not self._by_name
 
     def null_space_inputs(self, X: Collection) -> Matrix:
-        return self.kernel.null_space_inputs(self._select(X))
+        return self.kernel.null_space_inputs(self.select(X))
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
         kernel = Kernel.resolve(self.checked(), X)
         names = getattr(X, "columns", names)
         if self._by_name and self.names is None and names is not None:
             kernel.names = [str(name) for name in names]
-        kernel.kernel = self.kernel.resolve(kernel._select(X), weights)
+        kernel.kernel = self.kernel.resolve(kernel.select(X), weights)
         return kernel
 
     def check_domain(self, X: Collection) -> None:
-        self.kernel.check_domain(self.kernel.as_part(self._select(X)))
+        self.kernel.check_domain(self.kernel.as_part(self.select(X)))
 
     def evaluator(self, centers: Collection) -> Evaluator:
-        return MappedEvaluator(self, centers, self.kernel, self._select)
+        return MappedEvaluator(self, centers, self.kernel, self.select)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.kernel)}.on({self.columns!r})"
@@ -73,17 +73,19 @@ class Columns(Unary):
     def _by_name(self) -> bool:
         return any(isinstance(column, str) for column in _listed(self.columns))
 
-    def _select(self, X: Collection) -> Collection:
+    def select(self, X: Collection) -> Collection:
+        """The columns of X that this kernel reads."""
         table: Any = X if hasattr(X, "shape") else np.array(X, object)
         if table.ndim != 2:
             raise ValueError(f"{self!r} picks columns, so X must be a table: an array or a data frame.")
-        positions = self._positions(table)
+        positions = self.positions(table)
         part = (table.tocsr() if sparse.issparse(table) else getattr(table, "iloc", table))[:, positions]
         if np.ndim(self.columns) or self.kernel.numeric or sparse.issparse(part):
             return part
         return np.asarray(part)[:, 0]
 
-    def _positions(self, table: Collection) -> list[int]:
+    def positions(self, table: Collection) -> list[int]:
+        """The numbers of those columns in a table."""
         columns, width = _listed(self.columns), table.shape[1]
         if not self._by_name:
             if outside := [column for column in columns if not -width <= column < width]:

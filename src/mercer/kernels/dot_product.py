@@ -17,6 +17,10 @@ _BYTES_PER_FEATURE = 24  # the result, its pieces before they are joined, and th
 class Linear(FusedKernel):
     """K(x, z) = x·z."""
 
+    @property
+    def linear_scale(self) -> float | None:
+        return 1.0 if self.formula() == Formula(DOT) else None  # a subclass may have another formula
+
     def formula(self) -> Formula:
         return Formula(DOT)
 
@@ -32,6 +36,10 @@ class Polynomial(FusedKernel):
     @property
     def definite(self) -> bool:
         return self.coef0 >= 0
+
+    @property
+    def polynomial_degree(self) -> int | None:
+        return int(self.degree) if self.definite else None
 
     def formula(self) -> Formula:
         return Formula(DOT, POWER, float(self.gamma), float(self.coef0), int(self.degree))

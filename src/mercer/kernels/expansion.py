@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.compute.formula import DOT, Formula
 from mercer.compute.host import thread_count
 from mercer.compute.points import median_row, shifted
 from mercer.kernels.collections import count, join, take
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 
 _FEW_ROWS, _FEW_VALUES = (128, 1 << 18)  # batches up to either go through NumPy, in milliseconds, and compile nothing
 MAX_WEIGHTS = 1 << 24  # features; a linear model on wider, hashed ones keeps to its sparse centres
+_NEGLIGIBLE_SUM = 1e-10  # of Σ|coef|: above what solvers leave of a sum that they hold at zero
+_SIGMAS = 4.0  # standard deviations, by which the worst of many sums of rounding errors is out
 _BATCH_VALUES = 1 << 22  # features plus outputs in one batch of rows: 32 MB for each float64 form of it
 
 
@@ -45,6 +46,9 @@ class Expansion:
     null_space : a function from n points to an (n, M) matrix, optional
         The unpenalised functions other than the constant.
     null_coef : array of shape (M,) or (M, outputs), optional
+    sums_to_zero : bool, optional
+        Whether each output's coefficients sum to zero but for rounding, which a linear kernel then leaves out of its
+        weights. By default they do if their sum is under 1e-10 of their size.
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times an expansion reaches __rmul__
@@ -57,6 +61,7 @@ class Expansion:
         intercept: Any = 0.0,
         null_space: Callable[[Collection], Floats] | None = None,
         null_coef: Floats | None = None,
+        sums_to_zero: bool | None = None,
     ) -> None:
         self.kernel = kernel.resolve(centers)
         self.centers = self.kernel.points(centers)
@@ -67,7 +72,7 @@ class Expansion:
                 f"coef has shape {shape}, but there are {count(self.centers)} centres: give a row for each."
             )
         self.intercept = np.broadcast_to(np.asarray(intercept, np.float64), shape[1:]).copy()[()]
-        self.null_space = null_space
+        self.null_space, self.sums_to_zero = null_space, sums_to_zero
         self.null_coef = np.zeros((0, *shape[1:])) if null_coef is None else np.asarray(null_coef, np.float64)
         if (null_space is None) != (not len(self.null_coef)) or self.null_coef.shape[1:] != shape[1:]:
             raise ValueError("null_space and null_coef go together, and null_coef needs a column for each output.")
@@ -79,23 +84,24 @@ class Expansion:
 
     @cached_property
     def weights(self) -> Floats:
-        """For the linear kernel, w = Σ_i coef_i center_i, so that h(x) = w·x. It has a column for each output."""
+        """For a linear kernel, the w with h(x) = w·x: Σ_i coef_i center_i, scaled. It has a column for each output."""
         if not self.is_linear:
             raise AttributeError("weights exist only for the linear kernel")
         if not count(self.centers):
             return np.zeros((self.centers.shape[1], *self.stored_coef.shape[1:]))
         # Summed about a central point, or a large offset in a feature would swamp w with rounding error.
         origin, coef = median_row(self.centers), self.stored_coef
-        total = np.asarray(coef.sum(axis=0))
-        total = np.where(abs(total) <= 1e-10 * abs(coef).sum(axis=0), 0.0, total)
+        total, is_zero = np.asarray(coef.sum(axis=0)), self.sums_to_zero
+        if is_zero is None:
+            is_zero = abs(total) <= _NEGLIGIBLE_SUM * abs(coef).sum(axis=0)
         weights = shifted(self.centers, origin).T @ coef
-        return (weights.toarray() if sparse.issparse(weights) else weights) + np.multiply.outer(origin, total)
+        weights = weights.toarray() if sparse.issparse(weights) else weights
+        return np.asarray(self.kernel.linear_scale * (weights + np.multiply.outer(origin, np.where(is_zero, 0, total))))
 
     @property
     def is_linear(self) -> bool:
         """Whether h is evaluated through `weights`."""
-        is_dot = hasattr(self.kernel, "formula") and self.kernel.formula() == Formula(DOT)
-        return is_dot and self.centers.shape[1] <= MAX_WEIGHTS
+        return self.kernel.linear_scale is not None and self.centers.shape[1] <= MAX_WEIGHTS
 
     def __call__(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """f at each point of X, to float64 accuracy: shape (n,), or (n, outputs)."""
@@ -134,10 +140,28 @@ class Expansion:
                     values = evaluator.product(*points, self.stored_coef, thread_count(n_jobs))
             yield rows, values.reshape(outputs, count(batch)) + self._unpenalised(batch), errors
 
+    def rounding(self, X: Collection, length: float) -> float | None:
+        """An estimate of the largest rounding error in f on X, given the largest √|K(x, x)| there and at the centres.
+
+        It is None if the kernel runs a user's code, or if f has a null space's functions.
+        """
+        if self.null_space is not None or not count(self.centers) or self.kernel.costly:
+            return None
+        sizes, level = abs(self.stored_coef), abs(self.intercept)
+        if self.is_linear:  # the weights meet X about the origin, however `length` was measured
+            level = level + max(X.max(), -X.min()) * abs(self.weights).sum(axis=0)
+        elif not self._evaluator.fused:
+            return None
+        each = 1.0 if self.is_linear else self._evaluator.rounding
+        terms = sizes.sum(axis=0) + _SIGMAS * each * np.sqrt((sizes * sizes).sum(axis=0))
+        return float(2.0**-52 * np.max(level + length**2 * terms))
+
     def inner(self, other: "Expansion") -> Any:
         """⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j); one value for each output."""
         self._require_same_space(other)
-        h = Expansion(self.kernel, self.centers, self.stored_coef).evaluate(other.centers)
+        h = Expansion(self.kernel, self.centers, self.stored_coef, sums_to_zero=self.sums_to_zero).evaluate(
+            other.centers
+        )
         return (h.T * other.coef.T).sum(axis=-1)
 
     def norm(self) -> Any:
@@ -156,13 +180,14 @@ class Expansion:
         else:
             null_part = stacked(self.null_space, other.null_space), np.concatenate([self.null_coef, other.null_coef])
         centers = join(self.centers, other.centers)
-        return Expansion(self.kernel, centers, coef, self.intercept + other.intercept, *null_part)
+        sums_to_zero = self.sums_to_zero and other.sums_to_zero
+        return Expansion(self.kernel, centers, coef, self.intercept + other.intercept, *null_part, sums_to_zero)
 
     def __mul__(self, factor: float) -> "Expansion":
         if not isinstance(factor, Real):
             return NotImplemented
         coef, intercept, null_coef = self.stored_coef * factor, self.intercept * factor, self.null_coef * factor
-        return Expansion(self.kernel, self.centers, coef, intercept, self.null_space, null_coef)
+        return Expansion(self.kernel, self.centers, coef, intercept, self.null_space, null_coef, self.sums_to_zero)
 
     __rmul__ = __mul__
 

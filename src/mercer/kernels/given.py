@@ -28,6 +28,13 @@ class BlockFunction(Kernel):
         return self.function(X, Z)
 
 
+def is_process_kernel(function: Any) -> bool:
+    """Whether this is one of scikit-learn's Gaussian-process kernels, which are functions of two collections."""
+    from sklearn.gaussian_process import kernels
+
+    return isinstance(function, kernels.Kernel)
+
+
 class Precomputed(Kernel):
     """A point is its row of kernel values against the training set, and a centre is a training row's number."""
 

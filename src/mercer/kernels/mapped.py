@@ -82,6 +82,10 @@ class FeatureMap(Kernel):
     def definite(self) -> bool:
         return True
 
+    @property
+    def costly(self) -> bool:
+        return True
+
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
         kernel = super().resolve(X, weights, names)
         if self.pointwise is None and count(X := self.points(X)):
@@ -98,9 +102,10 @@ class FeatureMap(Kernel):
         return self(X, Z)
 
     def evaluator(self, centers: Collection) -> Evaluator:
-        return MappedEvaluator(self, centers, Linear(), self._features)
+        return MappedEvaluator(self, centers, Linear(), self.features)
 
-    def _features(self, X: Collection) -> Matrix:
+    def features(self, X: Collection) -> Matrix:
+        """phi of each point, as the rows of a matrix."""
         X = _stacked(X)
         if self.pointwise:
             rows = [self.phi(x) for x in each(X)]

@@ -115,6 +115,12 @@ class NullSpace:
         return (intercept, self.others, rest) if len(rest) else (intercept, None, None)
 
 
+def holds_kernel(choice: Any, kernel: "Kernel") -> bool:
+    """Whether an estimator's `null_space` holds every function of a resolved kernel."""
+    degree = -1 if callable(choice) or choice == "auto" else _DEGREES.get(choice, choice)
+    return kernel.polynomial_degree is not None and 0 < kernel.polynomial_degree <= degree
+
+
 def evaluate_functions(functions: Functions, X: Collection, expected: int | None = None) -> Floats:
     """What a null space gives on X, as a finite matrix with a row for each point."""
     values: Any = functions(X)

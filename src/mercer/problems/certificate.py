@@ -1,10 +1,23 @@
 """What a fit proves about itself."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
 
 # From best to worst.
 STATUSES = ("optimal", "stationary", "max_iter", "max_time", "stalled")
+
+
+class Tolerance(NamedTuple):
+    """The violation that a problem allows, and how much a unit of error in f can add to it, for each output."""
+
+    allowed: float = math.inf
+    sensitivity: Floats | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,21 @@ class Certificate:
     def gap(self) -> float:
         """primal - dual: at most this much is left to gain."""
         return self.primal - self.dual
+
+    def with_error(self, errors: Floats, tolerance: Tolerance, coef: Floats) -> "Certificate":
+        """The certificate of a function whose outputs differ from this one's by up to `errors` on any row."""
+        added, costs = np.atleast_1d(tolerance.sensitivity * errors, abs(coef).sum(axis=0) * errors)
+        parts = self.parts or [self]
+        if len(parts) != len(added):  # the outputs are not separate problems
+            added, costs = np.full(len(parts), added.max()), np.full(len(parts), costs.sum())
+        each = zip(parts, added.tolist(), costs.tolist(), strict=True)
+        parts = [part._loosened(more, cost, tolerance.allowed) for part, more, cost in each]
+        return self.worst_of(parts) if self.parts else parts[0]
+
+    def _loosened(self, added: float, cost: float, allowed: float) -> "Certificate":
+        violation = self.kkt_violation + added
+        status = "stalled" if self.converged and not violation <= allowed else self.status
+        return replace(self, status=status, kkt_violation=violation, gap_error=self.gap_error + cost)
 
     @classmethod
     def worst_of(cls, parts: Sequence["Certificate"]) -> "Certificate":

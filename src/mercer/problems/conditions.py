@@ -16,6 +16,7 @@ from mercer.compute.panels import RUN
 from mercer.problems.terms import loss, slopes
 
 INFEASIBLE = 1e-9  # of Σ|c|: an error in a total that rounding cannot explain
+SENSITIVITY = 2.0  # of a violation to an error in f, which may lower one row and raise another
 _SIGMAS = 3.0  # a violation is set by the two rows whose errors are the most extreme
 
 

@@ -12,7 +12,7 @@ _FLAT = 1e-13  # eigenvalues under this, of K with a unit diagonal, are rounding
 
 
 class NotSeparableError(ValueError):
-    """No function meets a hard margin (`C=np.inf`).
+    """No function that float64 can resolve meets a hard margin (`C=np.inf`).
 
     Attributes
     ----------
@@ -25,8 +25,9 @@ class NotSeparableError(ValueError):
         self.rows = np.asarray(rows)
         shown = ", ".join(map(str, self.rows[:10])) + (", ..." if len(self.rows) > 10 else "")
         super().__init__(
-            f"No function of this kernel meets the hard margin (C=inf): rows {shown} conflict. "
-            "Use a finite C, a more flexible kernel, or correct those rows (they are in this error's `rows`)."
+            f"The hard margin (C=inf) was not found: under this kernel rows {shown} conflict, exactly or to within "
+            "float64's precision. Use a finite C or a more flexible kernel, such as one with a larger gamma, or "
+            "correct those rows (they are in this error's `rows`)."
         )
 
     def __reduce__(self) -> tuple[type, tuple[Indices]]:

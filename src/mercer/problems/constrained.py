@@ -48,6 +48,6 @@ class ConstrainedProblem:
         certificate = solution.certificate
         status = certificate.status if self.is_balanced(iterate.c, tol) else stop or "stalled"
         error = certificate.gap_error + float(abs(d) @ abs(slip))
-        return replace(
-            solution, levels=self.basis.mixing @ d, certificate=replace(certificate, status=status, gap_error=error)
-        )
+        certificate = replace(certificate, status=status, gap_error=error)
+        certificate = certificate.with_error(self.basis.rounding(d), solution.tolerance, iterate.c)
+        return replace(solution, levels=self.basis.mixing @ d, certificate=certificate)

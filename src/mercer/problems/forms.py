@@ -3,13 +3,19 @@
 Every function takes the Gram's rows, their targets and their weights. A weight of 0 is a box of width 0.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.gram import Gram
+from mercer.problems.conditions import objectives
 from mercer.problems.iterate import Iterate
 from mercer.problems.quadratic import Problem, Solution
 from mercer.problems.terms import make_terms
+
+_CLEARANCE = 1e-5  # of a one-class offset: it outlasts the rounding of X, or of an exported model, to float32
+_CLEARANCE_SHARE = 0.25  # of the tolerance, at most; the solver is held to the rest
 
 
 def scaled(C: float, weights: Floats) -> Floats:
@@ -38,7 +44,22 @@ def one_class(gram: Gram, rows: Indices, weights: Floats, nu: float) -> Problem:
     """0 <= c <= 1 and Σc = νn. f scales with that total and with K, so a small one tightens the tolerance."""
     total = nu * weights.sum()
     unit = min(1.0, total * gram.lengths[rows].max() ** 2) or 1.0
-    return Problem(gram, rows, make_terms(np.zeros(len(rows)), 0.0, weights), (total,), unit)
+    return Problem(gram, rows, make_terms(np.zeros(len(rows)), 0.0, weights), (total,), (1 - _CLEARANCE_SHARE) * unit)
+
+
+def one_class_with_clearance(problem: Problem, solution: Solution) -> Solution:
+    """The solution with its level just high enough that every row whose coefficient could rise is an inlier.
+
+    Rows on the boundary would fall on either side of it, and copies of a row would all fall the same way. The
+    coefficients of the others are at their weights, and sum to νn at most, so ν bounds the share of outliers.
+    """
+    iterate, level = solution.as_iterate(problem), solution.intercept
+    lowest = (-solution.h[solution.coef < problem.terms["high"]]).max(initial=-np.inf)
+    noise = problem.noise(solution.coef) + solution.drift
+    clearance = min(_CLEARANCE * abs(level), _CLEARANCE_SHARE * solution.tolerance.allowed)
+    levels = np.array([max(level, lowest + max(clearance, 2 * noise))])
+    primal, _, error = objectives(problem.terms, iterate.c, iterate.h, iterate.error, noise, levels)
+    return replace(solution, levels=levels, certificate=replace(solution.certificate, primal=primal, gap_error=error))
 
 
 def nu_classification(gram: Gram, rows: Indices, signs: Floats, weights: Floats, nu: float) -> Problem:

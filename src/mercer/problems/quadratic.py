@@ -13,7 +13,7 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.gram import Gram
 from mercer.problems import conditions
-from mercer.problems.certificate import Certificate
+from mercer.problems.certificate import Certificate, Tolerance
 from mercer.problems.conflict import NotSeparableError, conflicting_rows
 from mercer.problems.iterate import Iterate
 
@@ -46,6 +46,7 @@ class Solution:
     h: Floats
     error: Floats  # of h, where it is float32 work that the certificate did not need to redo
     drift: float = 0.0  # see `Iterate`
+    tolerance: Tolerance = field(default_factory=Tolerance)
 
     @property
     def intercept(self) -> float:
@@ -179,7 +180,8 @@ class Problem:
         levels = survey.levels if levels is None else levels
         figures = conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, noise, levels)
         certificate = Certificate(status, survey.violation, *figures)
-        return Solution(iterate.c, levels, certificate, steps, iterate.h, iterate.error, iterate.drift)
+        tolerance = Tolerance(self.tolerance(tol, survey.levels), conditions.SENSITIVITY)
+        return Solution(iterate.c, levels, certificate, steps, iterate.h, iterate.error, iterate.drift, tolerance)
 
     def _meets_totals(self, c: Floats) -> bool:
         """The solvers keep the totals, but the certificate does not take their word for it."""

@@ -24,6 +24,8 @@ class Regularized:
     ----------
     prices : C times each row's weight. A price of 0 holds the row out.
     functions : the null space at the rows, one function in each column. A solution's levels multiply them.
+    weights : with infinite prices, the rows' weights, which share out a residual that no function removes.
+    features : with infinite prices, functions that span the kernel's at the rows, if they are known.
     """
 
     gram: Gram
@@ -32,6 +34,8 @@ class Regularized:
     y: Floats
     prices: Floats
     functions: Floats
+    weights: Floats | None = None
+    features: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -84,6 +84,11 @@ class Point:
         return self.problem.penalised(self.x) + self.loss_gradient
 
     @property
+    def steepness(self) -> float:
+        """The largest entry of the loss's gradient."""
+        return float(abs(self.loss_gradient).max(initial=0.0))
+
+    @property
     def penalty(self) -> float:
         return 0.5 * float(np.square(self.x[: self.problem.span.size]).sum())
 
@@ -147,9 +152,15 @@ class Point:
         """What the dual loses because the slopes are not quite orthogonal to the null space, by Newton's `step`."""
         return float(abs(step * self.gradient)[self.problem.span.size :].sum())
 
-    def certificate(self, status: str, violation: float, step: Floats) -> Certificate:
-        primal, infeasibility = self.penalty + float(self.tally.loss), self.infeasibility(step)
-        error = _ROUNDING * self.magnitude + infeasibility
+    def certificate(self, status: str, violation: float, infeasibility: float, tol: float, unit: float) -> Certificate:
+        """`status` is the solver's. It stands only if the coefficients give this function to within the tolerance."""
+        problem = self.problem
+        primal, (noise, norm_error) = self.penalty + float(self.tally.loss), problem.span.rounding(self.x)
+        cost = noise * (problem.extent.pull if problem.first_smoothing else self.tally.pull) + norm_error
+        error = _ROUNDING * self.magnitude + infeasibility + cost
+        is_resolved = noise <= tol * unit and norm_error <= tol * self.magnitude + problem.resolution
+        status = "stalled" if status == "optimal" and not is_resolved else status
+        violation = max(violation, noise)
         return Certificate(status, violation, primal, primal - self.gap - infeasibility, error, centers=self._centers)
 
     @property

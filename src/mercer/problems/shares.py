@@ -46,6 +46,7 @@ class Tally(NamedTuple):
     change: Floats  # in the loss's gradient, with respect to the coefficients, since the last tally
     loss: float
     size: float  # Σ w·|L|
+    pull: float  # Σ w·|∂L/∂f|
     slack: float  # Σ w·(L + ψ + c·f), the gap that smoothing leaves
     curvature: float
     curved: int  # rows with any
@@ -136,9 +137,8 @@ class Share:
             moves = (self.slope + self.anchor).ravel()
             drift, drifting = self.mu**2 * (w * moves**2).sum(), w[moves != 0].sum()
         curved = len(_any_in_row(self.curvature))
-        return Tally(
-            self.change, values.sum(), abs(values).sum(), slack, self._diagonal().sum(), curved, drift, drifting
-        )
+        sums = values.sum(), abs(values).sum(), (self.w * abs(self.slope)).sum(), slack, self._diagonal().sum()
+        return Tally(self.change, *sums, curved, drift, drifting)
 
     def hessian_product(self, coef: Floats, rough: bool) -> Floats:
         """Only the rows where the loss is curved are read."""

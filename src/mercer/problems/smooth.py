@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.gram import Gram
 from mercer.losses import Loss
 from mercer.problems.basis import Basis
-from mercer.problems.certificate import Certificate
+from mercer.problems.certificate import Certificate, Tolerance
 from mercer.problems.curvature import Curvature
 from mercer.problems.quadratic import Solution
 
 _REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
 _BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
+_BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
+_RESOLUTION = 1e-13  # of f, and of the loss's slope: what the last few digits of float64 are worth
 
 
 class Point(NamedTuple):
@@ -79,7 +81,8 @@ class SmoothProblem:
 
     def costs(self, f: Floats) -> Floats:
         """Σ C_i L_i, for each separate problem."""
-        return np.asarray(self.prices @ self._apply(self.loss.value, f))
+        with np.errstate(over="ignore"):
+            return np.asarray(self.prices @ self._apply(self.loss.value, f))
 
     def objective(self, point: Point) -> float:
         return float(0.5 * (point.c * point.h).sum() + self.costs(self.values(point)).sum())
@@ -124,32 +127,69 @@ class SmoothProblem:
         with np.errstate(divide="ignore"):
             return np.asarray(_REACH * np.minimum(self.slope / curvature, spread if spread.max() > 1e-150 else 1.0))
 
+    @cached_property
+    def condition(self) -> float:
+        """A bound on the condition number of Newton's first system."""
+        curvature = abs(self._apply(self.loss.curvature, self._constant)).max(axis=1)
+        return float(1 + self.prices @ (curvature * self.gram.lengths[self.rows] ** 2))
+
+    def magnitude(self, point: Point) -> Floats:
+        """Each separate problem's objective, with no terms that cancel."""
+        costs = self.prices @ abs(self._apply(self.loss.value, self.values(point)))
+        return np.asarray(0.5 * abs(self._by_problem(point.c * point.h, np.sum)) + costs)
+
     def certify(self, point: Point, tol: float, steps: int, stop: str | None) -> Solution:
-        """Judge a point whose h is exact. `stop` says why the solver ended, and counts only if the conditions fail."""
+        """Judge a point whose h is exact. `stop` says why the solver ended, and counts only if the conditions fail.
+
+        Small residuals are not enough for a convex problem: where K or C is huge, they can leave a wide gap.
+        """
         c, f = point.c, self.values(point)
         residual = self.residual(c, f)
         violations, convex = self._by_problem(abs(residual) / self.slope, np.max), self.loss.convex and self.definite
         primal = 0.5 * self._by_problem(c * point.h, np.sum) + self.costs(f)
-        gap, doubt = self._gap(point, f, residual) if convex else (np.full(len(primal), np.inf), 0.0)
+        holds, gap, doubt = (violations <= tol) & self._is_balanced(c), np.full(len(primal), np.inf), 0.0 * primal
+        if convex:
+            resolution = _RESOLUTION * self._by_problem(self.prices[:, None] * self.slope * abs(f), np.sum)
+            allowed = tol * self.magnitude(point) + resolution
+            gap, doubt = self._gap(point, f, residual, allowed)
+            holds &= gap + doubt <= allowed
         lengths = self.gram.lengths[self.rows, None]
         doubt += 2.0**-52 * (8 * abs(primal) + self.gram.rounding * self._by_problem(abs(c) * lengths, np.sum) ** 2)
         solved = "optimal" if convex else "stationary"
         parts = [
-            Certificate(solved if violation <= tol else stop or "stalled", violation, value, value - distance, error)
-            for violation, value, distance, error in np.c_[violations, primal, gap, doubt].tolist()
+            Certificate(solved if is_solved else stop or "stalled", violation, value, value - distance, error)
+            for is_solved, violation, value, distance, error in np.c_[holds, violations, primal, gap, doubt].tolist()
         ]
+        # In a joint loss, a slope also moves with the row's other outputs.
+        curvature = (1 + self.loss.joint) * abs(self._apply(self.loss.curvature, f)).max(axis=0)
+        tolerance = Tolerance(tol, curvature / self.slope)
         certificate = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
+        certificate = certificate.with_error(self.basis.rounding(point.d), tolerance, c)
         coef, levels, h = (a.reshape(len(a), *self.y.shape[1:]) for a in (c, self.basis.mixing @ point.d, point.h))
-        return Solution(coef, levels, certificate, steps, h, np.zeros_like(h))
+        return Solution(coef, levels, certificate, steps, h, np.zeros_like(h), tolerance=tolerance)
 
-    def _gap(self, point: Point, f: Floats, residual: Floats) -> tuple[Floats, Floats]:
+    def _is_balanced(self, c: Floats) -> Mask:
+        """Whether Tᵀc = 0. Where the null space fits alone, c is all rounding error, and counts as 0."""
+        slip, size = (np.sqrt(self._by_problem(part**2, np.sum)) for part in (self.basis.T.T @ c, c))
+        pull = np.linalg.norm(self.prices) * self.slope[: len(size)]
+        return np.asarray(slip <= _BALANCED * size + _RESOLUTION * pull)
+
+    def _gap(self, point: Point, f: Floats, residual: Floats, allowed: Floats) -> tuple[Floats, Floats]:
         """The duality gap, and its doubt.
 
         For any z, c̃ = -C L′(z) is a dual point if Tᵀc̃ = 0, and no conjugate of L is needed to price it: the gap is
-        ½(c - c̃)ᵀK(c - c̃) + Σ C [L(f) - L(z) - L′(z)(f - z)]. One Newton step from f gives a z with c̃ ≈ c.
+        ½(c - c̃)ᵀK(c - c̃) + Σ C [L(f) - L(z) - L′(z)(f - z)]. One Newton step from f gives a z with c̃ ≈ c. Where the
+        loss is nearly straight that step can be far off, and f itself is the better z.
         """
+        gap, doubt = self._gap_from(point, f, f + self.newton_model(residual, f, self.radius)[1])
+        if (gap + doubt <= allowed).all():
+            return gap, doubt
+        other, other_doubt = self._gap_from(point, f, f)
+        is_better = ~(gap + doubt <= other + other_doubt)
+        return np.where(is_better, other, gap), np.where(is_better, other_doubt, doubt)
+
+    def _gap_from(self, point: Point, f: Floats, z: Floats) -> tuple[Floats, Floats]:
         T, prices = self.basis.T, self.prices[:, None]
-        z = f + self.newton_model(residual, f, self.radius)[1]
         for _ in range(_BALANCING_STEPS):
             slopes = self._apply(self.loss.derivative, z)
             dual = -prices * slopes

@@ -6,7 +6,6 @@ from mercer.compute.arrays import Floats
 from mercer.estimators.base import Task
 from mercer.estimators.inputs import check_weights
 from mercer.gram.derived import ProjectedGram
-from mercer.kernels import Linear
 from mercer.losses import Hinge
 from mercer.paths.influence import spans, stiffness
 from mercer.paths.spectrum import Spectrum, spectrum_bytes
@@ -59,8 +58,8 @@ class _Judged:
     def held_out(self, values: Floats) -> Floats:
         """Each output on each row, when that row is left out."""
         member, values, rows = self._member, values.copy(), self._member.fold.test
-        weights = check_weights(member.fold.for_fitting(self._model).params.get("sample_weight"), len(rows))
-        shares = shrinkage(self._model, weights)
+        given = member.fold.for_fitting(self._model).params.get("sample_weight")
+        shares = shrinkage(self._model, check_weights(self._model, given, len(rows)))
         for number, task in self.tasks.items():
             used, others = task.weights.nonzero()[0], rows
             if is_least_squares(self._model):
@@ -104,7 +103,7 @@ class _Judged:
             return estimates.logistic_gacv(fit)
         if self._gram.needs_null_space:
             diagonal = ProjectedGram(self._gram, problem.rows, Basis.of(problem.functions, problem.prices > 0).T).diag()
-        elif type(self._model.kernel_) is Linear:  # its Gram measures from another origin
+        elif self._model.kernel_.linear_scale is not None:  # its Gram measures from another origin
             diagonal = self._model.kernel_.diag(self._member.training.X)[problem.rows]
         else:
             diagonal = self._gram.diag()[problem.rows]

@@ -17,7 +17,7 @@ class Ledger:
         self.results: dict[int, list[Result]] = {}
         self.metric, self.best = metric, -math.inf
         self._bar: Any = None
-        if verbose:
+        if verbose and sys.stderr is not None:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(total=0, desc="search", unit="setting", file=sys.stderr)

@@ -19,7 +19,7 @@ from mercer.kernels import Kernel
 from mercer.kernels.collections import take
 from mercer.kernels.given import Precomputed
 from mercer.selection.folds import Sample
-from mercer.selection.study import Setting, standard_error
+from mercer.selection.study import Setting, prepares_rows, standard_error
 
 Point = tuple[float, ...]
 
@@ -46,6 +46,12 @@ class Axis:
 
 def choose_axes(model: Any, sample: Sample, prefix: str, names: Sequence[str] | None) -> list[Axis]:
     """The axes for an estimator on its training rows: the penalty's and the kernel's, or those that are named."""
+    if prepares_rows(model):
+        pipeline, X, y = clone(model).as_pipeline(sample.X, sample.y)
+        model, sample = (
+            pipeline[-1],
+            Sample(pipeline[:-1].fit_transform(X) if len(pipeline) > 1 else X, y, sample.params),
+        )
     if not isinstance(model, KernelMachine):
         raise ValueError(f"Ranges can be chosen only for Mercer's estimators. For {model}, give param_grid.")
     model = clone(model)
@@ -107,7 +113,7 @@ def _width_axis(model: Any, X: Collection) -> Axis | None:
     """The range of the one parameter that scales the kernel's distances, if there is one."""
     kernel, prefix = model.kernel_, "kernel__" * isinstance(model.kernel, Kernel)
     while isinstance(kernel, kernels.Columns | kernels.Scaled):
-        X = kernel.kernel.points(kernel._select(X)) if isinstance(kernel, kernels.Columns) else X
+        X = kernel.kernel.points(kernel.select(X)) if isinstance(kernel, kernels.Columns) else X
         kernel, prefix = kernel.kernel, prefix + "kernel__"
     if isinstance(kernel, kernels.Gaussian | kernels.Matern):
         K = kernels.Linear()(X - X[:1] if isinstance(X, np.ndarray) else X)

@@ -74,7 +74,8 @@ class Scheduler:
         backend, _ = joblib.parallel.get_active_backend(prefer="threads")
         # Mercer's own threads share Grams and can be interrupted, so they stand in for joblib's.
         is_local = type(backend).__name__ in ("ThreadingBackend", "SequentialBackend")
-        for _, group in groupby(arrange(settings, prefix), lambda path: transformer_key(path.common, prefix)):
+        arranged = arrange(settings, prefix, self._study.inner_prefix)
+        for _, group in groupby(arranged, lambda path: transformer_key(path.common, prefix)):
             self._watch.out_of_time()
             paths = list(group)
             folds = self.folds(paths[0].common)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from sklearn.model_selection._validation import _score
@@ -18,7 +18,7 @@ from mercer.estimators import SVC, SVR
 from mercer.estimators.general import RegularizedMachine
 from mercer.estimators.pairs import PairwiseClassifier
 from mercer.selection.folds import Fold, transformers
-from mercer.selection.study import Study, final_step
+from mercer.selection.study import Study, final_step, prepares_rows
 
 
 class _Known:
@@ -39,7 +39,11 @@ class HeldOutLoss(_PassthroughScorer):
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         model = final_step(estimator)
-        X, loss = estimator[:-1].transform(X) if transformers(estimator) else X, loss_of(model)
+        X = estimator[:-1].transform(X) if transformers(estimator) else X
+        if prepares_rows(model):  # its loss is that of the standardised target
+            y = (np.asarray(y, np.float64) - model.target_mean_) / model.target_scale_
+            X, model = model.features(X), model.estimator_
+        loss = loss_of(model)
         if not is_classifier(model):
             f = model._values(X)
             costs = loss.value(np.asarray(y, np.float64).reshape(f.shape), f).reshape(len(f), -1).mean(axis=1)
@@ -128,7 +132,7 @@ def majority_score(study: Study, metric: str) -> float | None:
 
 def _is_plain_accuracy(scorer: Any, model: Any, y: Any, params: dict[str, Any]) -> bool:
     """The default score, on labels that the fit has checked. scikit-learn's checks would cost more than a warm fit."""
-    is_default = type(scorer) is _PassthroughScorer and type(model).score is ClassifierMixin.score and not params
+    is_default = type(scorer) is _PassthroughScorer and type(model).score is PairwiseClassifier.score and not params
     is_plain = isinstance(y, np.ndarray) and y.ndim == 1 and len(y) > 0 and y.dtype.kind in "biufU"
     return is_default and is_plain and isinstance(model, PairwiseClassifier) and bool((y == y).all())
 

@@ -9,23 +9,26 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._search import BaseSearchCV, _search_estimator_has
 from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
 from sklearn.utils import check_random_state, get_tags, indexable
-from sklearn.utils.validation import _check_method_params, _num_samples
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import _check_method_params, _num_samples, check_is_fitted
 
 from mercer import parameters
 from mercer.compute.arrays import Floats
 from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
+from mercer.selection.callbacks import SearchTask, task_data
 from mercer.selection.ledger import Ledger
 from mercer.selection.ranges import choose_axes, explore
 from mercer.selection.schedule import Scheduler, Stopped
 from mercer.selection.scoring import HeldOutLoss, majority_score
-from mercer.selection.study import Setting, Study, final_step
+from mercer.selection.study import Result, Setting, Study, final_step, machine_of
 
 __all__ = ["KernelSearchCV"]
 
@@ -35,7 +38,7 @@ class KernelSearchCV(BaseSearchCV):
 
     Parameters
     ----------
-    estimator : a Mercer estimator, or a `Pipeline` that ends in one
+    estimator : a Mercer estimator, a `PreparedModel` of one, or a `Pipeline` that ends in either
     param_grid : dict, list of dicts or list of names, optional
         The values to try, as for `GridSearchCV`. By default the penalty and the kernel's width are searched over
         ranges chosen from the data. A list of names, such as `["C"]`, does that for those parameters alone.
@@ -50,7 +53,8 @@ class KernelSearchCV(BaseSearchCV):
         Whether to fit the best setting on all the rows; with several scorers, the name of the one that chooses; or
         a function from `cv_results_` to the chosen index.
     n_jobs : int, optional
-        Threads; by default, all the cores. Under `joblib.parallel_config(backend=...)`, that backend's workers.
+        Threads; by default, what `joblib.parallel_config` sets, or else all the cores. If that names a backend, its
+        workers are used.
     verbose : bool, default False
         Whether to show a progress bar.
     max_time : float, optional
@@ -109,6 +113,7 @@ class KernelSearchCV(BaseSearchCV):
         self.error_score, self.return_train_score = error_score, return_train_score
         self.pre_dispatch, self.random_state = pre_dispatch, random_state
 
+    @with_callbacks
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score the settings, and fit the best one on all the rows.
 
@@ -117,20 +122,36 @@ class KernelSearchCV(BaseSearchCV):
         """
         parameters.check_parameters(self, self._rules)
         study = self._study(X, y, params)
+        root = self._init_callback_context(max_subtasks=1 + bool(self.refit))
+        root.call_on_fit_task_begin(estimator=self, **task_data(study))
         with Ledger(bool(self.verbose), self.refit if isinstance(self.refit, str) else "score") as ledger:
-            status = self._search(study, ledger)
+            status = self._search(study, ledger, root)
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
         self._report(study, ledger, status)
         if self.refit:
-            start, model = time.perf_counter(), study.configured(self.best_params_)
-            model.fit(study.X, **study.fit_params) if y is None else model.fit(study.X, study.y, **study.fit_params)
-            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
-            if hasattr(model, "feature_names_in_"):
-                self.feature_names_in_ = model.feature_names_in_
+            self._refit(study, root.subcontext(task_name="refit-with-best-params"))
         if is_classifier(self.estimator):
             self._warn_if_trivial(study)
+        root.call_on_fit_task_end(estimator=self, **task_data(study))
         return self
+
+    @available_if(_search_estimator_has("predict"))
+    def predict(self, X: Any, **params: Any) -> Any:
+        """The refitted estimator's predictions. Keyword arguments, such as `return_std`, go to its `predict`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X, **params)
+
+    def _refit(self, study: Study, task: Any) -> None:
+        model, targets = study.configured(self.best_params_), () if study.y is None else (study.y,)
+        with task.propagate_callback_context(model):
+            task.call_on_fit_task_begin(estimator=self, **task_data(study))
+            start = time.perf_counter()
+            model.fit(study.X, *targets, **study.fit_params)
+            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+        if hasattr(model, "feature_names_in_"):
+            self.feature_names_in_ = model.feature_names_in_
+        task.call_on_fit_task_end(estimator=self, **task_data(study))
 
     def _study(self, X: Any, y: Any, params: dict[str, Any]) -> Study:
         scorer, _ = self._get_scorers()
@@ -156,27 +177,33 @@ class KernelSearchCV(BaseSearchCV):
             *(bool(self.return_train_score), self.error_score, self.n_jobs),
         )
 
-    def _search(self, study: Study, ledger: Ledger) -> str:
+    def _search(self, study: Study, ledger: Ledger, root: Any) -> str:
         scheduler, grid = Scheduler(study, self.max_time, self.pre_dispatch), self.param_grid
         names = (
             grid if isinstance(grid, list | tuple) and grid and all(isinstance(item, str) for item in grid) else None
         )
+        given = None if grid is None or names else list(ParameterGrid(grid))
+        task = SearchTask(self, root, study, None if given is None else len(given))
 
         def evaluate(settings: list[Setting], may_drop: bool) -> list[Floats | None]:
             for setting in settings if study.criterion != "cv" else ():
                 criteria.check_estimator(study.criterion, study.configured(setting), study.scorer)
             first = ledger.ask(settings)
-            scheduler.run(
-                settings, lambda at, results: ledger.record(first + at, results), ledger.metric if may_drop else None
-            )
+
+            def record(place: int, results: list[Result]) -> None:
+                ledger.record(first + place, results)
+                task.report(first + place)
+
+            scheduler.run(settings, record, ledger.metric if may_drop else None)
             return ledger.settle(first)
 
         try:
-            if grid is None or names:
-                model = final_step(study.estimator)
-                explore(choose_axes(model, scheduler.folds({})[0].for_fitting(model), study.prefix, names), evaluate)
-            else:
-                evaluate(list(ParameterGrid(grid)), False)
+            with task:
+                if given is None:
+                    model, prefix = final_step(study.estimator), study.prefix + study.inner_prefix
+                    explore(choose_axes(model, scheduler.folds({})[0].for_fitting(model), prefix, names), evaluate)
+                else:
+                    evaluate(given, False)
         except Stopped:
             return "max_time"
         except KeyboardInterrupt:
@@ -229,7 +256,7 @@ class KernelSearchCV(BaseSearchCV):
             )
 
     def _get_scorers(self) -> tuple[Any, Any]:
-        if self.scoring is None and isinstance(final_step(self.estimator), KernelRegressor):
+        if self.scoring is None and isinstance(machine_of(self.estimator), KernelRegressor):
             return HeldOutLoss(self.estimator), "score"  # R² would pull a quantile, say, toward the mean
         return super()._get_scorers()
 
@@ -240,7 +267,7 @@ class KernelSearchCV(BaseSearchCV):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags = get_tags(final_step(self.estimator)).target_tags
-        if tags.regressor_tags and self.scoring is None and isinstance(final_step(self.estimator), KernelRegressor):
+        if tags.regressor_tags and self.scoring is None and isinstance(machine_of(self.estimator), KernelRegressor):
             tags.regressor_tags.poor_score = True  # a negated loss is never above 0
         return tags
 

@@ -83,7 +83,7 @@ class SharedFits:
         weights = params.get("sample_weight")
         if self.in_place:
             n = _num_samples(X)
-            weights = check_weights(weights, n) * np.bincount(fold.train, minlength=n)
+            weights = check_weights(model, weights, n) * np.bincount(fold.train, minlength=n)
         training = model._prepare(X, y, weights)
         if self.in_place and self._teams:  # lets go of a converted copy
             training = replace(training, X=self._teams[0].everyone.X)

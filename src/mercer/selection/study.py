@@ -44,6 +44,11 @@ class Study:
         """What the names of the final estimator's parameters start with."""
         return f"{self.estimator.steps[-1][0]}__" if isinstance(self.estimator, Pipeline) else ""
 
+    @property
+    def inner_prefix(self) -> str:
+        """What the final estimator puts before the names of its machine's parameters."""
+        return "estimator__" if prepares_rows(final_step(self.estimator)) else ""
+
     def configured(self, setting: Setting) -> Any:
         """An unfitted copy of the estimator with this setting."""
         return clone(self.estimator).set_params(**clone(setting, safe=False))
@@ -90,14 +95,25 @@ def final_step(estimator: Any) -> Any:
     return estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
 
 
+def prepares_rows(model: Any) -> bool:
+    """Whether this is a `PreparedModel`, whose layer lies above this one."""
+    return hasattr(model, "as_pipeline")
+
+
+def machine_of(estimator: Any) -> Any:
+    """The estimator at the end of a pipeline, or inside a `PreparedModel` there."""
+    model = final_step(estimator)
+    return model.estimator if prepares_rows(model) else model
+
+
 def transformer_key(setting: Setting, prefix: str) -> tuple[Any, ...]:
     """Equal for settings whose transformers are the same."""
     return _key({name: value for name, value in setting.items() if not name.startswith(prefix)})
 
 
-def arrange(settings: Sequence[Setting], prefix: str) -> list[Path]:
+def arrange(settings: Sequence[Setting], prefix: str, inner_prefix: str = "") -> list[Path]:
     """Group settings into paths, and put those with the same transformers next to each other."""
-    varying = {prefix + name: name for name in _SAME_KERNEL}
+    varying = {prefix + inner_prefix + name: inner_prefix + name for name in _SAME_KERNEL}
     stages: dict[Any, dict[Any, tuple[Setting, list[tuple[int, Setting]]]]] = {}
     for number, setting in enumerate(settings):
         common = {name: value for name, value in setting.items() if name not in varying}
@@ -111,7 +127,7 @@ def _in_order(common: Setting, members: list[tuple[int, Setting]]) -> Path:
     runs: dict[Any, int] = {}
 
     def place(member: tuple[int, Setting]) -> tuple[int, float]:
-        rest = dict(member[1])
+        rest = {name.rpartition("__")[2]: value for name, value in member[1].items()}
         name = next((name for name in STRENGTHS if isinstance(rest.get(name), Real)), None)
         weakness = STRENGTHS[name] * rest.pop(name) if name else 0.0
         return runs.setdefault(_key(rest), len(runs)), weakness

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import _num_samples
 
 from mercer.compute.arrays import Floats
-from mercer.compute.host import memory_bytes
+from mercer.compute.host import configured_jobs, memory_bytes, thread_count
 from mercer.estimators.base import KernelMachine
 from mercer.kernels.base import FusedKernel
 from mercer.selection.criteria import Unsuited
@@ -39,7 +39,8 @@ class Walk:
         self._fits, self._context = None, Context(path.changes, len(folds), monitor)
         calibrates = getattr(model, "_calibrates", False) and needs_probabilities(study.scorer)
         if isinstance(model, KernelMachine) and model.n_jobs is None:
-            self._model.n_jobs = study.n_jobs
+            # joblib's setting holds for this thread alone, and the fits may run on others.
+            self._model.n_jobs = study.n_jobs or (thread_count() if configured_jobs() else None)
         if study.criterion != "cv" or (can_share(model, folds) and not calibrates):
             if getattr(model, "_calibrates", False):
                 self._model.probability = False

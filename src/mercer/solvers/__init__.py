@@ -36,7 +36,7 @@ def solve(
         coef = None if coef is None else problem.variables(coef)
         return problem.by_class(solve_constrained(problem.form(), coef, settings, solve_quadratic))
     if math.isinf(problem.prices.max()) and problem.loss.quadratic:
-        return interpolate(problem)
+        return interpolate(problem, settings.tol)
     if math.isfinite(problem.loss.cap):
         return solve_capped(problem, coef, settings, _solve_uncapped)
     if (surrogate := problem.loss.surrogate()) is not None:

@@ -113,8 +113,10 @@ class LinearSystem:
         axis = None if W.joint else 0
         direction = carried = np.zeros_like(residual)
         last, best, idle, taken = np.full(problem.shape[1], np.inf), math.inf, 0, 0
+        balance = W.normal_solver([T.T], 0)
         while self.may_continue():
             e, multipliers = precondition(residual)
+            e = e - T @ balance(T.T @ W.times(e))  # an ill-conditioned factor keeps Tᵀc = 0 to few digits
             residual -= T @ multipliers  # keeping the null space out of the residual keeps its rounding error small
             step.d[...] += multipliers
             left = W.times(residual)

@@ -27,7 +27,7 @@ class Monitor:
         self._shares: dict[int, float] = {}  # of each running problem, by thread
         self._finished, self._lock = 0, threading.Lock()
         self._bar: Any = None
-        if verbose:
+        if verbose and sys.stderr is not None:
             from tqdm.auto import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"

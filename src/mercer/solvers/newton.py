@@ -5,6 +5,7 @@ float64, whenever the violation has fallen a long way, and always before the end
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,23 +25,34 @@ _LINEAR_SHARE = 2e-3  # of the tolerance, to which a linear system is solved
 _EXACT = 1e-14
 _HALVINGS = 40
 _WIDEST = 1e12  # times the first radius: damping is then under rounding error
+_SWAMPED = 0.1  # a violation past which a stalled fit is of no use
+_RESOLVED_CONDITION = 1e13  # of the Newton system, up to which float64 keeps two or three digits of f
 
 
 def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Settings) -> Solution:
     method = _Newton(problem, settings)
-    solution = method.run(start)
-    # Where K is huge, a residual that is within the tolerance can still leave a wide gap.
-    while _has_wide_gap(solution.certificate, settings.tol) and method.goal > _EXACT:
+    point = method.run(start)
+    solution = method.certify(point)
+    # The residual is within the tolerance, but the gap is not yet.
+    while _is_near_but_stalled(solution.certificate, settings.tol) and method.goal > _EXACT:
         method.goal = max(_EXACT, solution.certificate.kkt_violation / 1000)
-        closer = method.run(solution.coef)
-        if not (closer.certificate.converged and closer.certificate.gap < solution.certificate.gap / 2):
+        closer = method.certify(method.run(solution.coef))
+        if closer.certificate.status == "stalled" and not closer.certificate.gap < solution.certificate.gap / 2:
             break
         solution = closer
+    is_swamped = solution.certificate.status == "stalled" and solution.certificate.kkt_violation > _SWAMPED
+    if is_swamped and problem.condition > _RESOLVED_CONDITION:
+        # As in `retreat`, lower prices give a function that can be evaluated. It is judged by the prices asked for.
+        eased = _Newton(replace(problem, prices=problem.prices * _RESOLVED_CONDITION / problem.condition), settings)
+        other = eased.run(None)
+        if problem.costs(problem.values(other)).sum() < problem.costs(problem.values(point)).sum():
+            return problem.certify(other, settings.tol, solution.steps + eased.system.steps, None)
     return solution
 
 
-def _has_wide_gap(certificate: Certificate, tol: float) -> bool:
-    return certificate.status == "optimal" and certificate.gap > tol * abs(certificate.primal) + certificate.gap_error
+def _is_near_but_stalled(certificate: Certificate, tol: float) -> bool:
+    parts = certificate.parts or [certificate]
+    return certificate.status == "stalled" and all(part.kkt_violation <= tol for part in parts)
 
 
 class _Newton:
@@ -51,7 +63,10 @@ class _Newton:
         self.goal = max(_EXACT, _LINEAR_SHARE * settings.tol) if problem.loss.quadratic else settings.tol
         self.goal = min(self.goal, 0.9 * settings.tol, _EXACT if len(problem) <= MAX_VARIABLES else math.inf)
 
-    def run(self, start: Floats | None) -> Solution:
+    def certify(self, point: Point) -> Solution:
+        return self.problem.certify(point, self.settings.tol, self.system.steps, self.system.stop)
+
+    def run(self, start: Floats | None) -> Point:
         problem, system = self.problem, self.system
         sketch = self._sketch() if start is None and not problem.loss.quadratic else None
         # A given start may be the answer already, which float32 would hide.
@@ -91,7 +106,7 @@ class _Newton:
             idle += _PATIENCE / 3 if not gained else float(problem.loss.convex or violation <= self.settings.tol)
             if not fresh and problem.violation(problem.residual(point.c, problem.values(point))) < violation / 2:
                 idle = 0.0
-        return problem.certify(best_point, self.settings.tol, system.steps, system.stop)
+        return best_point
 
     def _sketch(self) -> Floats | None:
         """A start from the first steps, taken on the preconditioner's low-rank copy of K."""

@@ -27,12 +27,15 @@ _MARGIN = 0.8  # of the tolerance, before float64 is asked, so that it seldom fi
 _FORCING = 0.3  # by which conjugate gradients shrink the gradient of a loss that is not quadratic
 _MOST_ITERATIONS = 250  # of conjugate gradients in one step
 _DAMPING = 0.01  # a step in the null space is at most 1/this times the size of the targets
+_LONGEST = 1e5  # steps; no minimum lies this far beyond a damped Newton step
 _FLAT_ENOUGH = 0.05  # share of the first slope at which a line search ends
 
 # Gentle stages, each solved well, are quickest: on covtype, 0.3 and 0.5 take three times the iterations.
 _SHARPENING = 0.75  # of the smoothing, from one stage to the next; a small problem takes four at once
 _STAGE_END = 0.25  # a stage ends once Newton's step is this share of the smoothing's own error
 _WARM_SMOOTHING, _SHARPEST = 0.05, 1e-6  # of the first smoothing: where a warm start begins, and where it ends
+
+_CANCELLED = 1e-11  # a gradient that updates have brought down to this share is mostly their rounding error
 
 _NO_SCORES = np.full(3, math.inf)
 _PROGRESS = np.array([0.9, 0.9, 0.999])  # factors by which the violation, the gap or the objective must fall
@@ -53,7 +56,8 @@ class _Outlook(NamedTuple):
     step: Floats  # its guess at Newton's step
     distance: float  # the root mean square of that step's change in f
     violation: float
-    gap: float  # with what the null space has left to gain
+    gap: float
+    infeasibility: float  # the part of the gap that the null space has left to gain
 
 
 def solve_restricted(
@@ -81,8 +85,11 @@ class _Newton:
         x, share = (np.zeros(problem.shape), 1.0) if start is None else (problem.feasible(start), _WARM_SMOOTHING)
         point = problem.at(x, self._smoothing(share * problem.first_smoothing), self.rough)
         first, best, idle, last_drift = 0.0, _NO_SCORES, 0, math.inf
+        steepest = 0.0  # gradient, since it was last computed afresh
         while True:
-            outlook = self._look(point)
+            if point.steepness < _CANCELLED * steepest:
+                point, steepest = point.afresh(self.rough), 0.0
+            outlook, steepest = self._look(point), max(steepest, point.steepness)
             first = first or outlook.violation
             self.settings.monitor.report(first, outlook.violation, self.tol * self.unit)
             scores = np.array([outlook.violation, outlook.gap, point.magnitude])
@@ -91,7 +98,10 @@ class _Newton:
             if status := self._status(point, outlook, idle):
                 if point.exact:
                     status = "optimal" if self._is_within(point, outlook, self.settings.tol) else status
-                    return Result(point.x, point.certificate(status, outlook.violation, outlook.step), self.steps)
+                    certificate = point.certificate(
+                        status, outlook.violation, outlook.infeasibility, self.settings.tol, self.unit
+                    )
+                    return Result(point.x, certificate, self.steps)
                 if status == "stalled" and self.rough:
                     self.rough, self.debt, best = False, math.inf, _NO_SCORES
                 point = point.afresh()
@@ -144,11 +154,15 @@ class _Newton:
             self.sketches, self.debt = self.sketches + 1, 0.0
         step = self._precondition(-gradient)
         distance = math.sqrt(max(0.0, -_dot(gradient, step)) / point.stiffness)
-        return _Outlook(step, distance, max(distance, point.drift), point.gap + point.infeasibility(step))
+        # Where the null space nearly separates classes its coefficients are large, and the optimum may be as far again.
+        reach = abs(point.x[size:]).max(initial=0.0) / problem.scale
+        infeasibility = point.infeasibility(step if reach * _DAMPING < 1 else self._precondition(-gradient, reach))
+        return _Outlook(step, distance, max(distance, point.drift), point.gap + infeasibility, infeasibility)
 
-    def _precondition(self, residual: Floats) -> Floats:
+    def _precondition(self, residual: Floats, reach: float = 1.0) -> Floats:
+        """With `reach`, the step in the null space may be that many times longer."""
         assert self.sketch is not None
-        return self.problem.feasible(self.sketch.solve(residual, self.damping))
+        return self.problem.feasible(self.sketch.solve(residual, self.damping / reach))
 
     def _direction(self, point: Point, outlook: _Outlook) -> Floats:
         """Newton's step, by conjugate gradients."""
@@ -198,6 +212,8 @@ def line_search(slope: Callable[[float], float], first: float) -> float:
         else:  # or NaN, from an overflow
             high, at_high = length, value if value < math.inf else math.inf
         if high == math.inf:
+            if length > _LONGEST:  # the function is flat, and its slope is only rounding error
+                return 1.0
             length *= min(4.0, first / (first - value)) if value > first else 4.0
         else:  # the secant, kept away from the ends, where it would creep
             length = low + (high - low) * min(max(at_low / (at_low - at_high), 0.1 if trial < 2 else 0.25), 0.9)

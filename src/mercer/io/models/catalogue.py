@@ -22,7 +22,8 @@ from mercer.problems import Certificate
 
 def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
     null_part = {} if f.null_space is None else {"null_space": f.null_space, "null_coef": f.null_coef}
-    return {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept, **null_part}
+    parts = {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept, **null_part}
+    return parts | {"sums_to_zero": f.sums_to_zero} if f.is_linear else parts
 
 
 _KERNELS = (
@@ -45,7 +46,7 @@ _FUNCTIONS = (
     Entry(
         "Expansion",
         kernels.Expansion,
-        derived=("stored_coef", "null_space", "null_coef", "weights", "_evaluator"),
+        derived=("stored_coef", "null_space", "null_coef", "sums_to_zero", "weights", "_evaluator"),
         parameters=_expansion_parameters,
     ),
     Entry("Certificate", Certificate),
