@@ -32,6 +32,7 @@ class Schema:
     target: str | None = None
     index_base: int | None = None
     may_be_wider: bool = False  # a LIBSVM model's file does not say how wide its rows were
+    has_serials: bool = False  # under a LIBSVM model's precomputed kernel, the index 0 is a serial number, no feature
 
     @classmethod
     def of(cls, model: Any) -> "Schema":
@@ -39,7 +40,8 @@ class Schema:
             kinds = model.preparation_.kinds_ if isinstance(model.preparation_, TableEncoder) else None
             return cls(model.n_features_in_, kinds, model.missing, model.target, model.index_base)
         if isinstance(model, LibsvmModel):
-            return cls(model.n_features_in_, index_base=model.index_base, may_be_wider=True)
+            has_serials = model.kernel == "precomputed"
+            return cls(model.n_features_in_, index_base=model.index_base, may_be_wider=True, has_serials=has_serials)
         if not hasattr(model, "n_features_in_"):
             raise DataError("This model does not take rows of a table or matrix. Use it from Python.")
         names = getattr(model, "feature_names_in_", None)
@@ -77,7 +79,8 @@ def read_batches(
         for rows in data.chunks:
             kept = {name: [f"{label:.15g}" for label in rows.labels] for name in keep}
             width = max(schema.n_features, schema.may_be_wider * (rows.largest_index + 1 - base))
-            yield Batch(rows.matrix(base, width), rows.labels, pd.DataFrame(kept))
+            X = rows.test_kernel(schema.n_features) if schema.has_serials else rows.matrix(base, width)
+            yield Batch(X, rows.labels, pd.DataFrame(kept))
 
 
 def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[str]) -> Iterator[Batch]:

@@ -7,6 +7,8 @@ from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_row
 
 import mercer
 from mercer.cli.libsvm import predict, scale, train
+from mercer.cli.rows import Schema, read_batches
+from mercer.io.data.options import ReadOptions
 
 TOOLS = {"train": train.main, "predict": predict.main, "scale": scale.main}
 
@@ -76,6 +78,105 @@ def test_cross_validation_has_libsvms_folds(s, t, folds, ours, tmp_path):
 
 
 @needs_libsvm
+@pytest.mark.parametrize("flags", ["-v 3", "-s 1 -v 2", "-s 2 -v 2", "-s 3 -v 3", "-s 4 -t 1 -r 1 -v 2", "-v 45"])
+def test_cross_validation_prints_each_fit_as_libsvm_does(flags, ours, tmp_path):
+    X, y, _, _ = problem(3 if "-s 3" in flags or "-s 4" in flags else 0, n=48)  # so 45 folds leave some empty
+    write_rows(tmp_path / "data", X, y)
+    line = f"train -e 1e-8 -n 0.43 {flags} data"
+    assert_same_figures(ours(line)[0], libsvm(line))
+    assert ours(f"{line} -q")[0] == "".join(re.findall("Cross.*\n", ours(line)[0]))
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["", "-v 2"])
+def test_a_regressors_probabilities_print_their_folds(flags, ours, tmp_path):
+    write_problem(tmp_path, 3, 2)
+    line = f"train -s 3 -b 1 -e 1e-8 {flags} train"
+    first, second = ours(line)[0], libsvm(line)
+    for name in ("obj", "sigma"):  # older versions of LIBSVM fit the folds first
+        got, expected = (sorted(value for key, value in figures(text) if key == name) for text in (first, second))
+        assert expected and got == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("sizes", "nu"), [((7, 13), 0.7), ((13, 7, 9), 0.68), ((2, 6), 0.5)])
+def test_nu_is_checked_on_the_whole_file_and_not_on_folds(sizes, nu, ours, tmp_path):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    write_rows(tmp_path / "data", (10 * y + np.linspace(0, 0.1, len(y)))[:, None], y)
+    for flags in ("-v 5", "-v 99", "-v 3 -b 1"):
+        accuracy = figures(ours(f"train -q -s 1 -g 0.1 -n {nu} {flags} data")[0])[0][1]
+        assert accuracy == 100 or "-b" in flags
+    assert "infeasible" in ours(f"train -s 1 -n {nu + 0.03} -v 5 data", status=1)[1]
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-t 0 -g -1 -d -2 -r inf",
+        "-t 4 -g nan",
+        "-t 2 -d -1 -r nan",
+        "-t 3 -d -1 -g 0.01 -r -0.1",
+        "-n nan -p -1",
+        "-w9 -1",
+        "-s 1 -c nan -w3 -1",
+    ],
+)
+def test_a_constant_that_is_not_used_is_not_checked(flags, ours, tmp_path):
+    write_problem(tmp_path, 0, 4 if "-t 4" in flags else 2)
+    assert_same_figures(ours(f"train -e 1e-8 {flags} train ours")[0], libsvm(f"train -e 1e-8 {flags} train theirs"))
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["-w5 0", "-w5 0 -w-2 0", "-w3 0 -w-2 0 -t 4", "-w3 0 -w5 0 -w-2 0"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_classes_of_weight_0_lose_as_in_libsvm(flags, classes, ours, tmp_path):
+    write_problem(tmp_path, 0, 4 if "-t 4" in flags else 2, classes)
+    printed, expected = ours(f"train -e 1e-8 {flags} train ours")[0], libsvm(f"train -e 1e-8 {flags} train theirs")
+    assert re.findall("nu =|.*nSV.*", printed) == re.findall("nu =|.*nSV.*", expected)
+    libsvm("predict test theirs expected")
+    for run, model in ((ours, "ours"), (ours, "theirs"), (libsvm, "ours")):
+        run(f"predict test {model} out")
+        assert Path("out").read_text() == Path("expected").read_text()
+    assert ours(f"train -q -v 3 {flags} train")[0] == libsvm(f"train -q -v 3 {flags} train")
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["-b 0", "-b 1", "-b 1 -s 1 -t 1 -r 0.5", "-b 1 -t 4"])
+def test_a_classifier_of_one_class_is_libsvms(flags, ours):
+    Path("data").write_text("3 0:1 1:1 2:2\n3 0:2 1:2 2:4\n")
+    ours(f"train {flags} data ours")
+    libsvm(f"train {flags} data theirs")
+    mercer.save(mercer.load("theirs"), "saved")
+    mercer.io.save_libsvm(mercer.load("saved"), "copy")
+    assert Path("ours").read_text() == Path("copy").read_text() == Path("theirs").read_text()
+    for flag in {"-b 0", flags[:4]}:
+        assert ours(f"predict {flag} data theirs out")[0] == libsvm(f"predict {flag} data theirs expected")
+        assert Path("out").read_text() == Path("expected").read_text()
+    if flags == "-b 0":
+        assert "no probabilities" in ours("predict -b 1 data ours out", status=1)[1]
+
+
+@needs_libsvm
+def test_a_precomputed_test_row_may_have_any_serial(ours, tmp_path):
+    _, _, Z, truth = write_problem(tmp_path, 0, 4)
+    write_rows(tmp_path / "test", Z, truth, np.resize([-1, 0, 0.5, 1e300], len(Z)))
+    libsvm("train -t 4 train model")
+    assert ours("predict test model out")[0] == libsvm("predict test model expected")
+    assert Path("out").read_text() == Path("expected").read_text()
+    model = mercer.load("model")
+    (batch,) = read_batches("test", Schema.of(model), ReadOptions())  # as `mercer predict` reads them
+    assert model.predict(batch.X).tolist() == np.loadtxt("expected").tolist()
+
+
+@needs_libsvm
+def test_blanks_after_colons_and_hexadecimal_numbers(ours):
+    Path("data").write_text("1 1: 1 2:\t0x1.8p1\n1 1:  2\n-1 1: -1 2: 1\n-0x1 2: -2\n")
+    assert_same_figures(ours("train -e 1e-8 data ours")[0], libsvm("train -e 1e-8 data theirs"))
+    assert ours("predict data theirs out")[0] == libsvm("predict data theirs out")
+    assert ours("scale data")[0] == libsvm("scale data")
+
+
+@needs_libsvm
 def test_probabilities_are_written_as_libsvm_does(ours, tmp_path):
     write_problem(tmp_path, 0, 2, classes=2)
     ours("train -b 1 train model")
@@ -86,6 +187,15 @@ def test_probabilities_are_written_as_libsvm_does(ours, tmp_path):
     line = "train -s 3 -b 1 -e 1e-8 train model"
     assert figures(ours(line)[0])[-1] == ("sigma", pytest.approx(dict(figures(libsvm(line)))["sigma"], rel=1e-4))
     assert ours("predict -b 1 test model out")[0] == libsvm("predict -b 1 test model expected")
+
+
+@needs_libsvm
+def test_a_one_class_model_keeps_repeated_boundary_rows_inside(ours, tmp_path):
+    X = np.random.default_rng(0).normal(size=(20, 3)).repeat(10, axis=0) / 3 + 1000
+    write_rows(tmp_path / "data", X, np.ones(len(X), int))
+    ours("train -s 2 -n 0.12 data model")
+    assert ours("predict data model out")[0] == libsvm("predict data model expected")
+    assert np.mean(np.loadtxt("expected") < 0) <= 0.12
 
 
 def test_one_class_probabilities_rise_by_tenths_through_the_training_rows(ours, tmp_path):
@@ -142,6 +252,24 @@ def test_scaling_is_libsvms_byte_for_byte(flags, ours, tmp_path, monkeypatch):
     assert out == libsvm("scale -r ours test") and "no range for the features 5, 6" in err
 
 
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["", "-l 0 -y 0 1"])
+@pytest.mark.parametrize("test", ["1 0:1 1:1\n2 0:4 1:2\n3 0:2\n", "1 0:2\n2 1:2\n3 0:5\n1 0:3\n", "1 0:2\n2 1:2\n"])
+def test_the_index_0_is_scaled_as_libsvms_range_file_means(flags, test, ours):
+    Path("train").write_text("1 0:1 1:1\n3 0:9 1:5\n")
+    Path("test").write_text(test)
+    libsvm(f"scale {flags} -s theirs train")
+    out, err = ours("scale -r theirs test")
+    assert out == libsvm("scale -r theirs test") and "no range for the index 0" in err
+
+
+def test_the_index_0_keeps_a_range_that_was_saved_for_it(ours):
+    Path("train").write_text("1 0:1\n3 0:9\n")
+    Path("test").write_text("1 0:3\n1 0:7\n")
+    ours("scale -s ranges train")
+    assert ours("scale -r ranges test") == ("1 0:-0.5 \n1 0:0.5 \n", "")
+
+
 def test_scaling_by_hand_with_a_huge_index(ours):
     Path("data").write_text("1 1:2 2000000000:4\n# note\n-1 1:6\n2 1:3 2000000000:1\n")
     assert ours("scale -l 0 data") == ("1 2000000000:1 \n-1 1:1 \n2 1:0.25 2000000000:0.25 \n", "")
@@ -167,6 +295,12 @@ def test_any_range_file_gives_rows_or_a_clear_error(ours):
         ("train -c10 good", "no flag '-c10'"),
         ("train -c ten good", "-c must be followed by a number"),
         ("train -c 0 good", "'C' parameter"),
+        ("train -g -1 good", "-g must be followed by a number, 0 or more"),
+        ("train -t 0 -g x good", "-g must be followed by a number"),
+        ("train -t 1 -d -1 good", "-d must be followed by a whole number, 0 or more"),
+        ("train -t 3 -r nan good", "-r must be followed by a finite number"),
+        ("train -w1 -1 good", "-w1 must be followed by a weight"),
+        ("train -s 1 -n nan good", "'nu' parameter"),
         ("train -s 5 good", "0, 1, 2, 3 or 4"),
         ("train -v 1 good", "2 or more"),
         ("train -w 2 good", "label attached"),
@@ -175,6 +309,7 @@ def test_any_range_file_gives_rows_or_a_clear_error(ours):
         ("train absent", "absent: No such file"),
         ("train fractions", "fractions, line 2: the class 1.5"),
         ("train -t 4 good", "0:serial"),
+        ("train -s 3 -t 4 fractions", "fractions, line 1: with -t 4"),
         ("train dense", "dense, line 1"),
         ("predict good good.model", "Usage: mercer-svm-predict"),
         ("predict -b 1 good good.model out", "no probabilities"),
@@ -187,7 +322,7 @@ def test_any_range_file_gives_rows_or_a_clear_error(ours):
     ],
 )
 def test_a_mistake_exits_with_1_names_its_cause_and_writes_nothing(line, cause, ours, tmp_path):
-    for name, text in {"good": "1 1:1\n-1 1:2\n", "fractions": "1 1:1\n1.5 1:2\n", "dense": "1 0.5 2\n"}.items():
+    for name, text in {"good": "1 1:1\n-1 1:2\n", "fractions": "1 0:1.5 2:1\n1.5 1:2\n", "dense": "1 0.5 2\n"}.items():
         Path(name).write_text(text)
     ours("train good")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

@@ -1,5 +1,6 @@
 import io
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -40,6 +41,9 @@ def test_equals_scikit_learn_to_the_last_bit(monkeypatch, block, options):
     [
         b"+1 1:2 3:.5\n-1\n2 2:-4e0",
         b"1 3:0.5 1:2\n-1\n2 2:-4\n",
+        b"1 1: 2 3:\t 0.5\n-1\n2 qid: 7 2:  -4\n",
+        b"1 1: 2 3:\t 0.5\n-1\n2 2:  -4\n",
+        b"0x1 1: 0X2 3:0x1p-1\n-1\n2 2:-0x.8P+3\n",
         b"\xef\xbb\xbf1 1:2 3:0.5\r\n\r\n-1\r\n2 2:-4\r\n",
         b"1 1:2 3:0.5\r-1\r2 2:-4\r",
         b"# made by hand\n 1\t1:2  3:0.5 # one: two\n-1 # none\n   \n2 qid:7 2:-4 \n",
@@ -63,7 +67,10 @@ def test_every_spelling_reads_alike(content):
         (b"1 1:1 2:nan", "line 3, column 7: the value 'nan'"),
         (b"1 1:1e999", "too large"),
         (b"1 1:1_0", "'1_0' is not"),
-        (b"1 1: 2", "line 3, column 3"),
+        (b"1 1: 2:3", "line 3, column 3: the value '2:3'"),
+        (b"1 1: ", "line 3, column 3: the value ''"),
+        (b"1 1 :2", "line 3, column 3: expected index:value"),
+        (b"1 1:0x1p9999", "too large"),
         (b"1 1:2:3 4", "line 3, column 3"),
         (b"1 -1:2", "not a whole number"),
         (b"1 1.5:2", "not a whole number"),
@@ -86,6 +93,34 @@ def test_lines_are_counted_across_blocks(monkeypatch):
         read(b"1 1:1\r\n" * 100 + b"1 x\r\n")
 
 
+@pytest.mark.parametrize("piece", [2, 9, 100])
+def test_a_long_line_read_in_pieces_is_the_same(monkeypatch, piece):
+    content = random_file(0, rows=30, query_id=np.arange(30)) + b"# a: b c\n \n 3 9:1 2:5 # 4:1 x\n1\n"
+    want_X, want_y = load_svmlight_file(io.BytesIO(content.replace(b"9:1 2:5", b"2:5 9:1")))
+    monkeypatch.setattr(libsvm, "_PIECE_BYTES", piece)
+    for text in (content, content.replace(b":", b":  ")):
+        X, y = read(text)
+        assert (want_X != X).nnz == 0 and y.tolist() == want_y.tolist()
+    line = "1\u00a0" + "".join(f"{index}:1 " for index in range(1, 99))
+    with pytest.raises(DataError, match=f"line 2, column {len(line) + 1}: the value 'x'"):
+        read(f"1\n{line}99:x\n".encode())
+    with pytest.raises(DataError, match="line 2: the index 1 appears twice"):
+        read(f"1\n{line}1:1\n".encode())
+
+
+@pytest.mark.parametrize("ending", [b"\n", b" 0:0x1\n"], ids=["regular", "irregular"])
+def test_a_long_line_costs_little_more_than_its_text(ending):
+    content = b"1" + b"".join(b" %d:1" % index for index in range(1, 1_000_001)) + ending
+    tracemalloc.start()
+    try:
+        rows = read_libsvm(io.BytesIO(content))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert rows.largest_index == 1_000_000 and rows.values.all()
+    assert peak < 10 * len(content)
+
+
 def test_the_largest_index_costs_no_memory():
     X, _ = read(b"1 %d:3\n" % MAX_INDEX)
     assert X.shape == (1, MAX_INDEX)
@@ -105,8 +140,6 @@ def test_precomputed_kernel():
     serials, K = read_libsvm(io.BytesIO(b"1 0:2 1:4 2:6\n-1 0:? 2:18\n")).kernel_matrix()
     assert serials.tolist() == [2, 0]
     assert K.tolist() == [[4, 6], [0, 18]]
-    with pytest.raises(DataError, match="line 1: the serial number"):
-        read_libsvm(io.BytesIO(b"1 0:0.5 1:4\n")).kernel_matrix()
     with pytest.raises(DataError, match="too sparse"):
         read_libsvm(io.BytesIO(b"1 0:1 2000000000:4\n")).kernel_matrix()
 

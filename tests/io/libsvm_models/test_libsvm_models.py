@@ -128,7 +128,77 @@ def test_a_round_trip_loses_no_digits(s, t, classes):
         assert hasattr(loaded, method) == hasattr(model, method)
         if hasattr(model, method):
             rounding = 1e-11 + (s == 2) * 2e-10 * abs(model.intercept_[0])
-            np.testing.assert_allclose(getattr(loaded, method)(Z), getattr(model, method)(Z), rtol=0, atol=rounding)
+            expected = getattr(model, method)(Z)
+            if method == "predict_proba":  # LIBSVM's floor, which for several classes is in both models
+                expected = expected.clip(1e-7, 1 - 1e-7) if classes == 2 else expected
+            np.testing.assert_allclose(getattr(loaded, method)(Z), expected, rtol=0, atol=rounding)
+
+
+@needs_libsvm
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("kernel", "offset"), [("linear", 1), ("poly", 1), ("rbf", 0), ("rbf", 1e6)])
+def test_repeated_rows_keep_their_side_of_a_one_class_boundary(kernel, dtype, offset, tmp_path):
+    X = (np.random.default_rng(0).normal(size=(60, 3)).repeat(3, axis=0) / 3 + offset).astype(dtype)
+    model = OneClassSVM(kernel=kernel, gamma=1 / 3, nu=0.21).fit(X)
+    save_libsvm(model, "model")
+    write_rows(tmp_path / "data", X, np.ones(len(X), int))
+    libsvm("predict data model out")
+    assert np.loadtxt("out").tolist() == mercer.load("model").predict(X).tolist() == model.predict(X).tolist()
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("flags", "sizes"),
+    [
+        ("-s 2 -n 1", [9]),
+        ("-w0 0 -b 1", [9, 9]),
+        ("-w1 0 -b 1", [9, 9]),
+        ("-w1 0 -b 1", [9, 9, 9]),
+        ("-w0 0 -w2 0 -t 0", [9, 9, 9, 9]),
+        ("-s 1 -n 1 -b 1", [9, 9]),
+        ("-s 1 -n 0.5", [8, 4, 12]),
+    ],
+)
+def test_a_rho_that_is_not_finite_predicts_as_in_libsvm(flags, sizes, tmp_path):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.random.default_rng(0).normal(size=(len(y), 3)) + y[:, None]
+    write_rows(tmp_path / "train", X[:, :2], y)
+    write_rows(tmp_path / "test", X, y)
+    libsvm(f"train {flags} train model")
+    libsvm("predict test model out")
+    model, expected = mercer.load("model"), np.loadtxt("out")
+    assert not np.isfinite(model.rho_).all() and not np.isnan(model.decision_function(X)).any()
+    mercer.save(model, "saved")
+    assert model.predict(X).tolist() == mercer.load("saved").predict(X).tolist() == expected.tolist()
+    save_libsvm(model, "copy")
+    libsvm("predict test copy out")
+    assert np.loadtxt("out").tolist() == expected.tolist()
+    if "-b 1" in flags:
+        libsvm("predict -b 1 test model out")
+        theirs = np.loadtxt("out", skiprows=1)[:, 1:]
+        np.testing.assert_allclose(model.predict_proba(X), theirs, atol=1e-6 if len(sizes) == 2 else 5e-3)
+
+
+@pytest.mark.parametrize("rho", [b"0.25", b"inf", b"-inf"])
+def test_probabilities_of_two_classes_stop_at_libsvms_floor(rho):
+    model = from_bytes(BY_HAND.replace(b"probA -2", b"probA -2000").replace(b"0.25", rho))
+    rows = np.array([[1.0, 0], [0, 2]])
+    labels = {b"0.25": [7, 9], b"inf": [9, 9], b"-inf": [7, 7]}[rho]
+    expected = np.where(np.equal.outer(labels, [7, 9]), 1 - 1e-7, 1e-7)
+    np.testing.assert_allclose(model.predict_proba(rows), expected, rtol=1e-9)
+    session = pytest.importorskip("onnxruntime").InferenceSession(mercer.io.to_onnx(model).SerializeToString())
+    exported = session.run(["label", "probabilities"], {"X": rows})
+    assert exported[0].tolist() == labels
+    np.testing.assert_allclose(exported[1], expected, rtol=1e-9)
+
+
+def test_rows_are_predicted_in_blocks_where_pairs_are_many(monkeypatch):
+    X, y, Z, _ = problem(0)
+    model = SVC(probability=True).fit(X, y)
+    save_libsvm(model, "model")
+    monkeypatch.setattr("mercer.io.libsvm_models.model._BLOCK_VALUES", 25)
+    for method in ("predict", "decision_function", "predict_proba"):
+        np.testing.assert_allclose(getattr(mercer.load("model"), method)(Z), getattr(model, method)(Z), atol=1e-11)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
@@ -168,6 +238,8 @@ def test_a_model_with_no_support_vectors(kernel):
         lambda content: content.replace(b"\n", b"\r\n"),
         lambda content: b"\xef\xbb\xbf" + content.replace(b"\n", b" \n\n"),
         lambda content: content.decode().encode("utf-16"),
+        lambda content: content.replace(b":", b": "),
+        lambda content: content.replace(b"nr_class", b"coef0 nan\ndegree -1\nnr_class"),
         gzip.compress,
     ],
 )
@@ -185,6 +257,11 @@ def test_a_model_cut_anywhere_is_refused():
     ("old", "new", "cause"),
     [
         (b"rho 0.25", b"rho nan", "line 6: rho"),
+        (b"gamma 0.5", b"gamma inf", "line 3: gamma"),
+        (b"probA -2\nprobB 0.5", b"probA inf\nprobB 0.5", "line 8: probA"),
+        (b"total_sv 2", b"total_sv 1", "total_sv is 1, but more follow"),
+        (b"-1 2:2", b"\n\ninf 2:2", "line 15: SV"),
+        (b"-1 2:2", b"\n \n -1.0 2:x", "line 15, column 7"),
         (b"rho 0.25", b"rho 1 2", "rho has 2 values"),
         (b"gamma 0.5\n", b"", "no line gamma"),
         (b"gamma 0.5", b"gamma -1", "gamma"),

@@ -1,112 +1,58 @@
 """Fitting and cross-validating on a LIBSVM file, with LIBSVM's reading of each setting."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mercer.cli.libsvm.folds import deal, label_order
-from mercer.compute.arrays import Array, Floats, Indices, Matrix
-from mercer.io.data.errors import DataError, place, warn
-from mercer.io.data.libsvm import LibsvmRows
-from mercer.io.libsvm_models.conversion import ESTIMATORS, LARGEST_LABEL, as_libsvm
-from mercer.io.libsvm_models.model import DENSITY_MARKS, KERNELS, SVM_TYPES, LibsvmModel
+from mercer.cli.libsvm import report
+from mercer.cli.libsvm.folds import c_random, deal, label_order
+from mercer.cli.libsvm.inputs import Examples, Settings
+from mercer.compute.arrays import Array, Floats, Matrix
+from mercer.estimators.probabilities import CERTAIN
+from mercer.io.data.errors import DataError, warn
+from mercer.io.libsvm_models.conversion import ESTIMATORS, as_libsvm
+from mercer.io.libsvm_models.model import DENSITY_MARKS, LibsvmModel
+from mercer.parameters import check_parameters
 
 _ERROR_FOLDS, _OUTLYING_ERROR = 5, 5 * 2**0.5  # LIBSVM's: the latter is five standard deviations, in mean errors
+_NU_ROUNDING = 1e-12  # by which a ν that was typed as the largest feasible one may pass it
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The flags of svm-train, with its defaults."""
+class Run:
+    """What the fits of one command share: where their lines go, if anywhere, and the numbers that deal the folds."""
 
-    s: int = 0
-    t: int = 2
-    degree: int = 3
-    gamma: float = 0.0
-    coef0: float = 0.0
-    C: float = 1.0
-    nu: float = 0.5
-    epsilon: float = 0.1
-    cache_size: float = 100.0
-    tol: float = 1e-3
-    shrinking: bool = True
-    probability: bool = False
-    weights: tuple[tuple[int, float], ...] = ()
-
-    @property
-    def svm_type(self) -> str:
-        return SVM_TYPES[self.s]
-
-    @property
-    def kernel(self) -> str:
-        return KERNELS[self.t]
-
-    @property
-    def has_classes(self) -> bool:
-        return self.svm_type.endswith("svc")
-
-    def weight(self, label: float) -> float:
-        return float(np.prod([weight for given, weight in self.weights if given == label]))
+    say: Callable[[str], None] | None
+    random: Iterator[int] = field(default_factory=c_random)
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Labelled rows. Under a precomputed kernel, row i's own column of X is `columns[i]`."""
-
-    X: Matrix
-    y: Floats
-    index_base: int = 1
-    columns: Indices | None = None
-
-    @classmethod
-    def of(cls, rows: LibsvmRows, settings: Settings) -> "Examples":
-        y = rows.labels
-        if settings.has_classes and (bad := np.flatnonzero((y != y.round()) | (abs(y) > LARGEST_LABEL))).size:
-            raise DataError(
-                f"{place(rows.file, rows.lines[bad[0]])}: the class {y[bad[0]]} is not a 32-bit integer. "
-                "Number the classes, or for regression give -s 3."
-            )
-        if settings.kernel != "precomputed":
-            return cls(rows.matrix(None, max(1, rows.largest_index + 1 - rows.index_base)), y, rows.index_base)
-        serials, K = rows.kernel_matrix()
-        if (bad := np.flatnonzero((serials < 1) | (serials > K.shape[1]))).size:
-            raise DataError(
-                f"{place(rows.file, rows.lines[bad[0]])}: with -t 4, a row must start with 0:serial, "
-                f"a number from 1 to {K.shape[1]}."
-            )
-        return cls(K, y, columns=serials - 1)
-
-    def take(self, rows: Indices) -> "Examples":
-        return replace(
-            self, X=self.X[rows], y=self.y[rows], columns=None if self.columns is None else self.columns[rows]
+def check_settings(examples: Examples, settings: Settings) -> None:
+    """Refuse settings that do not suit the whole file. As in LIBSVM, no fold is checked again."""
+    estimator = _estimator(settings)
+    check_parameters(estimator, estimator._rules)
+    if settings.svm_type == "nu_svc" and settings.nu > examples.largest_nu * (1 + _NU_ROUNDING):
+        raise DataError(
+            f"the specified nu is infeasible: with these classes' sizes it can be at most {examples.largest_nu:.4g}, "
+            f"and it is {settings.nu}. Lower -n, or use -s 0."
         )
 
 
-def fit(examples: Examples, settings: Settings) -> tuple[LibsvmModel, Any]:
-    """The model, and the estimator behind it, whose outputs have the model's order and signs; None for one class."""
-    estimator = ESTIMATORS[settings.svm_type](kernel=settings.kernel)
-    estimator.set_params(**{key: value for key, value in vars(settings).items() if key in estimator.get_params()})
-    y: Array = examples.y
-    labels: Floats = np.zeros(0)
-    if settings.has_classes:
-        labels = label_order(y)
-        if len(labels) == 1:
-            return _constant(int(labels[0]), settings), None
-        numbers = np.array([1, 0]) if len(labels) == 2 else np.arange(len(labels))
-        y = numbers[np.argsort(labels)][np.searchsorted(np.sort(labels), y)]
-        if settings.svm_type == "c_svc":
-            estimator.class_weight = dict(zip(numbers.tolist(), map(settings.weight, labels), strict=True))
-    estimator.fit(examples.X if examples.columns is None else examples.X[:, examples.columns], y)
-    model = as_libsvm(estimator, examples.index_base)
-    model.label_ = labels.astype(np.int64)
-    if examples.columns is not None:
-        model.support_vectors_ = examples.columns[model.support_vectors_]
+def fit(examples: Examples, settings: Settings, run: Run) -> LibsvmModel:
+    """Fit a model with its probabilities, and say the lines that LIBSVM prints for it."""
+    model, estimator = _solved(examples, settings)
+    if run.say:
+        for line in report.training_lines(model, estimator, examples, settings):
+            run.say(line)
     if settings.probability and model.is_regressor:
-        model.probA_ = np.array([_error_scale(examples, settings)])
+        model.probA_ = np.array([_error_scale(examples, settings, run)])
+        if run.say:
+            run.say(report.error_model(model, " "))
     elif settings.probability and not model.is_classifier:
         model.prob_density_marks_ = _density_marks(model.decision_function(examples.X))
-    return model, estimator
+    return model
 
 
 def predictions(model: LibsvmModel, X: Matrix, probability: bool) -> tuple[Array, Floats | None]:
@@ -119,34 +65,84 @@ def predictions(model: LibsvmModel, X: Matrix, probability: bool) -> tuple[Array
     return model.label_[chances.argmax(axis=1)], chances
 
 
-def held_out(examples: Examples, settings: Settings, n_folds: int) -> Floats:
+def held_out(examples: Examples, settings: Settings, n_folds: int, run: Run) -> Floats:
     """Each row's prediction by a model that was fitted without its fold."""
-    settings = replace(settings, probability=settings.probability and settings.has_classes)
-    folds = deal(examples.y, min(n_folds, len(examples.y)), settings.has_classes)
-    if len(folds) < 2:
+    folds = deal(examples.y, min(n_folds, len(examples.y)), settings.has_classes, run.random)
+    if max(map(len, folds)) == len(examples.y):
         raise DataError("There are too few rows to hold any out. Give more, with two or more of each class.")
     result = np.empty(len(examples.y))
     for rows in folds:
+        if not len(rows) and not run.say:  # LIBSVM fits for an empty fold too, which shows only in its lines
+            continue
         # In the order of the deal, which sets the order of the classes, and so who wins a tied vote.
-        model, _ = fit(examples.take(np.concatenate([fold for fold in folds if fold is not rows])), settings)
-        result[rows] = predictions(model, examples.X[rows], settings.probability)[0]
+        training = examples.take(np.concatenate([fold for fold in folds if fold is not rows]))
+        model = fit(training, _for_fold(training, settings, run), run)
+        if len(rows):
+            result[rows] = predictions(model, examples.X[rows], settings.probability and settings.has_classes)[0]
     return result
 
 
-def _constant(label: int, settings: Settings) -> LibsvmModel:
-    warn(
-        "the training rows are all of one class, which the model will always predict. For novelty detection, use -s 2."
+def _for_fold(training: Examples, settings: Settings, run: Run) -> Settings:
+    """A fold's classes may be less even than the file's, and it then takes the largest ν that they allow."""
+    nu = min(settings.nu, training.largest_nu) if settings.svm_type == "nu_svc" else settings.nu
+    # Only a classifier's probabilities change its predictions. A regressor's are fitted for their lines alone.
+    is_said = settings.is_regression and run.say is not None and len(training.y) > 1
+    return replace(settings, nu=nu, probability=settings.probability and (settings.has_classes or is_said))
+
+
+def _estimator(settings: Settings) -> Any:
+    estimator = ESTIMATORS[settings.svm_type](kernel=settings.kernel)
+    return estimator.set_params(
+        **{key: value for key, value in vars(settings).items() if key in estimator.get_params()}
     )
-    model = LibsvmModel(settings.svm_type, "linear")
-    model.label_, model.nr_sv_ = np.array([label]), np.array([0])
-    model.rho_ = model.probA_ = model.probB_ = model.prob_density_marks_ = np.zeros(0)
-    model.sv_coef_, model.support_vectors_ = np.zeros((0, 0)), sparse.csr_array((0, 1))
+
+
+def _solved(examples: Examples, settings: Settings) -> tuple[LibsvmModel, Any]:
+    """The model, and the estimator behind it, whose outputs have the model's order and signs; None for a constant."""
+    estimator = _estimator(settings)
+    y: Array = examples.y
+    labels: Floats = np.zeros(0)
+    if settings.has_classes:
+        labels = label_order(y)
+        weights = [settings.weight(label) for label in labels]
+        if np.count_nonzero(weights) < 2:
+            return _constant(labels, np.sign(weights), settings), None
+        numbers = np.array([1, 0]) if len(labels) == 2 else np.arange(len(labels))
+        y = numbers[np.argsort(labels)][np.searchsorted(np.sort(labels), y)]
+        if settings.svm_type == "c_svc":
+            estimator.class_weight = dict(zip(numbers.tolist(), weights, strict=True))
+    estimator.fit(examples.X if examples.columns is None else examples.X[:, examples.columns], y)
+    model = as_libsvm(estimator, examples.index_base)
+    model.label_ = labels.astype(np.int64)
+    if examples.columns is not None:
+        model.support_vectors_ = examples.columns[model.support_vectors_]
+    return model, estimator
+
+
+def _constant(labels: Floats, has_weight: Floats, settings: Settings) -> LibsvmModel:
+    """The classifier with no support vectors, for rows in which at most one class has any weight."""
+    if len(labels) == 1:
+        warn(
+            "the training rows are all of one class, which the model will always predict. "
+            "For novelty detection, use -s 2."
+        )
+    else:
+        warn("-w leaves a weight to one class at most, so the model will always predict the same.")
+    k, (first, second) = len(labels), np.triu_indices(len(labels), 1)
+    model = LibsvmModel(settings.svm_type, settings.kernel, settings.degree, settings.gamma, settings.coef0)
+    model.empty_probabilities = settings.probability and k == 1
+    model.label_, model.nr_sv_ = labels.astype(np.int64), np.zeros(k, np.int64)
+    model.rho_ = has_weight[second] - has_weight[first]
+    model.probA_ = np.full(len(first) * settings.probability, -CERTAIN.slope)
+    model.probB_, model.prob_density_marks_ = np.zeros(len(model.probA_)), np.zeros(0)
+    model.sv_coef_ = np.zeros((0, k - 1))
+    model.support_vectors_ = np.zeros(0, np.intp) if settings.kernel == "precomputed" else sparse.csr_array((0, 1))
     return model
 
 
-def _error_scale(examples: Examples, settings: Settings) -> float:
+def _error_scale(examples: Examples, settings: Settings, run: Run) -> float:
     """The scale of a Laplace distribution, fitted to the held-out errors without their outliers."""
-    errors = abs(examples.y - held_out(examples, settings, _ERROR_FOLDS))
+    errors = abs(examples.y - held_out(examples, replace(settings, probability=False), _ERROR_FOLDS, run))
     return float(errors[errors <= _OUTLYING_ERROR * errors.mean()].mean())
 
 

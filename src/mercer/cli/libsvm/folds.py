@@ -15,9 +15,9 @@ def label_order(labels: Floats) -> Floats:
     return classes[::-1] if classes.tolist() == [-1, 1] else classes[np.argsort(first)]
 
 
-def deal(labels: Floats, folds: int, stratified: bool) -> list[Indices]:
-    """Each fold's rows, if it has any. Every class, or else the whole file, is shuffled and cut into equal runs."""
-    n, random = len(labels), _c_random()
+def deal(labels: Floats, folds: int, stratified: bool, random: Iterator[int]) -> list[Indices]:
+    """Each fold's rows, which may be none. Every class, or else the whole file, is shuffled and cut into equal runs."""
+    n = len(labels)
     groups = [np.flatnonzero(labels == label) for label in label_order(labels)] if stratified and folds < n else None
     runs: list[list[int]] = [[] for _ in range(folds)]
     for group in groups or [np.arange(n)]:
@@ -27,10 +27,10 @@ def deal(labels: Floats, folds: int, stratified: bool) -> list[Indices]:
             rows[i], rows[j] = rows[j], rows[i]
         for fold, run in enumerate(runs):
             run += rows[fold * len(rows) // folds : (fold + 1) * len(rows) // folds]
-    return [np.array(run) for run in runs if run]
+    return [np.array(run, np.intp) for run in runs]
 
 
-def _c_random() -> Iterator[int]:
+def c_random() -> Iterator[int]:
     """The GNU C library's `rand`, never seeded: r[i] = r[i - 31] + r[i - 3] mod 2³², without its lowest bit."""
     seeds = [pow(16807, i, 2**31 - 1) for i in range(31)]
     recent = deque(seeds + seeds[:3], maxlen=31)

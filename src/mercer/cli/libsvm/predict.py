@@ -10,7 +10,7 @@ from mercer.cli.libsvm.fitting import predictions
 from mercer.cli.libsvm.tool import QUIET, Tool, switch
 from mercer.cli.output import check_output
 from mercer.compute.arrays import Array, Floats, Matrix
-from mercer.io import DataError, LibsvmModel, load_libsvm
+from mercer.io import LibsvmModel, load_libsvm
 from mercer.io.data.libsvm import LibsvmRows, libsvm_chunks
 from mercer.io.writing import whole_file
 
@@ -21,6 +21,7 @@ Write a LIBSVM model's prediction for each row, and print its score.
   -b 0|1  write probabilities too, and predict the likeliest class (default 0)
   -q      print nothing
 """
+_BLOCK_NUMBERS = 1 << 20  # of the output that are made at once; with probabilities, a row has one for each class
 
 
 def predict(data_file: str, model_file: str, output_file: str, probability: bool = False, quiet: bool = False) -> None:
@@ -34,27 +35,22 @@ def predict(data_file: str, model_file: str, output_file: str, probability: bool
             header = " ".join(map(str, ["labels", *model.label_])) if model.is_classifier else "label normal outlier"
             output.write(f"{header}\n".encode())
         for rows in libsvm_chunks(data_file):
-            values, chances = predictions(model, _features(rows, model), probability)
-            output.write(_text(values, chances).encode())
-            predicted.append(values)
+            X, step = _features(rows, model), _BLOCK_NUMBERS // (1 + probability * len(model.label_))
+            for start in range(0, len(rows), step):
+                values, chances = predictions(model, X[start : start + step], probability)
+                output.write(_text(values, chances).encode())
+                predicted.append(values)
             truth.append(rows.labels)
     if not quiet:
         if probability and model.is_regressor:
             print(report.error_model(model))
-        elif not probability and len(model.probA_) + len(model.prob_density_marks_):
+        elif not probability and model.has_probabilities:
             print("Model supports probability estimates, but disabled in prediction.")
         print(*report.prediction_lines(np.concatenate(predicted), np.concatenate(truth), model.is_regressor), sep="\n")
 
 
 def _features(rows: LibsvmRows, model: LibsvmModel) -> Matrix:
-    if model.kernel != "precomputed":
-        return rows.matrix(0)
-    if rows.largest_index < model.n_features_in_:
-        raise DataError(
-            f"{rows.file} has kernel values up to index {rows.largest_index}, but the model needs "
-            f"{model.n_features_in_}. Give each row its value against every training row."
-        )
-    return rows.kernel_matrix()[1]
+    return rows.test_kernel(model.n_features_in_) if model.kernel == "precomputed" else rows.matrix(0)
 
 
 def _text(values: Array, chances: Floats | None) -> str:

@@ -1,14 +1,17 @@
 """The ranges by which svm-scale maps each feature, and the file that keeps them."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats
 from mercer.io.data.errors import DataError, place
-from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows
+from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines
 from mercer.io.data.source import open_source, text_lines
 
 
@@ -28,7 +31,7 @@ def mapped(values: Floats, source: Interval, target: Interval) -> Floats:
 
 @dataclass(frozen=True)
 class Ranges:
-    """The features that vary, with the least and greatest value of each; and the same for a scaled target."""
+    """Features, with the least and greatest value of each; and the same for a scaled target."""
 
     limits: Interval
     indices: Array
@@ -44,8 +47,18 @@ class Ranges:
         high = 0.0 - low
         np.minimum.at(low, columns, rows.values)
         np.maximum.at(high, columns, rows.values)
-        varies, y_range = low < high, Interval(rows.labels.min(), rows.labels.max())
-        return cls(limits, indices[varies], low[varies], high[varies], y_limits, y_range if y_limits else None)
+        y_range = Interval(rows.labels.min(), rows.labels.max()) if y_limits else None
+        return cls(limits, indices, low, high, y_limits, y_range).varying()
+
+    def varying(self) -> "Ranges":
+        """These ranges without the constant features, which are left out of the output."""
+        varies = self.low < self.high
+        return replace(self, indices=self.indices[varies], low=self.low[varies], high=self.high[varies])
+
+    def with_index_0(self, values: Floats) -> "Ranges":
+        """These ranges, which lack the index 0, with that of these values for it."""
+        low, high = np.r_[values.min(), self.low], np.r_[values.max(), self.high]
+        return replace(self, indices=np.insert(self.indices, 0, 0), low=low, high=high)
 
     def __str__(self) -> str:
         lines = ["y", _pair(self.y_limits), _pair(self.y_range)] if self.y_limits and self.y_range else []
@@ -59,30 +72,51 @@ def _pair(ends: Interval | list[float]) -> str:
 
 
 def read_ranges(path: str) -> Ranges:
+    """The ranges that a file lists, in the order of their indices."""
     with open_source(path) as source:
-        text = b"".join(block.content for block in text_lines(source)).decode()
-    lines = [(number, line.split()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        lines = itertools.chain.from_iterable(map(filled_lines, text_lines(source)))
 
-    def numbers(at: int, count: int, wanted: str) -> list[float]:
-        if at >= len(lines):
-            raise DataError(f"{path} is cut short: it ends before {wanted}. Save it again with -s.")
-        try:
-            values = [float(word) for word in lines[at][1]]
-        except ValueError:
-            values = []
-        is_index = count == 2 or (values and values[0].is_integer() and 0 <= values[0] <= MAX_INDEX)
-        if len(values) != count or not all(map(math.isfinite, values)) or not is_index or values[-2] > values[-1]:
-            raise DataError(f"{place(path, lines[at][0])}: expected {wanted}, the lesser first.")
-        return values
+        def pair(wanted: str) -> Interval:
+            if (line := next(lines, None)) is None:
+                raise DataError(f"{path} is cut short: it ends before {wanted}. Save it again with -s.")
+            return Interval(*_numbers(line, 2, wanted, path))
 
-    y_limits = y_range = None
-    if start := 3 * (bool(lines) and lines[0][1] == ["y"]):
-        y_limits, y_range = (Interval(*numbers(at, 2, "two numbers for y")) for at in (1, 2))
-    if len(lines) <= start or lines[start][1] != ["x"]:
-        raise DataError(f"{path} is not a file of ranges: it lacks the line x. Make one with -s.")
-    limits = Interval(*numbers(start + 1, 2, "the two limits"))
-    table = np.reshape([numbers(at, 3, "an index and two ends") for at in range(start + 2, len(lines))], (-1, 3))
-    if len(set(table[:, 0])) < len(table):
-        raise DataError(f"{path} gives two ranges for one index. Keep one.")
-    indices, low, high = table[np.argsort(table[:, 0])].T
-    return Ranges(limits, indices[low < high].astype(np.int32), low[low < high], high[low < high], y_limits, y_range)
+        y_limits = y_range = None
+        if (section := _section(lines)) == b"y":
+            y_limits, y_range, section = pair("two numbers for y"), pair("two numbers for y"), _section(lines)
+        if section != b"x":
+            raise DataError(f"{path} is not a file of ranges: it lacks the line x. Make one with -s.")
+        limits = pair("the two limits")
+        indices, low, high = _table(lines, path).T
+    return Ranges(limits, indices.astype(np.int32), low, high, y_limits, y_range)
+
+
+def _section(lines: Iterator[tuple[int, bytes]]) -> bytes:
+    return next(lines, (0, b""))[1].strip()
+
+
+def _table(lines: Iterator[tuple[int, bytes]], path: str) -> Floats:
+    """A row for each feature. Repeats are looked for whenever the table doubles, so that they cannot fill memory."""
+    table = np.zeros((0, 3))
+    while True:
+        more = array("d")
+        for line in itertools.islice(lines, 1 + len(table)):
+            more.extend(_numbers(line, 3, f"an index from 0 to {MAX_INDEX:,} and two ends", path))
+        if not more:
+            return table
+        table = np.concatenate([table, np.reshape(more, (-1, 3))])
+        table = table[np.argsort(table[:, 0], kind="stable")]
+        if not np.diff(table[:, 0]).all():
+            raise DataError(f"{path} gives two ranges for one index. Keep one.")
+
+
+def _numbers(line: tuple[int, bytes], count: int, wanted: str, path: str) -> list[float]:
+    words = line[1].decode().split(None, count)
+    try:
+        values = [float(word) for word in words] if len(words) == count else []
+    except ValueError:
+        values = []
+    is_index = count == 2 or (values and values[0].is_integer() and 0 <= values[0] <= MAX_INDEX)
+    if not values or not all(map(math.isfinite, values)) or not is_index or values[-2] > values[-1]:
+        raise DataError(f"{place(path, line[0])}: expected {wanted}, the lesser first.")
+    return values

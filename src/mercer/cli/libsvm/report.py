@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.cli.libsvm.fitting import Examples, Settings
+from mercer.cli.libsvm.inputs import Examples, Settings
 from mercer.compute.arrays import Array, Floats
 from mercer.io.libsvm_models.model import LibsvmModel
 
@@ -18,15 +18,13 @@ def training_lines(model: LibsvmModel, estimator: Any, examples: Examples, setti
     first, second = np.triu_indices(len(model.label_), 1)
     sizes = {label: int((examples.y == label).sum()) for label in model.label_}
     for number, rho in enumerate(model.rho_):
-        coef = estimator.function_.stored_coef
-        coef = coef if coef.ndim == 1 else coef[:, [number]].data
-        objective = -(estimator.certificate_.parts or [estimator.certificate_])[number].dual
+        coef, objective, steps = (np.zeros(0), 0.0, 0) if estimator is None else _solution(estimator, number)
         total, rows = abs(coef).sum(), len(examples.y)
         bounds = np.full(2, 1.0 if model.svm_type == "one_class" else settings.C)
         if model.is_classifier:
             pair = model.label_[[first[number], second[number]]]
-            rows, bounds = sizes[pair[0]] + sizes[pair[1]], bounds * [settings.weight(label) or 1 for label in pair]
-        yield f"optimization finished, #iter = {np.atleast_1d(estimator.n_iter_)[number]}"
+            rows, bounds = sizes[pair[0]] + sizes[pair[1]], bounds * [settings.weight(label) for label in pair]
+        yield f"optimization finished, #iter = {steps}"
         if model.svm_type == "nu_svc":  # whose objective has no linear term
             bounds[:], objective = total / (settings.nu * rows), objective + total
             yield f"C = {bounds[0]:f}"
@@ -36,13 +34,19 @@ def training_lines(model: LibsvmModel, estimator: Any, examples: Examples, setti
             epsilon, objective = (objective - without_tube) / (total or 1), without_tube
             yield f"epsilon = {epsilon:f}"
         elif model.svm_type != "one_class" and bounds[0] == bounds[1]:
-            yield f"nu = {total / (bounds[0] * rows):f}"
+            yield f"nu = {total / (bounds[0] * rows) if total else 0:f}"
         yield f"obj = {objective:f}, rho = {rho:f}"
         yield f"nSV = {len(coef)}, nBSV = {np.count_nonzero(abs(coef) >= _AT_BOUND * np.where(coef > 0, *bounds))}"
     if model.is_classifier:
         yield f"Total nSV = {len(model.sv_coef_)}"
-    elif len(model.probA_):
-        yield error_model(model, " ")
+
+
+def _solution(estimator: Any, number: int) -> tuple[Floats, float, int]:
+    """One problem's coefficients that are not 0, its objective and its steps."""
+    coef = estimator.function_.stored_coef
+    coef = coef if coef.ndim == 1 else coef.data[coef.indptr[number] : coef.indptr[number + 1]]
+    certificate = (estimator.certificate_.parts or [estimator.certificate_])[number]
+    return coef, 0.0 - certificate.dual, np.atleast_1d(estimator.n_iter_)[number]
 
 
 def error_model(model: LibsvmModel, space: str = "") -> str:

@@ -57,7 +57,15 @@ def scale(
     saved = None if restore is None else read_ranges(restore)
     rows = read_libsvm(data_file)
     ranges = Ranges.of(rows, Interval(lower, upper), Interval(*y_limits) if y_limits else None)
+    least_filled = 0
     if saved is not None:
+        # LIBSVM saves no range for the index 0. It scales the entries that a file gives by their own, and adds none.
+        if rows.index_base == 0 and 0 not in saved.indices:
+            warn(
+                f"{restore} has no range for the index 0, so as in LIBSVM that feature takes its range in {rows.file}."
+            )
+            saved, least_filled = saved.with_index_0(rows.values[rows.indices == 0]), 1
+        saved = saved.varying()
         if len(unseen := np.setdiff1d(ranges.indices, saved.indices)):
             warn(f"{restore} has no range for the features {listed(unseen.tolist())}, so they are left out.")
         ranges = saved if saved.y_limits else replace(saved, y_limits=ranges.y_limits, y_range=ranges.y_range)
@@ -65,21 +73,22 @@ def scale(
         with whole_file(save) as stream:
             stream.write(str(ranges).encode())
     written = 0
-    for y, X in _scaled_blocks(rows, ranges):
+    for y, X in _scaled_blocks(rows, ranges, least_filled):
         sys.stdout.writelines(data_lines((f"{label:.17g}" for label in y.tolist()), X, 0, "%g"))
         written += int(np.count_nonzero(X.data))
     if written > len(rows.values):
         warn(f"scaling turned {len(rows.values):,} entries into {written:,}. If none is negative, -l 0 adds none.")
 
 
-def _scaled_blocks(rows: LibsvmRows, ranges: Ranges) -> Iterator[tuple[Floats, Matrix]]:
-    """Labels, and matrices whose columns are the indices as written."""
+def _scaled_blocks(rows: LibsvmRows, ranges: Ranges, least_filled: int) -> Iterator[tuple[Floats, Matrix]]:
+    """Labels, and matrices whose columns are the indices as written. Absent entries count from `least_filled` up."""
     y = mapped(rows.labels, ranges.y_range, ranges.y_limits) if ranges.y_range and ranges.y_limits else rows.labels
     kept = np.isin(rows.indices, ranges.indices)
     owners, indices = np.repeat(np.arange(len(rows)), rows.counts)[kept], rows.indices[kept]
     columns = np.searchsorted(ranges.indices, indices)
     values = mapped(rows.values[kept], Interval(ranges.low[columns], ranges.high[columns]), ranges.limits)
     zeros = mapped(np.zeros(len(ranges.indices)), Interval(ranges.low, ranges.high), ranges.limits)
+    zeros[ranges.indices < least_filled] = 0.0
     if not all(np.isfinite(numbers).all() for numbers in (y, values, zeros)):
         raise DataError(f"{rows.file}: a scaled value is not finite, because a range is empty or too wide for float64.")
     filled = np.flatnonzero(zeros)

@@ -1,6 +1,5 @@
 """LIBSVM's manners: one-letter flags whose values may be negative, and the exit status 1 for every error."""
 
-import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -27,8 +26,10 @@ class Flag:
             raise UsageError(f"{word} must be followed by {self.wanted}.")
         if self.accepts is None:
             return words[0] if words else True
-        numbers = [_number(text) for text in words]
-        if not all(self.accepts(n) and (self.kind is float or n.is_integer()) for n in numbers):
+        numbers = [n for n in map(_number, words) if n is not None]
+        if len(numbers) < len(words) or not all(
+            self.accepts(n) and (self.kind is float or n.is_integer()) for n in numbers
+        ):
             raise UsageError(f"{word} must be followed by {self.wanted}, not {quoted(' '.join(words))}.")
         return self.kind(numbers[0]) if self.count == 1 else tuple(numbers)
 
@@ -78,7 +79,7 @@ class Tool:
                 raise UsageError(f"there is no flag {quoted(word)}. --help lists them.")
             value, words = flag.value(word, words[: flag.count]), words[flag.count :]
             if flag.labelled:
-                if not (label := _number(word[2:])).is_integer():
+                if (label := _number(word[2:])) is None or not label.is_integer():
                     raise UsageError(
                         f"{quoted(word)} needs a class's label attached, as in {word[:2]}1 or {word[:2]}-1."
                     )
@@ -89,9 +90,8 @@ class Tool:
         return files, options
 
 
-def _number(text: str) -> float:
-    """NaN, which no flag accepts, if the text is not a number."""
+def _number(text: str) -> float | None:
     try:
-        return math.nan if "_" in text else float(text)
+        return None if "_" in text else float(text)
     except ValueError:
-        return math.nan
+        return None

@@ -7,12 +7,14 @@ from typing import Any
 
 from mercer.cli.console import UsageError
 from mercer.cli.libsvm import report
-from mercer.cli.libsvm.fitting import Examples, Settings, fit, held_out
+from mercer.cli.libsvm.fitting import Run, check_settings, fit, held_out
+from mercer.cli.libsvm.inputs import Examples, Settings
 from mercer.cli.libsvm.tool import QUIET, Flag, Tool, switch
 from mercer.cli.output import check_output
 from mercer.io import save_libsvm
 from mercer.io.data.errors import warn
-from mercer.io.data.libsvm import read_libsvm
+from mercer.io.data.libsvm import LibsvmRows, read_libsvm
+from mercer.io.libsvm_models.reading import CONSTANTS
 
 _USAGE = """\
 Usage: mercer-svm-train [options] training_file [model_file]
@@ -41,8 +43,8 @@ def _choice(name: str) -> Flag:
 
 
 def _any(name: str) -> Flag:
-    """Like LIBSVM, this checks a constant's range only if the model uses it."""
-    return Flag(name, "a number", lambda value: not math.isnan(value))
+    """A flag for any number. As in LIBSVM, a constant's range is checked later, and only if the model uses it."""
+    return Flag(name, "a number", lambda value: True)
 
 
 def _positive(name: str) -> Flag:
@@ -52,9 +54,9 @@ def _positive(name: str) -> Flag:
 _FLAGS = {
     "-s": _choice("s"),
     "-t": _choice("t"),
-    "-d": Flag("degree", "a whole number", lambda value: 0 <= value < 2**31, int),
-    "-g": Flag("gamma", "a number, 0 or more", lambda value: 0 <= value < math.inf),
-    "-r": Flag("coef0", "a number", math.isfinite),
+    "-d": Flag("degree", "a whole number", lambda value: abs(value) < 2**31, int),
+    "-g": _any("gamma"),
+    "-r": _any("coef0"),
     "-c": _any("C"),
     "-n": _any("nu"),
     "-p": _any("epsilon"),
@@ -62,14 +64,19 @@ _FLAGS = {
     "-e": _positive("tol"),
     "-h": switch("shrinking"),
     "-b": switch("probability"),
-    "-w": Flag("weights", "a weight, 0 or more", lambda value: 0 <= value < math.inf, labelled=True),
+    "-w": Flag("weights", "a weight", lambda value: True, labelled=True),
     "-v": Flag("folds", "a number of folds, 2 or more", lambda value: value >= 2, int),
     "-q": QUIET,
+}
+_KERNEL_FLAGS = {
+    "-d": Flag("degree", "a whole number, 0 or more", lambda value: value >= 0),
+    "-g": Flag("gamma", "a number, 0 or more", lambda value: 0 <= value < math.inf),
+    "-r": Flag("coef0", "a finite number", math.isfinite),
 }
 
 
 def train(data_file: str, model_file: str | None = None, folds: int = 0, quiet: bool = False, **flags: Any) -> None:
-    settings, target = Settings(**flags), Path(model_file or f"{Path(data_file).name}.model")
+    settings, target = _with_used_constants(Settings(**flags)), Path(model_file or f"{Path(data_file).name}.model")
     if not folds:
         if data_file == "-" and model_file is None:
             raise UsageError("standard input has no name to give the model. Add a model_file.")
@@ -77,21 +84,43 @@ def train(data_file: str, model_file: str | None = None, folds: int = 0, quiet: 
     rows = read_libsvm(data_file)
     examples = Examples.of(rows, settings)
     settings = replace(settings, gamma=settings.gamma or 1 / max(1, rows.largest_index))
-    if settings.weights and settings.svm_type != "c_svc":
-        warn("-w is ignored: as in LIBSVM, it is only for C-SVC.")
-        settings = replace(settings, weights=())
-    for label in {label for label, _ in settings.weights} - set(rows.labels):
-        warn(f"-w{label} is ignored: {rows.file} has no such class.")
+    settings = replace(settings, weights=_used_weights(settings, rows))
+    check_settings(examples, settings)
     if folds:
         if folds > len(rows):
             warn(f"there are more folds than rows, so each of the {len(rows)} rows is held out alone.")
-        predicted = held_out(examples, settings, folds)
-        print(*report.validation_lines(predicted, examples.y, settings.svm_type.endswith("svr")), sep="\n")
+        predicted = held_out(examples, settings, folds, Run(None if quiet else print))
+        print(*report.validation_lines(predicted, examples.y, settings.is_regression), sep="\n")
         return
-    model, estimator = fit(examples, settings)
-    save_libsvm(model, target)
-    if not quiet:
-        print(*report.training_lines(model, estimator, examples, settings), sep="\n")
+    lines: list[str] = []  # printed last, so that a reader who stops early, such as `head`, does not cost the model
+    save_libsvm(fit(examples, settings, Run(None if quiet else lines.append)), target)
+    for line in lines:
+        print(line)
+
+
+def _with_used_constants(settings: Settings) -> Settings:
+    """Check the constants that the kernel uses, and give the others their defaults."""
+    for word, flag in _KERNEL_FLAGS.items():
+        if flag.name in CONSTANTS.get(settings.kernel, ()):
+            flag.value(word, [str(getattr(settings, flag.name))])
+        else:
+            settings = replace(settings, **{flag.name: getattr(Settings, flag.name)})
+    return settings
+
+
+def _used_weights(settings: Settings, rows: LibsvmRows) -> tuple[tuple[int, float], ...]:
+    """Check the weights that have an effect, and leave out the others."""
+    if settings.weights and settings.svm_type != "c_svc":
+        warn("-w is ignored: as in LIBSVM, it is only for C-SVC.")
+        return ()
+    absent = {label for label, _ in settings.weights if label not in rows.labels}
+    for label in absent:
+        warn(f"-w{label} is ignored: {rows.file} has no such class.")
+    weights = tuple((label, weight) for label, weight in settings.weights if label not in absent)
+    for label, weight in weights:
+        if not 0 <= weight < math.inf:
+            raise UsageError(f"-w{label} must be followed by a weight, 0 or more, not {weight:g}.")
+    return weights
 
 
 main = Tool(_USAGE, _FLAGS, range(1, 3), train)

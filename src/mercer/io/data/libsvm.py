@@ -1,13 +1,16 @@
 """LIBSVM and SVMlight text: one `label [qid:n] index:value ... [# comment]` a line.
 
 A block of lines is parsed at once by array operations. A block that is at all irregular is read
-again one word at a time, which is where every error message comes from.
+again one word at a time, which is where every error message comes from. A very long line is parsed
+in pieces, so that the scratch memory stays that of a block.
 """
 
+import itertools
 import math
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -19,8 +22,14 @@ from mercer.io.data.source import Lines, Origin, open_source, text_lines
 MAX_INDEX = 2**31 - 2  # the width then fits in 32 bits, as in LIBSVM
 _MAX_DIGITS = len(str(MAX_INDEX))
 _CHUNK_ENTRIES = 1 << 20  # about 12 MB: enough rows to keep a model's threads busy
+_MAX_SPARSITY = 100  # values in a precomputed kernel's matrix, for each one that its file gives
+_PIECE_BYTES = 1 << 19  # of a long line: above an ordinary block, which is then parsed whole
 
-_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
+_HEXADECIMAL = re.compile(r"[+-]?0x(?:[\da-f]++\.?[\da-f]*+|\.[\da-f]++)(?:p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
+_WORD = re.compile(r"\S++(?:(?<=:)[ \t]++\S++)?")  # blanks may follow a colon
+_WORD_END = re.compile(rb"[^\s:](?=[ \t])")
+_FILLED = re.compile(rb"\s*+(?=.)")
 _REGULAR_BYTES = b"0123456789+-.eE: \t\n"
 
 
@@ -71,22 +80,32 @@ class LibsvmRows:
             X = X[:, :width]
         return X
 
-    def kernel_matrix(self) -> tuple[Indices, Floats]:
+    def kernel_matrix(self) -> tuple[Floats, Floats]:
         """Read `label 0:serial 1:K(x, x₁) 2:K(x, x₂) ...` as the serial numbers and the kernel values.
 
-        A row with no serial number gets 0.
+        A row with no serial number gets 0. None is checked here, since only a training row's is ever used.
         """
         # Every value of a precomputed kernel is written out, so a mostly empty matrix is something else.
-        if len(self) * self.largest_index > max(100 * len(self.values), _CHUNK_ENTRIES):
-            raise DataError(f"{self.file} is too sparse to be a precomputed kernel. Choose another kernel.")
+        self.require_filled(self.largest_index)
         full = self.matrix(0, self.largest_index + 1).toarray()
-        serials = full[:, 0]
-        if (bad := np.flatnonzero((serials != serials.round()) | (serials < 0) | (serials > MAX_INDEX))).size:
+        return full[:, 0], full[:, 1:]
+
+    def test_kernel(self, needed: int) -> Floats:
+        """The kernel values alone, for a model that uses the first `needed` training rows."""
+        if self.largest_index < needed:
             raise DataError(
-                f"{place(self.file, self.lines[bad[0]])}: the serial number after 0: must be a whole "
-                f"number from 1, not {serials[bad[0]]:g}."
+                f"{self.file} has kernel values up to index {self.largest_index}, but the model needs {needed}. "
+                "Give each row its value against every training row."
             )
-        return serials.astype(np.intp), full[:, 1:]
+        return self.kernel_matrix()[1]
+
+    def require_filled(self, width: int) -> None:
+        """Refuse these rows as a precomputed kernel if a matrix of this width would be far larger than they are."""
+        if len(self) * width > max(_MAX_SPARSITY * len(self.values), _CHUNK_ENTRIES):
+            raise DataError(
+                f"{self.file} is too sparse to be a precomputed kernel: it gives under 1 in {_MAX_SPARSITY} of the "
+                "matrix's values. Write them all, or choose another kernel."
+            )
 
     def _place_of(self, entry: int) -> str:
         return place(self.file, self.lines[np.searchsorted(np.cumsum(self.counts), entry, side="right")])
@@ -107,9 +126,7 @@ def libsvm_chunks(origin: Origin) -> Iterator[LibsvmRows]:
 def parse_chunks(blocks: Iterable[Lines], file: str) -> Iterator[LibsvmRows]:
     waiting: list[LibsvmRows] = []
     size = total = 0
-    for block in blocks:
-        rows = _parse_regular(block, file)
-        rows = _sorted(_parse_words(block, file) if rows is None else rows)
+    for rows in itertools.chain.from_iterable(_parse_block(block, file) for block in blocks):
         if len(rows):
             waiting.append(rows)
         size, total = size + len(rows) + len(rows.values), total + len(rows)
@@ -123,8 +140,58 @@ def parse_chunks(blocks: Iterable[Lines], file: str) -> Iterator[LibsvmRows]:
 
 
 def joined(parts: Sequence[LibsvmRows]) -> LibsvmRows:
+    if len(parts) == 1:
+        return parts[0]
     fields = ("lines", "labels", "counts", "indices", "values")
     return LibsvmRows(parts[0].file, *(np.concatenate([getattr(p, f) for p in parts]) for f in fields))
+
+
+def filled_lines(block: Lines) -> Iterator[tuple[int, bytes]]:
+    """The number and text of each line that is not blank. Blank lines cost no step of Python's."""
+    content, line, end = block.content, block.first, 0
+    while found := _FILLED.match(content, end):
+        line += content.count(b"\n", end, found.end())
+        start, end = content.rfind(b"\n", 0, found.end()) + 1, content.index(b"\n", found.end())
+        yield line, content[start:end]
+
+
+def _parse_block(block: Lines, file: str) -> Iterator[LibsvmRows]:
+    if len(block.content) <= _PIECE_BYTES:
+        yield _parse(block, file)
+        return
+    content, line, start = block.content, block.first, 0
+    while start < len(content):
+        if end := content.rfind(b"\n", start, start + _PIECE_BYTES) + 1:
+            yield _parse(Lines(line, content[start:end]), file)
+        else:
+            end = content.index(b"\n", start) + 1
+            comment = content.find(b"#", start, end)
+            yield _parse_long_line(content, start, end - 1 if comment < 0 else comment, line, file)
+        line, start = line + content.count(b"\n", start, end), end
+
+
+def _parse_long_line(content: bytes, start: int, stop: int, line: int, file: str) -> LibsvmRows:
+    """Parse the row in content[start:stop]. It is cut between words, and each later piece gets a label of 0."""
+    pieces, label, offset = [], b"", 0
+    while True:
+        cut = _WORD_END.search(content, start + _PIECE_BYTES // 2, stop)
+        end = cut.end() if cut else stop
+        piece = Lines(line, b"".join([label, memoryview(content)[start:end], b"\n"]))
+        pieces.append(_parse(piece, file, offset - len(label)))
+        if not cut:
+            break
+        offset += len(piece.content.decode()) - len(label) - 1
+        label, start = b"0" * len(pieces[-1]), end
+    rows = joined(pieces)
+    pieces.clear()
+    counts = np.full(len(rows.counts[:1]), len(rows.values))
+    return _sorted(replace(rows, lines=rows.lines[:1], labels=rows.labels[:1], counts=counts))
+
+
+def _parse(block: Lines, file: str, offset: int = 0) -> LibsvmRows:
+    """Parse a block, or a piece of a line that has `offset` characters before it."""
+    rows = _parse_regular(block, file) if len(block.content) <= _PIECE_BYTES else None
+    return _sorted(_parse_words(block, file, offset) if rows is None else rows)
 
 
 def _parse_regular(block: Lines, file: str) -> LibsvmRows | None:
@@ -137,7 +204,10 @@ def _parse_regular(block: Lines, file: str) -> LibsvmRows | None:
     if content.translate(None, _REGULAR_BYTES):
         return None
     text = np.frombuffer(content, np.uint8).copy()
-    space = text <= ord(" ")
+    space, colons = text <= ord(" "), np.flatnonzero(text == ord(":"))
+    if space[colons + 1].any():
+        closed = re.sub(rb":[ \t]++", b":", block.content)
+        return None if closed == block.content else _parse_regular(Lines(block.first, closed), file)
     words = np.flatnonzero(space[:-1] > space[1:]) + 1
     line_feeds = np.flatnonzero(text == ord("\n"))
     words_before = np.searchsorted(words, line_feeds)
@@ -147,7 +217,7 @@ def _parse_regular(block: Lines, file: str) -> LibsvmRows | None:
     is_pair[words_before[lines]] = False
 
     # The k-th colon must follow the digits that start the k-th pair.
-    starts, colons = words[is_pair], np.flatnonzero(text == ord(":"))
+    starts = words[is_pair]
     if not len(words) or len(starts) != len(colons):
         return None
     lengths = colons - starts
@@ -175,25 +245,23 @@ def _parse_regular(block: Lines, file: str) -> LibsvmRows | None:
     return LibsvmRows(file, block.first + lines, labels, word_counts[lines] - 1, indices.astype("i4"), values)
 
 
-def _parse_words(block: Lines, file: str) -> LibsvmRows:
-    lines, labels, counts, indices, values = [], [], [], [], []
-    for line, text in enumerate(block.content.decode().split("\n"), block.first):
-        words = list(re.finditer(r"\S+", text.partition("#")[0]))
-        if not words:
+def _parse_words(block: Lines, file: str, offset: int = 0) -> LibsvmRows:
+    lines, labels, counts, indices, values = [], [], [], array("i"), array("d")
+    for line, text in filled_lines(block):
+        words, before = _WORD.finditer(text.partition(b"#")[0].decode()), len(values)
+        if (word := next(words, None)) is None:
             continue
-        if len(words) > 1 and re.fullmatch(r"qid:\d+", words[1][0]):
-            del words[1]
-        word = words[0]
         try:
             labels.append(_label(word[0]))
-            for word in words[1:]:
-                index, value = _pair(word[0])
-                indices.append(index)
-                values.append(value)
+            for number, word in enumerate(words):
+                if number or not re.fullmatch(r"qid:[ \t]*+\d++", word[0]):
+                    index, value = _pair(word[0])
+                    indices.append(index)
+                    values.append(value)
         except DataError as error:
-            raise DataError(f"{place(file, line, word.start() + 1)}: {error}") from None
+            raise DataError(f"{place(file, line, offset + word.start() + 1)}: {error}") from None
         lines.append(line)
-        counts.append(len(words) - 1)
+        counts.append(len(values) - before)
     return LibsvmRows(
         file,
         np.array(lines, np.intp),
@@ -207,7 +275,7 @@ def _parse_words(block: Lines, file: str) -> LibsvmRows:
 def _label(word: str) -> float:
     if re.match(r"\d+:", word):
         raise DataError(f"the line starts with {quoted(word)}. Put a label first; 0 will do for predicting.")
-    if re.fullmatch(r"\d+(,\d+)+", word):
+    if re.fullmatch(r"\d++(?:,\d++)++", word):
         raise DataError(f"the label {quoted(word)} has a comma. Give one label a row, with a decimal point.")
     return _number(word, "label")
 
@@ -221,16 +289,24 @@ def _pair(word: str) -> tuple[int, float]:
     digits = index.lstrip("+0") or "0"
     if len(digits) > _MAX_DIGITS or int(digits) > MAX_INDEX:
         raise DataError(f"the index in {quoted(word)} is above the limit of {MAX_INDEX:,}. Renumber them.")
+    value = value.lstrip(" \t")
     if index == "0" and value == "?":  # LIBSVM's manual writes a test row's serial number this way
         return 0, 0.0
     return int(digits), _number(value, "value")
 
 
 def _number(word: str, role: str) -> float:
-    if not _NUMBER.fullmatch(word):
+    if _NUMBER.fullmatch(word):
+        number = float(word)
+    elif _HEXADECIMAL.fullmatch(word):  # C writes these with %a, and LIBSVM reads them
+        try:
+            number = float.fromhex(word)
+        except OverflowError:
+            number = math.inf
+    else:
         cure = " Use a decimal point." if _NUMBER.fullmatch(word.replace(",", ".")) else ""
         raise DataError(f"the {role} {quoted(word)} is not a finite number.{cure}")
-    if math.isinf(number := float(word)):
+    if math.isinf(number):
         raise DataError(f"the {role} {quoted(word)} is too large for float64.")
     return number
 

@@ -15,7 +15,7 @@ from mercer.estimators.libsvm_attributes import packed_coef
 from mercer.estimators.one_class import _ROUNDING
 from mercer.estimators.restricted import is_restricted
 from mercer.io.data.errors import listed
-from mercer.io.libsvm_models.model import SVM_TYPES, LibsvmModel
+from mercer.io.libsvm_models.model import MAX_CLASSES, MAX_VECTORS, SVM_TYPES, LibsvmModel
 from mercer.io.models.errors import ModelFileError
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels.given import Precomputed
@@ -79,6 +79,8 @@ def _require_plain_function(model: Any) -> None:
         _refuse("a function for each class", "Use multi_class='ovo'")
     if is_restricted(model) and len(getattr(model, "classes_", ())) > 2:
         _refuse("centres that several classes share", "Fit exactly, with n_centers=None")
+    if len(getattr(model, "classes_", ())) > MAX_CLASSES or model.function_.stored_coef.shape[0] > MAX_VECTORS:
+        _refuse(f"more than {MAX_CLASSES:,} classes or {MAX_VECTORS:,} support vectors", "Fit a smaller model")
     if not is_classifier(model) and model.function_.stored_coef.ndim > 1:
         _refuse("several outputs", "Fit each on its own, with a y of one dimension")
     if hasattr(model, "loss_") and type(model.loss_).prediction is not Loss.prediction:

@@ -1,5 +1,6 @@
 """What a LIBSVM model file holds, as an estimator that predicts."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -15,15 +16,19 @@ from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.points import squared_norms
 from mercer.estimators.base import NAMED_KERNELS
 from mercer.estimators.pairs import class_pairs, class_scores, tally
-from mercer.estimators.probabilities import couple
+from mercer.estimators.probabilities import _PAIR_FLOOR, couple
 from mercer.kernels import Expansion
 from mercer.kernels.collections import as_matrix
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")  # in the order of svm-train's -s
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # and of its -t
 DENSITY_MARKS = 10
+MAX_VECTORS = 10_000_000  # more than any kernel machine has rows; a header that claims more is refused at once
+MAX_CLASSES = 3000  # the line rho, with a number for each pair, then stays under half the limit on a line
 
 _FAR = 1e300  # a squared distance at which every Gaussian is 0, and which is still finite
+_CERTAIN = 1e30  # stands for an infinite decision value: it saturates any sigmoid, and sums of it fit in float32
+_BLOCK_VALUES = 1 << 22  # decision values that are held at once: 32 MB
 
 
 class LibsvmModel(BaseEstimator):
@@ -38,11 +43,14 @@ class LibsvmModel(BaseEstimator):
         As in `SVC`.
     index_base : {1, 0}
         Column j of X is the file's feature j + index_base.
+    empty_probabilities : bool
+        Whether a classifier of one class has the lines probA and probB, which are then empty.
 
     Attributes
     ----------
     classes_, function_, n_features_in_
         As in `SVC`: the classes are sorted, and `function_` has scikit-learn's order and signs.
+        Where a rho is not finite, its output of `function_` is the constant ±1e30.
     label_, nr_sv_, rho_, probA_, probB_, prob_density_marks_ : arrays
         The file's lines of those names, in its order of classes. A line that it lacks is empty.
     sv_coef_ : array of shape (support vectors, classes - 1)
@@ -66,9 +74,11 @@ class LibsvmModel(BaseEstimator):
         gamma: float = 0.0,
         coef0: float = 0.0,
         index_base: int = 1,
+        empty_probabilities: bool = False,
     ) -> None:
         self.svm_type, self.kernel, self.index_base = svm_type, kernel, index_base
         self.degree, self.gamma, self.coef0 = degree, gamma, coef0
+        self.empty_probabilities = empty_probabilities
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
         raise ValueError("A LIBSVM model file does not keep C or nu, so it cannot be refitted. Fit a new SVC or SVR.")
@@ -76,15 +86,15 @@ class LibsvmModel(BaseEstimator):
     def predict(self, X: Matrix) -> Array:
         """Labels or values. A tied vote goes to the class that the file lists first."""
         if self.is_classifier:
-            wins = self._pair_values(X).T > 0
-            return self.label_[tally(wins, ~wins, len(self.label_)).argmax(axis=0)]
+            return self._from_pairs(X, self._elected)
         return self._values(X) if self.is_regressor else np.where(self._values(X) > 0, 1, -1)
 
     @available_if(lambda self: not self.is_regressor)
     def decision_function(self, X: Matrix) -> Floats:
         """As in `SVC`: positive for `classes_[1]`, or with more classes a score for each."""
-        values = self._values(X)
-        return values if values.ndim == 1 else class_scores(values.T, len(self.label_))
+        if len(self.rho_) == 1:
+            return self._values(X)
+        return self._from_pairs(X, lambda values: class_scores(values.T, len(self.label_)))
 
     @available_if(lambda self: self.has_probabilities and not self.is_regressor)
     def predict_proba(self, X: Matrix) -> Floats:
@@ -93,8 +103,7 @@ class LibsvmModel(BaseEstimator):
             passed = np.searchsorted(self.prob_density_marks_, self._values(X), side="right")
             inlier = np.clip(passed / DENSITY_MARKS, 0.001, 0.999)
             return np.c_[1 - inlier, inlier]
-        odds, k = -(self.probA_ * self._pair_values(X) + self.probB_), len(self.label_)
-        return (expit(np.c_[odds, -odds]) if k == 2 else couple(expit(odds), k))[:, np.argsort(self.label_)]
+        return self._from_pairs(X, self._probabilities)
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or R²."""
@@ -111,7 +120,7 @@ class LibsvmModel(BaseEstimator):
     @property
     def has_probabilities(self) -> bool:
         """For a regressor, this means that `probA_` holds the scale of a Laplace distribution of its errors."""
-        return bool(len(self.probA_) or len(self.prob_density_marks_) or len(self.label_) == 1)
+        return bool(len(self.probA_) or len(self.prob_density_marks_) or self.empty_probabilities)
 
     @property
     def classes_(self) -> Array:
@@ -128,19 +137,22 @@ class LibsvmModel(BaseEstimator):
     @cached_property
     def function_(self) -> Expansion:
         kernel = NAMED_KERNELS[self.kernel](self)
-        if len(self.rho_) == 1:
+        # A rho that is not finite decides its pair alone. NaN loses every comparison with 0, as an infinite rho does.
+        matters = np.isfinite(self.rho_)
+        rho = np.nan_to_num(self.rho_, nan=_CERTAIN, posinf=_CERTAIN, neginf=-_CERTAIN)
+        if len(rho) == 1:
             sign = self._outputs[1][0] if self.is_classifier else 1.0
-            return Expansion(kernel, self.support_vectors_, sign * self.sv_coef_[:, 0], -sign * self.rho_[0])
+            return Expansion(kernel, self.support_vectors_, sign * matters * self.sv_coef_[:, 0], -sign * rho[0])
         # Against class j, a vector of class i uses column j - 1 if i < j, and column j otherwise.
         k, (outputs, signs) = len(self.label_), self._outputs
         rows, columns = self.sv_coef_.nonzero()
         own = np.repeat(np.arange(k), self.nr_sv_)[rows]
         pairs = _pair_numbers(k)[own, columns + (columns >= own)]
-        entries = signs[pairs] * self.sv_coef_[rows, columns], (rows, outputs[pairs])
+        entries = (signs * matters)[pairs] * self.sv_coef_[rows, columns], (rows, outputs[pairs])
         coef = sparse.csc_array(entries, shape=(len(self.sv_coef_), len(self.rho_)))
-        return Expansion(kernel, self.support_vectors_, coef, (-signs * self.rho_)[np.argsort(outputs)])
+        return Expansion(kernel, self.support_vectors_, coef, (-signs * rho)[np.argsort(outputs)])
 
-    @property
+    @cached_property
     def _outputs(self) -> tuple[Indices, Floats]:
         """For each of the file's pairs, its output of `function_` and the sign between the two."""
         k, ranks = len(self.label_), np.argsort(np.argsort(self.label_))
@@ -148,10 +160,32 @@ class LibsvmModel(BaseEstimator):
         outputs = _pair_numbers(k)[first, second]
         return outputs, np.where(class_pairs(k)[0][outputs] == first, 1.0, -1.0)
 
-    def _pair_values(self, X: Matrix) -> Floats:
-        """LIBSVM's decision values."""
+    @property
+    def _sigmoids(self) -> tuple[Floats, Floats]:
+        """Each of the file's pairs' A and B. Where LIBSVM's A·d is NaN, it gives the first class the floor."""
+        undefined = np.isnan(self.rho_) | (np.isinf(self.rho_) & (self.probA_ == 0))
+        return np.where(undefined, 0.0, self.probA_), np.where(undefined, _CERTAIN, self.probB_)
+
+    def _from_pairs(self, X: Matrix, answer: Callable[[Floats], Array]) -> Array:
+        """Apply `answer` to the outputs of `function_`, a block of rows at a time, since pairs may be millions."""
+        X, step = as_matrix(X), 1 + _BLOCK_VALUES // (1 + len(self.rho_))
+        blocks = [X] if X.shape[0] <= step else (X[start : start + step] for start in range(0, X.shape[0], step))
+        return np.concatenate([answer(np.c_[self._values(block)]) for block in blocks])
+
+    def _in_file_order(self, values: Floats) -> Floats:
+        """LIBSVM's decision values, from the outputs of `function_`."""
         outputs, signs = self._outputs
-        return np.c_[self._values(X)][:, outputs] * signs
+        return values[:, outputs] * signs
+
+    def _elected(self, values: Floats) -> Array:
+        wins = self._in_file_order(values).T > 0
+        return self.label_[tally(wins, ~wins, len(self.label_)).argmax(axis=0)]
+
+    def _probabilities(self, values: Floats) -> Floats:
+        (A, B), k = self._sigmoids, len(self.label_)
+        odds = -(A * self._in_file_order(values) + B)
+        chances = expit(np.c_[odds, -odds]).clip(_PAIR_FLOOR, 1 - _PAIR_FLOOR) if k == 2 else couple(expit(odds), k)
+        return chances[:, np.argsort(self.label_)]
 
     def _values(self, X: Matrix) -> Floats:
         X, width = as_matrix(X), self.n_features_in_
@@ -182,7 +216,7 @@ class LibsvmModel(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "function_"}
+        return {name: value for name, value in vars(self).items() if name not in ("function_", "_outputs")}
 
 
 def _pair_numbers(k: int) -> Indices:
@@ -194,6 +228,17 @@ def _pair_numbers(k: int) -> Indices:
 
 def _with_width(X: Matrix, width: int) -> Matrix:
     return X[:, :width] if X.shape[1] > width else sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+
+
+def is_usable(values: Array, name: str, svm_type: str) -> bool:
+    """Whether a model can predict with these numbers on the line of this name.
+
+    LIBSVM's rho is infinite where only one side bounds it, as with a class of weight 0 or a one-class ν of 1.
+    For a ν-SVC it is then divided by an infinite margin, which gives NaN.
+    """
+    if name != "rho" or svm_type.endswith("svr"):
+        return bool(np.isfinite(values).all())
+    return svm_type == "nu_svc" or not np.isnan(values).any()
 
 
 def check_model(model: LibsvmModel) -> None:
@@ -212,8 +257,10 @@ def check_model(model: LibsvmModel) -> None:
     }
     for name, allowed in sizes.items():
         values = getattr(model, f"{name}_")
-        if values.ndim != 1 or len(values) not in allowed or not np.isfinite(values).all():
+        if values.ndim != 1 or len(values) not in allowed or not is_usable(values, name, model.svm_type):
             raise ValueError(f"{name} has {values.size} values, where {max(allowed)} finite numbers belong")
+    if model.empty_probabilities and k != 1:
+        raise ValueError(f"probA and probB are empty, where {pairs} numbers belong")
     total = model.support_vectors_.shape[0]
     if model.sv_coef_.shape != (total, k - 1) or not np.isfinite(model.sv_coef_).all():
         raise ValueError(f"the support vectors do not have {k - 1} finite coefficients each")

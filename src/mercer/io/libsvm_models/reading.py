@@ -2,17 +2,29 @@
 
 import dataclasses
 import itertools
+import math
 import re
+from array import array
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats
 from mercer.io.data.errors import DataError, place, quoted
-from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, joined, parse_chunks
+from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines, joined, parse_chunks
 from mercer.io.data.source import Lines, Origin, Source, open_source, text_lines
-from mercer.io.libsvm_models.model import KERNELS, SVM_TYPES, LibsvmModel, check_model
+from mercer.io.libsvm_models.model import (
+    DENSITY_MARKS,
+    KERNELS,
+    MAX_CLASSES,
+    MAX_VECTORS,
+    SVM_TYPES,
+    LibsvmModel,
+    check_model,
+    is_usable,
+)
 from mercer.io.models.errors import ModelFileError
 
 KERNEL_TYPES = dict(zip(KERNELS, ("linear", "polynomial", "rbf", "sigmoid", "precomputed"), strict=True))
@@ -22,7 +34,18 @@ LISTS = ("rho", "label", "probA", "probB", "prob_density_marks", "nr_sv")  # in 
 _SINGLES = ("degree", "gamma", "coef0", "nr_class", "total_sv")
 _WHOLE = ("degree", "nr_class", "total_sv", "label", "nr_sv")
 _NAMES = {"svm_type": SVM_TYPES, "kernel_type": tuple(KERNEL_TYPES.values())}
-_LINES_PER_BLOCK = 512
+_LIMITS = {"nr_class": MAX_CLASSES, "total_sv": MAX_VECTORS}
+_BATCH_BYTES = 1 << 18  # of support vectors that are parsed at once, as much as a block of data
+_WORD = re.compile(rb"\S++")
+_LONGEST_WORD = 2000  # bytes; a float64 that is written out in full has under 1,100
+
+
+@dataclasses.dataclass(frozen=True)
+class _Field:
+    """The values on one line of the header."""
+
+    values: Array
+    where: str
 
 
 def load_libsvm(path: Origin, index_base: int | None = None) -> LibsvmModel:
@@ -45,11 +68,8 @@ def is_libsvm_model(source: Source) -> bool:
 
 def read_model(source: Source, index_base: int | None = None) -> LibsvmModel:
     try:
-        content = b"".join(source.blocks)
-        if not content[-256:].rstrip(b"\0 \t").endswith((b"\n", b"\r")):
-            raise DataError(f"{source.name} is cut short: its last line has no line break. Copy it again.")
-        blocks = text_lines(dataclasses.replace(source, blocks=iter([content])))
-        lines = enumerate((line for block in blocks for line in block.content.split(b"\n")[:-1]), 1)
+        blocks = text_lines(dataclasses.replace(source, blocks=_ending_in_line_break(source)))
+        lines = itertools.chain.from_iterable(map(filled_lines, blocks))
         return _model(_header(lines, source.name), lines, source.name, index_base)
     except DataError as error:
         raise ModelFileError(str(error)) from None
@@ -57,53 +77,95 @@ def read_model(source: Source, index_base: int | None = None) -> LibsvmModel:
         raise ModelFileError(f"{source.name} is damaged: {str(error).rstrip('.')}. Copy or train it again.") from None
 
 
-def _header(lines: Iterator[tuple[int, bytes]], file: str) -> dict[str, Array]:
-    header: dict[str, Array] = {}
+def _ending_in_line_break(source: Source) -> Iterator[bytes]:
+    ending = b""
+    for block in source.blocks:
+        ending = block.rstrip(b"\0 \t")[-1:] or ending
+        yield block
+    if ending not in (b"\n", b"\r"):
+        raise DataError(f"{source.name} is cut short: its last line has no line break. Copy it again.")
+
+
+def _header(lines: Iterator[tuple[int, bytes]], file: str) -> dict[str, _Field]:
+    header: dict[str, _Field] = {}
     for number, line in lines:
-        key, *words = line.decode().split() or [""]
-        if key == "SV" and not words:
+        where, words = place(file, number), _words(line)
+        key = next(words, "")
+        if key == "SV" and not any(words):
             return header
-        if key in header or key not in ("", *_NAMES, *_SINGLES, *LISTS):
-            raise DataError(f"{place(file, number)}: {quoted(key)} does not belong here in a LIBSVM model.")
-        if key in _NAMES and " ".join(words) not in _NAMES[key]:
-            raise DataError(f"{place(file, number)}: {key} must be one of {', '.join(_NAMES[key])}.")
-        if key:
-            header[key] = np.array(words) if key in _NAMES else _numbers(words, key, place(file, number))
+        if key in header or key not in (*_NAMES, *_SINGLES, *LISTS):
+            raise DataError(f"{where}: {quoted(key)} does not belong here in a LIBSVM model.")
+        if key in _NAMES:
+            values = np.array(list(itertools.islice(words, 2)))
+            if " ".join(values) not in _NAMES[key]:
+                raise DataError(f"{where}: {key} must be one of {', '.join(_NAMES[key])}.")
+        else:
+            classes = int(header["nr_class"].values[0]) if "nr_class" in header else MAX_CLASSES
+            values = _header_numbers(words, key, max(DENSITY_MARKS, classes * (classes - 1) // 2), where)
+        header[key] = _Field(values, where)
     raise DataError(f"{file} is cut short: it has no line SV. Copy it again.")
 
 
-def _numbers(words: list[str], key: str, where: str) -> Array:
-    try:
-        values = np.array(words, float)
-    except ValueError:
-        values = np.array([np.nan])
-    if not np.isfinite(values).all() or any("_" in word for word in words):
-        raise DataError(f"{where}: {key} has a value that is not a finite number. Train the model again.")
+def _words(line: bytes) -> Iterator[str]:
+    """The words one at a time, so that a line of far too many is never split whole."""
+    for word in _WORD.finditer(line):
+        if word.end() - word.start() > _LONGEST_WORD:
+            raise ValueError(f"its header has a word of more than {_LONGEST_WORD:,} characters")
+        yield from word[0].decode().split()
+
+
+def _header_numbers(words: Iterator[str], key: str, most: int, where: str) -> Array:
+    values = np.fromiter((_number(word, key, where) for word in itertools.islice(words, most + 1)), float)
     if key in _SINGLES and len(values) != 1:
-        raise DataError(f"{where}: {key} must have one value, and has {len(values)}.")
+        raise DataError(f"{where}: {key} must have one value.")
+    if len(values) > most:
+        raise DataError(f"{where}: {key} has more values than the model has classes for. Copy or train it again.")
+    if key in _LIMITS and not 0 <= values[0] <= _LIMITS[key]:
+        raise DataError(
+            f"{where}: {key} is {values[0]:,.0f}, and must be from 0 to the limit of {_LIMITS[key]:,}. "
+            "Copy the file again, or train a smaller model."
+        )
     if key in _WHOLE and ((values != values.round()) | (abs(values) > 2**31)).any():
         raise DataError(f"{where}: {key} takes only whole numbers of 32 bits.")
     return values.astype(np.int64) if key in _WHOLE else values
 
 
-def _model(header: dict[str, Array], lines: Iterator[tuple[int, bytes]], file: str, base: int | None) -> LibsvmModel:
-    def single(key: str) -> Array:
+def _number(word: str, key: str, where: str) -> float:
+    """A number as C prints it, and so with no underscore. Microsoft's library prints a NaN as -nan(ind)."""
+    try:
+        return float(word.replace("_", "?").replace("nan(ind)", "nan"))
+    except ValueError:
+        raise _not_finite(key, where) from None
+
+
+def _not_finite(key: str, where: str) -> DataError:
+    return DataError(f"{where}: {key} has a value that is not a finite number. Train the model again.")
+
+
+def _model(header: dict[str, _Field], lines: Iterator[tuple[int, bytes]], file: str, base: int | None) -> LibsvmModel:
+    def single(key: str) -> Any:
         if key not in header:
             raise ValueError(f"it has no line {key}")
-        return header[key][0]
+        return header[key].values[0].item()
 
     kernel = KERNELS[_NAMES["kernel_type"].index(single("kernel_type"))]
-    model = LibsvmModel(str(single("svm_type")), kernel)
-    model.set_params(**{key: single(key).item() for key in CONSTANTS.get(kernel, ())})
+    constants = CONSTANTS.get(kernel, ())
+    model = LibsvmModel(single("svm_type"), kernel, **{key: single(key) for key in constants})
+    for key in (*constants, *LISTS):
+        if key in header and not is_usable(header[key].values, key, model.svm_type):
+            raise _not_finite(key, header[key].where)
     for key in LISTS:
-        setattr(model, f"{key}_", header.get(key, np.zeros(0, np.int64 if key in _WHOLE else float)))
-    k, total = int(single("nr_class")), int(single("total_sv"))
+        empty = np.zeros(0, np.int64 if key in _WHOLE else float)
+        setattr(model, f"{key}_", header[key].values if key in header else empty)
+    k, total = single("nr_class"), single("total_sv")
     if k < 1 or k != (len(model.label_) if model.is_classifier else 2):
         raise ValueError(f"nr_class is {k}, which does not fit its svm_type and labels")
-    model.sv_coef_, rows = _vectors(lines, k - 1, file)
-    if len(model.sv_coef_) != total:
+    model.empty_probabilities = k == 1 and "probA" in header and "probB" in header
+    model.sv_coef_, rows = _vectors(itertools.islice(lines, total + 1), k - 1, file)
+    if (found := len(model.sv_coef_)) != total:
         raise DataError(
-            f"{file} is damaged or cut short: total_sv is {total}, but {len(model.sv_coef_)} follow. Copy it again."
+            f"{file} is damaged or cut short: total_sv is {total}, but {'more' if found > total else found} follow. "
+            "Copy it again."
         )
     if kernel == "precomputed":
         model.support_vectors_ = np.zeros(0, np.intp) if rows is None else _serials(rows) - 1
@@ -116,19 +178,44 @@ def _model(header: dict[str, Array], lines: Iterator[tuple[int, bytes]], file: s
 
 
 def _vectors(lines: Iterator[tuple[int, bytes]], width: int, file: str) -> tuple[Floats, LibsvmRows | None]:
-    """Each line's coefficients, and its features. With a label in place of the coefficients, it is a line of data."""
-    coef, blocks = [], []
-    while batch := list(itertools.islice(lines, _LINES_PER_BLOCK)):
-        texts = []
-        for number, line in batch:
-            if words := line.split(None, width):
-                if len(words) < width or b":" in b"".join(words[:width]):
-                    raise DataError(f"{place(file, number)}: a support vector must start with {width} coefficients.")
-                coef.append(_numbers([word.decode() for word in words[:width]], "SV", place(file, number)))
-                line = b"0 " + b"".join(words[width:]).rjust(len(line) - 2)  # which keeps the columns in messages
-            texts.append(line + b"\n")
-        blocks.append(Lines(batch[0][0], b"".join(texts)))
-    return np.reshape(coef, (len(coef), width)), joined(list(parse_chunks(blocks, file))) if coef else None
+    """Each line's coefficients, and its features."""
+    if (first := next(lines, None)) is None:
+        return np.zeros((0, width)), None
+    coef = array("d")
+    rows = joined(list(parse_chunks(_as_data(itertools.chain([first], lines), width, coef, file), file)))
+    return np.frombuffer(coef).reshape(len(rows), width), rows
+
+
+def _as_data(lines: Iterator[tuple[int, bytes]], width: int, coef: "array[float]", file: str) -> Iterator[Lines]:
+    """Move each line's coefficients to `coef`. With a label in their place, it is a line of data."""
+    texts: list[bytes] = []
+    first = last = size = 0
+    for number, line in lines:
+        size += number - last + len(line)
+        if texts and size > _BATCH_BYTES:
+            yield Lines(first, b"".join(texts))
+            texts.clear()
+        if not texts:
+            first, last, size = number, number - 1, len(line)
+        words = line.split(None, width)
+        features = words.pop() if len(words) > width else b""
+        if len(words) < width or b":" in b"".join(words):
+            raise DataError(f"{place(file, number)}: a support vector must start with {width} coefficients.")
+        coef.extend(_coefficients(words, place(file, number)))
+        # The blank lines and the padding keep the lines and columns in messages.
+        texts += [b"\n" * (number - last - 1), b"0 ".ljust(len(line) - len(features)), features, b"\n"]
+        last = number
+    yield Lines(first, b"".join(texts))
+
+
+def _coefficients(words: list[bytes], where: str) -> list[float]:
+    try:
+        values = [float(word.replace(b"_", b"?")) for word in words]
+    except ValueError:
+        values = [math.nan]
+    if not all(map(math.isfinite, values)):
+        raise _not_finite("SV", where)
+    return values
 
 
 def _serials(rows: LibsvmRows) -> Array:

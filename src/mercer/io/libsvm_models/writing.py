@@ -37,8 +37,9 @@ def _lines(model: LibsvmModel) -> Iterator[str]:
     for name in CONSTANTS.get(model.kernel, ()):
         yield f"{name} {getattr(model, name)}\n"
     yield f"nr_class {model.sv_coef_.shape[1] + 1}\ntotal_sv {len(model.sv_coef_)}\n"
+    always = ("rho", "probA", "probB") if model.empty_probabilities else ("rho",)
     for name in LISTS:
-        if len(values := getattr(model, f"{name}_")) or name == "rho":
+        if len(values := getattr(model, f"{name}_")) or name in always:
             yield " ".join([name, *map(repr, values.tolist())]) + "\n"
     yield "SV\n"
     heads, vectors = (" ".join(map(repr, row.tolist())) for row in model.sv_coef_), model.support_vectors_

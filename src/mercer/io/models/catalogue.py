@@ -80,7 +80,7 @@ _ESTIMATORS = (
         "LibsvmModel",
         LibsvmModel,
         ("label_", "nr_sv_", "rho_", "probA_", "probB_", "prob_density_marks_", "sv_coef_", "support_vectors_"),
-        derived=("function_",),
+        derived=("function_", "_outputs"),
         finish=check_model,
     ),
     Entry(

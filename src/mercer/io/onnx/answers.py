@@ -87,6 +87,8 @@ def _classes(graph: Graph, values: Tensor, model: Any) -> Outputs:
         slopes, offsets = _sigmoids(model)
         odds = graph("Add", graph("Mul", values, slopes), offsets)
         chances = _expit(graph, graph("Mul", odds, [-1.0, 1.0])) if k == 2 else _coupled(graph, _expit(graph, odds), k)
+        if k == 2 and isinstance(model, LibsvmModel):
+            chances = graph("Min", graph("Max", chances, _PAIR_FLOOR), 1 - _PAIR_FLOOR)
         outputs["probabilities"] = Output(chances, (k,))
     return outputs | {"scores": scores}
 
@@ -115,7 +117,8 @@ def _sigmoids(model: Any) -> tuple[Floats, Floats]:
     if isinstance(model, LibsvmModel):
         outputs, signs = model._outputs
         order: Indices = np.argsort(outputs)
-        return -model.probA_[order], -(signs * model.probB_)[order]
+        A, B = model._sigmoids
+        return -A[order], -(signs * B)[order]
     return -model.probA_, model.probB_ if len(model.classes_) == 2 else -model.probB_
 
 
