@@ -5,12 +5,17 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.base import is_classifier, is_regressor
+from sklearn import config_context
+from sklearn.base import clone, is_classifier, is_outlier_detector, is_regressor
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
+from sklearn.utils import get_tags
 
+import mercer
 from mercer.io import DataError, PreparedModel
 from mercer.io.preparation.targets import as_labels, infer_task, positive_class, respelled
 from mercer.io.preparation.threshold import ThresholdRule
@@ -68,6 +73,77 @@ def test_matrices_are_scaled_only_on_request():
     np.testing.assert_allclose(model.features(X[:, :1]), [[-1, -1], [1, -1], [0, -1]])
     wide = sparse.csr_array(np.diag([2.0, -4, 8, 1, 1]))
     assert model.fit(wide, [0, 1, 0, 1, 0]).features(wide).diagonal().tolist() == [1, -1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("ignored", [(), (None,), (np.arange(200) * 7.0,)])
+def test_an_outlier_detector_needs_no_target_and_gives_its_own_labels(table, ignored):
+    X = table[0][["income"]]
+    model = PreparedModel(mercer.OneClassSVM(nu=0.2, gamma=0.5)).fit(X, *ignored)
+    rows = ((X - X.mean()) / X.std(ddof=0)).to_numpy()
+    plain = mercer.OneClassSVM(nu=0.2, gamma=0.5).fit(rows)
+    assert is_outlier_detector(model)
+    np.testing.assert_allclose(model.score_samples(X), plain.score_samples(rows), atol=1e-2)
+    assert model.predict(pd.DataFrame({"income": [4.2e4, 1e6]})).tolist() == plain.predict([[-0.8], [95]]).tolist()
+    assert clone(model).fit_predict(X).tolist() == np.where(model.decision_function(X) >= 0, 1, -1).tolist()
+
+
+@pytest.mark.parametrize("estimator", [SVC(), SVR()])
+def test_a_missing_target_is_refused_and_the_last_fit_stays(table, estimator):
+    X, y = table
+    model = PreparedModel(estimator).fit(X, y > 5)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="requires y"):
+        model.fit(X)
+    with pytest.raises(ValueError, match="inconsistent"):
+        model.fit(X.assign(income=X["income"] * 9), y[:50] > 5)
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_a_precomputed_kernel_is_cut_into_folds_and_never_scaled(table):
+    x = table[0][["income"]].to_numpy() / 1e4
+    K, y, plain = np.exp(-cdist(x, x)), table[1] > 5.5, SVC(kernel="precomputed")
+    got = cross_val_score(PreparedModel(plain, scale=True), K, y, cv=2, scoring="roc_auc", error_score="raise")
+    assert list(got) == list(cross_val_score(plain, K, y, cv=2, scoring="roc_auc"))
+    from_frame = PreparedModel(plain).fit(pd.DataFrame(K), y).decision_function(pd.DataFrame(K))
+    np.testing.assert_array_equal(from_frame, plain.fit(K, y).decision_function(K))
+
+
+@pytest.mark.parametrize(
+    "estimator", [SVC(kernel="precomputed"), mercer.KernelRidge(), mercer.OneClassSVM(), GaussianProcessRegressor()]
+)
+def test_the_tags_are_those_of_a_pipeline(estimator):
+    def passed_on(model):
+        tags = get_tags(model)
+        inputs = tags.input_tags.pairwise, tags.input_tags.sparse
+        return *inputs, tags.estimator_type, tags.target_tags.multi_output, tags.classifier_tags, tags.regressor_tags
+
+    assert passed_on(PreparedModel(estimator)) == passed_on(make_pipeline(estimator))
+
+
+def test_standard_errors_are_in_the_targets_units(table):
+    X, y = table[0], 1e3 * table[1] + 7
+    model = PreparedModel(mercer.KernelRegressor(gamma=0.5, tol=1e-8)).fit(X, y)
+    rows = model.features(X)
+    wanted = mercer.KernelRegressor(gamma=0.5, tol=1e-8).fit(rows, y).predict(rows, return_std=True)
+    np.testing.assert_allclose(model.predict(X, return_std=True), wanted, rtol=1e-6)
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(model.set_predict_request(return_std=True)).predict(X, return_std=True)
+    np.testing.assert_allclose(routed, wanted, rtol=1e-6)
+
+    model = PreparedModel(GaussianProcessRegressor(alpha=0.1, optimizer=None)).fit(X, y)
+    plain = GaussianProcessRegressor(alpha=0.1, optimizer=None, normalize_y=True).fit(rows, y)
+    np.testing.assert_allclose(model.predict(X, return_cov=True)[1], plain.predict(rows, return_cov=True)[1], atol=1e-6)
+
+
+def test_looking_at_a_model_never_raises_and_computes_no_standard_errors(table, monkeypatch):
+    X, y = table
+    estimators = [mercer.KernelRegressor(), mercer.OneClassSVM(), mercer.SVC()]
+    models = [PreparedModel(estimator) for estimator in (*estimators, None, "svc", mercer.SVC)]
+    models += [PreparedModel(estimator).fit(X, y > 5) for estimator in estimators]
+    monkeypatch.setattr("mercer.solvers.posterior.Posterior.__init__", lambda *_: pytest.fail("Long work began."))
+    for model in models:
+        assert all(hasattr(model, name) for name in dir(model))
+        assert "PreparedModel" in repr(model) and "PreparedModel" in model._repr_mimebundle_()["text/html"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from mercer import parameters
 from mercer.io.models.errors import require
@@ -85,5 +85,5 @@ def prepared(model: Any) -> None:
     if is_classifier(model):
         require(model.classes_.tolist() == model.estimator_.classes_.tolist(), "the classes are not the estimator's")
         require(model.threshold is None or model.positive_ in model.classes_.tolist(), "there is no positive class")
-    else:
+    elif is_regressor(model):
         require(math.isfinite(model.target_mean_ + model.target_scale_), "the target's scale is not finite")

@@ -1,12 +1,13 @@
 """An estimator together with everything between it and a user's file."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler
@@ -29,12 +30,15 @@ def _inner_has(method: str) -> Any:
 
 
 class PreparedModel(BaseEstimator):
-    """A classifier or regressor that takes raw rows. This is what `mercer train` fits and saves.
+    """An estimator that takes raw rows. This is what `mercer train` fits and saves.
+
+    Its methods pass any further keyword arguments on to the estimator's.
 
     Parameters
     ----------
-    estimator : classifier or regressor
+    estimator : classifier, regressor or outlier detector
         On a table, its `gamma="scale"` is taken from the centred features: one over their total variance.
+        With a precomputed kernel it gets X as it is.
     kinds, missing
         For a data frame; see `TableEncoder`.
     scale : bool, optional
@@ -59,6 +63,8 @@ class PreparedModel(BaseEstimator):
         The shape of the training data.
     """
 
+    __metadata_request__predict = {"return_std": None}
+
     def __init__(
         self,
         estimator: Any,
@@ -80,23 +86,40 @@ class PreparedModel(BaseEstimator):
         self.target = target
         self.index_base = index_base
 
-    def fit(self, X: Collection, y: Any, sample_weight: Any = None) -> "PreparedModel":
+    def fit(self, X: Collection, y: Any = None, sample_weight: Any = None, **params: Any) -> "PreparedModel":
+        """Fit the preparation and the estimator. If this fails or is interrupted, the model is left as it was."""
+        before = vars(self).copy()
+        self.__dict__ = {name: value for name, value in before.items() if not name.endswith("_")}
+        try:
+            self._fit(X, y, params if sample_weight is None else params | {"sample_weight": sample_weight})
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, X: Collection, y: Any, params: dict[str, Any]) -> None:
         self.n_rows_, self.n_features_in_ = np.shape(X)
         pipeline, X, y = self.as_pipeline(X, y)
         self.preparation_ = pipeline.named_steps.get("preparation")
         features = X if self.preparation_ is None else self.preparation_.fit_transform(X)
         estimator = pipeline[-1]
         if isinstance(X, pd.DataFrame) and _has_default_width(estimator):
-            estimator.set_params(gamma=1 / (_total_variance(features, sample_weight) or 1))
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        self.estimator_ = estimator.fit(features, y, **weights)
-        return self
+            estimator.set_params(gamma=1 / (_total_variance(features, params.get("sample_weight")) or 1))
+        self.estimator_ = estimator.fit(features, y, **params)
+
+    @available_if(is_outlier_detector)
+    def fit_predict(self, X: Collection, y: Any = None, **params: Any) -> Array:
+        """Fit the model, and give 1 for each inlier of X and -1 for each outlier."""
+        return self.fit(X, y, **params).predict(X)
 
     def as_pipeline(self, X: Collection, y: Any) -> tuple[Pipeline, Collection, Array]:
         """An unfitted pipeline that ends in the estimator, and the `X` and `y` to fit or search it on."""
         is_table = isinstance(X, pd.DataFrame)
         scale = is_table if self.scale is None else self.scale
         steps = [("estimator", clone(self.estimator))]
+        y = self._targets(y, scale)
+        if get_tags(self).input_tags.pairwise:  # scaled by column, a kernel's matrix would no longer be one
+            return Pipeline(steps), X, y
         if is_table:
             steps.insert(0, ("preparation", TableEncoder(self.kinds, scale, self.missing)))
         elif scale and np.shape(X)[1] > _MOST_SCALED:
@@ -106,12 +129,11 @@ class PreparedModel(BaseEstimator):
         elif scale:
             steps.insert(0, ("preparation", MinMaxScaler((-1, 1))))
             X = X.toarray() if sparse.issparse(X) else X
-        y = self._note_classes(np.asarray(y)) if is_classifier(self) else self._standardised(y, scale)
         return Pipeline(steps), X, y
 
     def features(self, X: Collection) -> Matrix:
         """The rows as the estimator sees them."""
-        check_is_fitted(self, "estimator_")
+        check_is_fitted(self)
         if sparse.issparse(X) and X.shape[1] < self.n_features_in_:  # a LIBSVM file stops at its last non-zero
             X = sparse.csr_array(X, copy=True)
             X.resize(X.shape[0], self.n_features_in_)
@@ -119,49 +141,82 @@ class PreparedModel(BaseEstimator):
             X = X.toarray()
         return X if self.preparation_ is None else self.preparation_.transform(X)
 
-    def predict(self, X: Collection) -> Array:
+    def predict(self, X: Collection, **params: Any) -> Any:
+        """Labels, or values in the target's own units. So are the errors that `return_std=True` adds."""
         if self.threshold is not None:
-            chosen = self.positive_score(X) >= self.threshold
+            chosen = self.positive_score(X, **params) >= self.threshold
             return self.classes_[(chosen == (self.classes_[1] == self.positive_)).astype(int)]
-        features = self.features(X)
-        predicted = self.estimator_.predict(features)
-        return predicted if is_classifier(self) else self.target_mean_ + self.target_scale_ * predicted
+        predicted = self._call("predict", X, params)
+        if not is_regressor(self):
+            return predicted
+        if not isinstance(predicted, tuple):
+            return self.target_mean_ + self.target_scale_ * predicted
+        values, spread = predicted
+        power = 2 if params.get("return_cov") else 1
+        return self.target_mean_ + self.target_scale_ * values, self.target_scale_**power * spread
 
     @_inner_has("decision_function")
-    def decision_function(self, X: Collection) -> Floats:
-        features = self.features(X)
-        return self.estimator_.decision_function(features)
+    def decision_function(self, X: Collection, **params: Any) -> Floats:
+        return self._call("decision_function", X, params)
 
     @_inner_has("predict_proba")
-    def predict_proba(self, X: Collection) -> Floats:
-        features = self.features(X)
-        return self.estimator_.predict_proba(features)
+    def predict_proba(self, X: Collection, **params: Any) -> Floats:
+        return self._call("predict_proba", X, params)
 
-    def positive_score(self, X: Collection) -> Floats:
+    @_inner_has("predict_log_proba")
+    def predict_log_proba(self, X: Collection, **params: Any) -> Floats:
+        return self._call("predict_log_proba", X, params)
+
+    @_inner_has("score_samples")
+    def score_samples(self, X: Collection, **params: Any) -> Floats:
+        return self._call("score_samples", X, params)
+
+    def positive_score(self, X: Collection, **params: Any) -> Floats:
         """The positive class's probability if the model has probabilities, or else its decision value."""
-        check_is_fitted(self, "estimator_")
+        check_is_fitted(self)
         if getattr(self, "positive_", None) is None:
             raise ValueError("Only a classifier of two classes has a positive class.")
         second = self.classes_[1] == self.positive_
         if hasattr(self, "predict_proba"):
-            return self.predict_proba(X)[:, int(second)]
-        return self.decision_function(X) * (1 if second else -1)
+            return self.predict_proba(X, **params)[:, int(second)]
+        return self.decision_function(X, **params) * (1 if second else -1)
 
     def score(self, X: Collection, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R²."""
-        measure = accuracy_score if is_classifier(self) else r2_score
+        """R² for a regressor, and otherwise accuracy. An outlier detector's labels are 1 and -1."""
+        measure = r2_score if is_regressor(self) else accuracy_score
         return measure(y, self.predict(X), sample_weight=sample_weight)
 
     @property
     def certificate_(self) -> Any:
         return self.estimator_.certificate_
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
+
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
-        tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
-        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
-        tags.input_tags.sparse = True
+        tags = super().__sklearn_tags__()
+        # Displaying a model reads its tags, and only `fit` may refuse something that is not an estimator.
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            inner = get_tags(self.estimator)
+            tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
+            tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+            tags.input_tags.pairwise, tags.input_tags.sparse = inner.input_tags.pairwise, inner.input_tags.sparse
+            tags.non_deterministic = inner.non_deterministic
         return tags
+
+    def _call(self, method: str, X: Collection, params: dict[str, Any]) -> Any:
+        features = self.features(X)  # first, because it checks that there is a fitted estimator
+        return getattr(self.estimator_, method)(features, **params)
+
+    def _targets(self, y: Any, scale: bool) -> Any:
+        """y as the estimator is to see it."""
+        if y is None and (is_classifier(self) or is_regressor(self)):
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if is_classifier(self):
+            return self._note_classes(np.asarray(y))
+        if self.threshold is not None or self.positive is not None:
+            raise ValueError("threshold and positive need a classifier.")
+        return self._standardised(y, scale) if is_regressor(self) else y
 
     def _note_classes(self, y: Array) -> Array:
         self.classes_, counts = np.unique(y, return_counts=True)
@@ -176,8 +231,6 @@ class PreparedModel(BaseEstimator):
         return y
 
     def _standardised(self, y: Any, scale: bool) -> Floats:
-        if self.threshold is not None or self.positive is not None:
-            raise ValueError("threshold and positive need a classifier.")
         y = np.asarray(y, float)
         refuse_overflow(y, "The target")
         self.target_mean_, self.target_scale_ = 0.0, 1.0
