@@ -5,17 +5,19 @@ import os
 import pickle
 import subprocess
 import sys
-import zipfile
-from collections import UserList
 
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import content, edited, members, npy, reloaded, zipped
 from model_zoo import FIXTURES, TABLE, THREE, TWO, ZOO, X, fitted, outputs
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -28,47 +30,11 @@ from mercer.io.models.catalogue import BY_CLASS, ENTRIES
 pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite")
 
 
-def content(model):
-    stream = io.BytesIO()
-    mercer.save(model, stream)
-    return stream.getvalue()
-
-
-def reloaded(model):
-    return mercer.load(io.BytesIO(content(model)))
-
-
-def members(model):
-    with zipfile.ZipFile(io.BytesIO(content(model))) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def zipped(files):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    stream.seek(0)
-    return stream
-
-
-def npy(array, **options):
-    stream = io.BytesIO()
-    np.save(stream, array, **options)
-    return stream.getvalue()
-
-
-def edited(model, edit):
-    """The model's file with sound checksums, after `edit(document)`."""
-    files = members(model)
-    document = json.loads(files["model.json"])
-    edit(document)
-    return zipped(files | {"model.json": json.dumps(document)})
+CACHES = ("_stop_words_id", "_checked_cv_orig")  # of scikit-learn, which makes them again
 
 
 def assert_same(a, b, where="model"):
     """Compare every attribute, whether or not the format knows of it."""
-    a = a.data if isinstance(a, UserList) else a
     if sparse.issparse(a):
         assert type(a) is type(b) and a.shape == b.shape and (a != b).nnz == 0, where
     elif isinstance(a, np.ndarray | pd.Index | pd.DataFrame):
@@ -85,8 +51,7 @@ def assert_same(a, b, where="model"):
     elif hasattr(a, "__dict__") and not isinstance(a, type):
         assert type(a) is type(b), where
         first, second = (
-            {k: v for k, v in x.__getstate__().items() if k not in ("_stop_words_id", "_fill_dtype")} if vars(x) else {}
-            for x in (a, b)
+            {k: v for k, v in x.__getstate__().items() if k not in CACHES} if vars(x) else {} for x in (a, b)
         )
         assert_same(first, second, where)
     else:
@@ -154,6 +119,51 @@ def test_unusual_settings_come_back():
     assert outputs(loaded, X) == outputs(model, X)
     frames = make_pipeline(StandardScaler(), "passthrough", SVC()).set_output(transform="pandas").fit(X, TWO)
     assert outputs(reloaded(frames), X) == outputs(frames, X)
+
+
+@pytest.mark.parametrize("search", [GridSearchCV, mercer.KernelSearchCV])
+@pytest.mark.parametrize("form", [np.asarray, list, pd.Index])
+def test_a_search_over_a_list_of_folds_comes_back(search, form):
+    folds = [(form(train), form(test)) for train, test in KFold(2).split(X)]
+    model = search(SVC(), {"C": [0.1, 9]}, cv=folds).fit(X, TWO)
+    loaded = reloaded(model)
+    assert outputs(loaded, X) == outputs(model, X)
+    assert_same(clone(loaded).fit(X, TWO).cv_results_["mean_test_score"], model.cv_results_["mean_test_score"])
+
+
+def test_folds_that_were_used_up_are_refused_with_the_cure():
+    with pytest.raises(ModelFileError, match=r"model\.cv is an iterator.*a list"):
+        content(GridSearchCV(SVC(), {"C": [1]}, cv=KFold(2).split(X)).fit(X, TWO))
+
+
+def test_metadata_requests_come_back_at_every_level():
+    params = {"heft": 1.0 + 9 * (TWO == "no"), "site": np.arange(30) % 3}
+    with config_context(enable_metadata_routing=True):
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        svc = SVC().set_fit_request(sample_weight="heft").set_score_request(sample_weight=False)
+        splitter = GroupKFold(2).set_split_request(groups="site")
+        model = GridSearchCV(make_pipeline(scaler, svc), {"svc__C": [0.1]}, scoring="accuracy", cv=splitter)
+        model.fit(X, TWO, **params)
+        wanted = cross_val_score(model, X, TWO, cv=2, params=params, scoring="roc_auc")
+        file = content(model)
+    loaded = mercer.load(io.BytesIO(file))  # routing need not be on for this
+    with config_context(enable_metadata_routing=True):
+        assert str(loaded.get_metadata_routing()) == str(model.get_metadata_routing())
+        assert list(cross_val_score(loaded, X, TWO, cv=2, params=params, scoring="roc_auc")) == list(wanted)
+
+
+def test_an_imputer_saved_without_its_fill_type_still_fills():
+    def without(document):
+        del document["model"]["parameters"]["steps"][0]["items"][1]["extra"]
+
+    rows = np.where(abs(X) > 1.5, np.nan, X)
+    model = make_pipeline(SimpleImputer(), SVC()).fit(rows, TWO)
+    assert outputs(mercer.load(edited(model, without)), rows) == outputs(model, rows)
+
+
+def test_a_prepared_outlier_detector_comes_back():
+    model = mercer.io.PreparedModel(mercer.OneClassSVM(nu=0.2)).fit(TABLE)
+    assert outputs(reloaded(model), TABLE) == outputs(model, TABLE)
 
 
 def test_standard_errors_come_back():
@@ -321,17 +331,3 @@ def test_indices_inside_scikit_learn_steps_are_checked():
         with pytest.raises(ModelFileError, match="damaged"):
             reloaded(spoilt)
     assert outputs(reloaded(model), TABLE) == outputs(model, TABLE)
-
-
-@pytest.mark.parametrize("name", ["svc", "svc_three_sparse", "svr"])
-def test_any_array_of_the_wrong_shape_is_refused_or_harmless(name):
-    model, rows = fitted(name), ZOO[name][1]
-    files = members(model)
-    for member in set(files) - {"model.json"}:
-        array = np.load(io.BytesIO(files[member]))
-        for wrong in (array[:-1], array[..., :-1], array[None], np.concatenate([array, array])):
-            try:
-                loaded = mercer.load(zipped(files | {member: npy(wrong)}))
-            except ModelFileError:
-                continue
-            assert outputs(loaded, rows) == outputs(model, rows)

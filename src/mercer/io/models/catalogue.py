@@ -9,8 +9,8 @@ from sklearn.model_selection import GridSearchCV
 
 import mercer
 from mercer import kernels, losses
-from mercer.io.libsvm_models.model import LibsvmModel, check_model
-from mercer.io.models import checks
+from mercer.io.libsvm_models.model import LibsvmModel
+from mercer.io.models import checks, functions
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
@@ -46,9 +46,11 @@ _FUNCTIONS = (
         "Expansion",
         kernels.Expansion,
         derived=("stored_coef", "null_space", "null_coef", "weights", "_evaluator"),
+        finish=functions.expansion,
         parameters=_expansion_parameters,
+        screen=functions.expansion_arguments,
     ),
-    Entry("Certificate", Certificate),
+    Entry("Certificate", Certificate, finish=checks.certificate),
 )
 
 _MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
@@ -81,7 +83,7 @@ _ESTIMATORS = (
         LibsvmModel,
         ("label_", "nr_sv_", "rho_", "probA_", "probB_", "prob_density_marks_", "sv_coef_", "support_vectors_"),
         derived=("function_",),
-        finish=check_model,
+        finish=checks.libsvm,
     ),
     Entry(
         "KernelSearchCV",
@@ -89,9 +91,10 @@ _ESTIMATORS = (
         (*_SEARCH, "status_"),
         _BEST,
         derived=("scorer_",),
-        finish=mercer.KernelSearchCV._restore_scorer,
+        finish=checks.search,
     ),
-    Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_",), mercer.KernelSearchCV._restore_scorer, True),
+    # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
+    Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
     Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
     Entry(
         "PreparedModel",

@@ -1,53 +1,103 @@
-"""What must hold of an estimator that was read from a file. Compiled code checks no bounds, so this does."""
+"""What must hold of an estimator that was read from a file.
+
+Compiled code checks no bounds, and NumPy stretches an array of one entry to any length, so every size is compared
+here with the others that determine it.
+"""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
-from mercer import parameters
+from mercer import KernelRidge, KernelSearchCV
+from mercer.estimators.pairs import class_pairs
+from mercer.io.libsvm_models.model import LibsvmModel, check_model
+from mercer.io.models import functions
 from mercer.io.models.errors import require
-from mercer.kernels import Expansion, Kernel
+from mercer.io.models.shapes import are_indices, are_labels, is_array, is_count, is_number
+from mercer.kernels import Expansion
 from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
+from mercer.kernels.null_spaces import NullSpace
 from mercer.losses import Loss
-from mercer.problems import Certificate
+from mercer.parameters import check_parameters
+from mercer.problems.certificate import STATUSES, Certificate
+
+# The parameters that a fitted model still reads. The others may have been set to anything since the fit.
+_READ_AFTER_FIT = ("n_jobs", "cache_size", "probability", "decision_function_shape", "break_ties")
 
 
-def is_array(value: Any, shape: tuple[int, ...], kinds: str = "f") -> bool:
-    """Whether the value has this shape and one of these kinds of dtype, and is finite."""
-    if not isinstance(value, np.ndarray) or value.shape != shape or value.dtype.kind not in kinds:
-        return False
-    return value.dtype.kind != "f" or bool(np.isfinite(value).all())
-
-
-def are_indices(value: Any, size: int) -> bool:
-    return is_array(value, (len(value),), "iu") and bool(((value >= 0) & (value < size)).all())
+def certificate(proof: Certificate) -> None:
+    require(proof.status in STATUSES, "a certificate's status is unknown")
+    numbers = proof.kkt_violation, proof.primal, proof.dual, proof.gap_error
+    require(all(map(is_number, numbers)), "a certificate lacks one of its numbers")
+    require(proof.centers is None or is_count(proof.centers), "a certificate's number of centres is not a count")
+    are_proofs = type(proof.parts) is tuple and all(isinstance(part, Certificate) for part in proof.parts)
+    require(are_proofs, "a certificate's parts are not certificates")
 
 
 def machine(model: Any) -> None:
+    """Check what every one of Mercer's estimators has."""
     function = model.function_
-    require(isinstance(function, Expansion) and isinstance(model.kernel_, Kernel), "the model has no function")
+    require(isinstance(function, Expansion), "the model has no function")
     require(isinstance(model.certificate_, Certificate), "the model has no certificate")
     require(model.kernel_ == function.kernel, "the model's kernel is not its function's")
-    parameters.check_parameters(model, {"n_jobs": model._rules["n_jobs"]})
-    coef, centers = function.stored_coef, function.centers
+    check_parameters(model, {name: rule for name, rule in model._rules.items() if name in _READ_AFTER_FIT})
+    coef = function.stored_coef
     values = coef.data if sparse.issparse(coef) else coef
     require(values.dtype == np.float64 and np.isfinite(values).all(), "a coefficient is not a finite float64")
     require(np.isfinite(function.intercept).all(), "an intercept is not finite")
     require(np.isfinite(function.null_coef).all(), "a coefficient of the null space is not finite")
-    require(not hasattr(model, "loss") or isinstance(model.loss_, Loss), "the model has no loss")
     require(not sparse.issparse(coef) or coef.has_canonical_format, "the coefficients are out of order")
-    if isinstance(function.kernel, Precomputed):
-        require(are_indices(centers, model.n_features_in_), "a centre is not one of the training rows")
-    elif function.kernel.numeric:
-        require(centers.shape[1] == model.n_features_in_, "the centres are not as wide as the training rows")
-    if hasattr(model, "feature_names_in_"):
-        require(model.feature_names_in_.shape == (model.n_features_in_,), "the features do not have one name each")
+    outputs, steps = np.size(function.intercept), model.n_iter_
+    require(len(model.certificate_.parts) <= outputs, "the certificate has more parts than there are outputs")
+    require(is_count(steps) or is_array(steps, (outputs,), "i"), "the problems do not have one count of steps each")
+    _centers(model)
+    if hasattr(model, "loss_"):
+        _loss_and_null_space(model)
+    else:
+        _support_vectors(model)
+
+
+def _centers(model: Any) -> None:
+    kernel, centers = model.function_.kernel, model.function_.centers
     numbered = count(centers) * isinstance(getattr(model, "centers", ""), str)  # given centres are no training rows
-    require(is_array(model.support_, (numbered,), "i"), "the centres do not have one row number each")
+    is_numbered = are_indices(model.support_) and len(model.support_) == numbered
+    require(is_numbered, "the centres do not have one row number each")
+    if isinstance(kernel, Precomputed):
+        require(are_indices(centers, model.n_features_in_), "a centre is not one of the training rows")
+        require(np.array_equal(centers, model.support_), "the centres are not the support vectors")
+    elif kernel.numeric or (hasattr(model, "n_features_in_") and getattr(centers, "ndim", 1) == 2):
+        require(centers.shape[1] == model.n_features_in_, "the centres are not as wide as the training rows")
+
+
+def _support_vectors(model: Any) -> None:
+    shape = model.shape_fit_
+    require(type(shape) is tuple and all(map(is_count, shape)), "the training rows have no shape")
+    require(are_indices(model.support_, shape[0]), "a support vector is not one of the training rows")
+    require(len(shape) != 2 or shape[1] == model.n_features_in_, "the training rows have two widths")
+    require(model.function_.null_space is None, "a support vector machine has a null space")
+    require(model.kernel_.null_space_degree <= 0, "the kernel needs a larger null space")
+
+
+def _loss_and_null_space(model: Any) -> None:
+    function, space = model.function_, model._null_space
+    require(isinstance(model.loss_, Loss) and model.loss_.task in (None, model._kind), "the model has no loss")
+    check_parameters(model.loss_, model.loss_._rules)
+    shape = np.shape(model._price)
+    require(shape in ((), np.shape(function.intercept)), "the outputs do not have one penalty each")
+    for penalty in (model._price, model.lam_):
+        is_sound = is_array(penalty, shape, finite=False) if shape else is_number(penalty)
+        require(is_sound and np.all(penalty >= 0), "a penalty is misshapen or negative")
+    require(isinstance(space, NullSpace), "the model has no null space")
+    size = functions.count_functions(space, function.centers) - space.has_constant
+    require(size == len(function.null_coef), "the model's null space is not its function's")
+    degree = getattr(function.null_space, "degree", 0)
+    require(model.kernel_.null_space_degree <= degree, "the kernel needs a larger null space")
+    require(getattr(function.null_space, "kernel", None) in (None, model.kernel_), "the null space is another kernel's")
 
 
 def single_output(model: Any) -> None:
@@ -56,23 +106,28 @@ def single_output(model: Any) -> None:
 
 
 def regressor(model: Any) -> None:
-    machine(model)
+    (machine if isinstance(model, KernelRidge) else single_output)(model)
+    weights = model._center_weights
     weighted = count(model.function_.centers) * (model._is_least_squares and model.certificate_.centers is None)
-    require(is_array(model._center_weights, (weighted,)), "the centres do not have one weight each")
+    require(is_array(weights, (weighted,)) and (weights >= 0).all(), "the centres do not have one weight each")
 
 
 def classifier(model: Any) -> None:
     machine(model)
-    k, coef = len(model.classes_), model.function_.stored_coef
-    require(k >= 2 and model.classes_.shape == (k,), "there are not two classes")
-    outputs = k if getattr(model, "_is_joint", False) else math.comb(k, 2)
+    require(are_labels(model.classes_), "there are not two or more classes, in order")
+    k, coef, is_joint = len(model.classes_), model.function_.stored_coef, getattr(model, "_is_joint", False)
+    require(is_joint is False or (is_joint is True and k > 2), "the model is neither joint nor pairwise")
+    outputs = k if is_joint else math.comb(k, 2)
     require(coef.shape[1:] == (() if k == 2 else (outputs,)), "the outputs do not match the classes")
-    sizes = model._n_support
-    require(is_array(sizes, (k,), "i") and sizes.min() >= 0, "the classes do not have one count each")
-    require(
-        sizes.sum() == coef.shape[0] * (model.certificate_.centers is None),
-        "the classes' counts do not add up to the centres",
-    )
+    require(is_array(model.class_weight_, (k,)), "the classes do not have one weight each")
+    sizes, owned = model._n_support, coef.shape[0] * (model.certificate_.centers is None)
+    require(are_indices(sizes, owned + 1) and len(sizes) == k, "the classes do not have one count each")
+    require(sizes.sum() == owned, "the classes' counts do not add up to the centres")
+    if sparse.issparse(coef) and owned:
+        entries = coef.tocoo()
+        own, (first, second) = np.repeat(np.arange(k), sizes)[entries.row], class_pairs(k)
+        in_pair = (own == first[entries.col]) | (own == second[entries.col])
+        require(not is_joint and in_pair.all(), "a pair of classes uses a centre of another class")
 
 
 def calibrated(model: Any) -> None:
@@ -81,9 +136,48 @@ def calibrated(model: Any) -> None:
     require(is_array(model.probA_, pairs) and is_array(model.probB_, pairs), "the pairs do not have one sigmoid each")
 
 
+def libsvm(model: LibsvmModel) -> None:
+    """`check_model` compares the sizes. It takes the types on trust, since the reader of LIBSVM's text sets them."""
+    numbers = model.rho_, model.probA_, model.probB_, model.prob_density_marks_, model.sv_coef_
+    require(all(array.dtype == np.float64 for array in numbers), "a coefficient is not a float64")
+    require(model.label_.dtype.kind == model.nr_sv_.dtype.kind == "i", "a label or a count is not an integer")
+    vectors = model.support_vectors_
+    is_matrix = sparse.issparse(vectors) and vectors.format == "csr" and vectors.dtype == np.float64
+    require(are_indices(vectors) if model.kernel == "precomputed" else is_matrix, "the support vectors are misshapen")
+    check_model(model)
+    require(model.kernel != "poly" or model.degree <= functions.LARGEST["degree"], "the kernel's degree is too high")
+
+
+def search(model: Any) -> None:
+    """Check a search's report, and make its scorer again."""
+    results = model.cv_results_
+    settings = results["params"]
+    require(type(settings) is list and all(type(item) is dict for item in settings), "the search has no settings")
+    for name, column in results.items():
+        shape = (len(column),) if type(column) is list else column.shape
+        require(shape == (len(settings),), f"cv_results_[{name!r}] does not have one entry for each setting")
+    splits = {found[1] for name in results if (found := re.match(r"split(\d+)_test_", name))}
+    require(is_count(model.n_splits_) and len(splits) == model.n_splits_, "the splits do not have one score each")
+    if hasattr(model, "best_index_"):
+        require(is_count(model.best_index_) and model.best_index_ < len(settings), "the best setting was not tried")
+        require(model.best_params_.keys() == settings[model.best_index_].keys(), "the best setting was not tried")
+    require(is_number(getattr(model, "best_score_", 0)), "the best score is not a number")
+    require(hasattr(model, "best_estimator_") == hasattr(model, "refit_time_"), "the refitted model is missing")
+    KernelSearchCV._restore_scorer(model)
+
+
 def prepared(model: Any) -> None:
+    require(is_count(model.n_rows_, 1), "the number of training rows is not a count")
+    kinds = [(is_classifier(part), is_regressor(part)) for part in (model, model.estimator_)]
+    require(kinds[0] == kinds[1], "the fitted estimator is of another kind")
     if is_classifier(model):
-        require(model.classes_.tolist() == model.estimator_.classes_.tolist(), "the classes are not the estimator's")
-        require(model.threshold is None or model.positive_ in model.classes_.tolist(), "there is no positive class")
+        labels = model.classes_.tolist()
+        require(labels == model.estimator_.classes_.tolist(), "the classes are not the estimator's")
+        require(model.majority_ in labels, "the commonest class is not one of the classes")
+        require(model.positive_ in (labels if len(labels) == 2 else [None]), "there is no positive class")
     elif is_regressor(model):
-        require(math.isfinite(model.target_mean_ + model.target_scale_), "the target's scale is not finite")
+        mean, scale = model.target_mean_, model.target_scale_
+        is_finite = is_number(mean) and is_number(scale) and math.isfinite(mean + scale)
+        require(is_finite and scale > 0, "the target's scale is not a finite number above 0")
+    has_two_classes = getattr(model, "positive_", None) is not None
+    require(model.threshold is None or (is_number(model.threshold) and has_two_classes), "the threshold is misplaced")

@@ -5,10 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mercer.io.models.errors import require
+from sklearn.utils.metadata_routing import MetadataRequest
 
-# Settings of the running program, which scikit-learn attaches to any estimator.
-_NOT_THE_MODEL = ("_metadata_request", "_skl_callbacks")
+from mercer.io.models.errors import require
+from mercer.io.models.shapes import is_array, is_count
+
+SECTIONS = ("parameters", "defaults", "state", "extra", "requests")
+
+# scikit-learn attaches these to any estimator. Requests have their own section, and callbacks are the program's.
+_ATTACHED = ("_metadata_request", "_skl_callbacks")
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,10 @@ class Entry:
     state : the attributes that every fitted instance has. A file spells them without their outer underscores.
     optional : those that only some have.
     derived : attributes that are not written, because they are caches or `finish` makes them again.
-    finish : run on an instance that was read with state. It raises if the state's parts do not fit together.
+    finish : run on an instance that was read, unless it is not yet fitted. It raises if its parts do not fit together.
     foreign : the class is scikit-learn's, whose attributes vary by release, so unlisted ones are written too.
     parameters : an instance's constructor arguments, where they are not its attributes of the same names.
+    screen : run on the arguments that were read, where the constructor would hide a fault in them.
     """
 
     name: str
@@ -34,19 +40,21 @@ class Entry:
     finish: Callable[[Any], None] | None = None
     foreign: bool = False
     parameters: Callable[[Any], dict[str, Any]] | None = None
+    screen: Callable[[dict[str, Any]], None] | None = None
 
     def split(self, instance: Any) -> dict[str, dict[str, Any]]:
         """The sections of the object's record. Whatever the entry does not list is under "extra"."""
         signature = inspect.signature(self.cls).parameters
         given = self.parameters(instance) if self.parameters else {key: getattr(instance, key) for key in signature}
         defaults = {key: value for key, value in given.items() if _is_same(value, signature[key].default)}
-        kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *_NOT_THE_MODEL)
+        kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *_ATTACHED)
         rest = {key: value for key, value in vars(instance).items() if key not in skipped}
         return {
             "parameters": {key: value for key, value in given.items() if key not in defaults},
             "defaults": defaults,
             "state": {key.strip("_"): rest[key] for key in kept if key in rest},
             "extra": {key: value for key, value in rest.items() if key not in kept},
+            "requests": _requests(instance),
         }
 
     def join(self, sections: dict[str, dict[str, Any]]) -> Any:
@@ -54,6 +62,8 @@ class Entry:
         signature = inspect.signature(self.cls).parameters
         # One that scikit-learn has since dropped does not matter if nobody had set it.
         defaults = {key: value for key, value in sections["defaults"].items() if key in signature or not self.foreign}
+        if self.screen:
+            self.screen(defaults | sections["parameters"])
         instance = self.cls(**defaults, **sections["parameters"])
         attributes = {key.strip("_"): key for key in (*self.state, *self.optional)}
         state, extra = sections["state"], sections["extra"]
@@ -64,9 +74,35 @@ class Entry:
         if state:
             absent = [key.strip("_") for key in self.state if key not in vars(instance)]
             require(not absent, f"{self.name} lacks {absent}")
-            if self.finish:
-                self.finish(instance)
+            _check_features(instance)
+        if self.finish and (state or not attributes):
+            self.finish(instance)
+        if sections["requests"]:
+            _restore_requests(instance, sections["requests"])
         return instance
+
+
+def _check_features(instance: Any) -> None:
+    state, name = vars(instance), type(instance).__name__
+    require(is_count(state.get("n_features_in_", 0)), f"{name}'s number of features is not a count")
+    if "feature_names_in_" in state:
+        are_named = is_array(state["feature_names_in_"], (instance.n_features_in_,), "O")
+        require(are_named, f"{name}'s features do not have one name each")
+
+
+def _requests(instance: Any) -> dict[str, dict[str, Any]]:
+    """What `set_fit_request` and its like have asked for, by method."""
+    if "_metadata_request" not in vars(instance):
+        return {}
+    methods = vars(instance._metadata_request)
+    return {name: dict(method.requests) for name, method in methods.items() if getattr(method, "requests", None)}
+
+
+def _restore_requests(instance: Any, requests: dict[str, dict[str, Any]]) -> None:
+    instance._metadata_request = MetadataRequest(owner=instance)
+    for method, aliases in requests.items():
+        for parameter, alias in aliases.items():
+            getattr(instance._metadata_request, method).add_request(param=parameter, alias=alias)
 
 
 def _is_same(value: Any, default: Any) -> bool:

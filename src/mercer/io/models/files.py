@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 import mercer
 from mercer.io.data.source import open_source
 from mercer.io.libsvm_models.reading import is_libsvm_model, read_model
-from mercer.io.models import values, versions
+from mercer.io.models import functions, values, versions, wiring
 from mercer.io.models.archive import MAGIC, Archive, write_archive
 from mercer.io.models.errors import ModelFileError, require
+from mercer.io.models.limits import nesting_as_error
 from mercer.io.writing import PathLike, whole_file
 
 
@@ -37,19 +38,21 @@ def save(model: Any, path: PathLike | IO[bytes]) -> None:
         "format": versions.FORMAT,
         "version": versions.current_version(),
         "written_by": {"mercer": mercer.__version__, "scikit-learn": sklearn.__version__},
-        "model": writer.write(model, "model"),
     }
-    if isinstance(path, str | os.PathLike):
-        with whole_file(path) as stream:
-            write_archive(stream, document, writer.arrays)
-    else:
-        write_archive(path, document, writer.arrays)
+    with nesting_as_error("The model"):
+        document["model"] = writer.write(model, "model")
+        if isinstance(path, str | os.PathLike):
+            with whole_file(path) as stream:
+                write_archive(stream, document, writer.arrays)
+        else:
+            write_archive(path, document, writer.arrays)
 
 
 def load(path: PathLike | IO[bytes]) -> Any:
     """Read a model that `save` wrote, or one in LIBSVM's format. No code in the file is run.
 
-    A file that is damaged, or from a later version of the format, raises a `ModelFileError`.
+    A file raises a `ModelFileError` if it is damaged, is from a later version of the format, or is past a limit on
+    nesting or unpacking.
     """
     if not isinstance(path, str | os.PathLike):
         return _load(io.BytesIO(path.read()), str(getattr(path, "name", "The stream")))
@@ -73,13 +76,16 @@ def _load_text(stream: IO[bytes], name: str) -> Any:
 def _load_archive(stream: IO[bytes], name: str) -> Any:
     document = None
     try:
-        archive = Archive(stream)
-        document = archive.document()
-        version = _version(document, name)
-        model = values.read(versions.migrated(document["model"], version), archive)
-        require(_is_model(model), "it holds no model")
-        if hasattr(model, "fit"):
-            check_is_fitted(model)
+        with nesting_as_error(name):
+            archive = Archive(stream, name)
+            document = archive.document()
+            version = _version(document, name)
+            model = values.read(versions.migrated(document["model"], version), archive)
+            require(_is_model(model), "it holds no model")
+            if hasattr(model, "fit"):
+                wiring.follow(model)
+            elif isinstance(model, mercer.kernels.Kernel):
+                functions.kernel(model)
     except (ModelFileError, MemoryError):
         raise
     except Exception as error:  # a wrong value can fail in any constructor, in any way

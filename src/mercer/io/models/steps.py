@@ -1,6 +1,6 @@
 """The classes of scikit-learn that a model file may hold, and what must hold of each after loading."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,14 @@ from sklearn import compose, impute, model_selection, preprocessing
 from sklearn.feature_extraction import text
 from sklearn.pipeline import Pipeline
 
-from mercer.io.models.checks import are_indices
+from mercer.compute.arrays import Array
+from mercer.io.models.archive import ARRAY_KINDS
 from mercer.io.models.entry import Entry
 from mercer.io.models.errors import require
+from mercer.io.models.shapes import are_indices, is_array, is_count, is_number
 
 FEATURES = ("n_features_in_", "feature_names_in_")
+_ANY_KIND = ARRAY_KINDS + "O"
 
 
 def _step(cls: type, *state: str, optional: tuple[str, ...] = (), finish: Callable[[Any], None] | None = None) -> Entry:
@@ -20,46 +23,97 @@ def _step(cls: type, *state: str, optional: tuple[str, ...] = (), finish: Callab
     return Entry(cls.__name__, cls, state, optional + FEATURES, ("_stop_words_id",), finish, foreign=True)
 
 
-def _scaler(cls: type, *vectors: str) -> Entry:
-    def finish(scaler: Any) -> None:
-        for name in vectors:
-            vector = getattr(scaler, name)
-            require(vector is None or vector.shape == (scaler.n_features_in_,), f"{cls.__name__}.{name} is misshapen")
+def _scaler(cls: type, *vectors: str, **switched: str) -> Entry:
+    """`switched` names, for each vector that may be None, the parameter that calls for it."""
 
-    return _step(cls, *vectors, optional=("n_samples_seen_",), finish=finish)
+    def finish(scaler: Any) -> None:
+        shape = (scaler.n_features_in_,)
+        for name in (*vectors, *switched):
+            vector, is_needed = getattr(scaler, name), name in vectors or getattr(scaler, switched[name])
+            is_sound = is_array(vector, shape, finite=False) or (vector is None and not is_needed)
+            require(is_sound, f"{cls.__name__}.{name} is misshapen")
+        seen = getattr(scaler, "n_samples_seen_", 0)
+        require(is_number(seen) or is_array(seen, shape, "if"), f"{cls.__name__}.n_samples_seen_ is misshapen")
+
+    return _step(cls, *vectors, *switched, optional=("n_samples_seen_",), finish=finish)
 
 
 def _finish_imputer(imputer: Any) -> None:
-    require(imputer.statistics_.shape == (imputer.n_features_in_,), "an imputer lacks a value for each column")
-    vars(imputer).setdefault("_fill_dtype", imputer._fit_dtype)  # which older releases of scikit-learn do not set
+    kinds = "f" if imputer.strategy in ("mean", "median") else _ANY_KIND
+    is_sound = is_array(imputer.statistics_, (imputer.n_features_in_,), kinds, finite=False)
+    require(is_sound, "an imputer lacks a value for each column")
+    # A version-1 file may have been saved beside a scikit-learn that had only the first of these types.
+    types = imputer._fit_dtype, vars(imputer).setdefault("_fill_dtype", imputer._fit_dtype)
+    require(all(isinstance(dtype, np.dtype) for dtype in types), "an imputer lacks the type of its columns")
+    has_indicator = isinstance(imputer.indicator_, impute.MissingIndicator)
+    require(has_indicator or not imputer.add_indicator, "an imputer lacks its indicator")
 
 
 def _finish_indicator(indicator: Any) -> None:
-    require(are_indices(indicator.features_, indicator._n_features), "an indicator's column is out of range")
+    columns, width = indicator.features_, indicator.n_features_in_
+    require(indicator._n_features == width, "an indicator has two widths")
+    require(are_indices(columns, width) and (columns[:-1] < columns[1:]).all(), "an indicator's columns are wrong")
+
+
+def _groups(encoder: Any, apart: Container[int] = ()) -> list[Array]:
+    """Check an encoder's categories, and return the group of each. In the columns `apart`, the last has no group."""
+    lists = [encoder.categories_]
+    if encoder._infrequent_enabled:
+        lists += [encoder._infrequent_indices, encoder._default_to_infrequent_mappings]
+    require(all(len(items) == encoder.n_features_in_ for items in lists), "an encoder lacks a column's categories")
+    result = []
+    for column, categories in enumerate(encoder.categories_):
+        size = len(categories)
+        require(is_array(categories, (size,), _ANY_KIND, finite=False), "a column's categories are misshapen")
+        require(len(set(categories.tolist())) == size, "a category is repeated")
+        groups = np.arange(size - (column in apart))
+        if encoder._infrequent_enabled:
+            rare, mapping = encoder._infrequent_indices[column], encoder._default_to_infrequent_mappings[column]
+            if rare is not None or mapping is not None:
+                require(are_indices(rare, len(groups)), "an infrequent category is out of range")
+                is_common = ~np.isin(groups, rare)
+                groups = np.where(is_common, is_common.cumsum() - 1, len(groups) - len(rare))
+                require(are_indices(mapping) and np.array_equal(mapping, groups), "a category is in the wrong group")
+        result.append(groups)
+    return result
 
 
 def _finish_one_hot(encoder: Any) -> None:
     """These numbers become a sparse matrix's indices and width, unchecked."""
-    widths = []
-    for column, categories in enumerate(encoder.categories_):
-        width = len(categories)
-        if encoder._infrequent_enabled and (groups := encoder._default_to_infrequent_mappings[column]) is not None:
-            require(len(groups) == width and are_indices(groups, width), "an infrequent category is out of range")
-            width = int(groups.max()) + 1
-        dropped = None if encoder._drop_idx_after_grouping is None else encoder._drop_idx_after_grouping[column]
-        require(dropped is None or dropped in range(width), "a dropped category is out of range")
-        widths.append(width - (dropped is not None))
+    groups, before, after = _groups(encoder), encoder.drop_idx_, encoder._drop_idx_after_grouping
+    widths = [int(group.max(initial=-1)) + 1 for group in groups]
+    if before is not None or after is not None:
+        are_sound = all(is_array(dropped, (len(groups),), "O") for dropped in (before, after))
+        require(are_sound, "the columns do not have one dropped category each")
+        for column, (category, group) in enumerate(zip(before, after, strict=True)):
+            if category is not None or group is not None:
+                is_sound = is_count(category) and is_count(group) and groups[column][category] == group
+                require(is_sound, "a dropped category is out of range")
+                widths[column] -= 1
     require(widths == encoder._n_features_outs, "the categories do not have one feature each")
 
 
+def _finish_ordinal(encoder: Any) -> None:
+    _groups(encoder, encoder._missing_indices)
+    for column, position in encoder._missing_indices.items():
+        is_last = is_count(column) and position == len(encoder.categories_[column]) - 1
+        require(is_last and np.isnan(encoder.categories_[column][position]), "a missing category is out of place")
+
+
 def _finish_vectorizer(vectorizer: Any) -> None:
-    """So do these."""
-    numbers = sorted(vectorizer.vocabulary_.values())
-    require(np.array_equal(numbers, np.arange(len(numbers))), "the vocabulary is not numbered from 0")
+    """The words' numbers also become a sparse matrix's indices, unchecked."""
+    numbers = np.sort(list(vectorizer.vocabulary_.values()))
+    require(are_indices(numbers) and (numbers == np.arange(len(numbers))).all(), "the words are not numbered from 0")
+    shortest, longest = vectorizer.ngram_range
+    require(is_count(shortest) and is_count(longest, shortest), "the lengths of the n-grams are not a range")
+    has_plain_words = vectorizer.analyzer == "word" and vectorizer.token_pattern == text.CountVectorizer().token_pattern
+    if not vectorizer.fixed_vocabulary_ and (has_plain_words or vectorizer.analyzer == "char"):
+        lengths = {len(term.split() if has_plain_words else term) for term in vectorizer.vocabulary_}
+        require(shortest <= min(lengths) and max(lengths) <= longest, "a word is outside the range of n-grams")
 
 
 def _finish_tfidf(transformer: Any) -> None:
-    require(not transformer.use_idf or transformer.idf_.shape == (transformer.n_features_in_,), "idf is misshapen")
+    require(not transformer.use_idf or is_array(transformer.idf_, (transformer.n_features_in_,)), "idf is misshapen")
 
 
 def _repeated_parameters(splitter: Any) -> dict[str, Any]:
@@ -77,15 +131,15 @@ _TRANSFORMERS = (
     ),
     _step(compose.make_column_selector),
     _step(preprocessing.FunctionTransformer),  # with no function, it is what "passthrough" becomes
-    _scaler(preprocessing.StandardScaler, "mean_", "var_", "scale_"),
+    _scaler(preprocessing.StandardScaler, mean_="with_mean", var_="with_std", scale_="with_std"),
     _scaler(preprocessing.MinMaxScaler, "min_", "scale_", "data_min_", "data_max_", "data_range_"),
     _scaler(preprocessing.MaxAbsScaler, "max_abs_", "scale_"),
-    _scaler(preprocessing.RobustScaler, "center_", "scale_"),
+    _scaler(preprocessing.RobustScaler, center_="with_centering", scale_="with_scaling"),
     _step(preprocessing.Normalizer),
     _step(impute.SimpleImputer, "statistics_", "indicator_", "_fit_dtype", finish=_finish_imputer),
     _step(impute.MissingIndicator, "features_", finish=_finish_indicator),
     _step(preprocessing.OneHotEncoder, "categories_", "drop_idx_", finish=_finish_one_hot),
-    _step(preprocessing.OrdinalEncoder, "categories_"),
+    _step(preprocessing.OrdinalEncoder, "categories_", finish=_finish_ordinal),
     _step(text.CountVectorizer, *_VOCABULARY, finish=_finish_vectorizer),
     _step(text.TfidfVectorizer, *_VOCABULARY, "_tfidf", finish=_finish_vectorizer),
     _step(text.TfidfTransformer, optional=("idf_",), finish=_finish_tfidf),

@@ -1,7 +1,8 @@
 """Values as JSON and back. What JSON lacks is an object whose `type` is named here or in the catalogue."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from scipy import sparse
 from mercer.compute.arrays import Array, Matrix
 from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
 from mercer.io.models.catalogue import BY_CLASS, BY_NAME
-from mercer.io.models.entry import Entry
+from mercer.io.models.entry import SECTIONS, Entry
 from mercer.io.models.errors import ModelFileError, require
+from mercer.io.models.shapes import is_array, is_count
 
-_SECTIONS = ("parameters", "defaults", "state", "extra")
 _SPARSE = {
     "csr_array": sparse.csr_array,
     "csc_array": sparse.csc_array,
@@ -38,15 +39,13 @@ class Writer:
             return {"type": "float", "value": str(value)}
         if value is None or type(value) in (bool, int, float, str):
             return value
-        if type(value).__name__ == "_RemainderColsList":  # a list that only adds a warning, in scikit-learn 1.6
-            value = value.data
         if type(value) is list:
             return [self.write(item, f"{where}[{number}]") for number, item in enumerate(value)]
         if type(value) is dict:
             values = [self.write(item, f"{where}[{key!r}]") for key, item in value.items()]
             return {"type": "dict", "keys": self.write(list(value), where), "values": values}
         if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in ARRAY_KINDS:
-            return {"type": "array", "file": self._file(value)}
+            return {"type": "array", "file": self._file(value), "shape": list(value.shape)}
         if type(value) in BY_CLASS:
             return self._record(BY_CLASS[type(value)], value, where)
         if (parts := _parts(value)) is None:
@@ -68,8 +67,8 @@ class Writer:
             )
         record: dict[str, Any] = {"type": entry.name}
         for name, section in sections.items():
-            if section:
-                record[name] = {key: self.write(item, f"{where}.{key}") for key, item in section.items()}
+            for key, item in section.items():
+                record.setdefault(name, {})[key] = self.write(item, f"{where}.{key}")
         return record
 
 
@@ -111,6 +110,8 @@ def _refusal(value: Any, where: str) -> str:
     if callable(value) and hasattr(value, "__name__"):
         what = f"{where} is the {'class' if isinstance(value, type) else 'function'} {value.__name__}"
         cure = "Use a built-in kernel, loss, null space or step, or a scorer's name, in its place"
+    elif isinstance(value, Iterator):
+        what, cure = f"{where} is an iterator", "Fit with a list of its items"
     elif hasattr(value, "transform"):
         what, cure = f"{where} is the step {type(value).__name__}", "Apply that step before the model that you save"
     else:
@@ -123,18 +124,25 @@ def _refusal(value: Any, where: str) -> str:
 
 def read(node: Any, archive: Archive) -> Any:
     """The value that a JSON tree stands for. The only classes ever built are those listed here and in the catalogue."""
+    # No level of the tree takes more than one frame, so that Python's stack outlasts the limit on nesting.
     if isinstance(node, list):
-        return [read(item, archive) for item in node]
+        return list(map(read, node, repeat(archive)))
     if not isinstance(node, dict):
         return node
     kind, fields = node["type"], {key: value for key, value in node.items() if key != "type"}
     if kind == "array":
-        return archive.array(fields["file"])
+        array = archive.array(fields["file"])
+        require(list(array.shape) == fields.get("shape", list(array.shape)), f"{fields['file']} has changed shape")
+        return array
     if kind in _BUILDERS:
-        return _BUILDERS[kind](**{key: read(value, archive) for key, value in fields.items()})
+        are_lists = all(isinstance(fields[name], list) for name in _LISTS.get(kind, ()))
+        require(are_lists, f"the items of a {kind} are not a list")
+        return _BUILDERS[kind](**dict(zip(fields, map(read, fields.values(), repeat(archive)), strict=True)))
     require(kind in BY_NAME, f"the type {kind!r} is unknown")
-    require(set(fields) <= set(_SECTIONS), f"{kind} has unknown sections")
-    sections = {name: {key: read(value, archive) for key, value in node.get(name, {}).items()} for name in _SECTIONS}
+    require(set(fields) <= set(SECTIONS), f"{kind} has unknown sections")
+    sections = {}
+    for name in SECTIONS:
+        sections[name] = {key: read(value, archive) for key, value in fields.get(name, {}).items()}
     return BY_NAME[kind].join(sections)
 
 
@@ -145,11 +153,24 @@ def _dtype(name: str) -> np.dtype:
 
 
 def _objects(shape: list[int], items: list[Any]) -> Array:
+    require(all(map(is_count, shape)), "an array's shape is not a list of counts")
     return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _masked(data: Array, mask: Array) -> Array:
+    require(is_array(mask, data.shape, "b"), "a mask is not of its array's shape")
+    return np.ma.MaskedArray(data, mask)
+
+
+def _column(values: Array) -> Array:
+    """pandas would repeat a single value down a whole column."""
+    require(isinstance(values, np.ndarray) and values.ndim == 1, "a column is not a vector")
+    return values
 
 
 def _sparse(layout: str, shape: list[int], data: Array, indices: Array, indptr: Array) -> Matrix:
     """Compiled code, SciPy's and ours, trusts these indices."""
+    require(all(map(is_count, shape)), "a matrix's shape is not a pair of counts")
     height, width = shape if layout.startswith("csr") else shape[::-1]
     require(data.dtype.kind in "biuf" and indices.dtype.kind == indptr.dtype.kind == "i", "a matrix is not numeric")
     require(indptr.shape == (height + 1,) and data.shape == indices.shape == (indptr[-1],), "a matrix's sizes disagree")
@@ -165,6 +186,15 @@ def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     return generator
 
 
+# These fields are iterated over, which would never end if one were a long enough range.
+_LISTS = {
+    **dict.fromkeys(("tuple", "set", "frozenset"), ("items",)),
+    "objects": ("shape", "items"),
+    "dict": ("keys", "values"),
+    "sparse": ("shape",),
+    "frame": ("columns",),
+}
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "float": lambda value: float(value),
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
@@ -176,12 +206,14 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "bytes": lambda hex: bytes.fromhex(hex),
     "dtype": _dtype,
     "scalar_type": lambda name: _dtype(name).type,
-    "masked": lambda data, mask: np.ma.MaskedArray(data, mask),
+    "masked": _masked,
     "objects": _objects,
     "sparse": _sparse,
     "random_state": _random_state,
     "missing": lambda: pd.NA,
-    "index": lambda values: pd.Index(values),
-    "series": lambda name, values: pd.Series(values, name=name),
-    "frame": lambda names, columns: pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis="columns"),
+    "index": lambda values: pd.Index(_column(values)),
+    "series": lambda name, values: pd.Series(_column(values), name=name),
+    "frame": lambda names, columns: pd.DataFrame(dict(enumerate(map(_column, columns)))).set_axis(
+        names, axis="columns"
+    ),
 }
