@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import preprocessing
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -111,6 +113,13 @@ ZOO = {
         lambda: GridSearchCV(SVR(), {"C": [1, 9]}, scoring=["r2", "explained_variance"], refit="r2", cv=2),
         X,
         NUMBERS,
+    ),
+    "calibrated_sigmoid": (lambda: CalibratedClassifierCV(SVC(), cv=list(KFold(2).split(X))), X, THREE),
+    "calibrated_isotonic": (lambda: CalibratedClassifierCV(SVC(), method="isotonic", cv=2, ensemble=False), X, TWO),
+    "calibrated_frozen": (
+        lambda: CalibratedClassifierCV(FrozenEstimator(SVC().fit(X, THREE)), method="temperature", cv=2),
+        X,
+        THREE,
     ),
     "prepared_table": (lambda: PreparedModel(SVC(), threshold=0.2, target="answer"), TABLE, TWO),
     "prepared_matrix": (lambda: PreparedModel(SVR(), scale=True, index_base=1), SPARSE, NUMBERS),

@@ -11,6 +11,7 @@ import mercer
 from mercer import kernels, losses
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks, functions
+from mercer.io.models.calibration import CALIBRATION
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
@@ -105,6 +106,6 @@ _ESTIMATORS = (
     ),
 )
 
-ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS
+ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS + CALIBRATION
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 BY_CLASS = {entry.cls: entry for entry in ENTRIES}

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import compose, impute, preprocessing
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction import text
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
@@ -95,6 +97,12 @@ def _search(search: Any, width: Width) -> Width:
     return follow(getattr(search, "best_estimator_", None), width)
 
 
+def _calibrated(model: CalibratedClassifierCV, width: Width) -> Width:
+    for member in model.calibrated_classifiers_:
+        follow(member.estimator, width)
+    return None
+
+
 _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     Pipeline: _pipeline,
     compose.ColumnTransformer: _by_column,
@@ -107,4 +115,6 @@ _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     PreparedModel: _prepared,
     GridSearchCV: _search,
     KernelSearchCV: _search,
+    CalibratedClassifierCV: _calibrated,
+    FrozenEstimator: lambda frozen, width: follow(frozen.estimator, width),
 }
