@@ -13,12 +13,15 @@ from model_zoo import NUMBERS, TABLE, THREE, TWO, X, columns, fitted, scalers
 from onnx_runs import assert_agrees, run_onnx
 from scipy import sparse
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsTransformer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
@@ -83,12 +86,48 @@ def test_other_losses_and_null_spaces(model, y):
     assert_agrees(to_onnx(model.fit(X, y)), model, np.r_[X, 2 * X])
 
 
-@pytest.mark.parametrize("labels", [[True, False], [1.0, 2.0], np.array(["a", "é"], object), np.uint8([200, 3])])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [True, False],
+        [1.0, 2.0],
+        np.uint8([200, 3]),
+        np.int64([-(2**63), 2**63 - 1]),
+        np.uint64([1, 2**63 + 1]),
+        np.uint64([2**64 - 1, 2**64 - 2]),
+        np.array(["a", "é"], object),
+        np.array(["a\0", "a"], object),
+        ["", "007"],
+        ["nan", '=<b>"\n😀'],
+    ],
+)
 def test_labels_keep_their_values(labels):
     model = SVC().fit(X, np.asarray(labels)[(X[:, 0] > 0).astype(int)])
     exported = to_onnx(model)
     assert_agrees(exported, model, X)
     assert json.loads(exported.metadata_props[0].value) == sorted(labels)
+
+
+@pytest.mark.parametrize("labels", [np.array([1, 2], "datetime64[ns]"), np.array(["a", "\udce9"], object)])
+def test_labels_that_no_tensor_holds_are_refused(labels):
+    with pytest.raises(ModelFileError, match=r"labels such as|UTF-8"):
+        to_onnx(SVC().fit(X, labels[(X[:, 0] > 0).astype(int)]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_same_rows_are_outliers_when_a_row_repeats(dtype):
+    rows = np.r_[np.random.default_rng(2).exponential(size=(70, 4)), np.zeros((30, 4))].astype(dtype)
+    table = pd.DataFrame(rows.astype(float), columns=list("abcd"))
+    for model, given in ((OneClassSVM(nu=0.05), rows), (PreparedModel(OneClassSVM(nu=0.05)), table)):
+        assert_agrees(to_onnx(model.fit(given), dtype=dtype), model, given, atol=1e-6)
+
+
+def test_a_column_that_spans_many_widths_loses_no_digits():
+    rows = X + np.outer(np.arange(30) % 3, [1e7, 0, 0])
+    model = SVR(gamma=1).fit(rows, NUMBERS)
+    K = np.exp(-np.square(rows[:, None] - model.support_vectors_).sum(axis=2))
+    wanted = K @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(run_onnx(to_onnx(model), rows)["prediction"], wanted, atol=1e-9)
 
 
 def test_a_timestamp_loses_no_digits():
@@ -146,12 +185,73 @@ def test_the_usual_steps_on_numbers(steps):
     assert_agrees(to_onnx(model), model, np.r_[X, 3 * X])
 
 
-@pytest.mark.parametrize(
-    "step", [PCA(2), SelectKBest(k=2), preprocessing.PolynomialFeatures(), preprocessing.Binarizer()]
-)
+@pytest.mark.parametrize("step", [PCA(2), KernelPCA(2, kernel="rbf"), preprocessing.QuantileTransformer(n_quantiles=9)])
 def test_other_steps_come_from_skl2onnx(step):
     model = GridSearchCV(make_pipeline(StandardScaler(), step, SVC()), {"svc__C": [1, 2]}, cv=2).fit(X, TWO)
     assert_agrees(to_onnx(model), model, X, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [X, X.round(), 1000 + X / 1000], ids=["near", "tied", "far"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        preprocessing.KBinsDiscretizer(3, encode="ordinal"),
+        preprocessing.KBinsDiscretizer(2, strategy="uniform", dtype=np.float32),
+        preprocessing.Binarizer(),
+        preprocessing.PolynomialFeatures((2, 3), interaction_only=True),
+        preprocessing.TargetEncoder(cv=2),
+        SelectKBest(k=2),
+        TruncatedSVD(),
+        PCA(whiten=True),
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore:Bins whose width")
+def test_a_step_is_right_wherever_it_was_fitted(step, rows):
+    model = make_pipeline(clone(step), SVC(gamma=0.3)).fit(rows, THREE)
+    assert_agrees(to_onnx(model), model, np.r_[rows, (rows + rows[::-1]) / 2], atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
+def test_standardised_powers_are_right_unless_they_are_rounding_error(method):
+    model = make_pipeline(preprocessing.PowerTransformer(method), SVR()).fit(np.exp(X), NUMBERS)
+    assert_agrees(to_onnx(model), model, np.exp(2 * X))
+    plain = clone(model).set_params(powertransformer__standardize=False).fit(np.exp(X) / 1e6, NUMBERS)
+    assert_agrees(to_onnx(plain), plain, np.exp(X) / 1e6, atol=1e-8)
+    with pytest.raises(ModelFileError, match="rounding error"):
+        to_onnx(model.fit(1e6 + X / 1e5, NUMBERS))
+
+
+class Folded(TransformerMixin, BaseEstimator):
+    """It remembers nothing of its rows, and its converter is right only below 100."""
+
+    def fit(self, X, y=None):
+        self.n_features_in_ = X.shape[1]
+        return self
+
+    def transform(self, X):
+        return np.where(X > 100, -X, X)
+
+    @staticmethod
+    def shapes(operator):
+        operator.outputs[0].type = operator.inputs[0].type
+
+    @staticmethod
+    def convert(scope, operator, container):
+        container.add_node("Identity", operator.inputs[0].full_name, operator.outputs[0].full_name, name="same")
+
+
+def test_a_borrowed_step_is_tried_where_it_was_fitted():
+    with pytest.raises(ModelFileError, match="other values"):
+        to_onnx(make_pipeline(KNeighborsTransformer(), SVR()).fit(X.round(), NUMBERS))  # it breaks ties otherwise
+    skl2onnx.update_registered_converter(Folded, "Folded", Folded.shapes, Folded.convert)
+    model, far = make_pipeline(Folded(), SVR()), 1000 + X
+    for rows, cause in ((None, "training rows as X"), (0 * X, "training rows as X"), (far, "other values")):
+        with pytest.raises(ModelFileError, match=cause):
+            to_onnx(model.fit(far, NUMBERS), rows)
+    table = TABLE.assign(size=1000 + TABLE["size"])  # the step sees it standardised
+    prepared = PreparedModel(model).fit(table, NUMBERS)
+    assert_agrees(to_onnx(prepared, table), prepared, table)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +318,37 @@ def test_a_column_may_have_an_outputs_name():
     assert run_onnx(to_onnx(model), table)["label_"].tolist() == model.predict(table).tolist()
 
 
+def test_a_column_may_have_any_name_that_onnx_can_spell():
+    def fitted_on(names):
+        table = pd.DataFrame(X, columns=pd.Index(names, dtype=object))
+        return PreparedModel(SVC()).fit(table, TWO), table
+
+    made_up = [node.output[0] for node in to_onnx(fitted_on(["a", "b", "c"])[0]).graph.node]
+    for names in (made_up[:3], [" ", "é/😀:0", '<b>"\n'], ["scores_", "_mercer/Cast_1", "mercer/"]):
+        model, table = fitted_on(names)
+        exported = to_onnx(model)
+        assert [given.name for given in exported.graph.input] == names
+        assert_agrees(exported, model, table)
+    for name in ("", "a\0b"):
+        with pytest.raises(ModelFileError, match="a column named"):
+            to_onnx(fitted_on([name, "b", "c"])[0])
+
+
+@pytest.mark.parametrize(
+    ("steps", "cells", "named"),
+    [
+        ([], np.array([2**24, 2**24 + 1, 0]), "equal as float32"),
+        ([], np.array([1, 2, 3], "datetime64[D]"), "categories such as"),
+        ([], np.array(["", "a", np.nan], object), "missing string"),
+        ([SimpleImputer(strategy="most_frequent")], np.array(["nan", "a", np.nan], object), "missing string"),
+    ],
+)
+def test_categories_that_a_graph_would_confuse_are_refused(steps, cells, named):
+    model = make_pipeline(*steps, OneHotEncoder(), SVC()).fit(np.tile(cells, 10)[:, None], TWO)
+    with pytest.raises(ModelFileError, match=named):
+        to_onnx(model, dtype=np.float32)
+
+
 @pytest.mark.parametrize(
     ("model", "rows", "named"),
     [
@@ -279,3 +410,36 @@ def test_skl2onnx_converts_our_estimators(dtype, opset):
     assert np.allclose(values[:, 0], model.predict(X), atol=1e-5)
     model, (label, scores) = converted(OneClassSVM(), None)
     assert label.shape == (30, 1) and np.allclose(scores[:, 0], model.decision_function(X), atol=1e-5)
+
+
+def through_skl2onnx(model, **options):
+    register_onnx_converters()
+    rows = X.astype(np.float32)
+    return list(run_onnx(skl2onnx.to_onnx(model, rows, options={id(model): options}), rows).values())
+
+
+@pytest.mark.parametrize("y", [TWO, THREE], ids=["two", "three"])
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        SVC(),
+        NuSVC(nu=0.3, probability=True, decision_function_shape="ovo"),
+        KernelClassifier("logistic"),
+        make_pipeline(StandardScaler(), SVC(probability=True)),
+        GridSearchCV(KernelClassifier("logistic"), {"lam": [0.1]}, cv=2),
+    ],
+    ids=lambda classifier: type(classifier).__name__,
+)
+def test_calibration_gets_decision_values_from_every_classifier(classifier, y):
+    model = CalibratedClassifierCV(classifier, cv=2).fit(X, y)
+    label, chances = through_skl2onnx(model, zipmap=False)
+    np.testing.assert_allclose(chances, model.predict_proba(X), atol=1e-5)
+    assert label.tolist() == model.predict(X).tolist()
+
+
+def test_skl2onnx_options_and_labels():
+    model = SVC(probability=True, decision_function_shape="ovo").fit(X, np.arange(30) % 4)
+    np.testing.assert_allclose(through_skl2onnx(model, raw_scores=True)[1], model.decision_function(X), atol=1e-5)
+    assert through_skl2onnx(SVC().fit(X, THREE), output_class_labels=True)[2].tolist() == [-2, 3, 7]
+    with pytest.raises(ModelFileError, match="int64"):
+        through_skl2onnx(SVC().fit(X, np.uint64([1, 2**63])[np.arange(30) % 2]))

@@ -10,7 +10,7 @@ import numpy as np
 from mercer.compute.arrays import Array
 from mercer.io.models.errors import ModelFileError
 
-# Each term of a sum of kernels adds two levels, and Python's stack ends a fit at about 300 terms.
+# Each term of a sum of kernels adds two levels, and Python's stack ends a fit before 200 terms.
 DEEPEST = 700
 # A file may unpack to this many times its size. Pixels shrink to a fifth, and a run of zeros to a thousandth.
 RATIO = 200

@@ -20,7 +20,8 @@ def to_onnx(model: Any, X: Collection | None = None, *, dtype: DTypeLike | None 
         An estimator with a linear, polynomial, Gaussian or sigmoid kernel: alone, or in a `Pipeline`, a search or
         a `PreparedModel`.
     X : optional
-        Sample rows, from which only the `dtype` and the width are taken.
+        Sample rows, from which the `dtype` and the width are taken. A step that skl2onnx converts is tried on them,
+        so give training rows.
     dtype : {np.float64, np.float32}, optional
         Of the numbers that go in and come out: float64, unless X is float32. The arithmetic is always float64.
     """

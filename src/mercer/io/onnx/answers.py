@@ -32,12 +32,22 @@ def answers(graph: Graph, X: Tensor, width: int, model: Any) -> Outputs:
 
 
 def labels(graph: Graph, classes: Array, numbers: Tensor) -> Output:
-    """The classes of these numbers, as truth values, int64, float64 or strings."""
-    table = np.asarray(classes.tolist())
-    dtype = {"b": np.bool_, "i": np.int64, "f": np.float64}.get(table.dtype.kind, object)
-    if dtype is object and table.dtype.kind != "U":
-        refuse(f"labels such as {classes[0]!r}", "Use numbers or strings")
-    return Output(graph("Gather", table, numbers), dtype=dtype)
+    """The classes of these numbers, as truth values, int64, float64 or strings; or as uint64 if int64 is too small."""
+    dtype = label_type(classes)
+    return Output(graph("Gather", np.array(classes.tolist(), dtype), numbers), dtype=dtype)
+
+
+def label_type(classes: Array) -> Any:
+    """The type that holds every one of these classes exactly."""
+    values = classes.tolist()
+    if classes.dtype.kind not in "Mm":  # the finest of these become integers in a list
+        for kind, dtype in ((str, object), (bool, np.bool_), (float, np.float64)):
+            if all(isinstance(value, kind) for value in values):
+                return dtype
+        for dtype in (np.int64, np.uint64):
+            if all(isinstance(value, int) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max for value in values):
+                return dtype
+    refuse(f"labels such as {classes[0]!r}", "Use numbers or strings")
 
 
 def _flat(graph: Graph, column: Tensor) -> Tensor:

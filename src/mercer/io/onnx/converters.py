@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, OutlierMixin
+from sklearn.pipeline import Pipeline
 
 import mercer
 from mercer.estimators.base import KernelMachine
-from mercer.io.onnx.answers import Outputs
+from mercer.io.onnx.answers import Outputs, label_type
 from mercer.io.onnx.export import outputs_of
-from mercer.io.onnx.graph import Columns, Graph, Output, refuse
+from mercer.io.onnx.graph import Columns, Graph, Output, refuse, text_in_utf8
 
 try:
     import skl2onnx
@@ -19,7 +20,12 @@ except ImportError as error:
     raise ImportError("Registering converters needs skl2onnx: pip install 'mercer[onnx]'") from error
 
 _OLDEST_OPSET = 13
-_CLASSIFIER_OPTIONS = {"zipmap": [True, False, "columns"], "output_class_labels": [False, True], "nocl": [False]}
+_CLASSIFIER_OPTIONS = {
+    "zipmap": [True, False, "columns"],
+    "output_class_labels": [False, True],
+    "raw_scores": [False, True],
+    "nocl": [False],
+}
 
 
 def register() -> None:
@@ -34,12 +40,35 @@ def register() -> None:
 
 
 def _parse_classifier(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    """As for scikit-learn's SVC, scores are never put in a map, where they would pass for probabilities."""
-    parsers = skl2onnx._parse
-    parse = (
-        parsers._parse_sklearn_classifier if hasattr(model, "predict_proba") else parsers._parse_sklearn_simple_model
-    )
-    return parse(scope, model, inputs, custom_parsers=custom_parsers)
+    """A map has an entry for each class, so it takes only what has a column for each.
+
+    As for scikit-learn's SVC, it takes no scores that were not asked for, since they would pass for probabilities.
+    """
+    if label_type(model.classes_) is np.uint64:
+        refuse(f"the label {model.classes_[-1]} through skl2onnx, whose labels are int64", "Use mercer.io.to_onnx")
+    is_raw = scope.get_options(model, {"raw_scores": False})["raw_scores"]
+    is_by_pair = model.decision_function_shape == "ovo" and len(model.classes_) > 2
+    if not hasattr(model, "predict_proba") or (is_raw and is_by_pair):
+        scope.add_options(id(model), {"zipmap": False})
+    return skl2onnx._parse._parse_sklearn_classifier(scope, model, inputs, custom_parsers=custom_parsers)
+
+
+def _wants_scores(scope: Any, container: Any, model: Any) -> bool:
+    """Whether `raw_scores` is set on the model, or meant for it.
+
+    skl2onnx does not pass the option into a pipeline, and a `CalibratedClassifierCV` cannot set it on a search.
+    """
+    given, owners = container.options or {}, [operator.raw_operator for operator in scope.operators.values()]
+    asked = [owner for owner in owners if given.get(id(owner), {}).get("raw_scores")]
+    asked += [member.estimator for owner in owners for member in getattr(owner, "calibrated_classifiers_", ())]
+    is_meant = any(_last(owner) is model for owner in asked)
+    return is_meant or bool(container.get_options(model, {"raw_scores": False})["raw_scores"])
+
+
+def _last(model: Any) -> Any:
+    if isinstance(model, Pipeline):
+        return _last(model[-1])
+    return _last(model.best_estimator_) if hasattr(model, "best_estimator_") else model
 
 
 def _number_type(operator: Any) -> Any:
@@ -73,7 +102,11 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     X = Columns.of(
         graph, graph.beside([graph.cast(given.full_name) for given in operator.inputs]), model.n_features_in_
     )
-    results = [graph.delivered(output)[0] for output in _conventional(graph, outputs_of(graph, X, model), model)]
+    with text_in_utf8():
+        outputs = outputs_of(graph, X, model)
+    if "probabilities" in outputs and _wants_scores(scope, container, model):
+        del outputs["probabilities"]
+    results = [graph.delivered(output)[0] for output in _conventional(graph, outputs, model)]
     for constant in graph.constants:
         content = list(constant.string_data) or constant  # it would copy a tensor of strings as raw bytes
         container.add_initializer(constant.name, constant.data_type, list(constant.dims), content)

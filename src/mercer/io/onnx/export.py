@@ -15,7 +15,7 @@ import mercer
 from mercer.compute.arrays import Collection
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.answers import Outputs, answers, labels
-from mercer.io.onnx.graph import Columns, Graph, refuse
+from mercer.io.onnx.graph import Columns, Graph, refuse, text_in_utf8
 from mercer.io.onnx.steps import is_passthrough, transformed
 from mercer.io.onnx.tables import encoded
 from mercer.io.preparation.encoder import TableEncoder
@@ -30,7 +30,12 @@ def export(model: Any, X: Collection | None, dtype: Any) -> Any:
         dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be np.float64 or np.float32, not {dtype!r}.")
-    graph, steps = Graph(dtype), _steps(model)
+    with text_in_utf8():
+        return _exported(Graph(dtype, sample=X), model, X)
+
+
+def _exported(graph: Graph, model: Any, X: Collection | None) -> Any:
+    steps = _steps(model)
     if (names := _column_names(steps)) is None:
         width = _width(steps[0], X)
         graph.require_room(8 * width)  # before anything is made for each column of a hashed feature space
@@ -42,7 +47,9 @@ def export(model: Any, X: Collection | None, dtype: Any) -> Any:
     facts = {"classes": getattr(model, "classes_", None), "features": getattr(steps[0], "feature_names_in_", None)}
     for key, values in facts.items():
         if values is not None:
-            result.metadata_props.add(key=key, value=json.dumps(values.tolist(), ensure_ascii=False))
+            # Python escapes half of a surrogate pair just as JSON does.
+            text = json.dumps(values.tolist(), ensure_ascii=False).encode(errors="backslashreplace")
+            result.metadata_props.add(key=key, value=text.decode())
     return result
 
 

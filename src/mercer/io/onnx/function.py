@@ -15,6 +15,8 @@ from mercer.kernels.null_spaces import Polynomials
 
 _KERNELS = (kernels.Linear, kernels.Polynomial, kernels.Gaussian, kernels.Sigmoid)
 _BLOCK_CENTERS = 512  # a runtime holds one block of kernel values at a time: 4 kB for each row of its batch
+# A column's share of gamma ‖z‖² above which ‖x‖² - 2 x·z + ‖z‖² would put an error of over 1e-11 in the exponent.
+_FAR = 1e5
 
 
 def function_values(graph: Graph, X: Tensor, width: int, f: kernels.Expansion) -> Tensor:
@@ -51,7 +53,11 @@ def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel:
     if isinstance(kernel, kernels.Gaussian):
         # Measured from the median, or a large offset in a feature would cancel in ‖x‖² - 2 x·z + ‖z‖².
         origin = np.median(centers, axis=0)
-        X, centers = graph("Sub", X, origin), centers - origin
+        # A column that spans very many widths would cancel even so, and is subtracted from each centre instead.
+        is_far = formula.scale * np.square(centers - origin).max(axis=0) > _FAR
+        far = [(graph("Gather", X, [j], axis=1), centers[:, j]) for j in np.flatnonzero(is_far)]
+        X, centers = graph("Sub", X, origin), np.where(is_far, 0.0, centers - origin)
+        X = graph("Where", is_far, 0.0, X) if far else X
         X = graph.beside([X, graph.row_sums(graph("Mul", X, X))])
         slopes = formula.scale * np.c_[2 * centers, -np.ones(len(centers))]
         offsets = -formula.scale * np.square(centers).sum(axis=1)
@@ -62,6 +68,9 @@ def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel:
         part = slice(start, start + _BLOCK_CENTERS)
         t = graph("Gemm", X, slopes[part].T, offsets[part])
         if isinstance(kernel, kernels.Gaussian):
+            for cells, places in far:
+                gaps = graph("Sub", cells, places[part])
+                t = graph("Sub", t, graph("Mul", graph("Mul", gaps, gaps), formula.scale))
             values = graph("Exp", graph("Min", t, 0.0))
         else:
             values = graph("Pow", t, float(formula.degree)) if formula.profile == POWER else graph("Tanh", t)

@@ -1,12 +1,14 @@
 """An ONNX graph under construction. Its operators mean the same in every opset from 13 on."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from mercer.compute.arrays import Array, Indices
+from mercer.compute.arrays import Array, Collection, Indices
 from mercer.io.data.errors import quoted
 from mercer.io.models.errors import ModelFileError
 
@@ -28,15 +30,31 @@ def refuse(what: str, cure: str) -> NoReturn:
     raise ModelFileError(f"ONNX export cannot hold {what}. {cure}; or deploy the file that mercer.save writes.")
 
 
+@contextlib.contextmanager
+def text_in_utf8() -> Iterator[None]:
+    """Refuse a name, label or category that holds half of a surrogate pair, as undecodable bytes leave in a string."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        refuse(f"the text {quoted(error.object)}, which UTF-8 cannot encode", "Read the data in its own encoding")
+
+
 def element_type(dtype: Any) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
 class Graph:
-    """`dtype` is that of the numbers that go in and come out. Between them, all are float64."""
+    """The nodes and constants so far.
 
-    def __init__(self, dtype: Any, fresh: Callable[[str], str] | None = None) -> None:
-        self.dtype = np.dtype(dtype)
+    Attributes
+    ----------
+    dtype : of the numbers that go in and come out. Between them, all are float64.
+    sample : the caller's sample rows, if any.
+    prefix : starts every name that the graph makes up, unless `fresh` makes them.
+    """
+
+    def __init__(self, dtype: Any, fresh: Callable[[str], str] | None = None, sample: Collection | None = None) -> None:
+        self.dtype, self.sample, self.prefix = np.dtype(dtype), sample, "mercer/"
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: dict[str, Any] = {}
@@ -45,7 +63,7 @@ class Graph:
 
     def name(self, hint: str) -> str:
         self._names += 1
-        return self._fresh(hint) if self._fresh else f"mercer/{hint}_{self._names}"
+        return self._fresh(hint) if self._fresh else f"{self.prefix}{hint}_{self._names}"
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
         """Add a node. An input that is not a tensor's name becomes a constant."""
@@ -60,6 +78,8 @@ class Graph:
         self.require_room(array.nbytes)
         self._bytes += array.nbytes
         kind = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}.get(array.dtype.kind, object)
+        if array.dtype == np.uint64 and array.max(initial=0) > np.iinfo(np.int64).max:
+            kind = np.uint64
         self.constants.append(numpy_helper.from_array(array.astype(kind), self.name("constant")))
         return str(self.constants[-1].name)
 
@@ -97,17 +117,17 @@ class Graph:
         return name if text else self.cast(name)
 
     def model(self, outputs: Mapping[str, "Output"], order: Sequence[str]) -> Any:
-        """The finished model, with its inputs in the given order."""
-        declared = []
+        """The finished model, with its inputs in the given order. The graph can still grow."""
+        declared, exits = [], []
         for name, output in outputs.items():
             while name in self.inputs:
                 name += "_"
             tensor, dtype = self.delivered(output)
-            self.nodes.append(helper.make_node("Identity", [tensor], [name], self.name("output")))
+            exits.append(helper.make_node("Identity", [tensor], [name], self.name("output")))
             declared.append(helper.make_tensor_value_info(name, element_type(dtype), ["rows", *output.shape]))
         inputs = [self.inputs[name] for name in order if name in self.inputs]
         opsets = [helper.make_opsetid(*pair) for pair in self.opsets.items()]
-        graph = helper.make_graph(self.nodes, "mercer", inputs, declared, self.constants)
+        graph = helper.make_graph(self.nodes + exits, "mercer", inputs, declared, self.constants)
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="mercer")
         onnx.checker.check_model(model)
         return model
@@ -132,6 +152,7 @@ class Columns:
 
     read: Callable[[Indices, bool], Tensor]  # from positions, and whether they are wanted as text
     positions: Indices
+    is_filled: bool = False  # whether an imputer has replaced the strings that stand for a missing one
 
     @classmethod
     def of(cls, graph: Graph, tensor: Tensor, width: int, is_text: bool = False) -> "Columns":
@@ -149,8 +170,20 @@ class Columns:
 
     @classmethod
     def named(cls, graph: Graph, names: Sequence[str]) -> "Columns":
-        """An input for each column that is used."""
-        return cls(lambda at, text: graph.beside([graph.input(names[k], 1, text) for k in at]), np.arange(len(names)))
+        """An input for each column that is used, under the column's own name."""
+        uses = Counter(names)
+        while any(name.startswith(graph.prefix) for name in uses):
+            graph.prefix = "_" + graph.prefix
+
+        def column(name: str, text: bool) -> Tensor:
+            # ONNX takes an empty name for an absent input, and runtimes end a name at its first NUL.
+            if not name or b"\0" in name.encode():
+                refuse(f"a column named {quoted(name)}", "Rename it")
+            if uses[name] > 1:
+                refuse(f"two columns named {quoted(name)}", "Rename one")
+            return graph.input(name, 1, text)
+
+        return cls(lambda at, text: graph.beside([column(names[k], text) for k in at]), np.arange(len(names)))
 
     @classmethod
     def joined(cls, graph: Graph, parts: Sequence["Columns"]) -> "Columns":
@@ -162,7 +195,7 @@ class Columns:
             chosen = [parts[owners[run[0]]].take(within[run]) for run in runs]
             return graph.beside([part.read(part.positions, text) for part in chosen])
 
-        return cls(read, np.arange(len(owners)))
+        return cls(read, np.arange(len(owners)), any(part.is_filled for part in parts))
 
     @property
     def width(self) -> int:
@@ -176,6 +209,11 @@ class Columns:
 
     def strings(self) -> Tensor:
         return self.read(self.positions, True)
+
+
+def one_hot(graph: Graph, positions: Tensor, width: int) -> Columns:
+    """From a column of positions, where -1 gives all zeros."""
+    return Columns.of(graph, graph.cast(graph("Equal", positions, np.arange(width))), width)
 
 
 def _gathered(graph: Graph, tensor: Tensor, width: int, positions: Indices) -> Tensor:

@@ -4,17 +4,22 @@ skl2onnx imputes and encodes only in float32, and passes over settings such as `
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import compose, impute, preprocessing
 from sklearn.feature_extraction import text
+from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from mercer.compute.arrays import Array, Floats
+from mercer.io.data.errors import listed
 from mercer.io.onnx import words
-from mercer.io.onnx.graph import Columns, Graph, Tensor, refuse
+from mercer.io.onnx.features import FEATURE_STEPS
+from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot, refuse
 
 NO_STRING = ("", "nan")  # ONNX has no missing string, and onnxruntime reads a NaN among strings as the latter
 
@@ -26,6 +31,8 @@ def transformed(graph: Graph, X: Columns, step: Any) -> Columns:
         return _ON_COLUMNS[type(step)](graph, X, step)
     if type(step) in _ON_NUMBERS:
         return Columns.of(graph, _ON_NUMBERS[type(step)](graph, X.numbers(), step), X.width)
+    if getattr(type(step), "transform", None) is SelectorMixin.transform:
+        return X.take(step.get_support())
     from mercer.io.onnx.borrowed import borrowed  # skl2onnx takes a second to import
 
     return borrowed(graph, X, step)
@@ -33,11 +40,6 @@ def transformed(graph: Graph, X: Columns, step: Any) -> Columns:
 
 def is_passthrough(step: Any) -> bool:
     return step in (None, "passthrough") or (type(step) is preprocessing.FunctionTransformer and step.func is None)
-
-
-def one_hot(graph: Graph, positions: Tensor, width: int) -> Columns:
-    """From a column of positions, where -1 gives all zeros."""
-    return Columns.of(graph, graph.cast(graph("Equal", positions, np.arange(width))), width)
 
 
 def _pipeline(graph: Graph, X: Columns, pipeline: Any) -> Columns:
@@ -78,7 +80,7 @@ def _imputed(graph: Graph, X: Columns, imputer: Any) -> Columns:
             gaps.append(graph("IsNaN", cells) if pd.isna(marker) else graph("Equal", cells, graph.rounded(marker)))
         if not pd.isna(fill):  # or else the column was empty in training, and is dropped
             filled = graph("Where", gaps[-1], np.array(fill, object if is_text else float), cells)
-            parts.append(Columns.of(graph, filled, 1, is_text))
+            parts.append(replace(Columns.of(graph, filled, 1, is_text), is_filled=is_text and pd.isna(marker)))
     if imputer.add_indicator:
         parts.append(Columns.of(graph, graph.cast(graph.beside(gaps)), len(gaps)).take(imputer.indicator_.features_))
     return Columns.joined(graph, parts)
@@ -86,15 +88,29 @@ def _imputed(graph: Graph, X: Columns, imputer: Any) -> Columns:
 
 def _category_values(graph: Graph, X: Columns, categories: Array, values: Array, unknown: Any) -> Tensor:
     """Each cell's value, by its category. With no value for `unknown`, a new category stops the runtime."""
-    if any(isinstance(category, str) for category in categories.tolist()):
-        numbers = {key: int(k) for k in np.flatnonzero(pd.isna(categories)) for key in NO_STRING}
-        numbers |= {category: k for k, category in enumerate(categories.tolist()) if isinstance(category, str)}
-        codes = graph.lookup(X.strings(), numbers, len(categories))
-    else:
-        cells, known = X.numbers(), graph.rounded(np.where(pd.isna(categories), np.nan, categories))
-        matches = graph("Or", graph("Equal", cells, known), graph("And", graph("IsNaN", cells), np.isnan(known)))
-        codes = graph("ArgMax", graph("Pad", graph.cast(matches), [0, 0, 0, 1], 0.5), axis=1)
+    is_text = any(isinstance(category, str) for category in categories.tolist())
+    codes = (_codes_of_strings if is_text else _codes_of_numbers)(graph, X, categories)
     return graph("Gather", values if unknown is None else np.append(values, unknown), codes)
+
+
+def _codes_of_strings(graph: Graph, X: Columns, categories: Array) -> Tensor:
+    missing = np.flatnonzero(pd.isna(categories))
+    numbers = {category: k for k, category in enumerate(categories.tolist()) if isinstance(category, str)}
+    if len(missing) + ("" in numbers) > 1 or (X.is_filled and numbers.keys() & set(NO_STRING)):
+        alike = [category for category in categories.tolist() if pd.isna(category) or category in NO_STRING]
+        refuse(f"the categories {listed(alike)}, which it cannot tell from a missing string", "Rename them")
+    return graph.lookup(X.strings(), {key: int(k) for k in missing for key in NO_STRING} | numbers, len(categories))
+
+
+def _codes_of_numbers(graph: Graph, X: Columns, categories: Array) -> Tensor:
+    given = categories[~pd.isna(categories)]
+    if given.dtype.kind in "Mm" or not all(isinstance(category, Real) for category in given.tolist()):
+        refuse(f"categories such as {given[0]!r}", "Use numbers or strings")
+    cells, known = X.numbers(), graph.rounded(np.where(pd.isna(categories), np.nan, categories))
+    if len(np.unique(known)) < len(known):
+        refuse(f"categories that are equal as {graph.dtype}, among {listed(categories.tolist(), 3)}", "Use strings")
+    matches = graph("Or", graph("Equal", cells, known), graph("And", graph("IsNaN", cells), np.isnan(known)))
+    return graph("ArgMax", graph("Pad", graph.cast(matches), [0, 0, 0, 1], 0.5), axis=1)
 
 
 def _groups(encoder: Any, column: int) -> tuple[Array, int | None]:
@@ -122,6 +138,15 @@ def _ordinal_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
         values = np.where(pd.isna(categories), encoder.encoded_missing_value, np.resize(groups, len(categories)))
         unknown = None if encoder.handle_unknown == "error" else encoder.unknown_value
         parts.append(_category_values(graph, X.take([k]), categories, values.astype(float), unknown))
+    return Columns.of(graph, graph.beside(parts), len(parts))
+
+
+def _target_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
+    """Each column gives a feature for each class, or just one unless there are over two."""
+    means, parts = np.ravel(encoder.target_mean_), []
+    for number, values in enumerate(encoder.encodings_):
+        k, mean = number // len(means), means[number % len(means)]
+        parts.append(_category_values(graph, X.take([k]), encoder.categories_[k], values, mean))
     return Columns.of(graph, graph.beside(parts), len(parts))
 
 
@@ -158,6 +183,8 @@ _ON_COLUMNS: dict[type, Callable[[Graph, Columns, Any], Columns]] = {
     impute.SimpleImputer: _imputed,
     preprocessing.OneHotEncoder: _one_hot_encoded,
     preprocessing.OrdinalEncoder: _ordinal_encoded,
+    preprocessing.TargetEncoder: _target_encoded,
     text.CountVectorizer: _vectorized,
     text.TfidfVectorizer: _vectorized,
+    **FEATURE_STEPS,
 }

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mercer.io.data.cells import MISSING, number
-from mercer.io.onnx.graph import Columns, Graph, Tensor
-from mercer.io.onnx.steps import one_hot, transformed
+from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot
+from mercer.io.onnx.steps import transformed
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import spelling_key
 
