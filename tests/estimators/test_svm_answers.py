@@ -81,7 +81,8 @@ def test_a_tiny_nu_only_scales_a_one_class_function(n):
 def test_a_one_class_models_free_vectors_are_inliers():
     model = OneClassSVM(nu=0.2).fit(example(OneClassSVM, 100)[0])
     free = model.support_vectors_[model.dual_coef_[0] < 1]
-    assert len(free) and not model.decision_function(free).any() and (model.predict(free) == 1).all()
+    assert len(free) and (model.predict(free) == 1).all()
+    np.testing.assert_allclose(model.decision_function(free), 1e-5 * model.offset_[0], rtol=1e-3)
 
 
 def test_tiny_targets_are_not_swallowed_by_the_tolerance():

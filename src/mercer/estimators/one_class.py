@@ -12,7 +12,7 @@ from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
 from mercer.problems import Problem, Solution, forms
 
-_ROUNDING = 1e-10  # of the offset: far above the error of a sum, and far below any tolerance
+ROUNDING = 1e-10  # of the offset: far above the error of a sum, and far below any tolerance
 
 
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
@@ -56,7 +56,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def decision_function(self, X: Collection) -> Floats:
         """f on X: negative for outliers. Values within rounding of 0 are 0."""
         values = self._values(X)
-        return np.where(abs(values) <= _ROUNDING * abs(self.function_.intercept), 0.0, values)
+        return np.where(abs(values) <= ROUNDING * abs(self.function_.intercept), 0.0, values)
 
     @blockwise
     def score_samples(self, X: Collection) -> Floats:

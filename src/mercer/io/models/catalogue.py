@@ -9,8 +9,9 @@ from sklearn.model_selection import GridSearchCV
 
 import mercer
 from mercer import kernels, losses
-from mercer.io.libsvm_models.model import LibsvmModel, check_model
-from mercer.io.models import checks
+from mercer.io.libsvm_models.model import LibsvmModel
+from mercer.io.models import checks, functions
+from mercer.io.models.calibration import CALIBRATION
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
@@ -47,9 +48,11 @@ _FUNCTIONS = (
         "Expansion",
         kernels.Expansion,
         derived=("stored_coef", "null_space", "null_coef", "sums_to_zero", "weights", "_evaluator"),
+        finish=functions.expansion,
         parameters=_expansion_parameters,
+        screen=functions.expansion_arguments,
     ),
-    Entry("Certificate", Certificate),
+    Entry("Certificate", Certificate, finish=checks.certificate),
 )
 
 _MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
@@ -82,7 +85,7 @@ _ESTIMATORS = (
         LibsvmModel,
         ("label_", "nr_sv_", "rho_", "probA_", "probB_", "prob_density_marks_", "sv_coef_", "support_vectors_"),
         derived=("function_", "_outputs"),
-        finish=check_model,
+        finish=checks.libsvm,
     ),
     Entry(
         "KernelSearchCV",
@@ -90,9 +93,10 @@ _ESTIMATORS = (
         (*_SEARCH, "status_"),
         _BEST,
         derived=("scorer_",),
-        finish=mercer.KernelSearchCV._restore_scorer,
+        finish=checks.search,
     ),
-    Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_",), mercer.KernelSearchCV._restore_scorer, True),
+    # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
+    Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
     Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
     Entry(
         "PreparedModel",
@@ -103,6 +107,6 @@ _ESTIMATORS = (
     ),
 )
 
-ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS
+ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS + CALIBRATION
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 BY_CLASS = {entry.cls: entry for entry in ENTRIES}

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.estimators.one_class import _ROUNDING
+from mercer.estimators.one_class import ROUNDING
 from mercer.estimators.pairs import class_pairs
 from mercer.estimators.probabilities import _PAIR_FLOOR
 from mercer.io.libsvm_models.model import LibsvmModel
@@ -32,12 +32,22 @@ def answers(graph: Graph, X: Tensor, width: int, model: Any) -> Outputs:
 
 
 def labels(graph: Graph, classes: Array, numbers: Tensor) -> Output:
-    """The classes of these numbers, as truth values, int64, float64 or strings."""
-    table = np.asarray(classes.tolist())
-    dtype = {"b": np.bool_, "i": np.int64, "f": np.float64}.get(table.dtype.kind, object)
-    if dtype is object and table.dtype.kind != "U":
-        refuse(f"labels such as {classes[0]!r}", "Use numbers or strings")
-    return Output(graph("Gather", table, numbers), dtype=dtype)
+    """The classes of these numbers, as truth values, int64, float64 or strings; or as uint64 if int64 is too small."""
+    dtype = label_type(classes)
+    return Output(graph("Gather", np.array(classes.tolist(), dtype), numbers), dtype=dtype)
+
+
+def label_type(classes: Array) -> Any:
+    """The type that holds every one of these classes exactly."""
+    values = classes.tolist()
+    if classes.dtype.kind not in "Mm":  # the finest of these become integers in a list
+        for kind, dtype in ((str, object), (bool, np.bool_), (float, np.float64)):
+            if all(isinstance(value, kind) for value in values):
+                return dtype
+        for dtype in (np.int64, np.uint64):
+            if all(isinstance(value, int) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max for value in values):
+                return dtype
+    refuse(f"labels such as {classes[0]!r}", "Use numbers or strings")
 
 
 def _flat(graph: Graph, column: Tensor) -> Tensor:
@@ -67,7 +77,7 @@ def _novelty(graph: Graph, values: Tensor, model: Any) -> Outputs:
     if isinstance(model, LibsvmModel):
         inside = graph("Greater", values, 0.0)
     else:
-        rounding = _ROUNDING * abs(model.function_.intercept)
+        rounding = ROUNDING * abs(model.function_.intercept)
         values = graph("Mul", values, graph.cast(graph("Greater", graph("Abs", values), rounding)))
         inside = graph("GreaterOrEqual", values, 0.0)
     return {"label": labels(graph, np.array([-1, 1]), graph.cast(inside, np.int64)), "scores": Output(values)}
