@@ -1,5 +1,6 @@
 import os
 
+import joblib
 import pytest
 
 from mercer.compute import host
@@ -42,3 +43,11 @@ def test_a_bad_vector_width_is_named(monkeypatch):
     monkeypatch.setenv("MERCER_VECTOR_BITS", "100")
     with pytest.raises(ValueError, match="128, 256 or 512"):
         host.vector_registers()
+
+
+@pytest.mark.parametrize(
+    "configured, n_jobs, threads", [(1, None, 1), (3, None, 3), (-2, None, 7), (99, None, 8), (1, 4, 4)]
+)
+def test_joblibs_configuration_decides_an_unset_n_jobs(cgroup, configured, n_jobs, threads):
+    with joblib.parallel_config(n_jobs=configured):
+        assert host.thread_count(n_jobs) == threads

@@ -165,3 +165,58 @@ def test_bad_partitions_are_reported(client):
     X[-1] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         KernelRidge(n_centers=5).fit(da.from_array(X, chunks=40), y)
+
+
+def keyed_table(n=2000):
+    X, y, _ = data(n, 2)
+    return pd.DataFrame(X, columns=["a", "b"]).assign(y=y, w=1.0 + (X[:, 0] > 0), key=np.arange(n) * 7 % 50)
+
+
+REORDERINGS = {
+    "set_index": lambda frame: frame.set_index("key"),
+    "sort_values": lambda frame: frame.sort_values("key"),
+    "shuffle": lambda frame: frame.shuffle("key"),
+    # This stands for any step whose order differs from one computation to the next.
+    "unseeded": lambda frame: frame.map_partitions(lambda part: part.sample(frac=1), meta=frame._meta),
+}
+
+
+@pytest.mark.parametrize(("reordering", "on_cluster"), [*((name, False) for name in REORDERINGS), ("set_index", True)])
+def test_reordered_rows_keep_their_targets_and_weights(reordering, on_cluster, request):
+    if on_cluster:
+        request.getfixturevalue("client")
+    table, columns = keyed_table(), ["a", "b"]
+    frame = REORDERINGS[reordering](dd.from_pandas(table, npartitions=8))
+    model = KernelRegressor(centers=table[columns][:20])
+    alone = clone(model).fit(table[columns], table.y, table.w)
+    assert_same(model.fit(frame[columns], frame.y, frame.w), alone, table[columns])
+    assert model.score(frame[columns], frame.y, frame.w) == pytest.approx(alone.score(table[columns], table.y, table.w))
+
+
+def test_arrays_that_would_each_be_shuffled_are_refused():
+    frame = dd.from_pandas(keyed_table(), npartitions=8).set_index("key")
+    with pytest.raises(ValueError, match="separate runs of a Dask shuffle"):
+        KernelRegressor(n_centers=5).fit(frame[["a", "b"]].values, frame.y.values)
+
+
+def test_without_a_client_each_partition_is_computed_once():
+    X, y, _ = data(600)
+    reads = []
+    lazy = da.from_array(X, chunks=(200, 4)).map_blocks(lambda block: reads.append(1) or block, meta=X[:0])
+    KernelRegressor("huber", n_centers=9).fit(lazy, y)
+    assert len(reads) == 3
+
+
+@pytest.mark.parametrize("chunks", [None, 70, (0, 150, 0, 50), 200])
+def test_any_estimator_scores_a_dask_frame(chunks):
+    X, _, labels = data(200)
+    table = pd.DataFrame(X, columns=list("abcd"))
+    model, frame = SVC().fit(table, labels), dd.from_pandas(table, npartitions=3)
+    lazy = labels if chunks is None else da.from_array(labels, chunks=(chunks,))
+    assert model.score(frame, lazy) == model.score(table, labels)
+
+
+def test_a_negative_weight_in_a_partition_is_refused():
+    X, y, _ = data(100)
+    with pytest.raises(ValueError, match="negative"):
+        KernelRidge(n_centers=5).fit(da.from_array(X, chunks=40), y, da.from_array(np.r_[np.ones(99), -1], chunks=40))

@@ -232,3 +232,58 @@ def test_a_fitted_search_is_saved_and_loaded(search, tmp_path):
     for loaded in (mercer.load(tmp_path / "search.mercer"), pickle.loads(pickle.dumps(search))):
         assert (loaded.best_params_, loaded.score(X, Y)) == (search.best_params_, search.score(X, Y))
         pd.testing.assert_frame_equal(pd.DataFrame(loaded.cv_results_), pd.DataFrame(search.cv_results_))
+
+
+class Recorder:
+    def __init__(self):
+        self.events, self.rows = [], []
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def on_fit_task_begin(self, estimator, context, *, X=None):
+        self.events.append(("begin", context.task_name, context.task_id, context.max_subtasks))
+        self.rows.append(None if X is None else len(X))
+
+    def on_fit_task_end(self, estimator, context):
+        self.events.append(("end", context.task_name, context.task_id))
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+
+def test_callbacks_hear_what_they_would_from_a_grid_search():
+    ours, theirs = Recorder(), Recorder()
+    for kind, recorder in ((KernelSearchCV, ours), (GridSearchCV, theirs)):
+        kind(SVC(), {"C": [1, 10]}, cv=3).set_callbacks(recorder).fit(X, Y)
+    assert (ours.events, ours.rows) == (theirs.events, theirs.rows)
+
+
+def test_callbacks_are_torn_down_after_a_failure_and_follow_a_search_with_no_grid():
+    recorder = Recorder()
+    search = KernelSearchCV(SVC(), ["C"], cv=2).set_callbacks(recorder).fit(X, Y)
+    assert len(recorder.events) == 2 + 2 * (3 + 2 * len(search.cv_results_["params"]))
+    recorder.events.clear()
+    with pytest.raises(ValueError, match="Invalid parameter"):
+        search.set_params(param_grid={"misspelt": [1]}).fit(X, Y)
+    assert recorder.events[-1] == "teardown"
+
+
+def test_a_prepared_model_is_tuned_on_the_ranges_of_its_prepared_rows():
+    rows, y = numbers(80)
+    table, model = pd.DataFrame(1e4 * rows).add_prefix("x"), mercer.io.PreparedModel(KernelRegressor())
+    search = KernelSearchCV(model, cv=3, scoring="neg_mean_squared_error").fit(table, 1e3 * y)
+    assert set(search.best_params_) == {"estimator__lam", "estimator__gamma"}
+    grid = {name: [value] for name, value in search.best_params_.items()}
+    expected = GridSearchCV(model, grid, cv=3, scoring="neg_mean_squared_error").fit(table, 1e3 * y)
+    assert search.best_score_ == pytest.approx(expected.best_score_) and search.best_score_ > -0.5 * np.var(1e3 * y)
+    errors = expected.best_estimator_.predict(table, return_std=True)[1]
+    np.testing.assert_allclose(search.predict(table, return_std=True)[1], errors)
+
+
+def test_a_prepared_quantile_is_tuned_by_its_own_loss():
+    rows, y = numbers(80)
+    table, model = pd.DataFrame(rows).add_prefix("x"), mercer.io.PreparedModel(KernelRegressor(losses.Pinball(0.9)))
+    search = KernelSearchCV(model, {"estimator__lam": [1e-3]}).fit(table, y)
+    loss = mean_pinball_loss(y, search.predict(table), alpha=0.9)
+    assert search.score(table, y) == pytest.approx(-loss / y.std())

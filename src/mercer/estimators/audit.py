@@ -44,7 +44,7 @@ class Audit:
         probes = np.union1d(everyone[:: 1 + len(everyone) // _PROBES], self._gram.lengths[task.rows].argmax())
         errors = self._differences(task, number, output, probes)
         if not _bears(output, _UNSEEN * errors.max()):
-            errors = self._differences(task, number, output, everyone)
+            errors = np.maximum(errors, self._differences(task, number, output, everyone))
         return output.certificate.with_error(errors, output.tolerance, output.coef)
 
     def _differences(self, task: "Task", number: int, output: "Output", places: Indices) -> Floats:

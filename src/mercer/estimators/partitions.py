@@ -47,6 +47,8 @@ def _alongside(values: Any, name: str, X: Any, points: list[Any]) -> list[Any]:
     if values is None or np.isscalar(values):
         return [values] * len(points)
     parts = _partitions(values) if is_dask(values) else [np.asarray(values)]
+    if is_dask(values):
+        _require_one_shuffle(points[0], parts[0], name)
     if is_dask(values) and _known_lengths(values) is None and len(parts) == len(points):
         return parts
     starts = np.cumsum([0, *(_lengths(values, parts) if is_dask(values) else [len(values)])]).tolist()
@@ -64,6 +66,19 @@ def _alongside(values: Any, name: str, X: Any, points: list[Any]) -> list[Any]:
         last = max(first + 1, bisect_left(starts, stop))
         runs.append(dask.delayed(_rows_of)(parts[first:last], start - starts[first], stop - starts[first]))
     return runs
+
+
+def _require_one_shuffle(first: Any, second: Any, name: str) -> None:
+    """Dask optimises a frame when it makes an array of it. Of its shuffles, only that on disk has no fixed order."""
+    ours, theirs = (
+        {key[0] for key in partition.dask if isinstance(key, tuple) and key[0].startswith("diskshuffle")}
+        for partition in (first, second)
+    )
+    if ours - theirs and theirs - ours:
+        raise ValueError(
+            f"X and {name} come from separate runs of a Dask shuffle, which may put their rows in different orders. "
+            "Pass them as columns of one Dask data frame, without .values or .to_dask_array(); or persist it first."
+        )
 
 
 def _rows_of(parts: list[Any], start: int, stop: int) -> Array:

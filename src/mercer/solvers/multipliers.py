@@ -58,9 +58,9 @@ def solve_constrained(
         else:
             is_near = tol <= settings.tol / 2
         if is_near or is_last:
-            # f = K′c + Td = Kc + T(d - Aᵀc) - A·slip, and the last term must go.
-            h = solution.h + T @ (gram.A.T @ c) + gram.A @ slip
-            iterate = _balanced(problem, Iterate(problem.gram, problem.rows, c.copy(), h, solution.error.copy()), pull)
+            # f = K′c + Td = Kc + T(d - Aᵀc) - A·slip, and the last term must go. Kc is computed afresh, because
+            # K′c has the rounding error of ρ.
+            iterate = _balanced(problem, Iterate.at(problem.gram, problem.rows, c.copy()), pull)
             answer = problem.certify(iterate, d - gram.A.T @ c, settings.tol, steps, stop)
             if answer.certificate.converged or is_last:
                 break
