@@ -1,3 +1,11 @@
+import os
+import queue
+import shutil
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
 import numpy as np
 import pytest
 
@@ -13,6 +21,30 @@ def served(monkeypatch):
 def test_with_no_file_it_serves_the_lessons(run, served):
     run("explore")
     assert len(served) == 6
+
+
+def test_the_secret_stays_off_the_browsers_command_line(run, monkeypatch):
+    address, opened, pages = "http://127.0.0.1:8000/0123abcd/", queue.Queue(), []
+
+    def serve(scenes, port, ready):
+        ready(address)
+        argument = opened.get(timeout=60)
+        assert "0123abcd" not in argument
+        pages.append(page := Path(url2pathname(urlsplit(argument).path)))
+        assert f"url={address}" in page.read_text()
+        assert os.name != "posix" or not (page.stat().st_mode | page.parent.stat().st_mode) & 0o077
+
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    monkeypatch.setattr("mercer.explorer.serve", serve)
+    assert address in run("explore").out
+    assert not pages[0].parent.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names that are any bytes")
+def test_a_file_whose_name_is_not_unicode(run, served, rings):
+    shutil.copy("train.svm", name := os.fsdecode(b"caf\xe9.svm"))
+    run(f"explore {name}")
+    assert served[0].title == "caf?.svm"
 
 
 def test_a_table(run, served, customers):

@@ -20,6 +20,6 @@ def address(tmp_path_factory, hostile):
     command = [sys.executable, "-m", "mercer", "explore", str(file), "--target", "label", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+            yield re.search(r"http://127\.0\.0\.1:\d+/\w+/", server.stdout.readline())[0]
         finally:
             server.terminate()

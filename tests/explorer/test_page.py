@@ -1,11 +1,13 @@
 """The page in headless Chromium, used as a person would."""
 
 import os
+import queue
 import re
 import shutil
 
 import pytest
 
+from mercer.cli.explore import open_browser
 from mercer.explorer import lessons
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
@@ -28,7 +30,7 @@ def page(browser, address):
     """A page that must log no error and load nothing from elsewhere."""
     page, faults = browser.new_page(base_url=address, viewport={"width": 1280, "height": 800}), []
     page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
     yield page
     page.close()
@@ -163,6 +165,15 @@ def test_copying_python(page):
     page.click("#copy")
     expect(page.locator("#message")).to_contain_text("Copied")
     assert "SVC(C=np.inf, kernel=Linear())" in page.evaluate("navigator.clipboard.readText()")
+
+
+def test_the_file_that_the_browser_is_given_leads_to_the_page(browser, address, tmp_path, monkeypatch):
+    opened, page = queue.Queue(), browser.new_page()
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    open_browser(address, tmp_path)
+    page.goto(opened.get(timeout=60))
+    expect(page.locator(".point")).to_have_count(30)
+    page.close()
 
 
 def test_labels_stay_text(page, hostile):

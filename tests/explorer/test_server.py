@@ -16,7 +16,9 @@ TWO = [[0, 0, 0], [1, 1, 1]]
 
 @pytest.fixture
 def send(address):
-    def send(path, body=None, **headers):
+    def send(path, body=None, prefix=None, **headers):
+        """The path follows the secret, unless another prefix is given."""
+        path = (urlsplit(address).path[:-1] if prefix is None else prefix) + path
         connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)
         headers = {"Content-Type": "application/json"} | {name.replace("_", "-"): v for name, v in headers.items()}
         content = json.dumps(body) if isinstance(body, dict) else body
@@ -30,10 +32,24 @@ def send(address):
 
 
 def test_it_answers_its_own_page(send, address):
-    assert json.loads(send("/api/fit", {"points": TWO}, Origin=address[:-1]).text)["model"]["status"] == "optimal"
+    origin = f"http://{urlsplit(address).netloc}"
+    assert json.loads(send("/api/fit", {"points": TWO}, Origin=origin).text)["model"]["status"] == "optimal"
     assert send("/", Host="localhost:9000").status == 200
     assert "default-src 'self'" in send("/").getheader("Content-Security-Policy")
     assert send("/../server.py").status == 404
+
+
+def test_nothing_is_served_without_the_secret(send, address, hostile):
+    secret = urlsplit(address).path.strip("/")
+    assert hostile in send("/api/start").text
+    assert send("/").getheader("Set-Cookie") is None
+    assert send("").getheader("Location") == address
+    for prefix in ("", "/", f"/{secret[:-1]}", f"/{secret}0", "/" + "0" * len(secret), "/%C3%A9", "/x/.."):
+        for path, body in [("/", None), ("/app.js", None), ("/api/start", None), ("/api/fit", {"points": TWO})]:
+            response = send(path, body, prefix)
+            assert response.status == 403
+            assert secret not in response.text + str(response.getheaders())
+    assert send("/api/start", prefix="", Connection="Upgrade", Upgrade="websocket").status == 403
 
 
 @pytest.mark.parametrize(
@@ -68,6 +84,7 @@ def test_bodies_and_points_are_limited(send):
     "body",
     [
         b"{",
+        pytest.param(b'{"points": ' + b"[" * 60_000 + b"]" * 60_000 + b"}", id="deeply nested"),
         {"points": [[float("nan"), 0, 0]]},
         {"points": [[0, 0, 99]]},
         {"points": TWO, "kernel": "os.system"},
@@ -90,8 +107,18 @@ def test_it_listens_on_loopback_alone(monkeypatch):
     bound = []
     monkeypatch.setattr("uvicorn.Server.run", lambda _, sockets: bound.extend(one.getsockname() for one in sockets))
     explorer.serve([], ready=bound.append)
-    assert bound[0] == "http://{}:{}/".format(*bound[1])
+    assert bound[0].startswith("http://{}:{}/".format(*bound[1]))
     assert bound[1][0] == "127.0.0.1"
+
+
+def test_each_run_has_a_long_secret_of_its_own(monkeypatch):
+    addresses = []
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    for _ in range(2):
+        explorer.serve([], ready=addresses.append)
+    first, second = (urlsplit(address).path.strip("/") for address in addresses)
+    assert first != second
+    assert len(first) >= 32
 
 
 def test_a_port_in_use():

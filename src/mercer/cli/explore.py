@@ -1,5 +1,8 @@
 """`mercer explore`."""
 
+import contextlib
+import html
+import tempfile
 import threading
 import webbrowser
 from pathlib import Path
@@ -55,21 +58,35 @@ def explore(
         axes, X = _two_features(examples, names)
         if not (complete := np.isfinite(X).all(axis=1)).all():
             warn(f"{examples.file}: left out {counted((~complete).sum(), 'row')} that lack {' or '.join(axes)}.")
-        scenes.insert(0, explorer.scene_of(X[complete], examples.y[complete], axes, Path(examples.file).name))
+        title = Path(examples.file).name.encode(errors="replace").decode()  # a file's name need not be Unicode
+        scenes.insert(0, explorer.scene_of(X[complete], examples.y[complete], axes, title))
 
     def ready(address: str) -> None:
         print(f"The explorer is at {address} (Ctrl-C ends it)", flush=True)
-        if browser:  # a browser in the terminal does not return until it has its page
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        if browser:
+            open_browser(address, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mercer-"))))
 
-    explorer.serve(scenes, port, ready)
+    with contextlib.ExitStack() as stack:
+        explorer.serve(scenes, port, ready)
+
+
+def open_browser(address: str, private_folder: Path) -> None:
+    """Every user can read a browser's command line, so it gets a private file that leads to the secret address."""
+    page, link = private_folder / "explorer.html", html.escape(address)
+    page.touch(0o600)
+    page.write_text(
+        f'<!doctype html><meta http-equiv="refresh" content="0; url={link}"><a href="{link}">Open the explorer</a>',
+        "utf-8",
+    )
+    # A browser in the terminal does not return until it has its page.
+    threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
 def _two_features(examples: Examples, asked: list[str]) -> tuple[list[str], Floats]:
     X, chosen = examples.X, {}
     for column in (_column(examples, name) for name in asked) if asked else _numeric_columns(examples):
         is_table = isinstance(X, pd.DataFrame)
-        values = X[column].to_numpy(float, na_value=np.nan) if is_table else X[:, [column]].toarray()[:, 0]
+        values = X[column].to_numpy(float, na_value=np.nan) if is_table else X[:, column : column + 1].toarray()[:, 0]
         if asked or len(np.unique(values[np.isfinite(values)])) > 1:
             chosen[column if is_table else f"feature {column}"] = values
         if len(chosen) == 2:

@@ -1,7 +1,8 @@
-"""The page's files and its four questions, served to this machine's own browser alone."""
+"""The page's files and its four questions, served on loopback to whoever holds the secret."""
 
 import contextlib
 import itertools
+import secrets
 import socket
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
@@ -16,41 +17,45 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 from threadpoolctl import threadpool_limits
 
-from mercer.explorer.guard import LocalOnly
+from mercer.explorer.guard import OwnerOnly
 from mercer.explorer.picture import picture
 from mercer.explorer.scenes import Scene
 from mercer.explorer.setting import KERNELS, MOST_POINTS, Setting
 from mercer.explorer.tuning import leave_one_out, tune
 
 MOST_BYTES = 128 * 1024  # MOST_POINTS at full precision take about 45 kB
+_SECRET_BYTES = 24  # as in Jupyter's token
 
 # Stated here, because some systems' registries call scripts plain text, and browsers then refuse them.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object] = print) -> None:
-    """Serve the page on loopback until Ctrl-C. `ready` gets its address; port 0 takes any that is free."""
+    """Serve the page on loopback until Ctrl-C. `ready` gets its secret address; port 0 takes any that is free."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise OSError(f"Port {port} cannot be opened. Choose another, or 0 for any that is free. {error}") from None
     # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(application(scenes), log_level="error", ws="none", lifespan="off", proxy_headers=False)
+    secret = secrets.token_hex(_SECRET_BYTES)
+    app = application(scenes, secret)
+    config = uvicorn.Config(app, log_level="error", ws="none", lifespan="off", proxy_headers=False)
     # The matrices are small, and BLAS's idle threads would spin on the cores that the browser needs to draw.
     with listener, threadpool_limits(1, "blas"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the page shows each fit's status
         for scene in scenes:  # compile now, and not under the user's pointer
             picture(scene.setting)
         with contextlib.suppress(KeyboardInterrupt):
-            ready(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+            ready(f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/")
             uvicorn.Server(config).run([listener])
 
 
-def application(scenes: Sequence[Scene]) -> Starlette:
+def application(scenes: Sequence[Scene], secret: str) -> Starlette:
+    """Every route lies under `/secret/`. The page names its files and questions by relative addresses."""
     start = {
         "scenes": [scene.model_dump() for scene in scenes],
         "sliders": {name: sliders for name, (_, sliders) in KERNELS.items()},
@@ -83,7 +88,7 @@ def application(scenes: Sequence[Scene]) -> Starlette:
         if file.suffix in _TYPES:
             page = Response(file.read_bytes(), media_type=_TYPES[file.suffix])
             routes.append(Route("/" + file.name.removesuffix("index.html"), page, methods=["GET"]))
-    return Starlette(routes=routes, middleware=[Middleware(LocalOnly)])
+    return Starlette(routes=[Mount(f"/{secret}", routes=routes)], middleware=[Middleware(OwnerOnly, secret)])
 
 
 async def _setting(request: Request) -> Setting:
@@ -95,7 +100,7 @@ async def _setting(request: Request) -> Setting:
         async for chunk in request.stream():
             body += chunk
             if len(body) > MOST_BYTES:
-                raise HTTPException(413, f"A request may hold at most {MOST_BYTES:,} bytes.")
+                raise HTTPException(413, f"A request may hold at most {MOST_BYTES:,} bytes. Send fewer points.")
         return Setting.model_validate_json(body)
     except ClientDisconnect:
         raise HTTPException(400, "The request was cut short.") from None
