@@ -15,14 +15,12 @@ from mercer.io.data.errors import DataError, counted, place, warn
 from mercer.io.data.header import find_header
 from mercer.io.data.options import ReadOptions
 from mercer.io.data.records import Record, cells
-from mercer.io.data.table import Chunk, Request
+from mercer.io.data.table import MAX_COLUMNS, Chunk, Request, too_wide
 
 _HEADER_SAMPLE = 100  # rows; the later half must lie below any title block
 _CHUNK_CHARACTERS = 1 << 23  # with _CHUNK_ROWS, keeps a parsed chunk within some tens of megabytes
 _CHUNK_ROWS = 1 << 16
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
-# Before 3.1, pandas read the last digit of a number exactly only on request.
-_EXACT = {"float_precision": "round_trip"} if re.match(r"2\.|3\.0", pd.__version__) else {}
 
 
 class DelimitedTable:
@@ -69,6 +67,8 @@ class DelimitedTable:
         """Without the empty rows of a spreadsheet. In a single column, `""` is a missing cell."""
         filler = self._separator + ' \t"'
         for record in records:
+            if record.width > MAX_COLUMNS:
+                raise too_wide(place(self.file, record.line))
             if record.text.strip(filler) or (record.width == 1 and record.line > 1):
                 yield record
             elif len(self._empty_rows) < _HEADER_SAMPLE:
@@ -166,7 +166,6 @@ class DelimitedTable:
                     na_filter=dtype is None,
                     keep_default_na=False,
                     na_values=[*MISSING, *self._options.missing],
-                    **_EXACT,
                 )
             except OverflowError:  # a whole number of hundreds of digits
                 return self._read(content, names, str)

@@ -10,7 +10,7 @@ from mercer.io.data.cells import tidy
 from mercer.io.data.columns import TextColumn, refuse_infinities
 from mercer.io.data.errors import DataError, quoted
 from mercer.io.data.options import ReadOptions
-from mercer.io.data.table import Chunk, Request
+from mercer.io.data.table import MAX_COLUMNS, Chunk, Request, too_wide
 
 try:
     import pyarrow as pa
@@ -26,6 +26,8 @@ class ParquetTable:
         self.file, self._options = file, options
         with self._clear_errors():
             self._parquet = parquet.ParquetFile(stream)
+            if self._parquet.metadata.num_columns > MAX_COLUMNS:
+                raise too_wide(file)
             stored = [n for n in self._parquet.schema_arrow.names if not n.startswith("__index_level_")]
         self._stored = {tidy(name): name for name in stored}
         self.names = list(self._stored)

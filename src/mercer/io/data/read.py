@@ -75,9 +75,9 @@ def table_chunks(
     dropped = find(options.drop) - targets
     request = Request([name for name in table.names if name not in dropped], text=find(options.categorical))
     for chunk in table.chunks(request, whole):
-        X = chunk.frame
-        y = target_values(X.pop(*targets)) if targets else None
-        yield X, y
+        # DataFrame.pop takes time in the square of the number of columns.
+        X = chunk.frame.drop(columns=list(targets))
+        yield X, target_values(chunk.frame[next(iter(targets))]) if targets else None
 
 
 def target_values(column: Any) -> Array:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from mercer.io.data.errors import DataError, place
 from mercer.io.data.source import Lines
+from mercer.io.data.table import MAX_COLUMNS
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma is the likeliest to be part of a cell
 _NO_ROW = re.compile(r"\s*|```\w*")  # a code fence comes along when a table is copied from a page
 _SNIFFED_LINES = 200  # well past any title block
+_SNIFFED_CHARACTERS = 1 << 24  # more than a row of the widest table, and few enough to split by each separator in turn
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
 
@@ -32,10 +34,16 @@ def sniff_separator(
     lines: Iterator[tuple[int, str]], first_line: int, spaces: bool
 ) -> tuple[str, Iterator[tuple[int, str]]]:
     """The separator that splits the most records into equally many cells, and the lines again."""
-    head = list(itertools.islice(lines, first_line + _SNIFFED_LINES))
-    if head and (declared := head[0][1].strip('"')).lower().startswith("sep=") and declared[4:5].isascii():
-        return declared[4:5] or ",", itertools.chain(head[1:], lines)
-    sample = [pair for pair in head if pair[0] >= first_line]
+    head, size = [], 0
+    for line, text in lines:
+        if line == 1 and (declared := text.strip('"')[:5]).lower().startswith("sep=") and declared.isascii():
+            return declared[4:] or ",", lines
+        if line >= first_line:
+            head.append((line, text))
+            size += len(text)
+        if len(head) >= _SNIFFED_LINES or size >= _SNIFFED_CHARACTERS:
+            break
+    sample = [(line, text[:_SNIFFED_CHARACTERS]) for line, text in head]
     shares = {separator: _regular_share(sample, separator) for separator in _SEPARATORS}
     best = max(shares, key=shares.__getitem__)
     if spaces and shares[best] <= 0.5 < _regular_share(sample, " "):
@@ -68,7 +76,7 @@ def split_records(lines: Iterator[tuple[int, str]], separator: str, file: str) -
         return
     for line, text in lines:
         if separator == " ":
-            text = text.strip() if '"' in text else " ".join(text.split())
+            text = text.strip() if '"' in text else " ".join(text.split(maxsplit=MAX_COLUMNS))
         if '"' in text:
             yield _quoted_record(line, text, lines, separator, file)
         elif separator in text or not _NO_ROW.fullmatch(text):
@@ -108,6 +116,10 @@ def _tabbed_records(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
 
 def _quoted_record(line: int, text: str, lines: Iterator[tuple[int, str]], separator: str, file: str) -> Record:
     parts = [text]
+    if len(text) > _SNIFFED_CHARACTERS:  # its start may show that it is too wide to be worth splitting
+        width = len(_split(iter([text[:_SNIFFED_CHARACTERS]]), separator))
+        if width > MAX_COLUMNS:
+            return Record(line, text, width)
 
     def continued() -> Iterator[str]:
         yield text

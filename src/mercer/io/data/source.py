@@ -166,17 +166,22 @@ def _whole_lines(blocks: Iterator[bytes], name: str) -> Iterator[Lines]:
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if end := block.rfind(b"\n") + 1:
+            _check_length(len(pending) + block.find(b"\n"), name, line)
             yield Lines(line, bytes(pending) + block[:end])
             line += block.count(b"\n")
             pending.clear()
         pending += block[end:]
-        if len(pending) > MAX_LINE_BYTES:
-            raise DataError(
-                f"{place(name, line)} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
-                "Check that this is a data file, with one row a line."
-            )
+        _check_length(len(pending), name, line)
     if pending:
         yield Lines(line, bytes(pending) + b"\n")
+
+
+def _check_length(length: int, name: str, line: int) -> None:
+    if length > MAX_LINE_BYTES:
+        raise DataError(
+            f"{place(name, line)} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
+            "Check that this is a data file, with one row a line."
+        )
 
 
 def _as_utf8(blocks: Iterator[Lines], name: str) -> Iterator[Lines]:

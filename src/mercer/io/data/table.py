@@ -6,6 +6,10 @@ from typing import Protocol
 
 import pandas as pd
 
+from mercer.io.data.errors import DataError
+
+MAX_COLUMNS = 500_000  # a study of gene expression has about 60,000, and a 450K methylation array just fits
+
 
 @dataclass(frozen=True)
 class Request:
@@ -30,3 +34,10 @@ class Table(Protocol):
 
     def chunks(self, request: Request, whole: bool = False) -> Iterator[Chunk]:
         """The rows, read once: some megabytes at a time, or as one `whole` chunk."""
+
+
+def too_wide(where: str) -> DataError:
+    return DataError(
+        f"{where} has more than the limit of {MAX_COLUMNS:,} columns. A table has one example a row: "
+        "transpose it, keep fewer columns, or save it in LIBSVM format."
+    )
