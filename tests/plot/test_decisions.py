@@ -1,9 +1,11 @@
 import io
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 from artists import artists, legend, places, rows, vertices
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import svm
@@ -194,11 +196,17 @@ def test_a_kernel_with_a_domain():
     assert places(plot.decision(model, counts, y), *RINGS) == rows(model.support_vectors_)
 
 
-def test_it_draws_on_the_given_axes_and_labels_stay_text():
-    labels, ax = np.array([r"$\nonsense{$", "_hidden"])[y], Figure().add_subplot()
-    assert plot.decision(SVC().fit(X, labels), X, labels, ax=ax) is ax
-    assert "_hidden" in legend(ax)
-    ax.figure.savefig(io.BytesIO())  # read as mathematics, the first label would raise here
+@pytest.mark.parametrize("draw", [plot.decision, plot.margins])
+def test_it_draws_on_the_given_axes_and_labels_stay_text(draw):
+    names = [r"$\nonsense{$", "_hidden", "_child", r"\$5 or $6", "--><b>\x1b[0m", ""]
+    labels, ax = np.array(names)[np.arange(len(X)) % len(names)], Figure().add_subplot()
+    frame = pd.DataFrame(X, columns=["$ per $", "_y"])
+    assert draw(SVC().fit(frame, labels), frame, labels, ax=ax) is ax
+    with rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(picture := io.BytesIO(), format="svg")
+    shown = set(ElementTree.fromstring(picture.getvalue()).itertext())
+    assert {*names[:4], r"--><b>\x1b[0m", "''"} <= shown
+    assert draw is plot.margins or set(frame) <= shown
 
 
 @pytest.mark.parametrize(

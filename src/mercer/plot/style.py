@@ -1,7 +1,9 @@
 """Colours, marks and text that all the pictures share."""
 
+import re
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 
@@ -15,6 +17,7 @@ SEQUENTIAL = "cividis"
 # Light throughout, so that dark rings show on it.
 SURFACE = LinearSegmentedColormap.from_list("surface", ["#3f95c9", "#f7f7f4", "#e69f00"])
 
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_LABEL = 40  # characters
 _LEGEND_DROP = 34  # points below the axes, which clears the ticks and their label
 
@@ -33,8 +36,9 @@ def tint(number: int, strength: float) -> tuple[float, ...]:
 
 
 def text(value: Any) -> str:
-    """A user's label, which must not be read as mathematics."""
-    words = " ".join((f"{value:.12g}" if isinstance(value, float) else str(value)).split())
+    """A user's label, which must not be read as mathematics, nor put a control character into an SVG file."""
+    words = " ".join((f"{value:.12g}" if isinstance(value, float) else str(value)).split()) or "''"
+    words = _NOT_TEXT.sub(lambda found: repr(found[0])[1:-1], words)
     return (words if len(words) <= _LONGEST_LABEL else words[: _LONGEST_LABEL - 1] + "…").replace("$", r"\$")
 
 
@@ -55,7 +59,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 5.0)) -> Axes:
 
 def legend_below(ax: Axes, marker_scale: float = 1.0) -> None:
     """Under the axes, where it hides no point. Every artist with both a gid and a label has an entry."""
-    entries = [artist for artist in ax.get_children() if artist.get_gid() and not _is_unnamed(artist.get_label())]
+    entries = [artist for artist in ax.get_children() if _has_entry(artist)]
     ax.legend(
         entries,
         [str(artist.get_label()) for artist in entries],
@@ -71,5 +75,7 @@ def legend_below(ax: Axes, marker_scale: float = 1.0) -> None:
     )
 
 
-def _is_unnamed(label: object) -> bool:
-    return not label or str(label).startswith(("_child", "_nolegend_"))
+def _has_entry(artist: Artist) -> bool:
+    """A class has an entry even if its label is like those that matplotlib gives to artists that have none."""
+    gid, label = artist.get_gid() or "", str(artist.get_label() or "")
+    return gid.startswith("class-") or bool(gid and label and not label.startswith(("_child", "_nolegend_")))
