@@ -106,6 +106,14 @@ def test_text_stays_text_in_a_spreadsheet(run, customers):
     assert json.loads(first) == {"note": "=1+A1", "prediction": "no"}
 
 
+def test_a_label_cannot_start_a_row_or_a_formula(run):
+    labels = ["a\r=1+1", "＝1+1", '=""&""', "\t@A1"]
+    mercer.save(mercer.SVC(C=100).fit(np.arange(4.0)[:, None], labels), "model")
+    Path("x.csv").write_text("x\n0\n1\n2\n3\n")
+    run("predict model x.csv -o out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == [labels[0], *("'" + label for label in labels[1:])]
+
+
 def test_models_saved_from_python(run, customers, rings):
     train, test = customers
     for X, X_test in [

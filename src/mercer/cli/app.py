@@ -34,7 +34,7 @@ app.command()(warmup)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print("mercer", mercer.__version__)
+        print("mercer", mercer.__version__, flush=True)
         raise typer.Exit
 
 

@@ -1,7 +1,6 @@
 """Results go to standard output, and everything else to standard error."""
 
 import contextlib
-import io
 import json
 import math
 import os
@@ -15,8 +14,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from mercer.cli.streams import as_printed, dropped_on, usable_streams
+
 _LABEL_WIDTH = 17
 _MOST_WARNINGS = 20  # more would bury the result
+# Every control character but the line feed, and the marks that reverse the order in which text is shown.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class UsageError(Exception):
@@ -34,9 +37,7 @@ def plain_messages() -> Iterator[None]:
             shown.add(gist)
             _say(f"warning: {message}")
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must never fail to print
-        sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
+    with usable_streams(), warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
         try:
@@ -67,12 +68,17 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    with dropped_on(OSError, sys.stderr):
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:
     """Text from a file must not steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _one_line(text: str) -> str:
+    return as_printed(printable(text).replace("\n", "\\n"))
 
 
 class Report:
@@ -96,25 +102,27 @@ class Report:
 
     def line(self, label: str, text: str, **facts: Any) -> None:
         self.note(**facts)
-        lines = [printable(text).replace("\n", "\\n")]
+        lines = [_one_line(text)]
         if sys.stdout.isatty():
             lines = textwrap.wrap(lines[0], max(40, shutil.get_terminal_size().columns - _LABEL_WIDTH - 1))
         self._print(label, lines)
 
     def table(self, label: str, rows: Sequence[Sequence[str]]) -> None:
         """The first column is set to the left, and the others to the right."""
-        rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+        rows = [[_one_line(cell) for cell in row] for row in rows]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         self._print(label, ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows])
 
     def finish(self) -> None:
         if self._as_json:
-            print(json.dumps(plain_data(self._facts), indent=2, allow_nan=False))
+            print(json.dumps(plain_data(self._facts), indent=2, allow_nan=False), flush=True)
 
     def _print(self, label: str, lines: Sequence[str]) -> None:
-        if not self._as_json:
+        if self._as_json:
+            return
+        with dropped_on(BrokenPipeError, sys.stdout):  # `mercer train -o MODEL | head` must still save its model
             for number, line in enumerate(lines):
-                print(f"{'' if number else label:<{_LABEL_WIDTH - 1}} {line}".rstrip(), flush=True)
+                print(f"{'' if number else as_printed(label):<{_LABEL_WIDTH - 1}} {line}".rstrip(), flush=True)
 
 
 def plain_data(value: Any) -> Any:

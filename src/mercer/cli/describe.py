@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
 from mercer.cli.console import Report
-from mercer.cli.outcome import final_estimator
+from mercer.cli.parts import final_estimator
 from mercer.estimators.restricted import is_restricted
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.data.errors import counted, listed, quoted

@@ -10,6 +10,7 @@ from mercer.cli import flags
 from mercer.cli.console import Report
 from mercer.cli.describe import coverage, figure
 from mercer.cli.outcome import Outcome, measures_of
+from mercer.cli.parts import chosen_model
 from mercer.cli.rows import Schema, load_estimator, read_batches
 from mercer.io.data.errors import quoted
 
@@ -37,10 +38,10 @@ def evaluate(
     """Compare a model's predictions with the right answers in a data file.
 
     For classes it prints the confusion matrix, precision, recall, AUC and the majority baseline.
-    For a regression it prints R² and the errors.
+    For a regression it prints R-squared and the errors.
     """
     options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
-    report, model = Report(json, quiet), load_estimator(model_file)
+    report, model = Report(json, quiet), chosen_model(load_estimator(model_file))
     schema = Schema.of(model)
     schema = dataclasses.replace(schema, target=target or schema.target)
     report.progress("Predicting")

@@ -9,6 +9,7 @@ import typer
 from mercer.cli import flags
 from mercer.cli.console import Report, UsageError
 from mercer.cli.output import check_output
+from mercer.cli.parts import column_kinds
 from mercer.cli.rows import load_estimator
 from mercer.io import save_libsvm, to_onnx
 from mercer.io.data.errors import listed
@@ -59,8 +60,7 @@ def export(
         with whole_file(output) as stream:
             stream.write(exported.SerializeToString())
         _report_tensors(report, "Inputs", exported.graph.input)
-        kinds = getattr(getattr(model, "preparation_", None), "kinds_", {})
-        if dates := [name for name, kind in kinds.items() if kind in DATE_KINDS]:
+        if dates := [name for name, kind in column_kinds(model).items() if kind in DATE_KINDS]:
             report.line("", f"dates as their days since 1970-01-01: {listed(dates, 30)}", dates=dates)
         _report_tensors(report, "Outputs", exported.graph.output)
     report.line("Saved", str(output), file=str(output), format=format)

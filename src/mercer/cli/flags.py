@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from mercer.cli.console import UsageError
-from mercer.io.data.errors import listed
+from mercer.io.data.errors import listed, quoted
 from mercer.io.data.options import FORMATS, ReadOptions
 
 
@@ -56,12 +56,18 @@ def read_options(
 
 def column_names(values: Sequence[str] | None) -> list[str]:
     """From a flag that may be repeated, or list names with commas. A name with a comma goes in quotes."""
-    return [name for row in csv.reader(values or [], skipinitialspace=True) for name in row if name]
+    try:
+        return [name for row in csv.reader(values or [], skipinitialspace=True) for name in row if name]
+    except csv.Error:
+        raise UsageError(
+            f"{listed(values or [])} is not a list of column names. Put commas between them, and quotes around "
+            "a name that holds a comma or a line break."
+        ) from None
 
 
 def one_of(value: str, choices: Collection[str], name: str) -> str:
     """The choice that was typed, in any case and with hyphens or underscores."""
     spelled = value.lower().replace("-", "_")
     if spelled not in choices:
-        raise UsageError(f"{name} must be one of {listed(choices, 20)}, not {value!r}.")
+        raise UsageError(f"{name} must be one of {listed(choices, 20)}, not {quoted(value)}.")
     return spelled

@@ -5,6 +5,7 @@ from sklearn.base import is_classifier, is_regressor
 from mercer.cli import describe, flags
 from mercer.cli.console import Report
 from mercer.cli.outcome import classes_of
+from mercer.cli.parts import chosen_model, column_kinds, steps_of
 from mercer.cli.rows import load_estimator
 from mercer.io import PreparedModel
 from mercer.io.data.errors import counted, listed, quoted
@@ -12,7 +13,8 @@ from mercer.io.data.errors import counted, listed, quoted
 
 def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     """Describe a saved model: what it takes, how it was fitted, and its certificate."""
-    report, model = Report(json), load_estimator(model_file)
+    report, saved = Report(json), load_estimator(model_file)
+    model = chosen_model(saved)
     task = "regression" if is_regressor(model) else "classification" if is_classifier(model) else "novelty detection"
     target = getattr(model, "target", None)
     report.line("Task", task + (f" of {quoted(target)}" if target else ""), task=task, target=target)
@@ -24,6 +26,8 @@ def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
         _report_prepared(report, model)
     else:
         _report_inputs(report, model)
+    if (best := getattr(saved, "best_params_", None)) is not None:
+        report.line("Tuned", describe.settings(best), tuned=best)
     describe.report_estimator(report, model)
     report.finish()
 
@@ -40,12 +44,10 @@ def _report_prepared(report: Report, model: PreparedModel) -> None:
 
 def _report_inputs(report: Report, model: object) -> None:
     """Of a model saved from Python or by LIBSVM."""
-    if (names := getattr(model, "feature_names_in_", None)) is not None:
-        report.line("Columns", listed(names.tolist(), 30), columns=dict.fromkeys(names), features=len(names))
-    elif (width := getattr(model, "n_features_in_", None)) is not None:
+    steps = steps_of(model)
+    if columns := dict.fromkeys(getattr(steps[0], "feature_names_in_", ())) | column_kinds(model):
+        report.line("Columns", listed(columns, 30), columns=columns, features=len(columns))
+    elif (width := getattr(steps[0], "n_features_in_", None)) is not None:
         report.line("Features", f"{width:,}", features=width)
-    if (best := getattr(model, "best_params_", None)) is not None:
-        report.line("Tuned", describe.settings(best), tuned=best)
-    if steps := getattr(getattr(model, "best_estimator_", model), "steps", [])[:-1]:
-        names = [type(step).__name__ for _, step in steps]
+    if names := [type(step).__name__ for step in steps[:-1]]:
         report.line("Preparation", ", ".join(names), preparation=names)

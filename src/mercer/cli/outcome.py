@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn import metrics
 from sklearn.base import is_regressor
 
+from mercer.cli.parts import final_estimator
 from mercer.cli.rows import Batch
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.io import DataError, PreparedModel
@@ -87,15 +88,6 @@ def classes_of(model: Any) -> list[Any]:
 def positive_of(model: Any) -> Any:
     labels = classes_of(model)
     return model.positive_ if isinstance(model, PreparedModel) else labels[1] if len(labels) == 2 else None
-
-
-def final_estimator(model: Any) -> Any:
-    """The kernel machine inside any searches, pipelines and preparation."""
-    if isinstance(model, PreparedModel):
-        return final_estimator(model.estimator_)
-    if hasattr(model, "best_estimator_"):
-        return final_estimator(model.best_estimator_)
-    return final_estimator(model[-1]) if hasattr(model, "steps") else model
 
 
 def _has_class_scores(model: Any) -> bool:

@@ -39,8 +39,10 @@ def check_output(path: Path, *inputs: str | Path | None) -> None:
 def text_output(path: Path | None) -> Iterator[IO[str]]:
     """UTF-8 on standard output, or in a file that appears once it is whole, compressed as its name says."""
     if path is None:
+        if sys.__stdout__ is None:
+            raise UsageError("Standard output is closed. Name a file to write with --output.")
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-            sys.stdout.reconfigure(encoding="utf-8", newline="")  # data, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors, newline="")  # data, whatever the locale
         yield sys.stdout
         sys.stdout.flush()
         return

@@ -16,7 +16,8 @@ from mercer.cli import flags
 from mercer.cli.console import UsageError
 from mercer.cli.outcome import Outcome
 from mercer.cli.output import check_output
-from mercer.cli.rows import Schema, read_batches
+from mercer.cli.parts import chosen_model
+from mercer.cli.rows import Schema, load_estimator, read_batches
 from mercer.io.data.errors import listed
 from mercer.io.writing import whole_file
 
@@ -56,7 +57,7 @@ def plot(
     if kind == "margins" and names:
         raise UsageError("--features chooses the axes of --kind decision; a histogram of margins has none.")
     check_picture(output, model_file, data)
-    model = mercer.load(model_file)
+    model = chosen_model(load_estimator(model_file))
     schema = Schema.of(model)
     schema = dataclasses.replace(schema, target=target or schema.target)
     labelled = is_classifier(model) or is_regressor(model)

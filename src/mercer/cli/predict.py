@@ -6,6 +6,7 @@ import json as json_format
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Annotated, Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from tqdm import tqdm
 
 from mercer.cli import flags
 from mercer.cli.console import Report, UsageError, plain_data, printable
-from mercer.cli.outcome import classes_of, final_estimator, positive_of
+from mercer.cli.outcome import classes_of, positive_of
 from mercer.cli.output import check_output, text_output
+from mercer.cli.parts import chosen_model, final_estimator
 from mercer.cli.rows import Batch, Schema, load_estimator, read_batches
 from mercer.io.data.cells import is_number
 
-_FORMULA = re.compile(r"\s*[=+\-@].*\w", re.DOTALL)  # a bare + or - is harmless
+# A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing.
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠].*[\w\"(]", re.DOTALL)
 
 Columns = dict[str, list[Any]]
 
@@ -62,7 +65,7 @@ def predict(
         raise UsageError("Predictions are written as text. Name a .csv or .tsv file, or give --json.")
     if output is not None:
         check_output(output, data, model_file)
-    model = load_estimator(model_file)
+    model = chosen_model(load_estimator(model_file))
     if scores and is_regressor(model):
         raise UsageError("--scores needs a classifier. A regression's prediction is its score.")
     if probabilities and not hasattr(model, "predict_proba"):
@@ -117,7 +120,9 @@ def _write_csv(stream: IO[str], columns: Columns, separator: str, with_header: b
         cells = ["'" + cell if _FORMULA.match(cell) and not is_number(cell.strip()) else cell for cell in cells]
         return [printable(cell) for cell in cells] if on_terminal else cells
 
-    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+    # The writer quotes only the line breaks of its own ending. A bare CR would start a row, and perhaps a formula.
+    lines = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + "\n"))
+    writer = csv.writer(lines, delimiter=separator, lineterminator="\r\n")
     if with_header:
         writer.writerow(as_text(list(columns)))
     writer.writerows(zip(*map(as_text, columns.values()), strict=True))

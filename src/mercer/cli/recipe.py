@@ -9,7 +9,7 @@ from mercer import kernels, losses
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
-from mercer.io.data.errors import DataError, listed
+from mercer.io.data.errors import DataError, listed, quoted
 from mercer.io.preparation.targets import find_label
 
 # Each kernel, with the flags that shape it.
@@ -65,7 +65,7 @@ class Recipe:
         if self.loss is not None:
             one_of(self.loss, dict.fromkeys(sum(LOSSES.values(), ())), "--loss")
         if self.lam is not None and (self.C, self.nu) != (None, None):
-            raise UsageError("--lam replaces -C and --nu: C = 1/(2nλ). Give only one.")
+            raise UsageError("--lam replaces -C and --nu: λ = 1/(2nC). Give only one.")
         for name in ("C", "lam", "nu", "quantile", "tol", "max_time", "cache_size"):
             value, limit = getattr(self, name), 1 if name in ("nu", "quantile") else math.inf
             if value is not None and not (0 < value < limit or (value == limit and name in ("C", "nu"))):
@@ -155,22 +155,25 @@ class Recipe:
         if self.gamma in (None, "scale", "auto"):
             return self.gamma
         if not 0 < (gamma := _number(str(self.gamma))) < math.inf:
-            raise UsageError(f"--gamma must be a positive number, scale or auto, not {self.gamma!r}.")
+            raise UsageError(f"--gamma must be a positive number, scale or auto, not {quoted(self.gamma)}.")
         return gamma
 
     def _class_weights(self, classes: list[object]) -> str | dict[object, float] | None:
         if self.class_weight is None or self.class_weight.lower() == "balanced":
             return self.class_weight and "balanced"
         weights, rest = {}, ""
+        most_commas = max(str(label).count(",") for label in classes)
         for piece in self.class_weight.split(","):  # a label may itself hold commas and equals signs
             name, _, number = (rest + piece).rpartition("=")
             label, weight = find_label(name.strip(), classes), _number(number)
             rest = rest + piece + "," if label is None or not 0 <= weight < math.inf else ""
             weights[label] = weight
             weights.pop(None, None)
+            if rest.count(",") > most_commas + 1:  # no later piece can complete a label
+                break
         if rest:
             raise UsageError(
-                f"--class-weight takes balanced, or LABEL=WEIGHT,LABEL=WEIGHT; {rest[:-1]!r} is neither. "
+                f"--class-weight takes balanced, or LABEL=WEIGHT,LABEL=WEIGHT; {quoted(rest[:-1])} is neither. "
                 f"The labels are {listed(classes)}."
             )
         return weights

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mercer.cli.console import UsageError
+from mercer.cli.parts import column_kinds, steps_of, table_encoders
 from mercer.compute.arrays import Array, Collection
 from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
 from mercer.io.data.errors import counted
@@ -35,15 +36,21 @@ class Schema:
 
     @classmethod
     def of(cls, model: Any) -> "Schema":
-        if isinstance(model, PreparedModel):
-            kinds = model.preparation_.kinds_ if isinstance(model.preparation_, TableEncoder) else None
-            return cls(model.n_features_in_, kinds, model.missing, model.target, model.index_base)
-        if isinstance(model, LibsvmModel):
-            return cls(model.n_features_in_, index_base=model.index_base, may_be_wider=True)
-        if not hasattr(model, "n_features_in_"):
+        first, encoders, kinds = steps_of(model)[0], table_encoders(model), column_kinds(model)
+        missing = [cell for encoder in encoders for cell in encoder.missing]
+        if isinstance(first, PreparedModel):
+            return cls(first.n_features_in_, kinds or None, missing, first.target, first.index_base)
+        if isinstance(first, TableEncoder):
+            return cls(len(kinds), kinds, missing)
+        if isinstance(first, LibsvmModel):
+            return cls(first.n_features_in_, index_base=first.index_base, may_be_wider=True)
+        if not hasattr(first, "n_features_in_"):
             raise DataError("This model does not take rows of a table or matrix. Use it from Python.")
-        names = getattr(model, "feature_names_in_", None)
-        return cls(model.n_features_in_, None if names is None else dict.fromkeys(names))
+        if (names := getattr(first, "feature_names_in_", None)) is None:
+            return cls(first.n_features_in_)
+        # An encoder's own spellings of a missing cell hold only for its columns, so it gets their text and reads it.
+        own = {name for encoder in encoders if len(encoder.missing) for name in encoder.kinds_}
+        return cls(first.n_features_in_, {name: "text" if name in own else kinds.get(name) for name in names})
 
 
 @dataclass(frozen=True)

@@ -52,17 +52,21 @@ def train(
     kernel: Annotated[str, flag(_MODEL, ", ".join(KERNELS) + ".", metavar="NAME")] = "rbf",
     gamma: Annotated[
         str | None,
-        flag(_MODEL, "The kernel's γ; by default from the data's spread.", "--gamma", "-g", metavar="X"),
+        flag(_MODEL, "The kernel's gamma; by default from the data's spread.", "--gamma", "-g", metavar="X"),
     ] = None,
-    degree: Annotated[int | None, flag(_MODEL, "The polynomial's degree; 3 by default.", metavar="N", min=0)] = None,
+    degree: Annotated[
+        int | None, flag(_MODEL, "The polynomial's degree; 3 by default.", metavar="N", min=0, max=1000)
+    ] = None,
     coef0: Annotated[float | None, flag(_MODEL, "The constant in poly and sigmoid.", metavar="X")] = None,
     loss: Annotated[str | None, flag(_MODEL, f"{_LOSS_HELP} The first is the default.", metavar="NAME")] = None,
     C: Annotated[
         float | None,
         flag(_MODEL, "The cost of errors: 1 by default, inf for a hard margin.", "-C", "-c", "--C", metavar="X"),
     ] = None,
-    lam: Annotated[float | None, flag(_MODEL, "λ = 1/(2nC), in place of C.", "--lam", "--lambda", metavar="X")] = None,
-    nu: Annotated[float | None, flag(_MODEL, "Fit a ν-SVM, with this ν.", metavar="X")] = None,
+    lam: Annotated[
+        float | None, flag(_MODEL, "lambda = 1/(2nC), in place of C.", "--lam", "--lambda", metavar="X")
+    ] = None,
+    nu: Annotated[float | None, flag(_MODEL, "Fit a nu-SVM, with this nu.", metavar="X")] = None,
     epsilon: Annotated[
         float | None, flag(_MODEL, "The tube's half-width, after scaling; 0.1 by default.", metavar="X")
     ] = None,
@@ -84,7 +88,9 @@ def train(
     group: Annotated[
         str | None, flag(_CHOOSING, "Keep rows that share this column in one fold.", metavar="COLUMN")
     ] = None,
-    tune: Annotated[bool, flag(_CHOOSING, "Choose C or λ, and γ, where not given.", "--tune", metavar="")] = False,
+    tune: Annotated[
+        bool, flag(_CHOOSING, "Choose C or lambda, and gamma, where not given.", "--tune", metavar="")
+    ] = False,
     metric: Annotated[str | None, flag(_CHOOSING, f"To tune and report. {_METRIC_HELP}", metavar="NAME")] = None,
     plot: Annotated[Path | None, flag(_CHOOSING, "Draw the search of --tune.", metavar="FILE")] = None,
     seed: Annotated[int, flag(_CHOOSING, "For folds and centres.", metavar="N")] = 0,
