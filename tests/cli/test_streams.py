@@ -1,7 +1,6 @@
 """Standard streams that are closed, broken or in a narrow encoding."""
 
 import io
-import json
 import os
 import re
 import subprocess
@@ -11,13 +10,6 @@ from pathlib import Path
 import pytest
 
 import mercer
-
-posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX descriptors")
-
-
-def program(arguments, **streams):
-    """`arguments` may hold the shell's redirections."""
-    return subprocess.run(["sh", "-c", f'"$0" -m mercer {arguments}', sys.executable], timeout=300, **streams)
 
 
 @pytest.fixture
@@ -43,16 +35,20 @@ def printed(run, monkeypatch):
     return printed
 
 
-@posix
-def test_with_standard_input_and_error_closed_the_output_is_the_result_alone(rings, tmp_path):
-    done = program("train train.svm --cv 2 --json <&- 2>&-", cwd=tmp_path, stdout=subprocess.PIPE)
-    assert (done.returncode, json.loads(done.stdout)["rows"]) == (0, 200)
-
-
-@posix
-def test_the_model_is_saved_though_nobody_reads_the_report(rings, tmp_path, broken_pipe):
-    assert program("train train.svm -o model", cwd=tmp_path, stdout=broken_pipe, stderr=broken_pipe).returncode == 0
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+def test_the_model_is_saved_with_two_streams_closed_and_the_third_broken(rings, tmp_path, broken_pipe):
+    command = ["sh", "-c", '"$0" -m mercer train train.svm -o model <&- 2>&-', sys.executable]
+    assert subprocess.run(command, cwd=tmp_path, stdout=broken_pipe, timeout=300).returncode == 0
     assert mercer.load(tmp_path / "model").n_rows_ == 200
+
+
+@pytest.mark.parametrize("is_closed", [True, False], ids=["closed", "broken"])
+def test_without_standard_error_the_output_is_the_result_alone(run, rings, broken_pipe, monkeypatch, is_closed):
+    with open(broken_pipe, "w", closefd=False) as broken, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", None if is_closed else broken)
+        assert run("train train.svm --cv 2 --json").json["rows"] == 200
+        assert run("train absent.svm", status=1).out == ""
+        sys.stderr.close()
 
 
 def test_predictions_are_not_lost_in_a_closed_stream(run, rings, monkeypatch):
