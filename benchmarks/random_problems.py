@@ -48,6 +48,10 @@ def check(case, seconds=HANG_SECONDS):
             model.fit(case.X, case.y, case.weights)
         except mercer.NotSeparableError as error:
             return Result("not separable", time.perf_counter() - start, _doubts_of_conflict(case, error.rows))
+        except ValueError as error:
+            if "diverges" not in str(error) or case.settings["kernel"] != "sigmoid":
+                raise
+            return Result("unbounded", time.perf_counter() - start, [])
     elapsed, certificate = time.perf_counter() - start, model.certificate_
     faults = [f"warned: {warning.message}" for warning in caught if issubclass(warning.category, RuntimeWarning)]
     if certificate.status == "max_time":

@@ -153,6 +153,13 @@ def test_classes_that_the_null_space_separates_leave_a_fit_on_centres_of_a_sane_
     assert model.score(X, X[:, 0] > 0) == 1 and abs(model.decision_function(X)).max() < 1e6
 
 
+def test_an_indefinite_kernel_under_which_a_fit_diverges_is_named():
+    rng = np.random.default_rng(0)
+    model = KernelClassifier("squared_hinge", "sigmoid", 1e-10, None, gamma=2.0, coef0=1.0)
+    with pytest.raises(ValueError, match="diverges"):
+        model.fit(rng.normal(size=(80, 1)), rng.integers(2, size=80))
+
+
 def test_a_hard_margin_that_only_float64_misses_is_not_called_impossible():
     rng = np.random.default_rng(0)
     with pytest.raises(mercer.NotSeparableError, match=r"was not found.*float64's precision"):

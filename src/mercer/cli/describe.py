@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
 from mercer.cli.console import Report
-from mercer.cli.outcome import final_estimator
+from mercer.cli.parts import final_estimator
 from mercer.estimators.restricted import is_restricted
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.data.errors import counted, listed, quoted
@@ -101,6 +101,9 @@ def _table_steps(encoder: TableEncoder) -> list[str]:
 
 def report_estimator(report: Report, model: Any) -> None:
     estimator = final_estimator(model)
+    if not hasattr(estimator, "function_"):  # a calibrated classifier holds a machine for each fold
+        report.line("Model", repr(estimator), estimator=type(estimator).__name__)
+        return
     name, defaults = type(estimator).__name__, type(estimator)().get_params(deep=False)
     parameters = estimator.get_params(deep=False)
     telling = {

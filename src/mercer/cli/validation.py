@@ -57,8 +57,8 @@ def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None 
     except NotSeparableError as error:
         conflict = np.asarray(error.rows if rows is None else rows[error.rows]) + 1
         raise DataError(
-            f"{examples.file}: no function of this kernel meets the hard margin. Counting labelled rows "
-            f"from 1, these conflict: {listed(conflict.tolist())}. Give a finite -C, or correct them."
+            f"{examples.file}: the hard margin was not found under this kernel, to float64's precision. Counting "
+            f"labelled rows from 1, these conflict: {listed(conflict.tolist())}. Give a finite -C, or correct them."
         ) from error
 
 

@@ -201,6 +201,11 @@ class Problem:
         is_swamped = not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2
         if (open_ended & (is_swamped | (abs(c) > _DIVERGED))).any():
             raise NotSeparableError(conflicting_rows(self.gram, self.rows, terms, len(self.totals), c))
+        if not self.gram.definite and not abs(c).max() <= _DIVERGED:
+            raise ValueError(
+                "The fit diverges: the kernel is not non-negative definite on these points, and this loss does not "
+                "bound the coefficients. Use a definite kernel such as 'rbf', the hinge loss, or a larger lam."
+            )
 
 
 def _meet_total(c: Floats, low: Floats, high: Floats, total: float) -> Floats:

@@ -41,6 +41,7 @@ _NO_SCORES = np.full(3, math.inf)
 _PROGRESS = np.array([0.9, 0.9, 0.999])  # factors by which the violation, the gap or the objective must fall
 _PATIENCE = 10  # steps without such progress, after which the fit has stalled
 _KINKED_PATIENCE = 100  # the same for a smoothed loss, whose steps may each only bring a few rows to the kink
+_MOST_ROUNDS = 3000  # steps and stages; a few hundred are usual, and a fit that takes more is only creeping
 _ROUNDING = 1e-9  # of the targets' size: a violation under it that stops falling is rounding error
 
 
@@ -85,7 +86,7 @@ class _Newton:
         x, share = (np.zeros(problem.shape), 1.0) if start is None else (problem.feasible(start), _WARM_SMOOTHING)
         point = problem.at(x, self._smoothing(share * problem.first_smoothing), self.rough)
         first, best, idle, last_drift = 0.0, _NO_SCORES, 0, math.inf
-        steepest = 0.0  # gradient, since it was last computed afresh
+        rounds, steepest = 0, 0.0  # the steepest gradient since it was last computed afresh
         while True:
             if point.steepness < _CANCELLED * steepest:
                 point, steepest = point.afresh(self.rough), 0.0
@@ -95,7 +96,8 @@ class _Newton:
             scores = np.array([outlook.violation, outlook.gap, point.magnitude])
             improved = scores < _PROGRESS * best
             idle, best = 0 if improved.any() else idle + 1, np.where(improved, scores, best)
-            if status := self._status(point, outlook, idle):
+            rounds += 1
+            if status := self._status(point, outlook, idle, rounds):
                 if point.exact:
                     status = "optimal" if self._is_within(point, outlook, self.settings.tol) else status
                     certificate = point.certificate(
@@ -118,7 +120,7 @@ class _Newton:
                 point = point.moved(direction, length, self.rough)
                 self.steps += 1
 
-    def _status(self, point: Point, outlook: _Outlook, idle: int) -> str | None:
+    def _status(self, point: Point, outlook: _Outlook, idle: int, rounds: int) -> str | None:
         if self._is_within(point, outlook, self.tol * (1.0 if point.exact else _MARGIN)):
             return "optimal"
         if self.steps >= self.settings.max_steps:
@@ -126,7 +128,7 @@ class _Newton:
         if self.settings.monitor.out_of_time():
             return "max_time"
         is_kinked = point.mu and outlook.violation > _ROUNDING * self.problem.scale
-        return "stalled" if idle >= (_KINKED_PATIENCE if is_kinked else _PATIENCE) else None
+        return "stalled" if idle >= (_KINKED_PATIENCE if is_kinked else _PATIENCE) or rounds >= _MOST_ROUNDS else None
 
     def _is_within(self, point: Point, outlook: _Outlook, tol: float) -> bool:
         """The gap is tested too, because it does not depend on the preconditioner, or on the units of f."""

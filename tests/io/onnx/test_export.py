@@ -443,3 +443,16 @@ def test_skl2onnx_options_and_labels():
     assert through_skl2onnx(SVC().fit(X, THREE), output_class_labels=True)[2].tolist() == [-2, 3, 7]
     with pytest.raises(ModelFileError, match="int64"):
         through_skl2onnx(SVC().fit(X, np.uint64([1, 2**63])[np.arange(30) % 2]))
+
+
+def test_a_table_encoder_may_be_inside_a_nested_pipeline():
+    table = TABLE[["count", "colour"]]
+    model = make_pipeline(make_pipeline(TableEncoder(), "passthrough"), SVC()).fit(table, TWO)
+    assert_agrees(to_onnx(model), model, table)
+
+
+@pytest.mark.parametrize("settings", [{"kernel": 3 * kernels.Linear()}, {"kernel": "poly", "null_space": 3}], ids=str)
+def test_a_scaled_kernel_that_is_linear_or_zero(settings):
+    rows = np.random.default_rng(0).normal(size=(40, 2))
+    model = KernelRegressor(**settings).fit(rows, np.sin(rows[:, 0]))
+    assert_agrees(to_onnx(model), model, rows)

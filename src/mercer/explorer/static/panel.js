@@ -39,7 +39,7 @@ export function showFit({ model, conflict, message }) {
   for (const [id, text] of Object.entries(figures)) byId(id).textContent = text;
   byId("status").classList.toggle("alarm", !["optimal", "stationary"].includes(model?.status));
   if (!model) showHeldOut(null);
-  if (conflict) say(`No hard margin: the ${conflict.length} marked points conflict. Lower C, or change the kernel.`, true);
+  if (conflict) say(`No hard margin was found: the ${conflict.length} marked points conflict. Lower C, or change the kernel.`, true);
   else say(message ?? "");
 }
 

@@ -108,8 +108,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name in columns:
             refuse_overflow(plain[name].to_numpy(), f"The column {quoted(name)}")
         flags = {name for name in columns if ((plain[name] == 0) | (plain[name] == 1) | plain[name].isna()).all()}
-        scaled = [name for name in columns if name not in flags and (self.scale or self.kinds_[name] != "number")]
-        unscaled = sorted(set(columns) - set(scaled), key=columns.index)
+        is_scaled = {name: name not in flags and (self.scale or self.kinds_[name] != "number") for name in columns}
+        scaled = [name for name in columns if is_scaled[name]]
+        unscaled = [name for name in columns if not is_scaled[name]]
         steps = [
             ("scaled", Pipeline([("fill", _imputer()), ("scale", StandardScaler())]), scaled),
             ("unscaled", _imputer(), unscaled),
