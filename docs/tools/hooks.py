@@ -18,6 +18,7 @@ def on_files(files, config):
     readme = (ROOT / "README.md").read_text("utf-8")
     pages = {
         "index.md": readme.replace("](docs/", "](").replace("](LICENSE)", "](LICENSE.md)"),
+        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "]("),
         "LICENSE.md": f"# Licence\n\n```text\n{(ROOT / 'LICENSE').read_text('utf-8')}```\n",
         "icon.svg": (ROOT / "src/mercer/explorer/static/icon.svg").read_text("utf-8"),
     }
