@@ -109,7 +109,8 @@ def _audit_one(kind, settings, targets, weights, c, h, intercept, f):
     missed = max(abs(c.sum(dtype=np.longdouble) - total), (c - high).max(), (low - c).max())
     if kind == "NuSVR":
         spare = settings["C"] * nu * weights.sum() - size
-        widest = settings["tol"] / 2 if spare > 1e-9 * size else np.inf  # a tube has a width only if ν binds
+        tol = settings["tol"] * min(1.0, np.ptp(targets) or 1.0)
+        widest = tol / 2 if spare > 1e-9 * size else np.inf  # a tube has a width only if ν binds
         tube = min(widest, _best_tube(residual, c, can_rise, can_fall))
         missed = max(missed, -spare)
     top = (residual - np.where(c >= 0, tube, -tube))[can_rise].max(initial=-np.inf)

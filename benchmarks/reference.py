@@ -147,6 +147,7 @@ class Loss(NamedTuple):
     value: Callable | None
     slope: Callable
     is_smooth: bool = True  # whether `tol` bounds an error in the slope, and not one in f
+    rounding: float = 0.0  # the absolute error of a value, where its formula cancels
 
 
 def _hinge(y, f):
@@ -200,7 +201,9 @@ def loss_like(loss):
         case "Poisson":
             return Loss(lambda y, f: cp.exp(f) - cp.multiply(y, f), lambda y, f: np.exp(f) - y)
         case "LogCosh":
-            return Loss(lambda y, f: cp.logistic(2 * (f - y)) + y - f - math.log(2), lambda y, f: np.tanh(f - y))
+            return Loss(
+                lambda y, f: cp.logistic(2 * (f - y)) + y - f - math.log(2), lambda y, f: np.tanh(f - y), rounding=5e-16
+            )
         case "Tukey":
             return Loss(None, lambda y, f: (f - y) * np.maximum(1 - ((f - y) / loss.c) ** 2, 0) ** 2)
         case "Ramp":

@@ -111,7 +111,7 @@ class _Fit:
         self.is_penalised = np.all(getattr(model, "alpha", 1))
         self.constraint = self.T[self.places] if is_exact else np.zeros((len(centers), 0))
         if not is_exact and kernel.null_space_degree >= 0:
-            self.constraint = reference.null_space(choice, kernel, X[centers])
+            self.constraint = reference.null_space("auto", kernel, X[centers])
         if model.kernel == "precomputed":
             self.K, self.between = X[np.ix_(rows, centers)].astype(LONG), X[np.ix_(centers, centers)].astype(LONG)
             return
@@ -142,7 +142,7 @@ class _Fit:
         penalty, costs = float((self.h * (self.between @ self.h)).sum() / 2), self._costs(f)
         primal, magnitude = penalty + costs.sum(), abs(penalty) + abs(costs).sum()
         rounding = self._worth(4 * np.spacing(abs(f).max() + abs(problem.y).max())) + _DIGITS * magnitude
-        rounding += _ALMOST_NOTHING * (pulls * abs(f)).sum()
+        rounding += _ALMOST_NOTHING * (pulls * abs(f)).sum() + problem.loss.rounding * problem.prices.sum()
         doubt = certificate.gap_error + rounding
         found += _beyond("error of the primal", abs(primal - certificate.primal), doubt)
         best = self._improved(magnitude) + penalty

@@ -86,6 +86,15 @@ def test_a_function_that_predict_cannot_reproduce_is_not_optimal():
         SVC(kernel="linear", tol=1e-6).fit(100 * X + 1e12, y > 0)
 
 
+def test_each_pair_of_classes_is_audited_on_its_own_outputs():
+    X, y = raw(1)
+    labels = np.digitize(y, [-1, 0, 1])
+    model = KernelClassifier("squared", "linear", null_space="constant", tol=1e-7).fit(X + 1e6, labels)
+    assert [part.status for part in model.certificate_.parts] == ["optimal"] * 6
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model.fit(X + 1e11, labels)
+
+
 @pytest.mark.parametrize("size", [1e4, 1e6, 1e9])
 def test_a_least_squares_fit_that_stalls_is_still_of_use(size):
     X, y = raw(size)
@@ -145,6 +154,14 @@ def test_nu_bounds_the_share_of_outliers_when_rows_repeat(kernel, n, nu):
     model = OneClassSVM(nu=nu, kernel=kernel).fit(X, sample_weight=weights)
     for rows in (X, sparse.csr_array(X), X.astype(np.float32))[: 2 if kernel == "poly" else 3]:
         assert np.average(reloaded(model).predict(rows) < 0, weights=weights) <= nu
+
+
+def test_a_large_offset_does_not_hide_the_outliers():
+    X = np.random.default_rng(0).normal(size=(100, 2)) + 3e5
+    model = OneClassSVM(nu=0.01, kernel="linear", tol=0.1).fit(X)
+    lowest = X[model.function_(X).argmin()]
+    np.testing.assert_allclose(model.decision_function([lowest - 1e-5]), model.function_([lowest - 1e-5]))
+    assert model.predict([lowest - 1e-5]) == -1
 
 
 def test_classes_that_the_null_space_separates_leave_a_fit_on_centres_of_a_sane_size():

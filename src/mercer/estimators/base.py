@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -81,6 +81,10 @@ class Training:
         order = order[self.weights[order] > 0]
         ends = np.searchsorted(self.targets[order], np.arange(self.targets.max() + 2)).tolist()
         return [order[start:stop] for start, stop in pairwise(ends)]
+
+    def functions_at(self, rows: Indices) -> Floats:
+        """The null space on some rows. The support vector machines have the constant."""
+        return np.ones((len(rows), 1))
 
 
 class Task(NamedTuple):
@@ -331,10 +335,10 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _audit(self, gram: Gram, training: Training, outputs: Sequence[Output]) -> None:
         """Make the certificate one of `function_`, which is not computed as the solver's function was."""
-        audit = Audit(self.function_, gram, training.X, self.n_jobs)
-        if not audit.is_needless(outputs):
-            parts = [audit.certify(self._task(training, at), at, output) for at, output in enumerate(outputs)]
-            self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
+        task, origin = partial(self._task, training), self._origin(training.X)
+        audit = Audit(self.function_, gram, training, task, origin, self.n_jobs)
+        parts = [audit.certify(number, output) for number, output in enumerate(outputs)]
+        self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
 
     def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
         return Expansion(self.kernel_, centers, coef, levels[0])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer import parameters
-from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.compute.arrays import Collection, Floats, Indices, Matrix
 from mercer.estimators.base import KernelMachine, Task, Training
 from mercer.estimators.restricted import RULES, fit_restricted, is_restricted
 from mercer.gram import Gram
@@ -23,6 +23,9 @@ from mercer.problems.regularized import Regularized
 @dataclass(frozen=True, eq=False)
 class GeneralTraining(Training):
     functions: Floats  # the null space at each row
+
+    def functions_at(self, rows: Indices) -> Floats:
+        return self.functions[rows]
 
 
 class RegularizedMachine(KernelMachine):

@@ -12,7 +12,8 @@ from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
 from mercer.problems import Problem, Solution, forms
 
-ROUNDING = 1e-10  # of the offset: far above the error of a sum, and far below any tolerance
+_ROUNDING = 1e-10  # of the offset: far above the error of a sum
+_TOLERANCE_SHARE = 0.1  # the most of `tol` that may count as rounding, however large the offset
 
 
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
@@ -56,7 +57,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def decision_function(self, X: Collection) -> Floats:
         """f on X: negative for outliers. Values within rounding of 0 are 0."""
         values = self._values(X)
-        return np.where(abs(values) <= ROUNDING * abs(self.function_.intercept), 0.0, values)
+        return np.where(abs(values) <= self._rounding, 0.0, values)
 
     @blockwise
     def score_samples(self, X: Collection) -> Floats:
@@ -72,6 +73,11 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def offset_(self) -> Floats:
         """`score_samples` less `decision_function`."""
         return -self.intercept_
+
+    @property
+    def _rounding(self) -> float:
+        """The values of f that count as 0 are those within this of it."""
+        return float(min(_ROUNDING * abs(self.function_.intercept), _TOLERANCE_SHARE * self.tol))
 
     @property
     def _sums_to_zero(self) -> bool:

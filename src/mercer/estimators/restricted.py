@@ -188,9 +188,8 @@ def _warm_start(model: Any, span: Span, shape: tuple[int, ...]) -> Floats | None
         return None
     if getattr(last.centers, "shape", ())[1:] != getattr(span.centers, "shape", ())[1:]:
         return None
-    h = Expansion(last.kernel, last.centers, last.stored_coef, sums_to_zero=last.sums_to_zero)(
-        span.centers, model.n_jobs
-    )
+    penalised = Expansion(last.kernel, last.centers, last.stored_coef, sums_to_zero=last.sums_to_zero)
+    h = penalised.evaluate(span.centers, model.n_jobs)
     start = span.projection(h.reshape(len(h), shape[1]))
     levels = np.vstack([np.reshape(last.intercept, (1, -1)), last.null_coef.reshape(-1, shape[1])])
     if len(levels := levels[not model._null_space.has_constant :]) == span.null_size:

@@ -19,11 +19,13 @@ from mercer.kernels import Kernel
 from mercer.kernels.collections import count, take
 from mercer.kernels.evaluator import Evaluator
 from mercer.kernels.fused import FusedEvaluator
+from mercer.kernels.null_spaces import needed_null_space
 
 NullSpace = Callable[[Collection], Floats]
 
 NEGLIGIBLE = 2.0**-64  # a kernel value that float64 cannot see beside 1, even when thousands are summed
 _DEPENDENT = 1e-13  # a centre whose squared sine to the others' span is under this adds only rounding error
+_RANK = 1e-11  # of the largest pivot: a smaller one belongs to a polynomial that the others span
 _INDEFINITE = -1e-5  # a squared sine under this is no rounding error
 _SMALLEST_ISLAND = 192  # centres; smaller islands are merged, or their Python calls would outweigh their work
 _PROBES = 64  # centres on which the error of float32 is measured
@@ -88,7 +90,7 @@ class Span:
     def __init__(self, kernel: Kernel, centers: Collection, null_space: NullSpace, threads: int) -> None:
         evaluator = kernel.evaluator(centers)
         basis = null_space(centers)
-        constraints = basis if kernel.null_space_degree >= 0 else basis[:, :0]
+        constraints = needed_null_space(kernel, centers, np.ones(len(basis)))(centers)
         self.islands: list[Island] = []
         self.reach, self.null_size, kept, lengths = 0.0, basis.shape[1], [], np.zeros(count(centers))
         for members in _find_islands(evaluator, threads):
@@ -178,7 +180,7 @@ def _constrained(K: Floats, T: Floats) -> tuple[Indices, Indices, Floats, Floats
     if not T.shape[1]:
         return np.arange(0), np.arange(count(K)), np.zeros((0, len(K))), K
     R, order = linalg.qr(T.T, mode="r", pivoting=True)
-    rank = np.count_nonzero(abs(R.diagonal()) > _DEPENDENT**0.5 * abs(R[0, 0]))
+    rank = np.count_nonzero(abs(R.diagonal()) > _RANK * abs(R[0, 0]))
     anchors, others = order[:rank], order[rank:]
     ties = -linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
     cross = ties.T @ (K[np.ix_(anchors, others)] + K[np.ix_(anchors, anchors)] @ ties / 2)

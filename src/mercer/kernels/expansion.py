@@ -1,5 +1,6 @@
 """A function in the kernel's Hilbert space, plus one in a null space."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -65,7 +66,7 @@ class Expansion:
     ) -> None:
         self.kernel = kernel.resolve(centers)
         self.centers = self.kernel.points(centers)
-        self.stored_coef: Matrix = coef.tocsc() if sparse.issparse(coef) else np.asarray(coef, np.float64)
+        self.stored_coef: Matrix = coef.tocsc() if sparse.issparse(coef) else np.asarray(coef, np.float64, "C")
         shape = self.stored_coef.shape
         if len(shape) not in (1, 2) or shape[0] != count(self.centers):
             raise ValueError(
@@ -140,20 +141,32 @@ class Expansion:
                     values = evaluator.product(*points, self.stored_coef, thread_count(n_jobs))
             yield rows, values.reshape(outputs, count(batch)) + self._unpenalised(batch), errors
 
-    def rounding(self, X: Collection, length: float) -> float | None:
-        """An estimate of the largest rounding error in f on X, given the largest √|K(x, x)| there and at the centres.
+    def outputs(self, columns: slice) -> "Expansion":
+        """Some of the outputs, computed just as they are among the rest."""
+        if self.stored_coef.ndim == 1:
+            return self
+        part = copy.copy(self)
+        part.stored_coef, part.null_coef = self.stored_coef[:, columns], self.null_coef[:, columns]
+        part.intercept = self.intercept[columns]
+        if self.is_linear:
+            part.weights = self.weights[:, columns]
+        return part
 
-        It is None if the kernel runs a user's code, or if f has a null space's functions.
+    def rounding(self, length: float, origin: Floats | None = None) -> float:
+        """An estimate of the largest rounding error in f, on points whose √|K(x, x)| is at most `length`.
+
+        For a linear kernel, that length may be measured from `origin`. The estimate is infinite where nothing is known:
+        for a null space's functions, and for a kernel that runs a user's code.
         """
-        if self.null_space is not None or not count(self.centers) or self.kernel.costly:
-            return None
-        sizes, level = abs(self.stored_coef), abs(self.intercept)
-        if self.is_linear:  # the weights meet X about the origin, however `length` was measured
-            level = level + max(X.max(), -X.min()) * abs(self.weights).sum(axis=0)
-        elif not self._evaluator.fused:
-            return None
-        each = 1.0 if self.is_linear else self._evaluator.rounding
+        if self.null_space is not None or self.kernel.costly:
+            return math.inf
+        if not count(self.centers):
+            return 0.0
+        if not (self.is_linear or self._evaluator.fused):
+            return math.inf
+        sizes, each = abs(self.stored_coef), 1.0 if self.is_linear else self._evaluator.rounding
         terms = sizes.sum(axis=0) + _SIGMAS * each * np.sqrt((sizes * sizes).sum(axis=0))
+        level = abs(self.intercept) + (0.0 if origin is None else abs(origin) @ abs(self.weights))
         return float(2.0**-52 * np.max(level + length**2 * terms))
 
     def inner(self, other: "Expansion") -> Any:

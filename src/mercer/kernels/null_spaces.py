@@ -85,8 +85,7 @@ class NullSpace:
     @classmethod
     def resolve(cls, choice: Any, kernel: "Kernel", X: Collection, weights: Floats) -> "NullSpace":
         """What an estimator's `null_space` means for a resolved kernel and its training points."""
-        needed = kernel.null_space_degree
-        least = cls(needed >= 0, Polynomials.on(X, weights, needed, kernel) if needed > 0 else None)
+        needed, least = kernel.null_space_degree, needed_null_space(kernel, X, weights)
         if callable(choice):
             space = cls(False, choice)
             is_enough = needed < 0 or _spans(space(X)[weights > 0], least(X)[weights > 0])
@@ -113,6 +112,12 @@ class NullSpace:
         rest = levels[int(self.has_constant) :]
         intercept = levels[0] if self.has_constant else 0.0
         return (intercept, self.others, rest) if len(rest) else (intercept, None, None)
+
+
+def needed_null_space(kernel: "Kernel", X: Collection, weights: Floats) -> NullSpace:
+    """The polynomials to which coefficients must be orthogonal, for the kernel to be definite on them."""
+    degree = kernel.null_space_degree
+    return NullSpace(degree >= 0, Polynomials.on(X, weights, degree, kernel) if degree > 0 else None)
 
 
 def holds_kernel(choice: Any, kernel: "Kernel") -> bool:

@@ -20,7 +20,7 @@ from mercer.selection.leave_one_out import left_out, shrinkage
 from mercer.selection.scoring import loss_of
 from mercer.selection.sharing import SharedFits
 from mercer.selection.study import Setting, Study
-from mercer.selection.team import Member, Team, functions_at, is_least_squares, is_posed
+from mercer.selection.team import Member, Team, is_least_squares, is_posed
 
 
 def judge(study: Study, fits: SharedFits, change: Setting, fold: Fold) -> tuple[Member, float | None]:
@@ -115,7 +115,7 @@ class _Judged:
         rows, c[output.rows] = task.rows[used], output.coef
         prices = scaled(model.C if hasattr(model, "C") else model._price, task.weights[used])
         prices = np.where(np.isinf(prices), 2 * abs(c).max() + 1, prices)  # no coefficient reaches this bound either
-        functions = functions_at(self._member.training, rows)
+        functions = self._member.training.functions_at(rows)
         problem = Regularized(self._gram, rows, loss_of(model), task.targets[used], prices, functions)
         return Fit(problem, self._copies(task), c[rows], values[number, rows])
 

@@ -17,7 +17,7 @@ from mercer.estimators.base import Output, Task
 from mercer.gram import Gram
 from mercer.paths.together import as_quadratic, solve_together
 from mercer.problems import Problem, Solution
-from mercer.selection.team import Answer, Member, functions_at, is_posed, values_at
+from mercer.selection.team import Answer, Member, is_posed, values_at
 from mercer.solvers import Settings, solve
 
 _REFITS = 32  # that are solved side by side
@@ -47,7 +47,7 @@ def left_out(member: Member, gram: Gram, task: Task, shares: Floats, rows: Indic
         earlier = _solve_all([problem], earlier, settings, thread_count(model.n_jobs))[0]
         solution = base._in_c_form(problem, task, earlier)
         answer = Answer(Output.of(task, solution), task.rows, solution)
-        values[group] = values_at(gram, answer, group, functions_at(member.training, group))
+        values[group] = values_at(gram, answer, group, member.training.functions_at(group))
         # With no free coefficient the intercept is only bracketed, and any row might be holding one end.
         movers = np.isin(task.rows, problem.rows[earlier.coef != 0]) | _holds_level(problem, earlier, len(task.rows))
         for variable, value in _refits(

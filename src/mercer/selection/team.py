@@ -133,7 +133,7 @@ class Team:
     def task(self, member: Member, number: int, frame: Task | None = None) -> Task:
         """The member's task, with a variable for each of the team's rows."""
         frame, training = frame or member.model._task(self.everyone, number), member.training
-        functions = None if frame.functions is None else functions_at(training, frame.rows)
+        functions = None if frame.functions is None else training.functions_at(frame.rows)
         return frame._replace(weights=training.weights[frame.rows], functions=functions)
 
     def fit(self, members: Sequence[Member], change: Setting) -> None:
@@ -164,7 +164,7 @@ class Team:
 
     def values(self, member: Member, rows: Indices) -> Floats:
         """A fitted member's f on some rows, with a row for each output."""
-        gram, functions = self.gram(member), functions_at(member.training, rows)
+        gram, functions = self.gram(member), member.training.functions_at(rows)
         return np.vstack([values_at(gram, answer, rows, functions).T for answer in member.answers])
 
     def _answer(
@@ -240,11 +240,6 @@ def values_at(gram: Gram, answer: Answer, rows: Indices, functions: Floats) -> F
             columns = output.coef.reshape(len(output.rows), -1).T
             h[others] = gram.matmat(others, output.rows, columns, rough=False)[0].T.reshape(-1, *h.shape[1:])
     return np.asarray(h[rows] + functions @ output.levels)
-
-
-def functions_at(training: Training, rows: Indices) -> Floats:
-    """The null space on some rows. The support vector machines have the constant."""
-    return training.functions[rows] if hasattr(training, "functions") else np.ones((len(rows), 1))
 
 
 def is_posed(model: Any, task: Task) -> bool:

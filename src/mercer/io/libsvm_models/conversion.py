@@ -12,7 +12,6 @@ import mercer
 from mercer import kernels
 from mercer.compute.arrays import Array
 from mercer.estimators.libsvm_attributes import packed_coef
-from mercer.estimators.one_class import ROUNDING
 from mercer.estimators.restricted import is_restricted
 from mercer.io.data.errors import listed
 from mercer.io.libsvm_models.model import MAX_CLASSES, MAX_VECTORS, SVM_TYPES, LibsvmModel
@@ -102,7 +101,7 @@ def _converted(model: Any, index_base: int) -> LibsvmModel:
     result.label_ = result.nr_sv_ = np.zeros(0, np.int64)
     result.probA_ = result.probB_ = result.prob_density_marks_ = np.zeros(0)
     if result.svm_type == "one_class":  # values within rounding of 0 are inliers, and LIBSVM asks for more than 0
-        result.rho_ = result.rho_ - ROUNDING * abs(result.rho_)
+        result.rho_ = result.rho_ - model._rounding
     if is_classifier(model):
         _add_classes(result, model)
     return result

@@ -27,7 +27,7 @@ from mercer.parameters import check_parameters
 from mercer.problems.certificate import STATUSES, Certificate
 
 # The parameters that a fitted model still reads. The others may have been set to anything since the fit.
-_READ_AFTER_FIT = ("n_jobs", "cache_size", "probability", "decision_function_shape", "break_ties")
+_READ_AFTER_FIT = ("n_jobs", "cache_size", "tol", "probability", "decision_function_shape", "break_ties")
 
 
 def certificate(proof: Certificate) -> None:

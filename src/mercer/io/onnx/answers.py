@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.estimators.one_class import ROUNDING
 from mercer.estimators.pairs import class_pairs
 from mercer.estimators.probabilities import _PAIR_FLOOR
 from mercer.io.libsvm_models.model import LibsvmModel
@@ -77,8 +76,7 @@ def _novelty(graph: Graph, values: Tensor, model: Any) -> Outputs:
     if isinstance(model, LibsvmModel):
         inside = graph("Greater", values, 0.0)
     else:
-        rounding = ROUNDING * abs(model.function_.intercept)
-        values = graph("Mul", values, graph.cast(graph("Greater", graph("Abs", values), rounding)))
+        values = graph("Mul", values, graph.cast(graph("Greater", graph("Abs", values), model._rounding)))
         inside = graph("GreaterOrEqual", values, 0.0)
     return {"label": labels(graph, np.array([-1, 1]), graph.cast(inside, np.int64)), "scores": Output(values)}
 

@@ -68,7 +68,7 @@ def outputs_of(graph: Graph, X: Columns, model: Any) -> Outputs:
 
 
 def _features(graph: Graph, X: Columns, steps: list[Any]) -> Columns:
-    for number, step in enumerate(inner for step in steps for inner in _steps(step)):
+    for number, step in enumerate(inner for outer in steps for inner in _steps(outer)):
         if not isinstance(step, TableEncoder):
             X = transformed(graph, X, step)
         elif number:
