@@ -164,6 +164,20 @@ def test_a_large_offset_does_not_hide_the_outliers():
     assert model.predict([lowest - 1e-5]) == -1
 
 
+@pytest.mark.parametrize("n_centers", [None, 10])
+@pytest.mark.parametrize("loss", ["squared", "pinball"])
+def test_a_null_space_of_raw_timestamps_gives_the_fit_of_centred_ones(loss, n_centers):
+    X, y = raw(1)
+    X[::2] -= 100
+    near, far = (
+        KernelRegressor(
+            loss, lam=0.1, null_space=lambda X, at=at: np.c_[np.ones(len(X)), X[:, 0] + at], n_centers=n_centers
+        )
+        for at in (0, 1e8)
+    )
+    np.testing.assert_allclose(far.fit(X, y).predict(X), near.fit(X, y).predict(X), atol=1e-3)
+
+
 def test_classes_that_the_null_space_separates_leave_a_fit_on_centres_of_a_sane_size():
     X = np.random.default_rng(0).normal(size=(80, 2))
     model = KernelClassifier("squared_hinge", lam=1e-9, null_space="linear", n_centers=5).fit(X, X[:, 0] > 0)

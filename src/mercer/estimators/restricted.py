@@ -64,12 +64,13 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     blas = threadpool_limits(threads, "blas") if model.n_jobs else contextlib.nullcontext()
     with Monitor(model.max_time, bool(model.verbose), len(statements)) as monitor, blas:
         centers, rows = _choose_centers(model, training, sample.rows, seed, threads)
-        span = Span(model.kernel_, centers, model._null_space, threads)
+        functions = training.functions_at(training.weights.nonzero()[0])
+        span = Span(model.kernel_, centers, model._null_space, functions, threads)
         classes = (model.classes_, model.class_weight_) if by_class else None
         blocks = source.parts.map(_against, span.frame, Room(_room(model, source, span)), classes)
         max_steps = math.inf if model.max_iter == -1 else model.max_iter
         settings = Settings(float(model.tol), max_steps, model._budget(), monitor=monitor)
-        x = np.concatenate([np.zeros((span.size, levels.shape[1])), levels])
+        x = np.zeros((span.size + span.null_size, levels.shape[1]))
         start, parts, steps = _warm_start(model, span, x.shape), list[Certificate](), 0
         for coding, loss, C, outputs, centered in statements:
             problem = RestrictedProblem(span, blocks, coding, loss, C, len(outputs), centered)
@@ -78,6 +79,7 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
             parts, steps = [*parts, certificate], steps + taken
             monitor.finish_problems()
     coef, m = span.coefficients(x), len(span.chosen)
+    coef[m:] += levels  # of the outputs that needed no problem
     coef = coef[:, 0] if coef.shape[1] == 1 and training.targets.ndim == 1 else coef
     model.function_ = model._function(training, span.centers, coef[:m], coef[m:])
     model.function_.sums_to_zero = False
@@ -193,5 +195,5 @@ def _warm_start(model: Any, span: Span, shape: tuple[int, ...]) -> Floats | None
     start = span.projection(h.reshape(len(h), shape[1]))
     levels = np.vstack([np.reshape(last.intercept, (1, -1)), last.null_coef.reshape(-1, shape[1])])
     if len(levels := levels[not model._null_space.has_constant :]) == span.null_size:
-        start[span.size :] = levels
+        start[span.size :] = np.linalg.solve(span.mixing, levels)
     return start

@@ -25,7 +25,7 @@ NullSpace = Callable[[Collection], Floats]
 
 NEGLIGIBLE = 2.0**-64  # a kernel value that float64 cannot see beside 1, even when thousands are summed
 _DEPENDENT = 1e-13  # a centre whose squared sine to the others' span is under this adds only rounding error
-_RANK = 1e-11  # of the largest pivot: a smaller one belongs to a polynomial that the others span
+_RANK = 1e-11  # of the largest pivot or singular value: a smaller one is of a function that the others span
 _INDEFINITE = -1e-5  # a squared sine under this is no rounding error
 _SMALLEST_ISLAND = 192  # centres; smaller islands are merged, or their Python calls would outweigh their work
 _PROBES = 64  # centres on which the error of float32 is measured
@@ -78,19 +78,24 @@ class Span:
     """The span of K(z, ·) over some centres z, plus a null space.
 
     A function in it is a matrix with a column for each output. Its rows are the coordinates of h, or else the
-    centres' coefficients, and then the coefficients of the null space.
+    centres' coefficients, and then the same of the null space.
 
     Attributes
     ----------
     chosen : the centres that are kept, by position and in their new order. The others depend on these.
     size : the number of coordinates of h.
+    mixing : the matrix that takes the null space's coordinates to its coefficients. It is made from `functions`, the
+        null space on a sample of the rows, so that raw columns do not hide a direction from Newton's method.
     reach : the largest ‖K(z, ·)‖², so that h(z)² <= reach·‖h‖².
     """
 
-    def __init__(self, kernel: Kernel, centers: Collection, null_space: NullSpace, threads: int) -> None:
+    def __init__(
+        self, kernel: Kernel, centers: Collection, null_space: NullSpace, functions: Floats, threads: int
+    ) -> None:
         evaluator = kernel.evaluator(centers)
         basis = null_space(centers)
         constraints = needed_null_space(kernel, centers, np.ones(len(basis)))(centers)
+        self.mixing = _whitening(functions)
         self.islands: list[Island] = []
         self.reach, self.null_size, kept, lengths = 0.0, basis.shape[1], [], np.zeros(count(centers))
         for members in _find_islands(evaluator, threads):
@@ -113,7 +118,7 @@ class Span:
     def coefficients(self, x: Floats) -> Floats:
         """The coefficients of the function with these coordinates."""
         parts = [island.coefficients(x[part]) for island, part in zip(self.islands, self.slices, strict=True)]
-        return np.concatenate([*parts, x[self.size :]])
+        return np.concatenate([*parts, self.mixing @ x[self.size :]])
 
     def rounding(self, x: Floats) -> tuple[float, float]:
         """Estimates of float64's error in f at a row, and in ‖h‖². Nearly dependent centres have large coefficients."""
@@ -125,7 +130,7 @@ class Span:
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient in the coordinates, given one in the coefficients."""
         *parts, null = np.split(gradient.copy(), self.frame.bounds[1:])
-        return np.concatenate([*map(Island.features, self.islands, parts), null])
+        return np.concatenate([*map(Island.features, self.islands, parts), self.mixing.T @ null])
 
     def noise(self, threads: int) -> float:
         """The most that float32 adds to h(x)², on average over x, for ‖h‖ = 1. It is measured on some centres."""
@@ -155,6 +160,17 @@ def solve_lower(factor: Array, right: Array, transposed: bool = False, overwrite
     if right.shape[1] == 1:  # several times quicker than the routine for matrices
         return np.asarray(trsv(factor, right[:, 0], lower=True, trans=transposed)[:, None])
     return np.asarray(trsm(1.0, factor, right, lower=True, trans_a=transposed, overwrite_b=overwrite))
+
+
+def _whitening(functions: Floats) -> Floats:
+    """A square matrix that makes these columns orthogonal, each with a mean square of 1, as far as they are independent."""
+    if functions.shape[1] <= 1 and (functions == 1).all():
+        return np.eye(functions.shape[1])
+    sizes = abs(functions).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    _, values, directions = np.linalg.svd(np.linalg.qr(functions / sizes, mode="r"))
+    values = np.pad(values, (0, len(sizes) - len(values))) / math.sqrt(len(functions))
+    return np.asarray(directions.T / np.where(values > _RANK * values[0], values, 1.0) / sizes[:, None])
 
 
 def _find_islands(evaluator: Evaluator, threads: int) -> list[Indices]:

@@ -64,7 +64,7 @@ class Sketch:
         points, homes = None, np.zeros(0)
         if sample.points:
             X = join_all(sample.points)
-            points, basis = span.frame.evaluator.encode(X), span.frame.null_space(X)
+            points, basis = span.frame.evaluator.encode(X), span.frame.null_space(X) @ span.mixing
             homes, v = np.concatenate(sample.homes), np.concatenate(sample.curvatures)
         v = v if separate else v.mean(axis=1, keepdims=True)
         # For each island, and each group of outputs: a factor L, and L⁻¹ times the border.
