@@ -1,6 +1,6 @@
 """Mercer: fast, certified kernel machines."""
 
-import importlib
+import importlib.util
 from typing import Any
 
 from mercer import kernels, losses
@@ -10,7 +10,6 @@ from mercer.selection import KernelSearchCV
 
 __version__ = "0.1.0"
 
-# `plot` is left out, so that a star import needs no extra.
 __all__ = [
     "SVC",
     "SVR",
@@ -28,6 +27,8 @@ __all__ = [
     "losses",
     "save",
 ]
+if importlib.util.find_spec("matplotlib"):  # a star import must not need the extra
+    __all__ += ["plot"]
 
 _ON_FIRST_USE = ("io", "plot")  # subpackages that a fit does not need
 

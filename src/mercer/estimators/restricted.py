@@ -65,7 +65,7 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     with Monitor(model.max_time, bool(model.verbose), len(statements)) as monitor, blas:
         centers, rows = _choose_centers(model, training, sample.rows, seed, threads)
         functions = training.functions_at(training.weights.nonzero()[0])
-        span = Span(model.kernel_, centers, model._null_space, functions, threads)
+        span = Span(model.kernel_, centers, model._null_space, threads, functions)
         classes = (model.classes_, model.class_weight_) if by_class else None
         blocks = source.parts.map(_against, span.frame, Room(_room(model, source, span)), classes)
         max_steps = math.inf if model.max_iter == -1 else model.max_iter

@@ -85,17 +85,17 @@ class Span:
     chosen : the centres that are kept, by position and in their new order. The others depend on these.
     size : the number of coordinates of h.
     mixing : the matrix that takes the null space's coordinates to its coefficients. It is made from `functions`, the
-        null space on a sample of the rows, so that raw columns do not hide a direction from Newton's method.
+        null space on a sample of the rows or else on the centres, so that raw columns hide no direction from Newton.
     reach : the largest ‖K(z, ·)‖², so that h(z)² <= reach·‖h‖².
     """
 
     def __init__(
-        self, kernel: Kernel, centers: Collection, null_space: NullSpace, functions: Floats, threads: int
+        self, kernel: Kernel, centers: Collection, null_space: NullSpace, threads: int, functions: Floats | None = None
     ) -> None:
         evaluator = kernel.evaluator(centers)
         basis = null_space(centers)
         constraints = needed_null_space(kernel, centers, np.ones(len(basis)))(centers)
-        self.mixing = _whitening(functions)
+        self.mixing = _whitening(basis if functions is None else functions)
         self.islands: list[Island] = []
         self.reach, self.null_size, kept, lengths = 0.0, basis.shape[1], [], np.zeros(count(centers))
         for members in _find_islands(evaluator, threads):
@@ -163,7 +163,7 @@ def solve_lower(factor: Array, right: Array, transposed: bool = False, overwrite
 
 
 def _whitening(functions: Floats) -> Floats:
-    """A square matrix that makes these columns orthogonal, each with a mean square of 1, as far as they are independent."""
+    """A square matrix that makes these columns orthogonal, with mean squares of 1, as far as they are independent."""
     if functions.shape[1] <= 1 and (functions == 1).all():
         return np.eye(functions.shape[1])
     sizes = abs(functions).max(axis=0)
