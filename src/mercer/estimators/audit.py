@@ -12,16 +12,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.gram import Gram
 from mercer.kernels import Expansion
+from mercer.kernels.base import FusedKernel
 from mercer.kernels.collections import take
 from mercer.problems import Certificate
 
 if TYPE_CHECKING:
     from mercer.estimators.base import Output, Task, Training
 
+_VALUE_ROUNDOFFS = 1e5  # of a fused kernel's value, at its worst: a distance from norms, in many dimensions
 _PROBES = 8  # rows that are compared first, beside the longest; a user's kernel may be slow
 _UNSEEN = 100.0  # the most by which another row is taken to differ, over the worst of the probes
 _BLOCK_VALUES = 1 << 22  # 32 MB of kernel values at a time
@@ -41,7 +44,7 @@ class Audit:
     def certify(self, number: int, output: "Output") -> Certificate:
         """The certificate of the function's outputs for one problem."""
         certificate = output.certificate
-        if not (certificate.converged or certificate.parts) or _bears(output, self._estimate):
+        if not (certificate.converged or certificate.parts) or _bears(output, self._estimate(number, output)):
             return certificate
         columns = slice(number, number + math.prod(output.coef.shape[1:]))
         errors = self._differences(output, self._probes, lambda: self._at_probes[:, columns])
@@ -50,9 +53,26 @@ class Audit:
             errors = np.maximum(errors, self._differences(output, rows, lambda: self._values(part, rows)))
         return certificate.with_error(errors, output.tolerance, output.coef)
 
+    def _estimate(self, number: int, output: "Output") -> float:
+        """A generous estimate of the function's rounding error, which is infinite where nothing is known of that."""
+        if self._roundoff == math.inf:
+            return math.inf
+        size = math.sqrt(np.vdot(output.coef, output.coef))
+        return self._roundoff * size * (math.sqrt(len(output.coef)) + _VALUE_ROUNDOFFS) + self._level_errors[number]
+
     @cached_property
-    def _estimate(self) -> float:
-        return self.function.rounding(self.gram.lengths.max(), self.origin)
+    def _roundoff(self) -> float:
+        """That of the largest kernel value."""
+        is_known = self.function.null_space is None and isinstance(self.function.kernel, FusedKernel)
+        return 2.0**-52 * float(self.gram.lengths.max()) ** 2 if is_known else math.inf
+
+    @cached_property
+    def _level_errors(self) -> list[float]:
+        """Those of each problem's intercept, and of a linear kernel's weights where they meet the origin."""
+        f = self.function
+        sizes = abs(f.intercept) + (0.0 if self.origin is None else abs(self.origin) @ abs(f.weights))
+        errors: list[float] = (2.0**-52 * np.atleast_1d(sizes)).tolist()
+        return errors if sparse.issparse(f.stored_coef) else [max(errors)]
 
     @cached_property
     def _probes(self) -> Indices:

@@ -184,8 +184,7 @@ class KernelMachine(BaseEstimator, ABC):
             is_small = n_tasks == 1 or (len(batches) == n_tasks and self._largest_task(training) <= _THREADED_ROWS)
             at_once = 1 if is_small else max(1, int((self._budget() - shared.memory) // max(settings.budget, 1)))
             outputs = list(chain.from_iterable(thread_map(fit_batch, batches, threads, at_once, monitor.cancel)))
-        self._keep(training, outputs)
-        self._audit(shared, training, outputs)
+        self._keep(training, outputs, shared)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as given."""
@@ -314,8 +313,8 @@ class KernelMachine(BaseEstimator, ABC):
         coef[self.support_] = np.reshape(own.toarray() if sparse.issparse(own) else own, (own.shape[0], *columns))
         return self._as_start(problem, coef[task.rows]) if coef[task.rows].any() else None
 
-    def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
-        """Set the fitted attributes. The outputs share one set of centres."""
+    def _keep(self, training: Training, outputs: Sequence[Output], gram: Gram | None = None) -> None:
+        """Set the fitted attributes. The outputs share one set of centres. Given their Gram, it audits the function."""
         X, rows = training.X, np.concatenate([output.rows for output in outputs])
         support = self._order_support(training, np.unique(rows))
         position = np.empty(count(X), np.intp)
@@ -328,17 +327,13 @@ class KernelMachine(BaseEstimator, ABC):
         if (origin := self._origin(X)) is not None:
             function.intercept = function.intercept - origin @ function.weights
         parts = [output.certificate for output in outputs]
+        if gram is not None:
+            audit = Audit(function, gram, training, partial(self._task, training), origin, self.n_jobs)
+            parts = [audit.certify(number, output) for number, output in enumerate(outputs)]
         self.function_ = function
         self.support_: Array = support.astype(np.int32)
         self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
         self.n_iter_: Any = sum(output.steps for output in outputs)
-
-    def _audit(self, gram: Gram, training: Training, outputs: Sequence[Output]) -> None:
-        """Make the certificate one of `function_`, which is not computed as the solver's function was."""
-        task, origin = partial(self._task, training), self._origin(training.X)
-        audit = Audit(self.function_, gram, training, task, origin, self.n_jobs)
-        parts = [audit.certify(number, output) for number, output in enumerate(outputs)]
-        self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
 
     def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
         return Expansion(self.kernel_, centers, coef, levels[0])

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.estimators.base import KernelMachine, Output, Training
+from mercer.gram import Gram
 from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
 
@@ -42,8 +43,8 @@ class SupportVectorMachine(KernelMachine):
         """0 if the fit converged, and 1 if not."""
         return int(not self.certificate_.converged)
 
-    def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
-        super()._keep(training, outputs)
+    def _keep(self, training: Training, outputs: Sequence[Output], gram: Gram | None = None) -> None:
+        super()._keep(training, outputs, gram)
         self.shape_fit_: tuple[int, ...] = getattr(training.X, "shape", (count(training.X),))
         if hasattr(self, "classes_"):
             self.n_iter_: Any = np.array([min(output.steps, 2**31 - 1) for output in outputs], np.int32)

@@ -14,6 +14,7 @@ from mercer.estimators.blockwise import BlockwiseRegressor, blockwise
 from mercer.estimators.general import RegularizedMachine
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.standard_errors import StandardErrors, Unavailable
+from mercer.gram import Gram
 from mercer.kernels.given import Precomputed
 from mercer.problems import Solution
 
@@ -80,8 +81,8 @@ class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
         self._center_weights = np.zeros(0)
         super()._fit(X, y, sample_weight)
 
-    def _keep(self, training: Training, outputs: Sequence[Output]) -> None:
-        super()._keep(training, outputs)
+    def _keep(self, training: Training, outputs: Sequence[Output], gram: Gram | None = None) -> None:
+        super()._keep(training, outputs, gram)
         self.__dict__.pop("_standard_errors", None)
         self._center_weights = training.weights[self.support_] if self._is_least_squares else np.zeros(0)
 

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _FEW_ROWS, _FEW_VALUES = (128, 1 << 18)  # batches up to either go through NumPy, in milliseconds, and compile nothing
 MAX_WEIGHTS = 1 << 24  # features; a linear model on wider, hashed ones keeps to its sparse centres
 _NEGLIGIBLE_SUM = 1e-10  # of Σ|coef|: above what solvers leave of a sum that they hold at zero
-_SIGMAS = 4.0  # standard deviations, by which the worst of many sums of rounding errors is out
 _BATCH_VALUES = 1 << 22  # features plus outputs in one batch of rows: 32 MB for each float64 form of it
 
 
@@ -151,23 +150,6 @@ class Expansion:
         if self.is_linear:
             part.weights = self.weights[:, columns]
         return part
-
-    def rounding(self, length: float, origin: Floats | None = None) -> float:
-        """An estimate of the largest rounding error in f, on points whose √|K(x, x)| is at most `length`.
-
-        For a linear kernel, that length may be measured from `origin`. The estimate is infinite where nothing is known:
-        for a null space's functions, and for a kernel that runs a user's code.
-        """
-        if self.null_space is not None or self.kernel.costly:
-            return math.inf
-        if not count(self.centers):
-            return 0.0
-        if not (self.is_linear or self._evaluator.fused):
-            return math.inf
-        sizes, each = abs(self.stored_coef), 1.0 if self.is_linear else self._evaluator.rounding
-        terms = sizes.sum(axis=0) + _SIGMAS * each * np.sqrt((sizes * sizes).sum(axis=0))
-        level = abs(self.intercept) + (0.0 if origin is None else abs(origin) @ abs(self.weights))
-        return float(2.0**-52 * np.max(level + length**2 * terms))
 
     def inner(self, other: "Expansion") -> Any:
         """⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j); one value for each output."""
