@@ -11,7 +11,28 @@ from mercer import SVC, SVR, KernelRegressor, NuSVC, NuSVR, OneClassSVM
 
 # Each of these once showed a fault.
 PAST_FAULTS = (283, 286, 295, 368, 379, 543, 1116, 1416, 2249, 2498, 3122)
-PAST_FAULTS_OF_ANY = (202, 235, 239, 279, 403, 443, 489, 515, 942, 1076, 1278, 1475, 1600, 1624, 1763, 4613, 7021)
+PAST_FAULTS_OF_ANY = (
+    202,
+    235,
+    239,
+    279,
+    403,
+    443,
+    489,
+    515,
+    942,
+    1076,
+    1278,
+    1475,
+    1600,
+    1624,
+    1763,
+    2949,
+    4613,
+    7021,
+    8277,
+    10617,
+)
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -178,6 +178,17 @@ def test_a_null_space_of_raw_timestamps_gives_the_fit_of_centred_ones(loss, n_ce
     np.testing.assert_allclose(far.fit(X, y).predict(X), near.fit(X, y).predict(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("n_centers", [None, 5])
+def test_a_polynomial_that_far_rows_make_faint_is_used_or_owned_up_to(n_centers):
+    X = np.random.default_rng(0).normal(size=(70, 1))
+    y = abs(X[:, 0] + 1) > 0.3  # a parabola separates the classes, at no cost
+    X[np.flatnonzero(y)[:3]] = -9999
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        certificate = KernelClassifier(lam=0.01, null_space=2, n_centers=n_centers).fit(X, y).certificate_
+    assert certificate.status != "optimal" or certificate.primal < 1e-3
+
+
 def test_classes_that_the_null_space_separates_leave_a_fit_on_centres_of_a_sane_size():
     X = np.random.default_rng(0).normal(size=(80, 2))
     model = KernelClassifier("squared_hinge", lam=1e-9, null_space="linear", n_centers=5).fit(X, X[:, 0] > 0)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Indices, Matrix
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, Formula
+from mercer.compute.points import median_row, shifted
 from mercer.kernels.base import FusedKernel, Kernel
 from mercer.kernels.bessel import matern_profile
 from mercer.kernels.evaluator import Evaluator, checked
@@ -151,7 +152,8 @@ class Matern(RadialKernel):
     def evaluator(self, centers: Matrix) -> Evaluator:
         if np.ndim(self.length_scale):
             shrink = sparse.diags_array(1 / np.asarray(self.length_scale, np.float64))
-            return MappedEvaluator(self, centers, Matern(1.0, self.nu), lambda X: X @ shrink)
+            origin = median_row(centers) if centers.shape[0] else None  # scaling a far column would round it
+            return MappedEvaluator(self, centers, Matern(1.0, self.nu), lambda X: shifted(X, origin) @ shrink)
         length = float(self.length_scale)
         if self.nu == math.inf:
             return FusedEvaluator(self, centers, Formula(SQUARED, DECAY, 0.5 / length**2))

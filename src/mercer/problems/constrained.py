@@ -9,7 +9,7 @@ import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.gram import Gram
-from mercer.problems.basis import Basis
+from mercer.problems.basis import Basis, balance_factor, is_near_balance
 from mercer.problems.iterate import Iterate
 from mercer.problems.quadratic import Problem, Solution
 
@@ -40,7 +40,8 @@ class ConstrainedProblem:
         return float(np.linalg.norm(self.basis.T.T @ c) / (np.linalg.norm(c) or 1.0))
 
     def is_balanced(self, c: Floats, tol: float) -> bool:
-        return self.imbalance(c) <= min(max(tol, 1e-13), _BALANCED)
+        is_small = self.imbalance(c) <= min(max(tol, 1e-13), _BALANCED)
+        return is_small and is_near_balance(balance_factor(self.basis.functions, c))
 
     def certify(self, iterate: Iterate, d: Floats, tol: float, steps: int, stop: str | None) -> Solution:
         """Judge coefficients and multipliers. What is left of Tᵀc counts as error in the dual objective."""

@@ -17,11 +17,13 @@ from mercer.compute.arrays import Floats
 from mercer.compute.blocks import Blocks, total
 from mercer.gram.span import Span
 from mercer.losses import Loss
+from mercer.problems.basis import is_near_balance
 from mercer.problems.certificate import Certificate
 from mercer.problems.shares import Coding, Extent, Sample, Share, Tally
 
 _STAND_IN = 0.3  # a centre's weight in a sample, beside a drawn row's; on covtype it cuts the iterations up to tenfold
 _FIRST_STIFFNESS = 1e7  # of the first smoothed loss, against the penalty; with more, Newton's steps are tiny
+_NO_PULL = 1e-8  # a mean slope under which the slopes are only rounding error
 _ROUNDING = 1e-13  # of the objective's terms: sums of millions of float64 values, each good to a few roundoffs
 
 
@@ -159,9 +161,18 @@ class Point:
         cost = noise * (problem.extent.pull if problem.first_smoothing else self.tally.pull) + norm_error
         error = _ROUNDING * self.magnitude + infeasibility + cost
         is_resolved = noise <= tol * unit and norm_error <= tol * self.magnitude + problem.resolution
-        status = "stalled" if status == "optimal" and not is_resolved else status
+        status = "stalled" if status == "optimal" and not (is_resolved and self._is_balanced()) else status
         violation = max(violation, noise)
         return Certificate(status, violation, primal, primal - self.gap - infeasibility, error, centers=self._centers)
+
+    def _is_balanced(self) -> bool:
+        """Whether the slopes are orthogonal to the null space, even where that is too faint for Newton's step."""
+        problem = self.problem
+        is_fitted_exactly = self.tally.pull <= _NO_PULL * problem.extent.weight * min(1.0, problem.scale)
+        if problem.span.null_size < 2 or problem.loss.quadratic or is_fitted_exactly:
+            return True
+        blocks = self.shares.sum(Share.balance_factors, problem.centered)
+        return is_near_balance(*map(np.vstack, zip(*blocks, strict=True)))
 
     @property
     def _centers(self) -> int:

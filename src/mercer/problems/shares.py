@@ -14,6 +14,7 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.compute.blocks import lottery
 from mercer.gram.design import Design
 from mercer.losses import DualTerms, Loss
+from mercer.problems.basis import balance_factor
 
 # From a block's targets and weights: the rows of one problem, and their y and weights, with a column for each output.
 Coding = Callable[[Array, Floats], tuple[Indices, Floats, Floats]]
@@ -139,6 +140,14 @@ class Share:
         curved = len(_any_in_row(self.curvature))
         sums = values.sum(), abs(values).sum(), (self.w * abs(self.slope)).sum(), slack, self._diagonal().sum()
         return Tally(self.change, *sums, curved, drift, drifting)
+
+    def balance_factors(self, centered: bool) -> list[list[Floats]]:
+        """A list that holds this block's `balance_factor` for each output, if it has rows."""
+        if not len(self.rows):
+            return []
+        design, c = self.block.design, self.w * self.slope
+        functions = design.frame.null_space(design.read(self.rows))
+        return [[balance_factor(functions, column) for column in (c - centered * c.mean(axis=1, keepdims=True)).T]]
 
     def hessian_product(self, coef: Floats, rough: bool) -> Floats:
         """Only the rows where the loss is curved are read."""

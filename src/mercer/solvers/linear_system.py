@@ -27,6 +27,7 @@ _ITERATIONS = 8.0  # for a linear system, over the square root of its condition 
 _PATIENCE = 300  # iterations without the residual halving, once the preconditioner cannot grow
 _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
+_BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
 _ROUGH_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's price, is larger
 
 
@@ -113,7 +114,7 @@ class LinearSystem:
         axis = None if W.joint else 0
         direction = carried = np.zeros_like(residual)
         last, best, idle, taken = np.full(problem.shape[1], np.inf), math.inf, 0, 0
-        balance = W.normal_solver([T.T], 0)
+        balance = W._replace(weights=W.weights + _BALANCE_FLOOR * W.weights.max()).normal_solver([T.T], 0)
         while self.may_continue():
             e, multipliers = precondition(residual)
             e = e - T @ balance(T.T @ W.times(e))  # an ill-conditioned factor keeps Tᵀc = 0 to few digits
