@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import CONVEX, minimum
+from random_cases import LogCosh
 from scipy import sparse
 from scipy.interpolate import RBFInterpolator, make_smoothing_spline
 from scipy.optimize import minimize
@@ -188,16 +189,6 @@ def test_a_class_of_no_weight_is_as_good_as_absent(loss, multi_class):
     model = KernelClassifier(loss, gamma=0.3, multi_class=multi_class)
     weighted = model.fit(X, y, y != 1).predict(X)
     assert (weighted == model.fit(X[y != 1], y[y != 1]).predict(X)).all()
-
-
-class LogCosh(losses.Loss):
-    convex = True
-
-    def value(self, y, f):
-        return np.logaddexp(f - y, y - f) - np.log(2)
-
-    def derivative(self, y, f):
-        return np.tanh(f - y)
 
 
 class Cauchy(losses.Loss):

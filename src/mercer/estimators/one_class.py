@@ -77,7 +77,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     @property
     def _rounding(self) -> float:
         """The values of f that count as 0 are those within this of it."""
-        return float(min(_ROUNDING * abs(self.function_.intercept), _TOLERANCE_SHARE * self.tol))
+        return min(_ROUNDING * abs(float(self.function_.intercept)), _TOLERANCE_SHARE * float(self.tol))
 
     @property
     def _sums_to_zero(self) -> bool:

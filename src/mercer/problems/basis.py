@@ -51,5 +51,5 @@ def is_near_balance(*factors: Floats) -> bool:
     change = size = 0.0
     for factor in factors:
         span, target = Basis.of(factor[:, :-1], np.ones(len(factor), bool)).T, factor[:, -1]
-        change, size = change + np.square(span.T @ target).sum(), size + target @ target
+        change, size = change + np.square(span.T @ target).sum(), size + float(target @ target)
     return bool(change <= _REBALANCING**2 * size)

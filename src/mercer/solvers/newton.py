@@ -26,7 +26,7 @@ _EXACT = 1e-14
 _HALVINGS = 40
 _WIDEST = 1e12  # times the first radius: damping is then under rounding error
 _SWAMPED = 0.1  # a violation past which a stalled fit is of no use
-_RESOLVED_CONDITION = 1e13  # of the Newton system, up to which float64 keeps two or three digits of f
+_RESOLVED_CONDITIONS = (1e13, 1e11)  # of the Newton system: float64 mostly keeps two digits of f, or else surely does
 
 
 def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Settings) -> Solution:
@@ -41,13 +41,20 @@ def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Setting
             break
         solution = closer
     is_swamped = solution.certificate.status == "stalled" and solution.certificate.kkt_violation > _SWAMPED
-    if is_swamped and problem.condition > _RESOLVED_CONDITION:
-        # As in `retreat`, lower prices give a function that can be evaluated. It is judged by the prices asked for.
-        eased = _Newton(replace(problem, prices=problem.prices * _RESOLVED_CONDITION / problem.condition), settings)
+    return _retreat(problem, point, solution, settings) if is_swamped else solution
+
+
+def _retreat(problem: SmoothProblem, point: Point, solution: Solution, settings: Settings) -> Solution:
+    """As for the dual, lower prices give a function that can be evaluated. It is judged by the prices asked for."""
+    best, steps = point, solution.steps
+    for condition in (limit for limit in _RESOLVED_CONDITIONS if limit < problem.condition):
+        eased = _Newton(replace(problem, prices=problem.prices * condition / problem.condition), settings.after(steps))
         other = eased.run(None)
-        if problem.costs(problem.values(other)).sum() < problem.costs(problem.values(point)).sum():
-            return problem.certify(other, settings.tol, solution.steps + eased.system.steps, None)
-    return solution
+        best = min(best, other, key=lambda each: problem.costs(problem.values(each)).sum())
+        steps += eased.system.steps
+        if eased.certify(other).certificate.kkt_violation <= _SWAMPED:
+            break
+    return solution if best is point else problem.certify(best, settings.tol, steps, None)
 
 
 def _is_near_but_stalled(certificate: Certificate, tol: float) -> bool:
