@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -102,7 +103,8 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
     for name, (content, _) in FILES.items():
         (folder / name).write_bytes(content())
-    done = subprocess.run([sys.executable, "-c", CAPPED_READER, folder], capture_output=True, text=True)
+    env = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}  # Arrow's own pool reserves a gigabyte of addresses
+    done = subprocess.run([sys.executable, "-c", CAPPED_READER, folder], capture_output=True, text=True, env=env)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

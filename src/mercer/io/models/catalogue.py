@@ -24,7 +24,7 @@ from mercer.problems import Certificate
 def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
     null_part = {} if f.null_space is None else {"null_space": f.null_space, "null_coef": f.null_coef}
     parts = {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept, **null_part}
-    return parts | {"sums_to_zero": f.sums_to_zero} if f.is_linear else parts
+    return parts | {"sums_to_zero": f.sums_to_zero}
 
 
 _KERNELS = (
