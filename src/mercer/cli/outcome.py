@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.base import is_regressor
 
 from mercer.cli.parts import final_estimator
@@ -115,34 +115,34 @@ def _check_labels(truth: Array, classes: list[Any], file: str) -> None:
 def regression_measures(outcome: Outcome) -> dict[str, Any]:
     if outcome.predicted.size != outcome.truth.size:
         raise DataError("The model has several outputs, and a file has one target. Score it from Python.")
-    errors = outcome.predicted.ravel() - outcome.truth
-    squared, spread = float(np.mean(errors**2)), float(np.var(outcome.truth))
-    return {
-        "rows": len(errors),
-        "r2": 1 - squared / spread if spread else math.nan,
-        "rmse": math.sqrt(squared),
-        "mae": float(np.abs(errors).mean()),
-        "max_error": float(np.abs(errors).max()),
-        "baseline_rmse": math.sqrt(spread),
-    }
+    truth, predicted = outcome.truth.astype(np.float64), outcome.predicted.ravel()
+    # A prediction may have overflowed, and its error is then reported as infinite.
+    with config_context(assume_finite=True), np.errstate(over="ignore", invalid="ignore"):
+        return {
+            "rows": len(truth),
+            "r2": metrics.r2_score(truth, predicted, force_finite=False) if np.ptp(truth) else math.nan,
+            "rmse": metrics.root_mean_squared_error(truth, predicted),
+            "mae": metrics.mean_absolute_error(truth, predicted),
+            "max_error": metrics.max_error(truth, predicted),
+            "baseline_rmse": float(truth.std()),
+        }
 
 
 def classification_measures(outcome: Outcome, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
     """Precision, recall, F1 and AUC are the positive class's, or else means over the classes."""
     labels = list(dict.fromkeys([*classes, *pd.unique(outcome.truth).tolist()]))
     truth, predicted = _codes(outcome.truth, labels), _codes(outcome.predicted, labels)
-    confusion = np.bincount(truth * len(labels) + predicted, minlength=len(labels) ** 2).reshape(len(labels), -1)
-    right, rows, chosen = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    by_class = {
-        "precision": right / np.maximum(chosen, 1),
-        "recall": right / np.maximum(rows, 1),
-        "f1": 2 * right / np.maximum(rows + chosen, 1),
-    }
-    averaged = np.flatnonzero(rows + chosen) if positive is None else [labels.index(positive)]
+    numbers = np.arange(len(labels))
+    # scikit-learn warns of a matrix of one cell, so it is given a label that no row has.
+    confusion = metrics.confusion_matrix(truth, predicted, labels=np.arange(len(labels) + 1))[:-1, :-1]
+    *shares, _ = metrics.precision_recall_fscore_support(truth, predicted, labels=numbers, zero_division=0)
+    by_class = dict(zip(("precision", "recall", "f1"), shares, strict=True))
+    rows = confusion.sum(axis=1)
+    averaged = np.union1d(truth, predicted) if positive is None else [labels.index(positive)]
     measures = {
         "rows": len(truth),
-        "correct": int(right.sum()),
-        "accuracy": right.sum() / len(truth),
+        "correct": int(confusion.trace()),
+        "accuracy": metrics.accuracy_score(truth, predicted),
         "majority_baseline": rows.max() / len(truth),
         "balanced_accuracy": by_class["recall"][rows > 0].mean(),
         **{name: values[averaged].mean() for name, values in by_class.items()},
@@ -171,4 +171,5 @@ def measures_of(outcome: Outcome, model: Any) -> dict[str, Any]:
 
 def _codes(values: Array, labels: list[Any]) -> Indices:
     codes, distinct = pd.factorize(values)
-    return np.array([labels.index(value) for value in distinct.tolist()], np.intp)[codes]
+    numbers = {label: number for number, label in enumerate(labels)}
+    return np.array([numbers[value] for value in distinct.tolist()], np.intp)[codes]
