@@ -50,7 +50,7 @@ def export(
     if float32 and format != "onnx":
         raise UsageError("--float32 is only for ONNX.")
     output = output or model_file.with_suffix(".onnx" if format == "onnx" else ".model")
-    check_output(output, model_file)
+    check_output(output, model_file, kind="an ONNX model" if format == "onnx" else "a LIBSVM model")
 
     report, model = Report(json), load_estimator(model_file)
     if format == "libsvm":

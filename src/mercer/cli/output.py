@@ -1,4 +1,4 @@
-"""Files that a command writes. They never replace an input."""
+"""Files that a command writes. Each replaces only a file of its own kind, and never an input."""
 
 import bz2
 import contextlib
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from mercer.cli.console import UsageError
+from mercer.cli.output_kinds import Kind, is_of_kind
 from mercer.io.writing import whole_file
 
 _COMPRESSORS: dict[str, Any] = {
@@ -21,18 +22,33 @@ _COMPRESSORS: dict[str, Any] = {
 }
 
 
-def check_output(path: Path, *inputs: str | Path | None) -> None:
-    """Fail now, and not after an hour's work."""
+def check_output(path: Path, *inputs: str | Path | None, kind: Kind) -> None:
+    """Refuse, before any work, a path that cannot be written, is an input, or holds a file of another kind."""
+    path = path.expanduser()
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not path.is_file():  # a pipe or a device
         return
-    if not path.parent.is_dir():
-        raise UsageError(f"{path} cannot be written: there is no folder {path.parent}.")
-    if not os.access(path.parent, os.W_OK):
+    folder = (Path(os.path.realpath(path)) if path.is_symlink() else path).parent
+    if not folder.is_dir():
+        raise UsageError(f"{path} cannot be written: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK):
         raise UsageError(f"{path} cannot be written: its folder is read-only.")
-    if path.exists() and any(source and Path(source).exists() and path.samefile(source) for source in inputs):
+    if not path.exists():
+        return
+    if any(source and _is_same_file(path, source) for source in inputs):
         raise UsageError(f"{path} is also an input, and would be lost. Write to another file.")
+    if path.stat().st_size and not is_of_kind(path, kind):
+        raise UsageError(f"{path} is not {kind}, and would be lost. Write to another file, or delete it first.")
+
+
+def _is_same_file(path: Path, source: str | Path) -> bool:
+    """Whether an input is this file, under any of its names or through standard input."""
+    try:
+        status = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).expanduser().stat()
+    except OSError:  # reading the input will report it
+        return False
+    return os.path.samestat(path.stat(), status)
 
 
 @contextlib.contextmanager

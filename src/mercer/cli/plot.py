@@ -83,7 +83,7 @@ def check_picture(path: Path, *inputs: str | Path | None) -> None:
     """Fail before any work if the picture could not be written."""
     if path.suffix[1:].lower() not in _FORMATS:
         raise UsageError(f"{path} does not say what sort of picture to write. End it in one of {listed(_FORMATS, 9)}.")
-    check_output(path, *inputs)
+    check_output(path, *inputs, kind="a picture")
     _ = mercer.plot  # its error names the missing extra
 
 

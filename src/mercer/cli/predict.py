@@ -64,7 +64,7 @@ def predict(
     if suffixes & {".xlsx", ".parquet"}:
         raise UsageError("Predictions are written as text. Name a .csv or .tsv file, or give --json.")
     if output is not None:
-        check_output(output, data, model_file)
+        check_output(output, data, model_file, kind="a table of predictions")
     model = chosen_model(load_estimator(model_file))
     if scores and is_regressor(model):
         raise UsageError("--scores needs a classifier. A regression's prediction is its score.")

@@ -151,4 +151,4 @@ def _check(plan: Plan, roles: Roles, data: str, test: str | None) -> None:
     if plan.output is not None:
         if plan.output.suffix.lower() == ".onnx" or plan.output == plan.plot:
             raise UsageError("--output takes a Mercer model, such as model.mercer. `mercer export` makes ONNX of one.")
-        check_output(plan.output, data, test)
+        check_output(plan.output, data, test, kind="a Mercer model")

@@ -335,3 +335,18 @@ def test_a_mistake_exits_with_1_names_its_cause_and_writes_nothing(line, cause, 
 def test_help_lists_every_flag(tool, ours):
     text = ours(f"{tool} --help")[0]
     assert text == ours(tool, status=1)[0] and all(f"\n  {flag}" in text for flag in TOOLS[tool].flags)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["train data out", "predict data model out", "predict -b 1 data model out", "scale -y 0 1 -s out data"],
+)
+def test_an_output_replaces_only_its_own_kind(ours, line):
+    Path("data").write_text(rows := "".join(f"{k % 2} 1:{k % 2 + k / 40}\n" for k in range(20)))
+    ours("train -b 1 data model")
+    Path("out").touch()
+    for _ in range(2):
+        ours(line)
+    for content in [rows, "x\n1\n2\n", *([] if line.startswith("train") else [Path("model").read_text()])]:
+        Path("out").write_text(content)
+        assert "out is not a" in ours(line, 1)[1] and Path("out").read_text() == content

@@ -25,7 +25,7 @@ _BLOCK_NUMBERS = 1 << 20  # of the output that are made at once; with probabilit
 
 
 def predict(data_file: str, model_file: str, output_file: str, probability: bool = False, quiet: bool = False) -> None:
-    check_output(Path(output_file), data_file, model_file)
+    check_output(Path(output_file), data_file, model_file, kind="a list of predictions")
     model = load_libsvm(model_file, index_base=0)  # every index is then its own column, in the data too
     if probability and not model.has_probabilities:
         raise UsageError(f"{model_file} has no probabilities. Train it with -b 1, or predict without.")

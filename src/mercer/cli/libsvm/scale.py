@@ -53,7 +53,7 @@ def scale(
     if save is not None and restore is not None:
         raise UsageError("give -s to save ranges or -r to use saved ones, and not both.")
     if save is not None:
-        check_output(Path(save), data_file)
+        check_output(Path(save), data_file, kind="a file of ranges")
     saved = None if restore is None else read_ranges(restore)
     rows = read_libsvm(data_file)
     ranges = Ranges.of(rows, Interval(lower, upper), Interval(*y_limits) if y_limits else None)

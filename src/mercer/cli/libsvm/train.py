@@ -80,7 +80,7 @@ def train(data_file: str, model_file: str | None = None, folds: int = 0, quiet: 
     if not folds:
         if data_file == "-" and model_file is None:
             raise UsageError("standard input has no name to give the model. Add a model_file.")
-        check_output(target, data_file)
+        check_output(target, data_file, kind="a LIBSVM model")
     rows = read_libsvm(data_file)
     examples = Examples.of(rows, settings)
     settings = replace(settings, gamma=settings.gamma or 1 / max(1, rows.largest_index))
