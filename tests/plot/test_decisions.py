@@ -238,3 +238,10 @@ def test_the_picture_fills_limits_that_were_set():
     plot.decision(SVC(kernel="linear").fit(X, y), X, y, ax=ax)
     assert ax.get_xlim() == (-5, 6)
     assert vertices(ax, "boundary")[:, 0].max() > X[:, 0].max() + 1
+
+
+def test_support_vectors_are_ringed_when_the_kernel_ignores_a_column():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    y = X[:, 0] + X[:, 1] > 0
+    model = SVC(kernel=kernels.Gaussian().on([0, 1])).fit(X, y)
+    assert places(plot.decision(model, X, y, features=[0, 1]), *RINGS) == rows(X[model.support_, :2])

@@ -32,6 +32,7 @@ from mercer.kernels import Expansion, Kernel
 from mercer.kernels.collections import count, take
 from mercer.kernels.expansion import MAX_WEIGHTS
 from mercer.kernels.given import BlockFunction, Precomputed, is_process_kernel
+from mercer.kernels.retention import blanked, unlabelled
 from mercer.parameters import Rule
 from mercer.problems import Certificate, Problem, Solution
 from mercer.problems.certificate import Tolerance
@@ -321,7 +322,7 @@ class KernelMachine(BaseEstimator, ABC):
         position[support] = np.arange(len(support))
         coef = _coefficient_matrix(outputs, position[rows], len(support))
         levels = np.moveaxis(np.array([output.levels for output in outputs]), 0, -1)
-        centers = support if isinstance(self.kernel_, Precomputed) else take(X, support)
+        centers = support if isinstance(self.kernel_, Precomputed) else self._support_points(training, support)
         function = self._function(training, centers, coef, levels.reshape(len(levels), *coef.shape[1:]))
         function.sums_to_zero = self._sums_to_zero
         if (origin := self._origin(X)) is not None:
@@ -334,6 +335,15 @@ class KernelMachine(BaseEstimator, ABC):
         self.support_: Array = support.astype(np.int32)
         self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
         self.n_iter_: Any = sum(output.steps for output in outputs)
+
+    def _support_points(self, training: Training, support: Indices) -> Collection:
+        """The centres for these rows. One of no weight has no coefficient, and the heaviest row stands in for it."""
+        rows = np.where(training.weights[support] > 0, support, training.weights.argmax())
+        return self._retained(take(training.X, rows), support)
+
+    def _retained(self, points: Collection, rows: Indices) -> Collection:
+        """What the model keeps of its centres, which have these row numbers."""
+        return unlabelled(self.kernel_, blanked(self.kernel_, points), rows)
 
     def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
         return Expansion(self.kernel_, centers, coef, levels[0])

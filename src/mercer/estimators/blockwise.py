@@ -73,7 +73,11 @@ class _Prediction:
         """Nothing of X is computed: the result's type and shape come from a prediction at one made-up point."""
         check_is_fitted(model)
         frozen = copy.copy(model)  # a later fit must not change what is computed
-        return cls(frozen, name, getattr(frozen, name)(_example(model, X))[:0])
+        # The point may lack the columns that a null space reads, and the result's shape does not depend on one.
+        probe = copy.copy(model)
+        probe.function_ = copy.copy(model.function_)
+        probe.function_.null_space = None
+        return cls(frozen, name, getattr(probe, name)(_example(model, X))[:0])
 
     def delayed(self) -> Any:
         """This function as one node of a graph, which the tasks of all partitions share."""
@@ -111,5 +115,5 @@ def _example(model: Any, X: Any) -> Any:
         raise ValueError(f"X must have two dimensions, and this Dask collection has {X.ndim}. Reshape it to (n, 1).")
     point = np.ones((1, len(X.columns) if hasattr(X, "columns") else X.shape[1]))
     if isinstance(centers, np.ndarray) and centers.shape[1:] == point.shape[1:] and len(centers):
-        point = centers[:1]  # it is in the domain of the kernel and of the null space
+        point = centers[:1]  # it is in the domain of the kernel
     return type(X._meta)(point, columns=X.columns) if hasattr(X, "columns") else point

@@ -15,7 +15,8 @@ from mercer.gram import Gram
 from mercer.kernels import Expansion, Scaled
 from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
-from mercer.kernels.null_spaces import NULL_SPACE, NullSpace, holds_kernel
+from mercer.kernels.null_spaces import NULL_SPACE, NullSpace, Polynomials, holds_kernel
+from mercer.kernels.retention import unlabelled
 from mercer.losses import Loss
 from mercer.problems.regularized import Regularized
 
@@ -113,6 +114,12 @@ class RegularizedMachine(KernelMachine):
     def _problem(self, gram: Gram, task: Task) -> Any:
         assert task.functions is not None
         return Regularized(gram, task.rows, self.loss_, task.targets, self._price * task.weights, task.functions)
+
+    def _retained(self, points: Collection, rows: Indices) -> Collection:
+        others = self._null_space.others
+        if isinstance(others, Polynomials) and others.kernel != self.kernel_:  # they read columns of their own
+            return unlabelled(self.kernel_, points, rows)
+        return super()._retained(points, rows)
 
     def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
         return Expansion(self.kernel_, centers, coef, *self._null_space.split(levels))

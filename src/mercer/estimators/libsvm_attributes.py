@@ -20,7 +20,10 @@ class SupportVectorMachine(KernelMachine):
 
     @property
     def support_vectors_(self) -> Collection:
-        """The training points whose coefficients are not 0. Empty for a precomputed kernel."""
+        """The training points whose coefficients are not 0. Empty for a precomputed kernel.
+
+        Columns that the kernel ignores hold zeros.
+        """
         return np.empty((0, 0)) if isinstance(self.function_.kernel, Precomputed) else self.function_.centers
 
     @property

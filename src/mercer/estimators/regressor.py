@@ -16,6 +16,7 @@ from mercer.estimators.inputs import check_targets
 from mercer.estimators.standard_errors import StandardErrors, Unavailable
 from mercer.gram import Gram
 from mercer.kernels.given import Precomputed
+from mercer.kernels.null_spaces import Polynomials, TabulatedNullSpace
 from mercer.problems import Solution
 
 
@@ -60,8 +61,10 @@ class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
                 "df_ and return_std need the kernel's values, which a precomputed model does not keep. "
                 "Pass the features with a Kernel object."
             )
-        has_constant, prices = self._null_space.has_constant, np.atleast_1d(self._price)
-        return StandardErrors(self.function_, has_constant, self._center_weights, prices, self._budget(), self.n_jobs)
+        prices = np.atleast_1d(self._price)
+        return StandardErrors(
+            self.function_, self._null_space, self._center_weights, prices, self._budget(), self.n_jobs
+        )
 
     def _encode(self, y: Any, weights: Floats) -> tuple[Array, Floats]:
         return check_targets(self, y, len(weights), numeric=True), weights
@@ -85,6 +88,10 @@ class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
         super()._keep(training, outputs, gram)
         self.__dict__.pop("_standard_errors", None)
         self._center_weights = training.weights[self.support_] if self._is_least_squares else np.zeros(0)
+        space = self._null_space
+        if self._is_least_squares and not isinstance(space.others, Polynomials | None):
+            values = training.functions_at(self.support_)
+            self._null_space = TabulatedNullSpace(space.has_constant, space.others, at_centers=values)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_standard_errors"}

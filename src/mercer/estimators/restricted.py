@@ -81,9 +81,10 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     coef, m = span.coefficients(x), len(span.chosen)
     coef[m:] += levels  # of the outputs that needed no problem
     coef = coef[:, 0] if coef.shape[1] == 1 and training.targets.ndim == 1 else coef
-    model.function_ = model._function(training, span.centers, coef[:m], coef[m:])
-    model.function_.sums_to_zero = False
     model.support_ = rows[span.chosen] if len(rows) else rows
+    centers = model._retained(span.centers, model.support_ if len(rows) else span.chosen)
+    model.function_ = model._function(training, centers, coef[:m], coef[m:])
+    model.function_.sums_to_zero = False
     model.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
     model.n_iter_ = steps
     if by_class:

@@ -59,6 +59,7 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
     ----------
     dual_coef_ : array of shape (n,) or (n, outputs)
     X_fit_ : the training points
+        Columns that the kernel ignores hold zeros, and a row of weight 0 is replaced by a copy of the heaviest row.
     """
 
     _rules = RegularizedRegressor._rules | {

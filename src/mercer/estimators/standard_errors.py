@@ -12,7 +12,7 @@ from mercer.gram import gram
 from mercer.kernels import Expansion, Linear
 from mercer.kernels.collections import count, take
 from mercer.kernels.fused import FusedEvaluator
-from mercer.kernels.null_spaces import NullSpace
+from mercer.kernels.null_spaces import NullSpace, TabulatedNullSpace
 from mercer.solvers.posterior import Posterior
 
 _BATCH_VALUES = 1 << 22  # 32 MB of kernel values at a time
@@ -26,10 +26,10 @@ class StandardErrors:
     """`prices` holds C: one for all the outputs, or one for each."""
 
     def __init__(
-        self, f: Expansion, has_constant: bool, weights: Floats, prices: Floats, budget: float, n_jobs: int | None
+        self, f: Expansion, space: NullSpace, weights: Floats, prices: Floats, budget: float, n_jobs: int | None
     ) -> None:
         self._f, self._weights, self._prices, self._threads = f, weights, prices, thread_count(n_jobs)
-        self._null_space, levels = NullSpace(has_constant, f.null_space), np.unique(prices)
+        self._null_space, levels = space, np.unique(prices)
         if np.isinf(prices).any():
             raise Unavailable("df_ and return_std need alpha above 0.")
         if (needed := 8 * len(weights) ** 2 * len(levels)) > max(budget, 8e6):
@@ -37,9 +37,10 @@ class StandardErrors:
                 f"df_ and return_std need the whole Gram of {len(weights)} rows, which is more than cache_size "
                 f"allows. Set cache_size={needed // 2**20 + 1} or more."
             )
-        self._origin = median_row(f.centers) if type(f.kernel) is Linear and has_constant else None
+        self._origin = median_row(f.centers) if type(f.kernel) is Linear and space.has_constant else None
         shared = gram(f.kernel, f.centers, max(budget - needed, 0.0), self._threads, self._origin)
-        rows, functions = np.arange(len(weights)), self._null_space(f.centers)
+        rows = np.arange(len(weights))
+        functions = space.at_centers if isinstance(space, TabulatedNullSpace) else space(f.centers)
         self._posteriors = {C: Posterior(shared, rows, 2 * C * weights, functions) for C in levels.tolist()}
 
     @cached_property

@@ -114,6 +114,13 @@ class NullSpace:
         return (intercept, self.others, rest) if len(rest) else (intercept, None, None)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TabulatedNullSpace(NullSpace):
+    """A user's functions, with their values at a model's centres, which may lack the columns that they read."""
+
+    at_centers: Floats
+
+
 def needed_null_space(kernel: "Kernel", X: Collection, weights: Floats) -> NullSpace:
     """The polynomials to which coefficients must be orthogonal, for the kernel to be definite on them."""
     degree = kernel.null_space_degree

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.estimators.restricted import is_restricted
 from mercer.kernels.collections import count
+from mercer.kernels.retention import blanked
 
 # Under these losses most coefficients are 0. Under the others nearly every point is a centre, and rings say nothing.
 _SPARSE_LOSSES = ("Hinge", "SquaredHinge", "Ramp", "EpsilonInsensitive")
@@ -98,8 +99,8 @@ class Fitted:
         is_sparse = hasattr(core, "support_vectors_") if loss is None else loss in _SPARSE_LOSSES
         if not is_sparse or is_restricted(core):
             return found
-        rows = _keys(self.features(X))
-        centers = _keys(core.function_.centers if hasattr(core, "function_") else core.support_vectors_)
+        tables = [self.features(X), core.function_.centers if hasattr(core, "function_") else core.support_vectors_]
+        rows, centers = (_keys(blanked(core.kernel_, table) if hasattr(core, "kernel_") else table) for table in tables)
         support = getattr(core, "support_", np.zeros(0, np.intp))
         if support.max(initial=0) < len(rows) and [rows[i] for i in support] == centers:
             found[support] = True  # of two equal rows, only one may have a coefficient
