@@ -1,6 +1,8 @@
 """A fitted model and its scores, in words."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,6 @@ from mercer.cli.parts import final_estimator
 from mercer.estimators.restricted import is_restricted
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.data.errors import counted, listed, quoted
-from mercer.io.preparation.dates import DATE_KINDS
 
 _NAMES = {
     "r2": "R²",
@@ -22,6 +23,13 @@ _NAMES = {
     "f1": "F1",
     "balanced_accuracy": "balanced accuracy",
     "log_loss": "log loss",
+}
+_TAKEN = {
+    "date": "dates taken as numbers of days",
+    "day_first_date": "day-first dates taken as numbers of days",
+    "month_first_date": "month-first dates taken as numbers of days",
+    "duration": "durations taken as numbers of seconds",
+    "string": "given to the kernel as strings",
 }
 _SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline")
 _RUN_TIME_SETTINGS = ("verbose", "n_jobs", "cache_size", "random_state", "warm_start")
@@ -57,7 +65,9 @@ def coverage(measures: dict[str, Any]) -> str:
     return f"{measures['share_below']:.1%} of targets are at most the predicted {measures['quantile']:g} quantile"
 
 
-def report_preparation(report: Report, model: PreparedModel, unused: list[str] | None = None) -> None:
+def report_preparation(
+    report: Report, model: PreparedModel, constant: Sequence[str] = (), identifiers: Sequence[str] = ()
+) -> None:
     step = model.preparation_
     if isinstance(step, TableEncoder):
         lines = _table_steps(step)
@@ -66,8 +76,11 @@ def report_preparation(report: Report, model: PreparedModel, unused: list[str] |
         lines = ["none: the features are used as they are"]
     else:
         lines = ["each feature scaled to [-1, 1]" + ("" if isinstance(step, MinMaxScaler) else ", keeping zeros")]
-    if unused:
-        lines.append(f"not used, being the same in every row: {listed(unused)}")
+    if constant:
+        lines.append(f"not used, being the same in every row: {listed(constant)}")
+    if identifiers:
+        lines.append(f"not used, being IDs or row numbers (--keep uses them): {listed(identifiers)}")
+        report.note(identifiers=identifiers)
     if is_regressor(model) and (model.target_mean_, model.target_scale_) != (0, 1):
         lines.append("the target standardised; predictions are in its own units")
     report.note(preparation=lines)
@@ -76,26 +89,20 @@ def report_preparation(report: Report, model: PreparedModel, unused: list[str] |
 
 
 def _table_steps(encoder: TableEncoder) -> list[str]:
-    lines = []
-    for name, step, columns in encoder.transformer_.transformers_:
-        if name in ("scaled", "unscaled"):
-            done = "standardised" if name == "scaled" else "not scaled"
+    lines, is_scaled = [], (encoder.mean_ != 0) | (encoder.scale_ != 1)
+    for done, chosen in (("standardised", is_scaled), ("not scaled", ~is_scaled)):
+        if columns := list(itertools.compress(encoder.numeric_columns_, chosen)):
             lines.append(f"{done}, with the median for missing cells: {listed(columns)}")
-        elif name == "categories":
-            total = sum(map(len, step.categories_))
-            lines.append(f"one-hot encoded, {total:,} {'category' if total == 1 else 'categories'}: {listed(columns)}")
-        elif name.startswith("text"):
-            lines.append(f"TF-IDF of {counted(len(step.vocabulary_), 'term')}: {quoted(columns)}")
-    used = {
-        name for _, step, columns in encoder.transformer_.transformers_ if step != "drop" for name in np.ravel(columns)
-    }
+    if total := sum(map(len, encoder.categories_.values())):
+        noun = "category" if total == 1 else "categories"
+        lines.append(f"one-hot encoded, {total:,} {noun}: {listed(encoder.categories_)}")
+    lines += [f"TF-IDF of {counted(len(terms), 'term')}: {quoted(name)}" for name, terms in encoder.terms_.items()]
+    used = set(encoder.feature_columns())
     if barren := [name for name in encoder.kinds_ if name not in used]:
-        lines.append(f"not used, having no words or repeated categories: {listed(barren)}")
-    for spelling in DATE_KINDS:
-        if dates := [name for name, kind in encoder.kinds_.items() if kind == spelling]:
-            lines.append(
-                f"{spelling.replace('_', '-', 1).replace('_', ' ')}s taken as numbers of days: {listed(dates)}"
-            )
+        lines.append(f"not used, having no repeated words or categories: {listed(barren)}")
+    for kind, done in _TAKEN.items():
+        if columns := encoder.columns_of(kind):
+            lines.append(f"{done}: {listed(columns)}")
     return lines
 
 

@@ -19,7 +19,7 @@ from mercer.compute.arrays import Floats
 from mercer.io import DataError
 from mercer.io.data.errors import counted, listed, quoted, warn
 from mercer.io.data.names import require_columns
-from mercer.io.data.options import ReadOptions
+from mercer.io.data.table import ReadOptions
 
 
 def explore(

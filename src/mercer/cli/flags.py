@@ -9,7 +9,7 @@ import typer
 
 from mercer.cli.console import UsageError
 from mercer.io.data.errors import listed, quoted
-from mercer.io.data.options import FORMATS, ReadOptions
+from mercer.io.data.table import FORMATS, ReadOptions
 
 
 def flag(panel: str, description: str, *names: str, metavar: str | None = None, **settings: Any) -> Any:
@@ -23,7 +23,7 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A CSV, TSV, Parquet, xlsx or LIBSVM file, compressed or not; - for standard input.",
+        help="A CSV, TSV, Parquet, ARFF, xlsx or LIBSVM file, compressed or not; - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by Mercer or by LIBSVM.")]

@@ -18,12 +18,13 @@ from mercer.cli import flags
 from mercer.cli.console import Report, UsageError, plain_data, printable
 from mercer.cli.outcome import classes_of, positive_of
 from mercer.cli.output import check_output, text_output
-from mercer.cli.parts import chosen_model, final_estimator
+from mercer.cli.parts import chosen_model, final_estimator, steps_of
 from mercer.cli.rows import Batch, Schema, load_estimator, read_batches
 from mercer.io.data.cells import is_number
 
-# A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing.
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠].*[\w\"(]", re.DOTALL)
+# A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing,
+# and nor does a sign before one word, as in +ve.
+_FORMULA = re.compile(r"(?![+-][A-Za-z]+\Z)\s*[=+\-@＝＋－＠].*[\w\"(]", re.DOTALL)
 
 Columns = dict[str, list[Any]]
 
@@ -80,6 +81,8 @@ def predict(
             if json:
                 _write_json(stream, columns)
             else:
+                if spellings := getattr(steps_of(model)[-1], "spellings", None):
+                    columns["prediction"] = [spellings.get(str(label), str(label)) for label in columns["prediction"]]
                 _write_csv(stream, columns, "\t" if ".tsv" in suffixes else ",", with_header=not number)
             bar.update(batch.X.shape[0])
 

@@ -10,6 +10,7 @@ from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
 from mercer.io.data.errors import DataError, listed, quoted
+from mercer.io.preparation.needs import takes_counts
 from mercer.io.preparation.targets import find_label
 
 # Each kernel, with the flags that shape it.
@@ -75,6 +76,10 @@ class Recipe:
             raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
             raise UsageError(f"--epsilon must be 0 or more, not {self.epsilon:g}.")
+
+    @property
+    def takes_counts(self) -> bool:
+        return takes_counts(self._kernel_parameters()["kernel"])
 
     def estimator(self, examples: Examples) -> Any:
         loss = self._loss(examples.task)

@@ -13,14 +13,14 @@ from mercer.cli.console import UsageError
 from mercer.cli.parts import column_kinds, steps_of, table_encoders
 from mercer.compute.arrays import Array, Collection
 from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
+from mercer.io.data.columns import TextColumn
 from mercer.io.data.errors import counted
 from mercer.io.data.formats import LibsvmFile, open_data
 from mercer.io.data.names import match_columns, require_columns
-from mercer.io.data.options import ReadOptions
-from mercer.io.data.read import target_values
-from mercer.io.data.table import Chunk, Request, Table
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table
 from mercer.io.preparation.dates import DATE_KINDS
-from mercer.io.preparation.kinds import plain_values
+from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
+from mercer.io.preparation.labels import read_known_target
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,17 @@ class Schema:
     index_base: int | None = None
     may_be_wider: bool = False  # a LIBSVM model's file does not say how wide its rows were
     has_serials: bool = False  # under a LIBSVM model's precomputed kernel, the index 0 is a serial number, no feature
+    dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # how the training file was read
+    classes: Sequence[str] = ()  # those that are strings
 
     @classmethod
     def of(cls, model: Any) -> "Schema":
+        classes = [label for label in np.asarray(getattr(model, "classes_", ())).tolist() if isinstance(label, str)]
+        dialect = getattr(steps_of(model)[0], "dialect", None) or {}
+        return dataclasses.replace(cls._of_inputs(model), dialect=dialect, classes=classes)
+
+    @classmethod
+    def _of_inputs(cls, model: Any) -> "Schema":
         first, encoders, kinds = steps_of(model)[0], table_encoders(model), column_kinds(model)
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
@@ -72,9 +80,12 @@ def load_estimator(path: Path) -> Any:
 def read_batches(
     path: str, schema: Schema, options: ReadOptions, labelled: bool = False, keep: Sequence[str] = ()
 ) -> Iterator[Batch]:
-    """The file's rows, some megabytes at a time, with their targets if `labelled`."""
+    """The file's rows, some megabytes at a time, with their targets if `labelled`.
+
+    Rows that are to be scored leave out totals, as those of training do. Otherwise every row comes.
+    """
     options = dataclasses.replace(options, missing=schema.missing)
-    with open_data(path, options, list(schema.columns or ())) as data:
+    with open_data(path, options, Expectation(list(schema.columns or ()), schema.dialect, not labelled)) as data:
         if not isinstance(data, LibsvmFile):
             yield from _table_batches(data, schema, labelled, keep)
             return
@@ -101,18 +112,23 @@ def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[
         kinds = dict(zip(features, schema.columns.values(), strict=True))
     else:
         kinds = dict.fromkeys(_positional_features(table, schema, kept), "number")
-    request = Request(
-        list(dict.fromkeys([*kinds, *targets])),
-        numbers={name for name, kind in kinds.items() if kind == "number"},
-        text={name for name, kind in kinds.items() if kind not in ("number", None)},
-        verbatim=kept,
+    numbers = {name for name, kind in kinds.items() if kind in NUMBER_KINDS}
+    text = {name for name, kind in kinds.items() if kind and name not in numbers} | set(
+        targets if schema.classes else ()
     )
-    for chunk in table.chunks(request):
-        X = chunk.frame[list(kinds)]
-        for name in (name for name, kind in kinds.items() if kind in DATE_KINDS):
-            plain_values(name, X[name], str(kinds[name]), schema.missing, chunk.locate)  # so that an error has a line
+    for chunk in table.chunks(Request(list(dict.fromkeys([*kinds, *targets])), numbers, text)):
+        check_times(chunk, kinds, schema.missing)
+        X = chunk.frame[list(kinds)].assign(**{name: chunk.written(name) for name in kinds if kinds[name] == "string"})
         X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")
-        yield Batch(X, target_values(chunk.frame[targets[0]]) if targets else None, chunk.verbatim)
+        y = read_known_target(chunk, targets[0], schema.classes) if targets else None
+        yield Batch(X, y, pd.DataFrame({name: chunk.written(name) for name in kept}))
+
+
+def check_times(chunk: Chunk, kinds: Mapping[str, str | None], missing: Sequence[str] = ()) -> None:
+    """Read the dates and durations here, where an error can name its line."""
+    for name, kind in kinds.items():
+        if kind in (*DATE_KINDS, "duration"):
+            quantities(TextColumn.of(name, chunk.frame[name], missing), str(kind), chunk.locate)
 
 
 def _positional_features(table: Table, schema: Schema, kept: Sequence[str]) -> list[str]:
@@ -120,7 +136,7 @@ def _positional_features(table: Table, schema: Schema, kept: Sequence[str]) -> l
     target = match_columns([schema.target] if schema.target else [], table.names).values()
     names = [name for name in table.names if name not in target]
     if len(names) > schema.n_features:
-        names = [name for name in names if name not in kept]
+        names = [name for name in names if name not in kept and name not in table.index]
     if len(names) != schema.n_features:
         raise DataError(
             f"{table.file} has {counted(len(names), 'column')}, but the model takes {schema.n_features:,}, "

@@ -42,9 +42,19 @@ def train(
         str | None, typer.Option(metavar="NAME", help="classification or regression; inferred by default.")
     ] = None,
     drop: Annotated[Names, flag(_COLUMNS, "Leave these out.", metavar="A,B")] = None,
+    keep: Annotated[Names, flag(_COLUMNS, "Use these, although they look like IDs.", metavar="A,B")] = None,
     categorical: Annotated[Names, flag(_COLUMNS, "These hold categories.", metavar="A,B")] = None,
     text: Annotated[Names, flag(_COLUMNS, "These hold free text.", metavar="A,B")] = None,
     missing: Annotated[Names, flag(_COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")] = None,
+    day_first: Annotated[
+        bool | None,
+        flag(
+            _COLUMNS, "The order of dates like 01/02/2024, if none shows it.", "--day-first/--month-first", metavar=""
+        ),
+    ] = None,
+    keep_outliers: Annotated[
+        bool, flag(_COLUMNS, "A target that lies far beyond all others is right.", "--keep-outliers", metavar="")
+    ] = False,
     scale: Annotated[
         bool | None,
         flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
@@ -119,14 +129,15 @@ def train(
     recipe = Recipe(**{field.name: given[field.name] for field in dataclasses.fields(Recipe)})
     plan = Plan(scale, cv, tune, metric, _threshold_rule(threshold), positive, plot, output)
     task = task and one_of(task, LOSSES, "--task")
-    roles = Roles(target, group, column_names(drop), column_names(categorical), column_names(text), task)
+    drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
+    roles = Roles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers)
     options = flags.read_options(
         format, encoding, separator, decimal, header, sheet, missing=missing or (), index_base=index_base
     )
     _check(plan, roles, data, test)
 
     report = Report(json, quiet)
-    examples = read_examples(data, roles, options)
+    examples = read_examples(data, roles, options, unscaled=recipe.takes_counts and not scale)
     # Read before the fit, so that a fault in the test file costs no waiting.
     testing = None if test is None else (test, list(read_batches(test, examples.schema, options, labelled=True)))
     run_training(examples, recipe, plan, report, testing)

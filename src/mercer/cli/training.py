@@ -19,7 +19,7 @@ from mercer.cli.plot import write_picture
 from mercer.cli.recipe import Recipe
 from mercer.cli.rows import Batch
 from mercer.cli.tuning import tune
-from mercer.cli.validation import Fold, cut_at, fit_examples, held_out, make_folds, rare_categories_expected
+from mercer.cli.validation import Fold, cut_at, fit_examples, held_out, make_folds
 from mercer.io import PreparedModel
 from mercer.io.data.errors import counted, listed, quoted, warn
 from mercer.io.preparation.targets import find_label, positive_class
@@ -72,8 +72,9 @@ def run_training(
     _fit(model, examples, report)
     end = time.perf_counter()
 
-    unused = [name for name in examples.X if name not in model.kinds] if model.kinds else []
-    describe.report_preparation(report, model, unused)
+    accounted = {*(model.kinds or ()), *examples.identifiers}
+    constant = [name for name in examples.X if name not in accounted] if model.kinds else []
+    describe.report_preparation(report, model, constant, examples.identifiers)
     describe.report_estimator(report, model)
     besides = f", after {fit_start - start:.2f} s on {len(folds)} folds" if folds else ""
     report.line("Time", f"{end - fit_start:.2f} s to fit{besides}", seconds=end - fit_start)
@@ -93,8 +94,7 @@ def run_training(
         measures = measures_of(outcome, model)
         report.line("Test", describe.summary(measures, metric), test=measures)
     elif not folds:
-        with rare_categories_expected():
-            measures = measures_of(Outcome.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
+        measures = measures_of(Outcome.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
         report.line("Training", describe.summary(measures, metric), training=measures)
         report.line("", "This flatters the model. --cv 5 or --test FILE shows how it does on new rows.")
     report.finish()
@@ -122,8 +122,11 @@ def _unfitted(examples: Examples, recipe: Recipe, plan: Plan) -> PreparedModel:
         scale=plan.scale,
         threshold=threshold,
         positive=positive,
+        keep_outliers=True,  # the whole file was checked, and in a fold a large target may stand alone
         target=schema.target,
         index_base=schema.index_base,
+        dialect=dict(schema.dialect) or None,
+        spellings=examples.spellings,
     )
 
 

@@ -63,7 +63,7 @@ def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None 
 
 
 def rare_categories_expected() -> warnings.catch_warnings:
-    """Some training rows will have categories that got no feature, which is no news."""
+    """A held-out row may have a category that its fold never saw, which is no news."""
     return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 

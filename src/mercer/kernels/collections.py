@@ -73,8 +73,30 @@ def canonical(X: Matrix) -> Matrix:
     return view
 
 
+def as_pandas(X: Any) -> Any:
+    """A Polars or Arrow table or column as pandas' own. Anything else is returned as it is."""
+    if type(X).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+        return X
+    import narwhals
+    import pandas as pd
+
+    def series(column: Any) -> Any:  # Polars' own conversion needs pyarrow
+        is_categorical = column.dtype in (narwhals.Categorical, narwhals.Enum)
+        values = column.to_list() if is_categorical or column.dtype == narwhals.Decimal else column.to_numpy()
+        return pd.Series(values, dtype="category" if is_categorical else None, name=column.name or None)
+
+    if type(X).__name__ == "RecordBatch" or type(X).__name__.endswith("Array"):
+        return X.to_pandas()
+    table = narwhals.from_native(X, allow_series=True)
+    if isinstance(table, narwhals.Series):
+        return series(table)
+    table = table.lazy().collect() if isinstance(table, narwhals.LazyFrame) else table
+    return pd.DataFrame({name: series(table[name]) for name in table.columns})
+
+
 def as_objects(X: Any) -> Collection:
     """Any collection, in a form whose points can be picked by position."""
+    X = as_pandas(X)
     if sparse.issparse(X):
         return X.tocsr()
     if isinstance(X, str | bytes | dict | set) or not hasattr(X, "__len__") or getattr(X, "ndim", 1) == 0:

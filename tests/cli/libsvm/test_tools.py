@@ -8,7 +8,7 @@ from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_row
 import mercer
 from mercer.cli.libsvm import predict, scale, train
 from mercer.cli.rows import Schema, read_batches
-from mercer.io.data.options import ReadOptions
+from mercer.io.data.table import ReadOptions
 
 TOOLS = {"train": train.main, "predict": predict.main, "scale": scale.main}
 

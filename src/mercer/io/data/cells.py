@@ -17,7 +17,8 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
+_CURRENCY = re.compile(r"^([+(-]?)(?:US\$|[ACR]\$|[$€£¥₹₽₩₺]) *+|(?<! ) *+[$€£¥₹₽₩₺](?=\)?$)")
+BOUND = re.compile(r"^(?:[<>]=?|[≤≥]) *")  # a measurement past its instrument's limit
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
@@ -35,19 +36,25 @@ def is_number(cell: str) -> bool:
     return number(cell, ".") is not None or number(cell, ",") is not None
 
 
+def is_word(cell: str) -> bool:
+    return not (is_missing(cell) or is_number(cell))
+
+
 def number(cell: str, decimal: str) -> float | None:
-    """The value of `1,234.5`, `(12)`, `12-`, `$5`, `7%` and the like, or None if it is not a number."""
+    """The value of `1,234.5`, `(12)`, `12-`, `$5`, `7%`, `<0.5` and the like, or None if it is not a number."""
     if not cell.isascii():
         cell = re.sub(r"[\s\uff01-\uff5e]", lambda m: unicodedata.normalize("NFKC", m[0]), cell)
         cell = cell.replace("−", "-")
     if not _PATTERNS[decimal].fullmatch(cell):
         if _INFINITY.fullmatch(cell):
             return float(cell)
+        cell, is_money = _CURRENCY.subn(r"\1", BOUND.sub("", cell), count=1)
+        if is_money and cell == "-":  # the accounting format's zero
+            return 0.0
         if cell.startswith("(") and cell.endswith(")"):
             cell = "-" + cell[1:-1]
         elif cell.endswith("-"):
             cell = "-" + cell[:-1]
-        cell = _CURRENCY.sub(r"\1", cell, count=1)
         if cell.endswith("%"):  # as a spreadsheet stores it
             cell = cell[:-1].rstrip() + "e-2"
         if not _PATTERNS[decimal].fullmatch(cell):

@@ -1,19 +1,26 @@
 """Columns of text as numbers, truth values or tidy text, judged by all of their cells."""
 
-from collections.abc import Callable, Collection
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Floats, Indices, Mask
-from mercer.io.data.cells import MISSING, is_missing, number, tidy
+from mercer.io.data.cells import BOUND, MISSING, is_missing, number, tidy
 from mercer.io.data.errors import DataError, quoted, warn
 
 Locate = Callable[[int, str], str]  # from a row's position and a column's name to a place, in words
 
 _RARE_WORDS = 0.05  # below this share, words among numbers are taken for mistakes, not categories
 _MANY_NUMBERS = 20  # more distinct numbers than a list of categories has
+_STRAY = 0.2  # below this share of a column's numbers, those that show a decimal mark may be slips or lists
+_HUNDREDS, _THOUSANDS = re.compile(r"\d{3}$"), re.compile(r"\d+\.\d\d0$")
+_TRUTH = {"true": 1.0, "false": 0.0}
 
 
 @dataclass(frozen=True)
@@ -23,85 +30,121 @@ class TextColumn:
     name: str
     codes: Indices  # row i holds cells[codes[i]]
     cells: list[str]  # tidy; "" where missing
-    given: Mask  # for each cell, whether it is more than a stand-in for no number
-    readings: dict[str, Floats]  # NaN where the cell is no number
 
     @classmethod
-    def of(cls, name: str, values: pd.Series, missing: Collection[str] = ()) -> "TextColumn":
-        codes, distinct = pd.factorize(values, use_na_sentinel=False)
-        cells = [tidy(cell) if isinstance(cell, str) else "" for cell in distinct]
+    def of(cls, name: str, values: Any, missing: Collection[str] = ()) -> "TextColumn":
+        """Take a series or an array of any type as text: 7.0 as `7`, a time as ISO 8601."""
+        codes, distinct = pd.factorize(values)
+        cells = [tidy(str(int(v) if isinstance(v, float) and v.is_integer() else v)) for v in distinct.tolist()]
         cells = ["" if cell in MISSING or cell in missing else cell for cell in cells]
+        return cls(name, codes % (len(cells) + 1), [*cells, ""] if (codes < 0).any() else cells)
+
+    @cached_property
+    def readings(self) -> dict[str, Floats]:
+        """Each cell's value under either decimal mark, or NaN. Beside amounts in brackets, a dash is zero."""
+        cells = ["0" if c == "-" else c for c in self.cells] if any(c[:1] == "(" for c in self.cells) else self.cells
         point = [number(cell, ".") for cell in cells]
         comma = [number(c, ",") if "," in c or "." in c else p for c, p in zip(cells, point, strict=True)]
-        given = np.array([not is_missing(cell) for cell in cells], bool)
-        return cls(name, codes, cells, given, {".": np.array(point, float), ",": np.array(comma, float)})
+        return {".": np.array(point, float), ",": np.array(comma, float)}
+
+    @cached_property
+    def is_number(self) -> Mask:
+        return ~(np.isnan(self.readings["."]) & np.isnan(self.readings[","]))
+
+    @cached_property
+    def is_word(self) -> Mask:
+        return ~self.is_number & np.array([not is_missing(cell) for cell in self.cells], bool)
 
     @property
-    def words(self) -> Mask:
-        """The cells that are no number, whatever the decimal mark."""
-        return self.given & np.isnan(self.readings["."]) & np.isnan(self.readings[","])
+    def rough(self) -> Floats:
+        """Each row's number, or NaN, under the decimal mark that the column shows."""
+        return self.readings["," if self.shows(",") else "."][self.codes]
 
-    def decimal_marks(self) -> set[str]:
-        """The marks under which every number in the column can be read."""
-        numbers = self.given & ~self.words
-        return {mark for mark, values in self.readings.items() if not np.isnan(values[numbers]).any()}
+    @property
+    def are_bands(self) -> bool:
+        """Whether most of the numbers are bounds, such as <30 and >30, and so name categories."""
+        return bool(2 * (self.matches(BOUND) & self.is_number).sum() > self.is_number.sum())
+
+    def matches(self, pattern: re.Pattern[str]) -> Mask:
+        return np.array([bool(pattern.match(cell)) for cell in self.cells], bool)
+
+    def counts(self) -> Counter[str]:
+        """The number of rows of each cell that is not missing."""
+        counts = Counter[str]()
+        for cell, count in zip(self.cells, np.bincount(self.codes, minlength=len(self.cells)).tolist(), strict=True):
+            counts[cell] += count * bool(cell)
+        return +counts
+
+    def needs(self, mark: str) -> Mask:
+        """The numbers that can be read only with this decimal mark."""
+        return self.is_number & np.isnan(self.readings["," if mark == "." else "."])
+
+    def shows(self, mark: str) -> bool:
+        """Whether more than a few strays among the numbers need this decimal mark."""
+        return self.rows(self.needs(mark)) > _STRAY * self.rows(self.is_number)
+
+    def rows(self, cells: Mask) -> int:
+        return int(cells[self.codes].sum())
 
     def is_numeric(self, locate: Locate) -> bool:
         """Whether the column is meant as numbers, even if a few of its cells are not."""
-        words, numbers = self.words, self.given & ~self.words
+        words, numbers = self.is_word, self.is_number
         if not words.any():
-            return bool(numbers.any()) or not any(self.cells)
-        word_rows, number_rows = words[self.codes].sum(), numbers[self.codes].sum()
-        if word_rows >= number_rows:
+            return (bool(numbers.any()) and not self.are_bands) or not any(self.cells)
+        if self.rows(words) >= self.rows(numbers) or self.are_bands:
             return False
-        if word_rows <= max(1, _RARE_WORDS * number_rows) or numbers.sum() > _MANY_NUMBERS * words.sum():
+        if self.rows(words) <= max(1, _RARE_WORDS * self.rows(numbers)) or numbers.sum() > _MANY_NUMBERS * words.sum():
             return True
-        where, cell = self.first(words, locate)
-        warn(f"{where}: {cell} is not a number, so the whole column is read as text.")
+        warn(f"{self.first(words, locate)} is not a number, so the whole column is read as categories.")
         return False
 
-    def numbers(self, decimal: str | None, locate: Locate, cure: str = "") -> pd.Series:
-        """The column's values. With no `decimal` mark, only what is beyond doubt is read."""
-        if self.words.any():
-            where, cell = self.first(self.words, locate)
-            raise DataError(f"{where}: {cell} is not a number. Correct it, or name it with --missing.{cure}")
-        if decimal is None:
-            decimal = "," if self.decimal_marks() == {","} else "."
-            doubtful = np.array(["," in cell for cell in self.cells], bool)
-            if len(self.decimal_marks()) == 2 and doubtful.any():
-                where, cell = self.first(doubtful, locate)
-                raise DataError(
-                    f"{where}: the comma in {cell} may mark decimals or thousands. "
-                    "Say which mark is the decimal one, with --decimal , or --decimal ."
-                )
-        values = self.readings[decimal]
-        if (unread := self.given & np.isnan(values)).any():
-            where, cell = self.first(unread, locate)
+    def numbers(self, decimal: str | None, locate: Locate, cure: str = "") -> Floats:
+        """The column's values. The file's `decimal` mark, if that is known, settles those that read either way."""
+        if (truth := self.truth_values()) is not None:
+            return truth.to_numpy(float, na_value=np.nan)
+        if self.is_word.any():
+            where = self.first(self.is_word, locate)
+            raise DataError(f"{where} is not a number. Correct it, or name it with --missing.{cure}")
+        needed = [mark for mark in ".," if self.needs(mark).any()]
+        if len(needed) == 2:
+            where = self.first(self.needs("." if decimal == "," else ","), locate)
+            raise DataError(f"{where} is not a number when the decimal mark is {decimal or '.'!r}. Write them one way.")
+        # A program writes 1.2 beside 850, or 1.200 beside 850.000. Only thousands give 1.200 beside 850.
+        is_grouped = not needed and self.matches(_HUNDREDS).any() and self.matches(_THOUSANDS).any()
+        decimal = decimal or (None if is_grouped or any("," in cell for cell in self.cells) else ".")
+        doubtful = abs(self.readings["."] - self.readings[","]) > 0
+        if doubtful.any() and not (needed and self.shows(needed[0])) and (not decimal or needed not in ([], [decimal])):
             raise DataError(
-                f"{where}: {cell} is not a number when the decimal mark is {decimal!r}. "
-                "Write all of the column's numbers one way."
+                f"{self.first(doubtful, locate)} may have decimals or thousands.{cure} "
+                "Say which mark is the decimal one, with --decimal , or --decimal ."
             )
-        return pd.Series(values[self.codes])
+        values = self.readings[(*needed, decimal or ".")[0]][self.codes]
+        refuse_infinities(values[:, None], [self.name], locate)
+        return values
 
     def text(self) -> pd.Series:
         return pd.Series(np.array([cell or None for cell in self.cells], object)[self.codes])
 
     def truth_values(self) -> pd.Series | None:
         """True and False, if the column holds nothing else."""
-        lowered = np.array([cell.lower() for cell in self.cells], object)
-        if not {"true", "false", ""}.issuperset(lowered):
+        if not all(cell.lower() in _TRUTH for cell in self.cells if cell):
             return None
-        values = pd.Series((lowered == "true")[self.codes])
-        absent = (lowered == "")[self.codes]
-        return values.astype("boolean").mask(absent) if absent.any() else values
+        values = pd.Series(np.array([_TRUTH.get(cell.lower(), np.nan) for cell in self.cells])[self.codes])
+        return values.astype("boolean" if values.hasnans else bool)
 
-    def first(self, cells: Mask, locate: Locate) -> tuple[str, str]:
+    def first(self, cells: Mask, locate: Locate) -> str:
         """The place and text of the first row that holds one of the `cells`."""
         row = int(cells[self.codes].argmax())
-        return locate(row, self.name), quoted(self.cells[self.codes[row]])
+        return f"{locate(row, self.name)}: {quoted(self.cells[self.codes[row]])}"
 
 
-def refuse_infinities(values: Floats, name: str, locate: Locate) -> None:
+def shown_mark(columns: Sequence[TextColumn]) -> str | None:
+    """The decimal mark that these columns of numbers show, unless they show both or neither."""
+    shown = [mark for mark in ".," if any(column.shows(mark) for column in columns)]
+    return shown[0] if len(shown) == 1 else None
+
+
+def refuse_infinities(values: Floats, names: Sequence[str], locate: Locate) -> None:
     if (infinite := np.isinf(values)).any():
-        where = locate(int(infinite.argmax()), name)
-        raise DataError(f"{where}: the number is infinite. Correct it, or leave the cell empty.")
+        row, column = np.argwhere(infinite)[0]
+        raise DataError(f"{locate(row, names[column])}: the number is infinite. Correct it, or leave the cell empty.")

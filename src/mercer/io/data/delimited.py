@@ -1,4 +1,4 @@
-"""Records of delimited text as data frames. pandas splits the cells and reads the plain numbers."""
+"""Delimited text as data frames. pandas splits the cells and reads the plain numbers."""
 
 import io
 import itertools
@@ -7,167 +7,173 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from mercer.io.data.cells import MISSING, is_number
-from mercer.io.data.columns import TextColumn, refuse_infinities
-from mercer.io.data.errors import DataError, counted, place, warn
+from mercer.compute.arrays import Indices, Mask
+from mercer.io.data.cells import MISSING
+from mercer.io.data.columns import Locate, TextColumn, refuse_infinities, shown_mark
+from mercer.io.data.errors import DataError, place, warn
 from mercer.io.data.header import find_header
-from mercer.io.data.options import ReadOptions
-from mercer.io.data.records import Record, cells
-from mercer.io.data.table import MAX_COLUMNS, Chunk, Request, too_wide
+from mercer.io.data.records import as_csv, find_separator, split_records
+from mercer.io.data.rows import data_records, say_skipped, totals
+from mercer.io.data.source import Lines, Source
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request
 
-_HEADER_SAMPLE = 100  # rows; the later half must lie below any title block
-_CHUNK_CHARACTERS = 1 << 23  # with _CHUNK_ROWS, keeps a parsed chunk within some tens of megabytes
-_CHUNK_ROWS = 1 << 16
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+_SAMPLE_LINES = 120  # the later half must lie below any titles
+_CHUNK_BYTES, _CHUNK_ROWS = 1 << 23, 1 << 16  # these keep a parsed chunk within some tens of megabytes
 
 
 class DelimitedTable:
-    """A table whose rows are records."""
+    """A block of regular lines goes straight to pandas. Any other is first walked record by record."""
 
-    def __init__(
-        self,
-        records: Iterator[Record],
-        separator: str,
-        file: str,
-        options: ReadOptions,
-        expected: Sequence[str],
-    ) -> None:
-        self.file, self._separator, self._options = file, separator, options
-        self._decimal = options.decimal
-        self._empty_rows: list[int] = []
-        records = self._filled(records)
-        head = list(itertools.islice(records, _HEADER_SAMPLE))
-        sample = [(record.line, cells(record, separator)) for record in head]
-        self._header = find_header(sample, file, options.header, expected)
-        self._records = (r for r in itertools.chain(head, records) if r.line >= self._header.first_line)
-        self.names = self._header.used_names(sample)
-        self._spacers = sorted(set(self._header.names) - set(self.names))
+    index = ()
+
+    def __init__(self, blocks: Iterator[Lines], source: Source, options: ReadOptions, expected: Expectation) -> None:
+        self.file, self._source, self._options, self._expected = source.name, source, options, expected
+        head, first, separator = Lines(1, b""), options.header or 1, options.separator
+        for block in blocks:
+            head = Lines(1, head.content + block.content)
+            if head.content.count(b"\n") >= first + _SAMPLE_LINES or (
+                len(head.content) > _CHUNK_BYTES and block.first > 1
+            ):
+                break
+        if declared := re.match(rb'(?i)"?sep=([\t -!#-~]?)', head.content):  # Excel's way to name it
+            first, separator = max(first, 2), separator or declared[1].decode() or ","
+        sample = head.between(first, first + _SAMPLE_LINES)
+        may_be_spaces, usual = source.suffix not in (".csv", ".tsv"), expected.dialect.get("separator")
+        self.separator = separator = separator or find_separator(sample.content.decode(), may_be_spaces, usual)
+        records = split_records(as_csv(sample, separator, self.file), separator, self.file, is_last=False)
+        self.header = find_header([record for record in records if any(record.cells)], self.file, options, expected)
+        blocks = itertools.chain([head.between(self.header.first_line)], blocks)
+        self._blocks = (as_csv(block, separator, self.file) for block in blocks)
+        self.names = [name for k, name in enumerate(self.header.names) if k not in self.header.spacers]
+        self.positions, self.missing = {name: k for k, name in enumerate(self.header.names)}, options.missing
+        self.dialect = {"separator": separator, "header": int(bool(self.header.cells)), "decimal": options.decimal}
 
     def chunks(self, request: Request, whole: bool = False) -> Iterator[Chunk]:
-        batch: list[Record] = []
-        size, width = 0, len(self._header.names)
-        for record in self._records:
-            # A batch is cut when the next row arrives, so that the last one holds the last row.
-            if not whole and (size >= _CHUNK_CHARACTERS or len(batch) >= _CHUNK_ROWS):
-                yield self._parse(batch, request)
-                batch, size = [], 0
-            batch.append(record if record.width == width else self._refitted(record))
-            size += len(record.text)
-        if not batch:
+        waiting, size, is_empty = list[Lines](), 0, True
+        for block in itertools.chain(self._blocks, [None]):
+            if block is not None:
+                waiting.append(block)
+                size += len(block.content)
+                if whole or len(waiting) < 3 or (size < _CHUNK_BYTES and block.first < waiting[0].first + _CHUNK_ROWS):
+                    continue
+            # Two blocks are held back, so that the last chunk has all that stands below the table.
+            cut = len(waiting) - 2 * (block is not None)
+            text = Lines(waiting[0].first, b"".join(part.content for part in waiting[:cut]))
+            cells, lines, rest = self._rows(text, request, is_last=block is None)
+            waiting, size = [rest, *waiting[cut:]], 0
+            self.dialect["encoding"] = None if "utf" in (self._source.encoding or "utf") else self._source.encoding
+            if len(lines):
+                is_empty = False
+                yield self._chunk(cells, request, lambda row, name, lines=lines: place(self.file, lines[row], name))  # type: ignore[misc]
+        if is_empty:
             raise DataError(f"{self.file} has a header but no rows of data.")
-        if inner := [line for line in self._empty_rows if self._header.first_line <= line < batch[-1].line]:
-            warn(f"{place(self.file, inner[0])}: a row whose cells are all empty is skipped.")
-        if len(batch) > 1 and self._is_total(batch):
-            warn(f"{place(self.file, batch.pop().line)}: the last row holds totals, so it is skipped.")
-        yield self._parse(batch, request)
 
-    def _filled(self, records: Iterator[Record]) -> Iterator[Record]:
-        """Without the empty rows of a spreadsheet. In a single column, `""` is a missing cell."""
-        filler = self._separator + ' \t"'
-        for record in records:
-            if record.width > MAX_COLUMNS:
-                raise too_wide(place(self.file, record.line))
-            if record.text.strip(filler) or (record.width == 1 and record.line > 1):
-                yield record
-            elif len(self._empty_rows) < _HEADER_SAMPLE:
-                self._empty_rows.append(record.line)
+    def _rows(self, text: Lines, request: Request, is_last: bool) -> tuple["_Cells", Indices, Lines]:
+        """The cells of the rows of data, each row's line, and the start of any record that runs on past the text."""
+        content = text.content.rstrip(b"\n") + b"\n" if is_last and text.content.endswith(b"\n\n") else text.content
+        cells, count = _Cells(self, content, request), content.count(b"\n")
+        lines, spans, rest = text.first + np.arange(count), np.ones(count, np.intp), Lines(text.first + count, b"")
+        if not cells.are_regular(count):
+            records = list(split_records(text, self.separator, self.file, is_last))
+            is_data = data_records(records, self.header, self.file, self._expected.every_row, is_last)
+            lines, spans = np.array([record[:2] for record in records], np.intp).reshape(-1, 2).T
+            if not (is_data.all() and len(cells.frame) == len(records) and is_last):
+                rest = text.between(text.first + spans.sum())
+                cells = _Cells(self, _kept(text.content, spans, is_data), request, is_checked=True)
+                lines, spans = lines[is_data], spans[is_data]
+        is_total = totals(list(cells.texts.values()), cells.numbers, is_last) & (not self._expected.every_row)
+        if is_total.any():
+            say_skipped(self.file, lines[is_total].tolist(), "a row of totals")
+            cells, lines = _Cells(self, _kept(cells.content, spans, ~is_total), request, True), lines[~is_total]
+        return cells, lines, rest
 
-    def _refitted(self, record: Record) -> Record:
-        """A record may have more or fewer empty cells at its end than the header has."""
-        width, row = len(self._header.names), cells(record, self._separator)
-        if record.width < self._header.needed or any(row[width:]):
-            long = record.width > width
-            cure = f"Put quotes around cells that hold {self._separator!r}" if long else "Complete the row"
-            raise DataError(
-                f"{place(self.file, record.line)} has {counted(record.width, 'cell')}, but the table has "
-                f"{counted(width, 'column')}. {cure}, or check --separator and --header."
-            )
-        row = ['"' + cell.replace('"', '""') + '"' for cell in (row + [""] * width)[:width]]
-        return Record(record.line, self._separator.join(row), width)
+    def _chunk(self, cells: "_Cells", request: Request, locate: Locate) -> Chunk:
+        names, frame, wanted = self.header.names, cells.frame, [self.positions[name] for name in request.columns]
+        for k in self.header.spacers:
+            if (is_filled := frame[k].notna()).any():
+                warn(f"{locate(is_filled.argmax(), names[k])}: a column with no name, empty until here, is skipped.")
+        is_used = np.isin(cells.plain, wanted)
+        if np.isinf(cells.numbers).any():
+            refuse_infinities(cells.numbers[:, is_used], [names[k] for k in cells.plain[is_used]], locate)
+        texts = {k: cells.texts[k] for k in wanted if k in cells.texts}
+        numeric = {k: column for k, column in texts.items() if request.wants_numbers(column, locate)}
+        decimal = self._decimal(numeric, cells, is_used & cells.is_float)
+        for k, column in (texts | numeric).items():
+            frame[k] = request.values(column, k in numeric, decimal, locate)
+        frame = frame if wanted == list(range(len(names))) else frame.take(wanted, axis="columns")
+        frame.columns = request.columns
+        is_r = b'"NA"' not in cells.content and re.search(rb'"\n', cells.content[:9999])  # R quotes every word
+        missing = [*self.missing, "NA"] if is_r else self.missing
+        return Chunk(frame, lambda name: cells.written([self.positions[name]]).iloc[:, 0], locate, missing)
 
-    def _is_total(self, batch: list[Record]) -> bool:
-        """Whether the last row is numbers after a "Total" that no other row has."""
-        first, *rest = [cell for cell in cells(batch[-1], self._separator) if cell] or [""]
-        if not (_TOTAL.fullmatch(first) and rest and all(map(is_number, rest))):
+    def _decimal(self, numeric: dict[int, TextColumn], cells: "_Cells", is_float: Mask) -> str | None:
+        """The file's decimal mark. Columns whose 1.234 may mean thousands are added to `numeric`, to be read again."""
+        usual, has_commas, floats = self._expected.dialect, self.separator == ",", cells.plain[is_float].tolist()
+        is_alike = usual.get("separator") == self.separator or (usual.get("decimal") == "," and not has_commas)
+        known = self.dialect["decimal"] or (usual.get("decimal") if is_alike else None)
+        sizes = abs(cells.numbers[:, is_float & (self.separator == ";" and not known)])
+        may_be_thousands = ((sizes >= 100) & (sizes % 1 == 0)).any() and not ((sizes > 0) & (sizes < 1)).any()
+        if known == "," or may_be_thousands or any("," in cell for text in numeric.values() for cell in text.cells):
+            numeric |= {k: cells.text(k, column) for k, column in cells.written(floats).items()}
+        shown = shown_mark(list(numeric.values()))
+        # Between commas, a quoted 1,3 is as likely to be a list, so it says nothing of other columns.
+        if self._options.decimal is None and shown and (shown == "." or not has_commas):
+            self.dialect["decimal"] = shown
+        return self.dialect["decimal"] or known
+
+
+class _Cells:
+    """Some records as pandas reads them. Columns go by position, and each is either plain numbers or text."""
+
+    def __init__(self, table: DelimitedTable, content: bytes, request: Request, is_checked: bool = False) -> None:
+        self.table, self.content, self.width = table, content, len(table.header.names)
+        types, absent = {table.positions[name]: str for name in request.text}, [*MISSING, *table.missing]
+        try:
+            self.frame = self._read(range(self.width) if is_checked else None, dtype=types or None, na_values=absent)
+        except (pd.errors.ParserError, pd.errors.ParserWarning, OverflowError):  # the last from hundreds of digits
+            self.frame = self.written(range(self.width)) if is_checked else pd.DataFrame()
+        found = self.frame.dtypes.tolist()
+        self.plain = np.array([k for k, dtype in enumerate(found) if dtype.kind in "iuf"], np.intp)
+        self.is_float = np.array([found[k].kind == "f" for k in self.plain], bool)
+        plain = self.frame if len(self.plain) == len(found) else self.frame.take(self.plain, axis="columns")
+        self.numbers = plain.to_numpy(float)
+        # pandas types a long file in parts, so a column that turns to words has lost the spelling of its numbers.
+        again = self.written([k for k, dtype in enumerate(found) if dtype.kind == "O" and dtype != "str"])
+        others = (k for k, dtype in enumerate(found) if dtype.kind not in "iuf")
+        self.texts = {k: self.text(k, (again if k in again else self.frame)[k]) for k in others}
+
+    def text(self, position: int, cells: pd.Series) -> TextColumn:
+        return TextColumn.of(self.table.header.names[position], cells, self.table.missing)
+
+    def written(self, positions: Sequence[int]) -> pd.DataFrame:
+        return self._read(positions, dtype=str, na_filter=False) if positions else pd.DataFrame()
+
+    def are_regular(self, count: int) -> bool:
+        """Whether each of the lines is one whole row of data. pandas fills a short row in silence."""
+        if len(self.frame) != count or not count or b"```" in self.content[-9:]:
             return False
-        return not any(first in r.text and first in cells(r, self._separator) for r in batch[:-1])
+        given = (~np.isnan(self.numbers)).sum(axis=1) + sum(t.matches(_FILLED)[t.codes] for t in self.texts.values())
+        if given.min() < min(2, self.width) or (self.texts and all(t.name in t.cells for t in self.texts.values())):
+            return False
+        if self.frame[self.width - 1].notna().all():
+            return True
+        bare = re.sub(rb'"[^"\n]*"', b"", self.content)
+        return bare.count(self.table.separator.encode()) == count * (self.width - 1)
 
-    def _parse(self, batch: list[Record], request: Request) -> Chunk:
-        content = "".join(record.text + "\n" for record in batch).encode()
-        lines = [record.line for record in batch]
+    def _read(self, positions: Sequence[int] | None, **settings: Any) -> pd.DataFrame:
+        settings |= {"sep": self.table.separator, "lineterminator": "\n", "skipinitialspace": True}
+        settings |= {"names": range(self.width), "usecols": positions, "index_col": False, "skip_blank_lines": False}
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            frame = pd.read_csv(io.BytesIO(self.content), header=None, keep_default_na=False, **settings)
+        return frame.replace("\r", "\n", regex=True) if b"\r" in self.content else frame  # as a workbook's cells break
 
-        def locate(row: int, name: str) -> str:
-            return place(self.file, lines[row], name)
 
-        for name, column in self._read(content, self._spacers, str).items():
-            if (filled := column.str.strip() != "").any():
-                warn(
-                    f"{self.file}: a column with no name is skipped. It is empty until {locate(filled.argmax(), name)}."
-                )
-        plain = self._plain_numbers(content, [name for name in request.columns if name not in request.text])
-        raw = self._read(content, [n for n in request.columns if n not in plain] + list(request.verbatim), str)
-        texts = {n: TextColumn.of(n, raw[n], self._options.missing) for n in request.columns if n not in plain}
-        numeric = {
-            name
-            for name, column in texts.items()
-            if name in request.numbers or (name not in request.text and column.is_numeric(locate))
-        }
-        marks = {name: texts[name].decimal_marks() for name in numeric}
-        if self._decimal == "," or {","} in marks.values():
-            # Beside decimal commas, the 1.234 that pandas read may mean thousands.
-            again = self._read(content, [name for name in plain if plain[name].dtype.kind == "f"], str)
-            for name in again:
-                del plain[name]
-                texts[name] = TextColumn.of(name, again[name], self._options.missing)
-                marks[name] = texts[name].decimal_marks()
-        shown = {mark for found in marks.values() if len(found) == 1 for mark in found}
-        if any("," in cell for name in marks if len(marks[name]) == 2 for cell in texts[name].cells):
-            again = self._read(content, [name for name in plain if plain[name].dtype.kind == "f"], str)
-            shown |= {"." for name in again if TextColumn.of(name, again[name]).decimal_marks() == {"."}}
-        if self._decimal is None and len(shown) == 1:
-            self._decimal = shown.pop()
+_FILLED = re.compile(".")
 
-        columns = dict(plain)
-        for name, column in texts.items():
-            if name in marks:
-                cure = "" if name in request.numbers else " If it holds categories, give --categorical."
-                columns[name] = column.numbers(None if len(marks[name]) == 1 else self._decimal, locate, cure)
-            else:
-                truth = None if name in request.text else column.truth_values()
-                columns[name] = column.text() if truth is None else truth
-        for name in request.columns:
-            if columns[name].dtype.kind == "f":
-                refuse_infinities(columns[name].to_numpy(), name, locate)
-        frame = pd.DataFrame({name: columns[name] for name in request.columns}, index=range(len(batch)))
-        return Chunk(frame, raw[list(request.verbatim)], locate)
 
-    def _plain_numbers(self, content: bytes, names: list[str]) -> dict[str, pd.Series]:
-        frame = self._read(content, names, None)
-        return {name: column for name, column in frame.items() if column.dtype.kind in "iuf"}
-
-    def _read(self, content: bytes, names: list[str], dtype: Any) -> pd.DataFrame:
-        if not names:
-            return pd.DataFrame()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column is read again as text
-            try:
-                return pd.read_csv(
-                    io.BytesIO(content),
-                    sep=self._separator,
-                    header=None,
-                    names=self._header.names,
-                    usecols=list(dict.fromkeys(names)),
-                    index_col=False,
-                    dtype=dtype,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    na_filter=dtype is None,
-                    keep_default_na=False,
-                    na_values=[*MISSING, *self._options.missing],
-                )
-            except OverflowError:  # a whole number of hundreds of digits
-                return self._read(content, names, str)
-            except pd.errors.ParserError as error:
-                raise DataError(f"{self.file} is not a well-formed table: {error}") from error
+def _kept(content: bytes, spans: Indices, is_kept: Mask) -> bytes:
+    return b"".join(itertools.compress(io.BytesIO(content), np.repeat(is_kept, spans).tolist()))

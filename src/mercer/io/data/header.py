@@ -1,4 +1,4 @@
-"""Finding a table's column names below whatever titles and notes stand above them."""
+"""Finding a table's column names, below any titles and above any units."""
 
 import itertools
 import re
@@ -6,111 +6,131 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from mercer.io.data.cells import is_missing, is_number, tidy
+from mercer.io.data.cells import is_missing, is_number, is_word, tidy
 from mercer.io.data.errors import DataError, place, quoted, warn
 from mercer.io.data.names import loose
+from mercer.io.data.records import Record
+from mercer.io.data.table import Expectation, ReadOptions
 
 _MAX_TITLE_ROWS = 30  # in a table with no numbers, nothing else shows where the data starts
-
-Row = tuple[int, list[str]]  # a line number and its cells
+_PROBED = 40  # columns at either side; those between say no more
+_YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str]
+    cells: list[str]  # as written; none if the table has no header
     first_line: int  # of the data
-    needed: int  # cells past these have no name, and a row may leave them out
-    unnamed: Collection[int] = ()
-
-    def used_names(self, sample: Sequence[Row]) -> list[str]:
-        """Without columns of no name and no cells: a sheet's margins, or what a separator at each line's end makes."""
-        rows = [cells for line, cells in sample if line >= self.first_line]
-        spacers = {k for k in self.unnamed if not any(k < len(cells) and cells[k] for cells in rows)}
-        return [name for k, name in enumerate(self.names) if k not in spacers]
+    numeric: Collection[int]  # of the columns that were probed
+    spacers: Collection[int] = ()  # with no name and no cells: a sheet's margins, or a separator at each line's end
 
 
-def find_header(sample: Sequence[Row], file: str, line: int | None, expected: Sequence[str]) -> Header:
-    """Read the header on `line` (0 for none) or else find it, helped by names it is `expected` to hold."""
+def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expected: Expectation) -> Header:
+    """Read the header on the line that the options give, or else find it among the first filled records."""
     if not sample:
         raise DataError(f"{file} is empty: it has no rows of data.")
-    if line is None:
-        start, named = _locate(sample, expected)
-        if start:
-            warn(f"{file}: the table starts on line {sample[start][0]}; the lines above it were skipped.")
-        if not named:
-            warn(
-                f"{file} seems to have no header, so its columns are named 1, 2, ... "
-                f"If line {sample[start][0]} does hold names, give --header {sample[start][0]}."
+    rows = [record.cells for record in sample]
+    width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+    body = [cells for cells in rows[len(rows) // 2 :] if len(cells) == width]
+    probed = [k for k in range(width) if min(k, width - 1 - k) < _PROBED]
+    numeric = [k for k in probed if _mostly_numbers([cells[k] for cells in body[:20]])]
+    start, is_named = 0, bool(options.header)
+    if options.header is None:
+        start, is_named = _locate(rows, body, numeric, expected)
+        line = sample[start].line
+        if is_named is None:
+            raise DataError(
+                f"{place(file, line)} may hold names or data. Give --header {line}, or --header 0 for none."
             )
-    else:
-        start, named = 0, line > 0
-        if named and sample[0][0] != line:
-            raise DataError(f"{place(file, line)} is blank, so it cannot be the --header.")
-    line, cells = sample[start]
-    if not named:
-        return Header([str(k + 1) for k in range(len(cells))], line, len(cells))
+        if start:
+            warn(f"{file}: the table starts on line {line}; the lines above it were skipped.")
+        if not is_named and expected.dialect.get("header") != 0:
+            warn(f"{file} seems to have no header, so its columns are named 1, 2, ... If it has, give --header {line}.")
+    elif is_named and sample[0].line != options.header:
+        raise DataError(f"{place(file, options.header)} is blank, so it cannot be the --header.")
+    last, cells, below = sample[start], rows[start], rows[start + 1 :]
+    if not is_named:
+        return Header([str(k + 1) for k in range(len(cells))], [], last.line, numeric)
+    # R gives the row names no heading.
+    if len(cells) == width - 1 and any(row[-1] for row in body) and len({row[0] for row in below}) == len(below):
+        cells = ["", *cells]
     names = [tidy(cell) or f"column {k + 1}" for k, cell in enumerate(cells)]
     names[0] = names[0].lstrip("# ") or names[0]  # as numpy.savetxt writes a header
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"{place(file, line)}: two columns are named {quoted(repeated[0])}. Rename one.")
-    for below, row in sample[start + 1 : start + 2]:
-        if len(row) > 1 and any(row) and all(re.fullmatch(r"[-–—=]*", cell) for cell in row):
-            warn(f"{place(file, below)}: a row of dashes under the header is skipped.")
-            line = below
-    unnamed = [k for k, cell in enumerate(cells) if not cell]
-    return Header(names, line + 1, max(k + 1 for k, cell in enumerate(cells) if cell), unnamed)
+        raise DataError(f"{place(file, last.line)}: two columns are named {quoted(repeated[0])}. Rename one.")
+    for k, row in enumerate(below[:-1]):
+        is_rule = len(row) > 1 and all(re.fullmatch(r"[-–—=:]*", cell) for cell in row)
+        if is_rule and (not expected.every_row or max(map(len, row)) > 2):
+            warn(f"{place(file, sample[start + 1 + k].line)}: a row of dashes under the header is skipped.")
+        elif len(row) == width and _is_heading(row, body, numeric, options.missing):
+            warn(f"{place(file, sample[start + 1 + k].line)}: a row of units or of more names is skipped.")
+        else:
+            break
+        last = sample[start + 1 + k]
+    spacers = {k for k, cell in enumerate(cells) if not (cell or any(any(row[k : k + 1]) for row in below))}
+    return Header(names, cells, last.line + last.span, numeric, spacers)
 
 
-def _locate(sample: Sequence[Row], expected: Sequence[str]) -> tuple[int, bool]:
-    """The table's first row, and whether it is a header."""
-    rows = [cells for _, cells in sample]
-    body = rows[len(rows) // 2 :]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    body = [cells for cells in body if len(cells) == width]
-    numeric = [k for k in range(width) if _mostly_numbers([cells[k] for cells in body])]
-    used = sum(any(cells[k] for cells in body) for k in range(width))
+def _locate(
+    rows: list[list[str]], body: list[list[str]], numeric: list[int], expected: Expectation
+) -> tuple[int, bool | None]:
+    """The table's first row, and whether it is a header; None if that is in doubt."""
+    width, had_header = len(body[0]), expected.dialect.get("header")
+    used = sum(map(any, zip(*body, strict=True)))
 
     def is_data(cells: list[str]) -> bool:
-        if len(cells) != width:
-            return False
-        given = [cells[k] for k in numeric if not is_missing(cells[k])]
+        given = [cells[k] for k in numeric if not is_missing(cells[k])] if len(cells) == width else []
         return bool(given) and all(map(is_number, given))
 
     first = next((k for k, cells in enumerate(rows) if is_data(cells)), min(len(rows), _MAX_TITLE_ROWS))
-    wanted = {loose(name) for name in expected if not is_number(name)}
-    above = [k for k in range(first) if 2 * _filled(rows[k]) >= used and not _is_note(rows[k], width)]
-    named = [k for k in range(min(first + 1, len(rows))) if wanted and wanted <= set(map(loose, rows[k]))]
-    if named:
-        return max(named, key=lambda k: _filled(rows[k])), True
-    if above:
+    filled = [sum(map(bool, cells)) for cells in rows[: first + 1]]
+    wanted = {loose(name) for name in expected.names if had_header or not is_number(name)}
+    if named := [k for k in range(len(filled)) if wanted and wanted <= set(map(loose, rows[k]))]:
+        return max(named, key=filled.__getitem__), True
+    is_title = [len(cells) != width and (len(cells) == 1 or cells[0].startswith("#")) for cells in rows]
+    if above := [k for k in range(first) if 2 * filled[k] >= used and not is_title[k]]:
         # A header may leave its first cell empty, over an index.
-        return max(above, key=lambda k: min(used, _filled(rows[k]) + (not rows[k][0]))), True
+        start = max(above, key=lambda k: min(used, filled[k] + (not rows[k][0]) + (len(rows[k]) == width - 1)))
+        has_words = any(is_word(cell) for k, cell in enumerate(rows[start]) if k in numeric)
+        return start, has_words or (had_header != 0 and _are_names(rows[start], rows[start + 1 :]))
     if first == len(rows) or not is_data(rows[first]):
         return 0, True
-    return first, _is_numeric_header(rows[first], rows[first + 1 :], numeric)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
-
-
-def _is_note(cells: list[str], width: int) -> bool:
-    return len(cells) != width and (len(cells) == 1 or cells[0].startswith("#"))
+    return first, had_header != 0 and _is_numeric_header(rows[first], rows[first + 1 :], numeric)
 
 
 def _mostly_numbers(column: list[str]) -> bool:
-    given = [cell for cell in column[:20] if not is_missing(cell)]
+    given = [cell for cell in column if not is_missing(cell)]
     return 2 * sum(map(is_number, given)) > len(given)
+
+
+def _are_names(cells: list[str], below: list[list[str]]) -> bool | None:
+    """Among words, a row of data shows in the columns of categories, where its cells come again."""
+    columns = list(zip(*(row for row in below if len(row) == len(cells) and row != cells), strict=True))
+    recur = [cell in column for cell, column in zip(cells, columns) if cell and 2 * len(set(column)) <= len(column)]  # noqa: B905
+    return True if 3 * sum(recur) < max(1, len(recur)) else False if 2 * sum(recur) > len(recur) else None
+
+
+def _is_heading(cells: list[str], body: list[list[str]], numeric: list[int], missing: Collection[str]) -> bool:
+    """Whether a row has words of its own over the numbers. A row of `unknown` beside a name is data."""
+    words = [cells[k] for k in numeric if not is_missing(cells[k]) and cells[k] not in missing]
+    is_own = not any(row is not cells and any(map(lambda a, b: a == b != "", row, cells)) for row in body)
+    is_alone = not any(cell and k not in numeric and cell[0] not in "([" for k, cell in enumerate(cells[:_PROBED]))
+    are_words = all(is_word(word) and not re.search(r"\d\.\d|(^| )\d+$", word) for word in words)
+    return bool(words) and are_words and is_own and (len(set(words)) > 1 or (is_alone and len(cells) > 1))
 
 
 def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[int]) -> bool:
     """Whether numbers name the columns: 0, 1, 2 as pandas writes them, or years, or wavelengths."""
-    names = [cells[k] for k in numeric if cells[k]]
-    if len(names) < 2 or not all(re.fullmatch(r"\d{1,9}(\.\d+)?", name) for name in names):
+    names = [cells[k] for k in numeric if cells[k] and k < _PROBED]
+    if not names or not all(re.fullmatch(r"\d{1,9}(\.\d+)?", name) for name in names):
         return False
     steps = {round(float(b) - float(a), 6) for a, b in itertools.pairwise(names)}
+    if all(map(_YEAR.fullmatch, names)) and (min(steps, default=1) > 0 or max(steps) < 0) and len(below) > 1:
+        years = [bool(_YEAR.fullmatch(cell)) for row in below for k, cell in enumerate(row) if k in numeric]
+        return sum(years) < (len(years) / 2 if len(names) > 1 else len(below) >= 20)
     if len(steps) != 1 or 0 in steps or (len(names) < 4 and names != ["0", "1", "2"][: len(names)]):
         return False
     # A row of data could count upwards by chance, but then it would resemble the rows below it.
-    recurring = sum(any(row[k : k + 1] == [cell] for row in below) for k, cell in enumerate(cells))
+    recurring = sum(any(row[k : k + 1] == [cell] for row in below) for k, cell in enumerate(cells[:_PROBED]))
     return len(names) >= 8 or 2 * recurring < len(cells)

@@ -275,8 +275,8 @@ def _parse_words(block: Lines, file: str, offset: int = 0) -> LibsvmRows:
 def _label(word: str) -> float:
     if re.match(r"\d+:", word):
         raise DataError(f"the line starts with {quoted(word)}. Put a label first; 0 will do for predicting.")
-    if re.fullmatch(r"\d++(?:,\d++)++", word):
-        raise DataError(f"the label {quoted(word)} has a comma. Give one label a row, with a decimal point.")
+    if re.fullmatch(r"\d++(?:,\d*+)++", word):
+        raise DataError(f"the label {quoted(word)} has a comma. Multi-label rows are not read; decimals need a point.")
     return _number(word, "label")
 
 

@@ -1,26 +1,26 @@
 """A data file of any format as features and targets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from mercer.compute.arrays import Array, Collection
 from mercer.io.data.errors import DataError
 from mercer.io.data.formats import LibsvmFile, open_data
 from mercer.io.data.libsvm import joined
 from mercer.io.data.names import require_columns
-from mercer.io.data.options import ReadOptions
 from mercer.io.data.source import Origin
-from mercer.io.data.table import Request, Table
+from mercer.io.data.table import Expectation, ReadOptions, Request, Table
+from mercer.io.preparation.labels import read_known_target, read_target
 
 
 def read_data(source: Origin, target: str | None = None, **options: Any) -> tuple[Collection, Array | None]:
-    """Read a LIBSVM, CSV, TSV, Parquet or xlsx file, plain or compressed with gzip, bzip2 or xz.
+    """Read a LIBSVM, CSV, TSV, Parquet, ARFF or xlsx file, plain or compressed with gzip, bzip2, xz or zstd.
 
     Parameters
     ----------
-    source : path, file object, or "-" for standard input
+    source : path, file object, "-" for standard input, or a folder of Parquet files
     target : str, optional
         The column of a table to return as `y`. Case and stray spaces do not matter.
     **options
@@ -39,9 +39,9 @@ def read_data(source: Origin, target: str | None = None, **options: Any) -> tupl
         A `ValueError` that names the file, line and column, the cause and the cure.
     """
     settings = ReadOptions(**options)
-    with open_data(source, settings, [target] if target else []) as data:
+    with open_data(source, settings, Expectation([target] if target else [])) as data:
         if not isinstance(data, LibsvmFile):
-            return next(table_chunks(data, target, settings, whole=True))
+            return next(_table_chunks(data, target, settings, whole=True))
         _refuse_target(data, target)
         rows = joined(list(data.chunks))
         return rows.matrix(settings.index_base, settings.n_features), rows.labels
@@ -53,9 +53,9 @@ def read_chunks(source: Origin, target: str | None = None, **options: Any) -> It
     A LIBSVM file needs `n_features`, and is taken as numbered from 1 unless `index_base` is 0.
     """
     settings = ReadOptions(**options)
-    with open_data(source, settings, [target] if target else []) as data:
+    with open_data(source, settings, Expectation([target] if target else [])) as data:
         if not isinstance(data, LibsvmFile):
-            yield from table_chunks(data, target, settings, whole=False)
+            yield from _table_chunks(data, target, settings, whole=False)
             return
         _refuse_target(data, target)
         if settings.n_features is None:
@@ -65,26 +65,28 @@ def read_chunks(source: Origin, target: str | None = None, **options: Any) -> It
             yield rows.matrix(base, settings.n_features), rows.labels
 
 
-def table_chunks(
+def _table_chunks(
     table: Table, target: str | None, options: ReadOptions, whole: bool
 ) -> Iterator[tuple[Collection, Array | None]]:
-    def find(names: Sequence[str]) -> set[str]:
-        return set(require_columns(names, table.names, table.file))
-
-    targets = find([] if target is None else [target])
-    dropped = find(options.drop) - targets
-    request = Request([name for name in table.names if name not in dropped], text=find(options.categorical))
-    for chunk in table.chunks(request, whole):
+    targets, dropped, text = (
+        set(require_columns(names, table.names, table.file))
+        for names in ([] if target is None else [target], options.drop, options.categorical)
+    )
+    left_out, y, classes = (dropped | set(table.index)) - targets, None, None
+    for chunk in table.chunks(Request([name for name in table.names if name not in left_out], text=text), whole):
+        for name in targets:  # later chunks spell the classes as the first did
+            y = (
+                read_target(chunk, name, None, name in text).values
+                if classes is None
+                else read_known_target(chunk, name, classes)
+            )
+            classes = (
+                []
+                if whole
+                else [label for label in dict.fromkeys([*(classes or ()), *pd.unique(y)]) if isinstance(label, str)]
+            )
         # DataFrame.pop takes time in the square of the number of columns.
-        X = chunk.frame.drop(columns=list(targets))
-        yield X, target_values(chunk.frame[next(iter(targets))]) if targets else None
-
-
-def target_values(column: Any) -> Array:
-    """A column as an array: numbers with NaN where missing, or else objects with None."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return column.to_numpy()
-    return column.to_numpy(object, na_value=None)
+        yield chunk.frame.drop(columns=list(targets)) if targets else chunk.frame, y
 
 
 def _refuse_target(data: LibsvmFile, target: str | None) -> None:

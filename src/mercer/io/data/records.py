@@ -1,160 +1,96 @@
-"""Delimited text as records that know their line, so that every error can name it."""
+"""Delimited text as records that know their lines, so that every error can name one."""
 
 import csv
 import itertools
 import re
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from mercer.io.data.cells import is_number
 from mercer.io.data.errors import DataError, place
 from mercer.io.data.source import Lines
-from mercer.io.data.table import MAX_COLUMNS
+from mercer.io.data.table import MAX_COLUMNS, too_wide
 
-_SEPARATORS = "\t;|,"  # a tie goes to the earlier: a comma is the likeliest to be part of a cell
-_NO_ROW = re.compile(r"\s*|```\w*")  # a code fence comes along when a table is copied from a page
-_SNIFFED_LINES = 200  # well past any title block
-_SNIFFED_CHARACTERS = 1 << 24  # more than a row of the widest table, and few enough to split by each separator in turn
+ONE_COLUMN = "\x1f"  # the separator of a table that needs none
+
+_QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*+(?:""[^"]*+)*+"')
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 24, 200  # CleverCSV's time grows faster than a line's length
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
 
 class Record(NamedTuple):
-    line: int  # where it starts
-    text: str  # in CSV syntax, without the final line feed
-    width: int  # its number of cells
+    line: int
+    span: int  # its number of lines
+    cells: list[str]  # stripped; none for a blank line
 
 
-def numbered_lines(blocks: Iterable[Lines]) -> Iterator[tuple[int, str]]:
-    for block in blocks:
-        # Fixed-width exports pad with NULs, and DOS programs end with a Ctrl-Z.
-        yield from enumerate(block.content.translate(None, b"\0\x1a").decode().split("\n")[:-1], block.first)
+def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
+    """CleverCSV chooses among the marks that most of a table's first lines hold."""
+    lines = [line for line in _QUOTED.sub("q", text).split("\n") if line.strip()]
+    marks = [m for m in dict.fromkeys(",;\t|" + (usual or "").strip()) if 2 * sum(m in s for s in lines) >= len(lines)]
+    if not lines or (marks == [","] and "," not in lines[0] and all(map(is_number, map(str.strip, lines[1:])))):
+        return ONE_COLUMN
+    if may_be_spaces and marks in ([], ["\t"]):
+        words, cells = (
+            Counter(len(s.split(mark, MAX_COLUMNS)) for s in lines).most_common(1)[0] for mark in (None, "\t")
+        )
+        has_spaced_numbers = any(" " in c.strip() and all(map(is_number, c.split()[:9])) for c in lines[-1].split("\t"))
+        if words[0] > 1 and words[1] + has_spaced_numbers > (cells[1] if marks else len(lines) / 2):
+            return " "
+    if len(marks) < 2:
+        return marks[0] if marks else ONE_COLUMN
+    from clevercsv import Detector
+
+    sample = [line[:_SNIFFED_CHARACTERS] for line in lines[:2] + lines[2:][-_SNIFFED_LINES:]]
+    dialect = Detector().detect("\n".join(sample), delimiters=marks)
+    return dialect.delimiter if dialect and dialect.delimiter else marks[1]  # a comma is the likeliest to be in a cell
 
 
-def sniff_separator(
-    lines: Iterator[tuple[int, str]], first_line: int, spaces: bool
-) -> tuple[str, Iterator[tuple[int, str]]]:
-    """The separator that splits the most records into equally many cells, and the lines again."""
-    head, size = [], 0
-    for line, text in lines:
-        if line == 1 and (declared := text.strip('"')[:5]).lower().startswith("sep=") and declared.isascii():
-            return declared[4:] or ",", lines
-        if line >= first_line:
-            head.append((line, text))
-            size += len(text)
-        if len(head) >= _SNIFFED_LINES or size >= _SNIFFED_CHARACTERS:
-            break
-    sample = [(line, text[:_SNIFFED_CHARACTERS]) for line, text in head]
-    shares = {separator: _regular_share(sample, separator) for separator in _SEPARATORS}
-    best = max(shares, key=shares.__getitem__)
-    if spaces and shares[best] <= 0.5 < _regular_share(sample, " "):
-        best = " "
-    elif not shares[best]:
-        best = _unused_separator(sample)
-    return best, itertools.chain(head, lines)
+def as_csv(block: Lines, separator: str, file: str) -> Lines:
+    """The lines in the syntax of CSV, without padding, runs of spaces or stray quotes."""
+    content = block.content
+    if b"\0" in content or b"\x1a" in content:  # fixed-width exports pad with NULs, and DOS ends with a Ctrl-Z
+        content = content.translate(None, b"\0\x1a")
+    if len(content) > MAX_COLUMNS and separator != ONE_COLUMN:
+        start = _QUOTED.sub("q", content[:_MAX_QUOTED_CHARACTERS].decode(errors="ignore"))
+        for line, text in enumerate(start.partition('"')[0].split("\n"), block.first):
+            if len(text) > MAX_COLUMNS and len(text.split(separator.strip(" ") or None, MAX_COLUMNS)) > MAX_COLUMNS:
+                raise too_wide(place(file, line))
+    if separator == " ":
+        lines = content.replace(b"\t", b" ").split(b"\n")
+        content = b"\n".join(line.strip() if b'"' in line else b" ".join(line.split()) for line in lines)
+    elif separator == "\t" and b'"' in content:
+        # Many programs write tabs with no quoting. A lone quote in a complete row, above another, is a character.
+        lines = content.split(b"\n")
+        tabs, odd = max(line.count(b"\t") for line in lines), [k for k, s in enumerate(lines) if s.count(b'"') % 2]
+        if tabs and all(line.count(b"\t") == tabs for k in odd for line in lines[k : k + 2] if line):
+            for k in odd:
+                lines[k] = b'"' + lines[k].replace(b'"', b'""').replace(b"\t", b'"\t"') + b'"'
+            content = b"\n".join(lines)
+    return Lines(block.first, content)
 
 
-def _regular_share(sample: list[tuple[int, str]], separator: str) -> float:
-    widths: Counter[int] = Counter()
-    try:
-        for record in split_records(iter(sample), separator, ""):
-            widths[record.width] += 1
-    except DataError:  # the sample may end inside a quoted cell
-        pass
-    width = max(widths, key=lambda width: (widths[width], width), default=1)
-    return widths[width] / widths.total() if width > 1 else 0
-
-
-def _unused_separator(sample: list[tuple[int, str]]) -> str:
-    """For a table of one column."""
-    return min(_SEPARATORS, key=lambda separator: sum(separator in text for _, text in sample))
-
-
-def split_records(lines: Iterator[tuple[int, str]], separator: str, file: str) -> Iterator[Record]:
-    """Join the lines of quoted cells, count each record's cells, and skip blank lines."""
-    if separator == "\t":
-        yield from _tabbed_records(lines)
-        return
-    for line, text in lines:
-        if separator == " ":
-            text = text.strip() if '"' in text else " ".join(text.split(maxsplit=MAX_COLUMNS))
-        if '"' in text:
-            yield _quoted_record(line, text, lines, separator, file)
-        elif separator in text or not _NO_ROW.fullmatch(text):
-            yield Record(line, text, text.count(separator) + 1)
-
-
-def _tabbed_records(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
-    """Many programs write tabs with no quoting, so here a quote that would swallow rows is only a character."""
-    returned: deque[tuple[int, str]] = deque()
-
-    def following(taken: list[tuple[int, str]] | None = None) -> Iterator[tuple[int, str]]:
-        while pair := returned.popleft() if returned else next(lines, None):
-            if taken is not None:
-                taken.append(pair)
-            yield pair
-
-    width = 0
-    for line, text in following():
-        if '"' in text:
-            taken: list[tuple[int, str]] = []
-            try:
-                record = _quoted_record(line, text, following(taken), "\t", "")
-                spanned = [text, *(more for _, more in taken)]
-                is_stray = bool(taken) and width > 1 and all(part.count("\t") + 1 == width for part in spanned)
-            except DataError:
-                is_stray = True
-            if is_stray:
-                returned.extendleft(reversed(taken))
-                record = record_of(line, text.split("\t"), "\t")
-        elif "\t" in text or not _NO_ROW.fullmatch(text):
-            record = Record(line, text, text.count("\t") + 1)
-        else:
-            continue
-        width = record.width
-        yield record
-
-
-def _quoted_record(line: int, text: str, lines: Iterator[tuple[int, str]], separator: str, file: str) -> Record:
-    parts = [text]
-    if len(text) > _SNIFFED_CHARACTERS:  # its start may show that it is too wide to be worth splitting
-        width = len(_split(iter([text[:_SNIFFED_CHARACTERS]]), separator))
-        if width > MAX_COLUMNS:
-            return Record(line, text, width)
-
-    def continued() -> Iterator[str]:
-        yield text
-        size = 0
-        for _, more in lines:
-            if (size := size + len(more) + 1) > _MAX_QUOTED_CHARACTERS:
-                break
-            parts.append(more)
-            yield more
-        raise DataError(f'{place(file, line)}: a quote (") opens a cell and never closes. Close or remove it.')
-
-    width = len(_split(continued(), separator))
-    if len(parts) > 1:
-        # Two stray quotes would swallow the rows between them. A cell that spans lines ends properly.
-        try:
-            _split(iter(parts), separator, strict=True)
-        except csv.Error:
-            raise DataError(
-                f'{place(file, line)}: a quote (") opens a cell that runs on to line {line + len(parts) - 1} '
-                "and ends in mid-cell. Close or remove it."
-            ) from None
-    return Record(line, "\n".join(parts), width)
-
-
-def cells(record: Record, separator: str) -> list[str]:
-    """The record's cells, stripped."""
-    return [cell.strip() for cell in _split(iter([record.text]), separator)]
-
-
-def record_of(line: int, values: list[str], separator: str = ",") -> Record:
-    """A record that holds the values."""
-    return Record(line, separator.join('"' + v.replace('"', '""') + '"' if v else "" for v in values), len(values))
-
-
-def _split(lines: Iterator[str], separator: str, strict: bool = False) -> list[str]:
+def split_records(block: Lines, separator: str, file: str, is_last: bool) -> Iterator[Record]:
+    """The block's records. Unless it `is_last`, a final record that runs on past its end is left out."""
     # The csv module's limit on a cell is global, and by default less than a long article.
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), [])
+    lines, start = [line + "\n" for line in block.content.decode().split("\n")], 0
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for cells in itertools.takewhile(lambda _: start < len(lines) - 1, reader):
+        span, where = reader.line_num - start, block.first + start
+        if reader.line_num == len(lines):  # only an open quote takes in the empty line that follows the block
+            if is_last or sum(map(len, lines[start:])) > _MAX_QUOTED_CHARACTERS:
+                raise DataError(f'{place(file, where)}: a quote (") opens a cell and never closes. Close or remove it.')
+            return
+        try:  # two stray quotes would swallow the rows between them, but a cell that spans lines ends properly
+            span > 1 and next(csv.reader(lines[start : start + span], reader.dialect, strict=True))
+        except csv.Error:
+            raise DataError(
+                f'{place(file, where)}: a quote (") opens a cell that runs on to line {where + span - 1} '
+                "and ends in mid-cell. Close or remove it."
+            ) from None
+        # A code fence comes along when a table is copied from a page.
+        is_blank = len(cells) < 2 and re.fullmatch(r"\s*|```\w*\s*", lines[start])
+        yield Record(where, span, [] if is_blank else list(map(str.strip, cells)))
+        start += span

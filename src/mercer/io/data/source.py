@@ -1,46 +1,32 @@
-"""A file, pipe or stream as blocks of bytes or of text, whatever its compression and encoding.
+"""A file, pipe or stream as blocks of bytes or of text. Nothing here seeks, or holds more than a few blocks."""
 
-Nothing here seeks, so pipes work, and nothing holds more than a block, so files of any size do.
-"""
-
-import bz2
 import codecs
 import contextlib
-import gzip
 import io
 import itertools
-import lzma
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from mercer.io.data.errors import DataError, place, warn
+from xopen import xopen
+
+from mercer.io.data.errors import DataError, place
 
 Origin: TypeAlias = str | os.PathLike[str] | IO[Any]
 
 BLOCK_BYTES = 1 << 18  # the LIBSVM parser's scratch arrays then stay in the processor's cache
 MAX_LINE_BYTES = 1 << 28  # ten million features on one line; without a limit, a wrong file fills memory
 
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-_DECOMPRESSORS: dict[bytes, Any] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_BYTE_ORDER_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "koi8-r"]
+_DOUBTFUL_ODDS = (1.5, 2)  # of another code page over Windows-1252; below these it is noise, and above them it is sure
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """Decompressed content that can be read once."""
 
@@ -49,6 +35,7 @@ class Source:
     head: bytes  # the first block, for recognising the format
     blocks: Iterator[bytes]  # the whole content, head included
     path: Path | None  # where a reader that must seek finds the same bytes, if anywhere
+    encoding: str | None = None  # once the text has shown it
 
 
 @dataclass(frozen=True)
@@ -57,6 +44,12 @@ class Lines:
 
     first: int  # the number of the first line in its file, from 1
     content: bytes
+
+    def between(self, start: int, stop: int | None = None) -> "Lines":
+        """The lines from number `start` up to `stop`."""
+        stream = io.BytesIO(self.content)
+        lines = itertools.islice(stream, start - self.first, (stop or start) - self.first)
+        return Lines(start, b"".join(lines) + (b"" if stop else stream.read()))
 
 
 @contextlib.contextmanager
@@ -71,140 +64,86 @@ def open_source(origin: Origin) -> Iterator[Source]:
         else:
             name, path = os.fspath(origin), Path(origin).expanduser()
             stream = stack.enter_context(path.open("rb"))
-        head, blocks = _with_head(_blocks(stream, name))
-        for magic, decompressor in _DECOMPRESSORS.items():
-            if re.match(magic, head):
-                stream = stack.enter_context(decompressor(_Stream(blocks)))
-                (head, blocks), path = _with_head(_blocks(stream, name)), None
-                break
-        plain = Path(name.lower())
-        suffix = Path(plain.stem).suffix if plain.suffix in _COMPRESSED_SUFFIXES else plain.suffix
-        yield Source(name, suffix, head, blocks, path if path and path.is_file() else None)
+        packed = io.BufferedReader(_Bytes(stream))
+        content = stack.enter_context(xopen(packed, "rb", threads=0))  # type: ignore[call-overload]
+        blocks = _blocks(content, name)
+        head, suffix = next(blocks, b""), Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower())).suffix
+        is_seekable = content is packed and path is not None and path.is_file()
+        yield Source(name, suffix, head, itertools.chain([head], blocks), path if is_seekable else None)
 
 
-def text_lines(source: Source, encoding: str | None = None) -> Iterator[Lines]:
-    """The source's text. With no `encoding`, it is UTF-8, UTF-16, UTF-32 or else Windows-1252."""
-    encoding = encoding or _wide_encoding(source.head)
-    blocks = _transcoded(source, encoding) if encoding else source.blocks
-    return _as_utf8(_whole_lines(blocks, source.name), source.name)
+class _Bytes(io.RawIOBase):
+    """Any object with a `read`, of text or bytes, as a stream that fills each request. A pipe may trickle."""
 
-
-def _blocks(stream: IO[Any], name: str) -> Iterator[bytes]:
-    try:
-        while block := stream.read(BLOCK_BYTES):
-            yield block.encode() if isinstance(block, str) else block
-    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-        raise DataError(f"{name} is damaged or cut short ({error}). Copy or export it again.") from error
-
-
-def _with_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    head = bytearray()
-    for block in blocks:  # an unbuffered pipe may give a few bytes at a time
-        head += block
-        if len(head) >= BLOCK_BYTES:
-            break
-    return bytes(head), itertools.chain([bytes(head)], blocks)
-
-
-class _Stream(io.RawIOBase):
-    """Blocks as a file object, which is what the decompressors take."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._rest = blocks, memoryview(b"")
+    def __init__(self, stream: IO[Any]) -> None:
+        self._stream, self._rest = stream, bytearray()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        filled = 0
-        while filled < len(buffer) and (rest := self._rest or memoryview(next(self._blocks, b""))):
-            size = min(len(buffer) - filled, len(rest))
-            buffer[filled : filled + size], self._rest = rest[:size], rest[size:]
-            filled += size
-        return filled
+        while len(self._rest) < len(buffer) and (more := self._stream.read(len(buffer))):
+            self._rest += more.encode() if isinstance(more, str) else more
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a zero in every other byte of its digits and separators.
-    head = head[:4096]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 20:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _transcoded(source: Source, encoding: str) -> Iterator[bytes]:
+def _blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
     try:
-        "".encode(encoding)  # refuses codecs that are not for text, too
-        decoder = codecs.getincrementaldecoder(encoding)()
-    except LookupError:
-        raise DataError(f"{encoding!r} is not a known --encoding. Try one such as cp1251 or gbk.") from None
-    line = 1
-    try:
-        for block in source.blocks:
-            text = decoder.decode(block)
-            line += text.count("\n")
-            yield text.encode()
-        yield decoder.decode(b"", final=True).encode()
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError):
-            line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
-        raise DataError(
-            f"{place(source.name, line)}: the text is not valid {encoding}. Give the right --encoding."
-        ) from error
+        yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
+    except Exception as error:  # each decompressor has errors of its own
+        raise DataError(f"{name} is damaged or cut short ({error}). Copy or export it again.") from error
 
 
-def _whole_lines(blocks: Iterator[bytes], name: str) -> Iterator[Lines]:
-    line, pending, after_return = 1, bytearray(), False
-    for block in filter(None, blocks):
-        if after_return:  # a CR LF may be split between two blocks
-            block = block.removeprefix(b"\n")
-        after_return = block.endswith(b"\r")
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if end := block.rfind(b"\n") + 1:
-            _check_length(len(pending) + block.find(b"\n"), name, line)
-            yield Lines(line, bytes(pending) + block[:end])
-            line += block.count(b"\n")
-            pending.clear()
-        pending += block[end:]
-        _check_length(len(pending), name, line)
+def text_lines(source: Source, encoding: str | None = None, usual: str | None = None) -> Iterator[Lines]:
+    """The source's text. With no `encoding`, text that is not Unicode is in the `usual` one, if there is one."""
+    source.encoding, decoder, newlines = encoding, None, io.IncrementalNewlineDecoder(None, translate=True)
+    line, pending = 1, bytearray()
+    for block, following in itertools.pairwise(itertools.chain(source.blocks, [b""])):
+        if source.encoding is None and (not block.isascii() or b"\0" in block):
+            source.encoding = _encoding(block + following, source.name, usual)
+        try:
+            if decoder is None and source.encoding is not None:
+                "".encode(source.encoding)  # refuses codecs that are not for text, too
+                decoder = codecs.getincrementaldecoder(source.encoding)()
+            text = decoder.decode(block, not following) if decoder else block.decode()
+        except LookupError:
+            raise DataError(f"{encoding!r} is not a known --encoding. Try one such as cp1251 or gbk.") from None
+        except UnicodeError as error:
+            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            where = place(source.name, line + before.count(b"\n"))
+            raise DataError(f"{where}: the text is not valid {source.encoding}. Give its --encoding.") from error
+        # Joining files leaves byte-order marks in the middle too.
+        content = newlines.decode(text, not following).replace("\ufeff", "").encode(errors="replace")
+        if len(pending) + len(content.partition(b"\n")[0]) > MAX_LINE_BYTES:
+            raise DataError(
+                f"{place(source.name, line)} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
+                "Check that this is a data file, with one row a line."
+            )
+        if end := content.rfind(b"\n") + 1:
+            yield Lines(line, bytes(pending) + content[:end])
+            line, pending = line + content.count(b"\n"), bytearray()
+        pending += content[end:]
     if pending:
         yield Lines(line, bytes(pending) + b"\n")
 
 
-def _check_length(length: int, name: str, line: int) -> None:
-    if length > MAX_LINE_BYTES:
-        raise DataError(
-            f"{place(name, line)} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
-            "Check that this is a data file, with one row a line."
-        )
+def _encoding(sample: bytes, name: str, usual: str | None) -> str:
+    """A file that starts as UTF-8 is held to it, so that a mixture of encodings is refused and not misread."""
+    if b"\0" not in sample:
+        sample = b"".join(line for line in sample.splitlines(keepends=True) if not line.isascii())
+        with contextlib.suppress(UnicodeError):
+            codecs.utf_8_decode(sample.partition(b"\n")[0], "strict", b"\n" in sample)
+            return "utf-8"
+    import chardet
 
-
-def _as_utf8(blocks: Iterator[Lines], name: str) -> Iterator[Lines]:
-    """The first line that is not ASCII settles whether the file is UTF-8 or Windows-1252."""
-    encoding = None
-    for block in blocks:
-        content = block.content
-        if found := not content.isascii() and re.search(rb"[\x80-\xff].*", content):
-            if encoding is None:
-                encoding = "utf-8" if _is_utf8(found[0]) else "cp1252"
-                if encoding == "cp1252" and re.search(rb"[\x80-\xff]{4}", content):
-                    warn(f"{name} was read as Windows-1252. If its text looks wrong, give its --encoding.")
-            try:
-                # Joining files leaves byte-order marks in the middle too.
-                content = content.decode(encoding).replace("\ufeff", "").encode()
-            except UnicodeDecodeError as error:
-                line = block.first + content.count(b"\n", 0, error.start)
-                raise DataError(
-                    f"{place(name, line)}: the text is neither all UTF-8 nor all Windows-1252. "
-                    "Save it as UTF-8, or give its --encoding."
-                ) from error
-        yield Lines(block.first, content)
-
-
-def _is_utf8(content: bytes) -> bool:
-    return content.decode(errors="ignore").encode() == content
+    found = chardet.detect_all(sample, True, compat_names=False, include_encodings=_UNICODE + _CODE_PAGES)
+    best, scores = str(found[0]["encoding"] or "utf-8").lower(), {f["encoding"]: f["confidence"] for f in found}
+    if best in _UNICODE or usual is not None:
+        return best if best in _UNICODE else str(usual)
+    odds = found[0]["confidence"] / (scores.get("cp1252") or 1e-9)
+    western, other = (sample.decode(encoding, "replace").splitlines() for encoding in ("cp1252", best))
+    if _DOUBTFUL_ODDS[0] <= odds < _DOUBTFUL_ODDS[1] and western != other:
+        raise DataError(f"{name} is not in UTF-8, and may be in {best} or in cp1252. Give its --encoding.")
+    return "cp1252" if odds < _DOUBTFUL_ODDS[1] else best

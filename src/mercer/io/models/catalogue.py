@@ -97,7 +97,24 @@ _ESTIMATORS = (
     ),
     # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
     Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
-    Entry("TableEncoder", TableEncoder, ("kinds_", "transformer_")),
+    Entry(
+        "TableEncoder",
+        TableEncoder,
+        (
+            "kinds_",
+            "numeric_columns_",
+            "fill_",
+            "mean_",
+            "scale_",
+            "decimal_",
+            "categories_",
+            "rare_columns_",
+            "terms_",
+            "idf_",
+            "character_columns_",
+            "sparse_output_",
+        ),
+    ),
     Entry(
         "PreparedModel",
         PreparedModel,

@@ -24,7 +24,6 @@ from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models.errors import require
 from mercer.io.models.shapes import are_indices
 from mercer.io.preparation.encoder import TableEncoder
-from mercer.io.preparation.kinds import KINDS
 from mercer.io.preparation.model import PreparedModel
 
 Width = int | None  # a number of columns, or None where it is unknown or the rows are not a table
@@ -83,10 +82,7 @@ def _vectorizer(vectorizer: Any, width: Width) -> Width:
 
 
 def _table_encoder(encoder: TableEncoder, width: Width) -> Width:
-    require(set(encoder.kinds_.values()) <= set(KINDS), "a column's kind is unknown")
-    names = encoder.transformer_.feature_names_in_.tolist()
-    require(list(encoder.kinds_) == names, "the table's columns do not have one kind each")
-    return follow(encoder.transformer_)
+    return len(encoder.feature_columns())
 
 
 def _prepared(model: PreparedModel, width: Width) -> Width:

@@ -1,7 +1,9 @@
-"""Dates, in the spellings that can be read only one way, alone or with the rest of their column."""
+"""Dates and durations as numbers. pandas reads them, once their shape shows what they are."""
 
+import datetime
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,69 +12,118 @@ from mercer.compute.arrays import Floats
 from mercer.io.data.columns import Locate, TextColumn
 from mercer.io.data.errors import DataError
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_NAMED = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
-_DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)", r"(?P<year>\d{4})"
-_PLAIN = (
-    f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
-    rf"{_DAY}\.{_MONTH}\.{_YEAR}",
-    f"{_DAY}[- ]{_NAMED}[- ]{_YEAR}",
-    f"{_NAMED} {_DAY},? {_YEAR}",
+DATE_KINDS = ("date", "day_first_date", "month_first_date")
+
+# pandas would also take "1", "March" and "18.00.00" for dates, so only cells of these shapes reach it.
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? +)?"
+_PLAIN = re.compile(
+    rf"\d{{4}}[-/](?:\d\d?|{_MONTH})(?:[-/]\d\d?)?|\d{{4}}\.\d\d?\.\d\d?|\d\d?[-/]\d{{4}}|{_MONTH}[-/ ]\d{{4}}", re.I
 )
-_ORDERS = {
-    "date": (),
-    "day_first_date": (f"{_DAY}[-/]{_MONTH}[-/]{_YEAR}",),
-    "month_first_date": (f"{_MONTH}[-/]{_DAY}[-/]{_YEAR}",),
-}
-_SPELLINGS = {
-    kind: [re.compile(date + r"(?P<time>[T ]\d\d?:.*)?", re.IGNORECASE | re.ASCII) for date in (*_PLAIN, *more)]
-    for kind, more in _ORDERS.items()
-}
+_NAMED = re.compile(
+    rf"{_WEEKDAY}({_DAY}[-/ ]?{_MONTH}|{_MONTH}[-/ ]+{_DAY}(?=\W)|{_MONTH}(?=-))[-/, ]*(\d{{4}}|\d\d)", re.I
+)
+_NUMBERED = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_QUARTER = re.compile(r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])|Q(?P<before>[1-4])[-/ ](?P<after>\d{4})", re.I)
+_TIME = re.compile(
+    r"(?:T|,? +(?:at )?)(\d\d?:\d\d[\d:.]*(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|GMT))?(?: ?[+-][\d:]+)?)", re.I
+)
+_DURATION = re.compile(r"(-?\d+ days?,? \+?)?-?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?")
+
 _MOSTLY = 0.9  # the rest of such a column is mistakes, to be reported
 _SAMPLE = 1000
-
-DATE_KINDS = tuple(_ORDERS)
-# 01/02/2024 is in January or February, and 1-Feb-24 may be in any century.
-DOUBTFUL_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ](\d\d){1,2}( .*)?")
+_FEW_TIMES = 24  # a timetable's slots are categories
+_CENTURY = 36525  # days
 
 
-def date_kind(cells: Sequence[str]) -> str | None:
-    """Which of the `DATE_KINDS` these are, if any. One date such as 31/01/2024 shows the order of them all."""
-    for kinds in (DATE_KINDS[:1], DATE_KINDS[1:]):
-        if np.mean([iso_date(cell, kinds[0]) is not None for cell in cells[:_SAMPLE]]) > _MOSTLY:
-            read = [np.isfinite(_days(cells, kind)).sum() for kind in kinds]
-            return kinds[int(np.argmax(read))] if len(set(read)) == len(kinds) else None
-    return None
+def date_kinds(cells: Sequence[str]) -> list[str]:
+    """Those of the `DATE_KINDS` that read these cells best. A date such as 31/01/2024 shows the order of them all."""
+    sample = cells[:_SAMPLE]
+    # Seasons such as 2011-12 and versions such as 1.2.10 resemble short dates, so those must all be valid.
+    least = _MOSTLY if max(map(len, sample)) > len("2011-12") else 1
+    if np.isfinite(_days(sample, "date", either=True)).mean() < least:
+        return []
+    numbered = [found for cell in cells if (found := _NUMBERED.match(cell)) and found[2] != "."]
+    if all(int(found[1]) == int(found[3]) for found in numbered):
+        return ["date"]
+    unread = [sum(int(found[month]) > 12 for found in numbered) for month in (3, 1)]
+    # In 24-01-31 the year may come first, which shows in how much more the last number varies.
+    firsts, lasts = ({int(found[group]) for found in numbered} for group in (1, 4))
+    if max(lasts) <= 31 and len(lasts) > max(12, 2 * len(firsts)):
+        return list(DATE_KINDS[1:])
+    return [kind for kind, count in zip(DATE_KINDS[1:], unread, strict=True) if count == min(unread)]
 
 
-def iso_date(cell: str, kind: str) -> str | None:
-    """`2024/1/31`, `31.01.2024`, `31 Jan 2024` or `January 31, 2024` as `2024-1-31`, with any time."""
-    for spelling in _SPELLINGS[kind]:
-        if found := spelling.fullmatch(cell):
-            month = found["month"] if found["month"].isdigit() else _MONTHS.index(found["month"].lower()) + 1
-            return f"{found['year']}-{month}-{found['day']}{_on_24_hours(found['time'] or '')}"
-    return None
-
-
-def _on_24_hours(time: str) -> str:
-    if not (found := re.fullmatch(r".(\d\d?)(:[\d:.]+) ?([ap])m", time, re.IGNORECASE)):
-        return time
-    return f" {int(found[1]) % 12 + 12 * (found[3] in 'pP')}{found[2]}"
-
-
-def days(column: TextColumn, kind: str, locate: Locate) -> Floats:
-    """Each row's days since 1970, in UTC."""
+def days(column: TextColumn, kind: str, locate: Locate, near: float | None = None) -> Floats:
+    """Each row's days since 1970, in UTC. A year of two digits is put in the century `near` the other rows."""
     values = _days(column.cells, kind)
-    if (unread := column.given & np.isnan(values)).any():
-        where, cell = column.first(unread, locate)
-        wanted = (
-            "with its year first or its month named" if kind == "date" else f"with the {kind.partition('_')[0]} first"
+    if np.isnan(values).any() and (unread := np.isnan(values) & (column.is_word | column.is_number)).any():
+        order = "year first or its month named" if kind == "date" else f"{kind.partition('_')[0]} first"
+        raise DataError(
+            f"{column.first(unread, locate)} is not a date with its {order}, as the column's are. "
+            "Write it like 2024-01-31."
         )
-        raise DataError(f"{where}: {cell} is not a date {wanted}, as the column's are. Write it like 2024-01-31.")
+    is_short = np.array([not re.search(r"\d{4}", _TIME.sub("", cell, 1)) for cell in column.cells])
+    if (is_short & np.isfinite(values)).any():
+        if near is None:  # most dates lie in the past, and few far ahead
+            past = (datetime.date.today() - datetime.date(1970, 1, 1)).days - _CENTURY / 3
+            near = np.nanmedian((values + is_short * _CENTURY * np.round((past - values) / _CENTURY))[column.codes])
+        values = values + is_short * _CENTURY * np.round((near - values) / _CENTURY)
     return values[column.codes]
 
 
-def _days(cells: Sequence[str], kind: str) -> Floats:
-    dates = pd.Series([iso_date(cell, kind) for cell in cells], dtype=object)
-    times = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
-    return (times.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+def _days(cells: Sequence[str], kind: str, either: bool = False) -> Floats:
+    """Dates and times of day are read apart, since far fewer of each are distinct."""
+    parts = [(_TIME.sub("", cell, 1), found[1]) if (found := _TIME.search(cell)) else (cell, "") for cell in cells]
+    dates = {date: _date(date, kind, either) for date in {date for date, _ in parts}}
+    times = {time: _seconds(f"1970-01-01 {time}") if time else 0 for time in {time for _, time in parts}}
+    return np.array([dates[date] + times[time] for date, time in parts], float) / 86400
+
+
+def _date(cell: str, kind: str, either: bool) -> float:
+    """A date's seconds since 1970. If its order is unknown and matters, it has none, unless `either` will do."""
+    cell = re.sub("[年月]", "-", cell).rstrip("-日") if "年" in cell else cell
+    if _PLAIN.fullmatch(cell):
+        return _seconds(cell)
+    if found := _NAMED.fullmatch(cell):
+        return _seconds(f"{found[1]} {_whole_year(found[2])}")
+    if found := _QUARTER.fullmatch(cell):
+        return _seconds(f"{found['year'] or found['after']}-{3 * int(found['quarter'] or found['before']) - 2}")
+    if not (found := _NUMBERED.fullmatch(cell)):
+        return math.nan
+    first, second = int(found[1]), int(found[3])
+    if kind == "date" and found[2] != "." and first != second and max(first, second) <= 12 and not either:
+        return math.nan
+    is_month_first = found[2] != "." and (second > 12 if kind == "date" else kind == "month_first_date")
+    month, day = (first, second) if is_month_first else (second, first)
+    return _seconds(f"{_whole_year(found[4])}-{month:02}-{day:02}")
+
+
+def _whole_year(year: str) -> str:
+    return year if len(year) == 4 else "20" + year
+
+
+def _seconds(text: str) -> float:
+    try:
+        return pd.Timestamp(text).timestamp()
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def are_durations(cells: Collection[str]) -> bool:
+    """Whether the cells are spans of time, or more times of day than a list of categories has."""
+    return all(map(_DURATION.fullmatch, cells)) and (len(cells) > _FEW_TIMES or any("day" in cell for cell in cells))
+
+
+def seconds(column: TextColumn, locate: Locate) -> Floats:
+    """Each row's duration, from `1:30`, `25:00:00`, `2 days 01:00:00` or a number of seconds."""
+    values = column.readings["."].copy()
+    for k, cell in enumerate(column.cells):
+        if found := _DURATION.fullmatch(cell):
+            values[k] = pd.to_timedelta(cell if found[2] else cell + ":00", errors="coerce").total_seconds()
+    if (unread := np.isnan(values) & (column.is_word | column.is_number)).any():
+        raise DataError(
+            f"{column.first(unread, locate)} is not a duration, as the column's are. Write it like 1:30:00."
+        )
+    return values[column.codes]

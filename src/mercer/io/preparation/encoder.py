@@ -1,172 +1,302 @@
-"""A raw table as a matrix of features, by scikit-learn's usual steps."""
+"""A raw table as a matrix of features. Its fitted state is plain lists and arrays."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.compute.arrays import Array, Matrix
-from mercer.io.data.columns import Locate
+from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.io.data.columns import TextColumn, refuse_infinities, shown_mark
 from mercer.io.data.errors import DataError, listed, quoted, warn
 from mercer.io.data.names import require_columns
-from mercer.io.preparation.dates import DATE_KINDS
+from mercer.io.preparation import terms
 from mercer.io.preparation.kinds import (
     KINDS,
-    UNSPACED_SCRIPTS,
+    NUMBER_KINDS,
+    QUANTITY_KINDS,
     infer_kinds,
-    plain_values,
+    quantities,
     refuse_overflow,
-    spelling_key,
+    stand_ins,
 )
+from mercer.io.preparation.spellings import Spellings, merged
+from mercer.kernels.collections import as_pandas
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _SPARSE_BELOW = 0.05  # a dense matrix is faster until about this share of it is non-zero
 
 
+class _Entries(NamedTuple):
+    """The non-zero features that one column of categories or text gives."""
+
+    rows: Indices
+    features: Indices
+    values: Floats
+
+
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Standardise numbers and dates, one-hot encode categories, and turn free text into TF-IDF.
+    """Standardise numbers, dates and durations, one-hot encode categories, and turn free text into TF-IDF.
 
     A missing number becomes its column's median. A missing or unseen category is all zeros. Columns of
-    zeros and ones stay as they are: standardised, a rare 1 would outweigh every other column.
+    zeros and ones stay as they are: standardised, a rare 1 would outweigh every other column. IDs, row
+    numbers and constant columns are left out.
 
     Parameters
     ----------
     kinds : dict, optional
-        The columns to use, each a "number", "date", "category" or "text"; or, for dates like 01/02/2024,
-        a "day_first_date" or "month_first_date". Inferred by default.
+        The columns to use, each a "number", "date", "duration", "category" or "text"; a "day_first_date" or
+        "month_first_date", for dates like 01/02/2024; "unscaled", for a number that is never standardised; or
+        "string", for text that is passed on as it is. They are inferred by default.
     scale : bool
         Whether to standardise numbers.
     missing : sequence of str
         More spellings of a missing cell, such as "-999".
+    keep : sequence of str
+        Columns to use although they look like IDs.
+    day_first : bool, optional
+        Whether 01/02/2024 is in February, where no date in the table shows the order.
 
     Attributes
     ----------
     kinds_ : dict
-    transformer_ : ColumnTransformer
-        It takes the columns as `plain` gives them.
+        The kind of each column in use.
+    numeric_columns_ : list of str
+        The columns that give the first features, one each.
+    fill_, mean_, scale_ : arrays
+        Such a feature is (x - mean) / scale, where a missing x is the fill.
+    decimal_ : str or None
+        The decimal mark of numbers that came as text.
+    categories_ : dict
+        For each column, the categories that give the next features.
+    rare_columns_ : list of str
+        The columns in which some categories were too rare for a feature.
+    terms_, idf_ : dicts
+        For each column of text, the terms that give the next features, and their weights.
+    character_columns_ : list of str
+        The columns whose terms are characters and their pairs, not words.
+    sparse_output_ : bool
+        Whether the features are a CSR matrix. With columns of strings, which come last, they are an array of objects.
     """
 
-    def __init__(self, kinds: Mapping[str, str] | None = None, scale: bool = True, missing: Sequence[str] = ()):
+    def __init__(
+        self,
+        kinds: Mapping[str, str] | None = None,
+        scale: bool = True,
+        missing: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        day_first: bool | None = None,
+    ) -> None:
         self.kinds = kinds
         self.scale = scale
         self.missing = missing
+        self.keep = keep
+        self.day_first = day_first
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> "TableEncoder":
-        self.fit_transform(X)
-        return self
-
-    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> Matrix:
-        X = _named_frame(X)
-        self.kinds_ = infer_kinds(X, self.missing) if self.kinds is None else dict(self.kinds)
+        """Learn the columns of a pandas, Polars or Arrow table."""
+        X = named_frame(X)
+        vars(self).pop("_lookups", None)
+        self.kinds_ = self.inferred_kinds(X) if self.kinds is None else dict(self.kinds)
         if unknown := set(self.kinds_.values()) - set(KINDS):
             raise ValueError(f"A column's kind must be one of {listed(KINDS)}, not {listed(unknown)}.")
-        plain = self.plain(X)
-        steps = self._numeric_steps(plain) + self._category_steps(plain) + self._text_steps(plain)
-        if not steps:
-            raise DataError("There is nothing to learn from: every column is constant, empty or an ID.")
-        self.transformer_ = ColumnTransformer(steps, sparse_threshold=_SPARSE_BELOW)
-        return self.transformer_.fit_transform(plain)
+        table = _Table(X, self)
+        self._fit_numbers(table)
+        filled = len(X) * len(self.numeric_columns_) + self._fit_categories(table) + self._fit_text(table)
+        if not (width := len(self.feature_columns())):
+            raise DataError("There is nothing to learn from: every column is constant, empty or an ID. See --keep.")
+        self.sparse_output_ = filled < _SPARSE_BELOW * len(X) * width and not self.columns_of("string")
+        return self
 
     def transform(self, X: pd.DataFrame) -> Matrix:
-        check_is_fitted(self)
-        plain = self.plain(X)
-        for name, known in self.categories().items():
-            plain[name] = pd.Series(_respelled(name, plain[name], known), dtype=object)
-        return self.transformer_.transform(plain)
+        """The features of a table. Its columns are matched by name, and others are ignored."""
+        check_is_fitted(self, "sparse_output_")
+        table = _Table(named_frame(X), self)
+        numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
+        numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.mean_) / self.scale_
+        parts, width = [], numbers.shape[1]
+        for entries, count in self._entries(table):
+            parts.append(entries._replace(features=entries.features + width))
+            width += count
+        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        if self.sparse_output_ and output == "default":
+            parts.append(_Entries(*np.nonzero(numbers), numbers[numbers != 0]))  # type: ignore[call-arg]
+            rows, features, values = map(np.concatenate, zip(*parts, strict=True))
+            return sparse.csr_matrix((values, (rows, features)), shape=(len(numbers), width))
+        dense = np.zeros((len(numbers), width))
+        dense[:, : numbers.shape[1]] = numbers
+        for entries in parts:
+            dense[entries.rows, entries.features] = entries.values
+        strings = [table.strings(name) for name in self.columns_of("string")]
+        return np.column_stack([dense.astype(object), *strings]) if strings else dense
 
-    def plain(self, X: pd.DataFrame, locate: Locate | None = None) -> pd.DataFrame:
-        """The columns in use, found by name, as floats or tidy strings."""
-        X = _named_frame(X)
-        locate = locate or (lambda row, name: f"Row {row + 1}, column {quoted(name)}")
-        found = require_columns(self.kinds_, list(X.columns), "The table")
-        columns = {}
-        for (name, kind), column in zip(self.kinds_.items(), found, strict=True):
-            values = plain_values(column, X[column], kind, self.missing, locate)
-            columns[name] = pd.Series(values, dtype=values.dtype)
-        return pd.DataFrame(columns)
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The features' names, such as `mass`, `colour=red` and `review:fine`."""
+        check_is_fitted(self, "sparse_output_")
+        categories = [f"{name}={category}" for name, known in self.categories_.items() for category in known]
+        words = [f"{name}:{term}" for name, known in self.terms_.items() for term in known]
+        return np.array([*self.numeric_columns_, *categories, *words, *self.columns_of("string")], object)
 
-    def categories(self) -> dict[str, Array]:
-        """The categories that have a feature, by column."""
-        for name, step, columns in self.transformer_.transformers_:
-            if name == "categories":
-                return dict(zip(columns, step.categories_, strict=True))
-        return {}
+    def feature_columns(self) -> list[str]:
+        """The column that each feature comes from."""
+        spread = [name for name, known in (self.categories_ | self.terms_).items() for _ in known]
+        return [*self.numeric_columns_, *spread, *self.columns_of("string")]
 
-    def _columns(self, *kinds: str) -> list[str]:
+    def columns_of(self, *kinds: str) -> list[str]:
+        """The columns in use that are of these kinds."""
         return [name for name, kind in self.kinds_.items() if kind in kinds]
 
-    def _numeric_steps(self, plain: pd.DataFrame) -> list[tuple[str, Any, Any]]:
-        columns = self._columns("number", *DATE_KINDS)
-        for name in columns:
-            refuse_overflow(plain[name].to_numpy(), f"The column {quoted(name)}")
-        flags = {name for name in columns if ((plain[name] == 0) | (plain[name] == 1) | plain[name].isna()).all()}
-        is_scaled = {name: name not in flags and (self.scale or self.kinds_[name] != "number") for name in columns}
-        scaled = [name for name in columns if is_scaled[name]]
-        unscaled = [name for name in columns if not is_scaled[name]]
-        steps = [
-            ("scaled", Pipeline([("fill", _imputer()), ("scale", StandardScaler())]), scaled),
-            ("unscaled", _imputer(), unscaled),
-        ]
-        return [step for step in steps if step[2]]
+    def inferred_kinds(
+        self, X: pd.DataFrame, among: Collection[str] | None = None, unscaled: Collection[str] = ()
+    ) -> dict[str, str]:
+        """The kinds that a frame's columns show, or those `among` them."""
+        keep = [self.keep] if isinstance(self.keep, str) else self.keep
+        keep = require_columns(keep, list(X.columns), "The table")
+        X = X if among is None else X[[name for name in X if name in among]]
+        found = infer_kinds(X, self.missing, set(keep), self.day_first, unscaled)
+        # Names that are all different would have had no features, so their loss is no news.
+        if lost := [name for name in found.identifiers if X[name].dtype.kind in "iuf" or not X[name].is_unique]:
+            warn(f"Left out, as IDs or row numbers: {listed(lost)}. To use such a column, name it in keep.")
+        return found.kinds
 
-    def _category_steps(self, plain: pd.DataFrame) -> list[tuple[str, Any, Any]]:
-        categories = {}
-        for name in self._columns("category"):
-            counts = plain[name].value_counts().drop("", errors="ignore")
-            if kept := sorted(counts.index[counts > (len(counts) > _FEW_CATEGORIES)]):
-                categories[name] = kept
-        encoder = OneHotEncoder(categories=list(categories.values()), handle_unknown="ignore")
-        return [("categories", encoder, list(categories))] if categories else []
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_lookups"}
 
-    def _text_steps(self, plain: pd.DataFrame) -> list[tuple[str, Any, Any]]:
-        steps = []
-        for index, name in enumerate(self._columns("text")):
-            sample = "".join(plain[name].head(1000))
-            if len(UNSPACED_SCRIPTS.findall(sample)) > len(sample) / 4:
-                vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(1, 2))
-            else:
-                vectorizer = TfidfVectorizer()
-            if any(map(vectorizer.build_analyzer(), plain[name])):
-                steps.append((f"text{index}", vectorizer, name))
-        return steps
+    def _fit_numbers(self, table: "_Table") -> None:
+        names = self.columns_of(*QUANTITY_KINDS)
+        written = [name for name in self.columns_of(*NUMBER_KINDS) if not table.holds_numbers(name)]
+        self.decimal_ = shown_mark([table.text(name) for name in written])
+        numbers = table.numbers(names, self.decimal_)
+        for name, values in zip(names, numbers.T, strict=True):
+            refuse_overflow(values, f"The column {quoted(name)}")
+        is_flag = ((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all(axis=0)
+        fixed = ("unscaled",) if self.scale else NUMBER_KINDS
+        is_scaled = ~is_flag & np.array([self.kinds_[name] not in fixed for name in names], bool)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column is filled with 0
+            fill = np.nan_to_num(np.nanmedian(numbers, axis=0))
+        mean, scale = np.zeros(len(names)), np.ones(len(names))
+        if is_scaled.any():
+            scaler = StandardScaler().fit(np.where(np.isnan(numbers), fill, numbers)[:, is_scaled])
+            mean[is_scaled], scale[is_scaled] = scaler.mean_, scaler.scale_
+        order = np.argsort(~is_scaled, kind="stable")
+        self.numeric_columns_ = [names[k] for k in order]
+        self.fill_, self.mean_, self.scale_ = fill[order], mean[order], scale[order]
+
+    def _fit_categories(self, table: "_Table") -> int:
+        """Return the number of features that are not zero, as `_fit_text` does."""
+        self.categories_: dict[str, list[str]] = {}
+        self.rare_columns_: list[str] = []
+        filled = 0
+        for name in self.columns_of("category"):
+            spelled, counts = table.categories(name).counts(), Counter[str]()
+            for cell, usual in merged(spelled, name).items():
+                counts[usual] += spelled[cell]
+            if kept := sorted(cell for cell, count in counts.items() if count > (len(counts) > _FEW_CATEGORIES)):
+                self.categories_[name] = kept
+                self.rare_columns_ += [name] * (len(kept) < len(counts))
+                filled += sum(counts[cell] for cell in kept)
+        return filled
+
+    def _fit_text(self, table: "_Table") -> int:
+        self.terms_: dict[str, list[str]] = {}
+        self.idf_: dict[str, Floats] = {}
+        self.character_columns_: list[str] = []
+        filled = 0
+        for name in self.columns_of("text"):
+            column = table.text(name)
+            by_character = terms.is_unspaced(column)
+            known, rows = terms.repeated_terms(column, by_character)
+            if known:
+                self.terms_[name], self.idf_[name] = known, terms.idf(rows, len(column.codes))
+                self.character_columns_ += [name] * by_character
+                filled += int(rows.sum())
+        return filled
+
+    @cached_property
+    def _lookups(self) -> dict[str, Any]:
+        words = {name: {term: k for k, term in enumerate(known)} for name, known in self.terms_.items()}
+        return {name: Spellings(known) for name, known in self.categories_.items()} | words
+
+    def _entries(self, table: "_Table") -> Iterator[tuple[_Entries, int]]:
+        """The entries and the number of features of each column of categories or text."""
+        for name, known in self.categories_.items():
+            column = table.categories(name)
+            positions = [self._lookups[name].position(cell) for cell in column.cells]
+            unseen = [cell for cell, position in zip(column.cells, positions, strict=True) if cell and position < 0]
+            if unseen and name not in self.rare_columns_:
+                warn(f"The column {quoted(name)} has new categories, which count as missing. New: {listed(unseen, 3)}.")
+            features = np.array(positions, np.intp)[column.codes]
+            (rows,) = np.nonzero(features >= 0)
+            yield _Entries(rows, features[rows], np.ones(len(rows))), len(known)
+        for name, known in self.terms_.items():
+            by_character = name in self.character_columns_
+            yield (
+                _Entries(*terms.tf_idf(table.text(name), self._lookups[name], self.idf_[name], by_character)),
+                len(known),
+            )
 
 
-def _imputer() -> SimpleImputer:
-    return SimpleImputer(strategy="median", keep_empty_features=True)
+class _Table:
+    """A frame's columns, under the names that an encoder knows them by."""
+
+    def __init__(self, X: pd.DataFrame, encoder: TableEncoder) -> None:
+        self._X, self._kinds, self._missing = X, encoder.kinds_, encoder.missing
+        names = X.columns.tolist()
+        found, positions = require_columns(self._kinds, names, "The table"), {name: k for k, name in enumerate(names)}
+        self._positions = {name: positions[column] for name, column in zip(self._kinds, found, strict=True)}
+        self._names, self._types = names, X.dtypes.tolist()
+
+    def holds_numbers(self, name: str) -> bool:
+        return self._types[self._positions[name]].kind in "biuf" and self._kinds[name] in (*NUMBER_KINDS, "duration")
+
+    def text(self, name: str) -> TextColumn:
+        own = self._names[self._positions[name]]
+        return TextColumn.of(own, self._X[own].array, self._missing)
+
+    def categories(self, name: str) -> TextColumn:
+        column = self.text(name)
+        cells = [cell.lower() if cell.lower() in ("true", "false") else cell for cell in column.cells]
+        return TextColumn(name, column.codes, cells)
+
+    def strings(self, name: str) -> Array:
+        """A string kernel compares cells as they are, and `NA` may be a peptide."""
+        cells = self._X[self._names[self._positions[name]]].to_numpy(object, na_value="")
+        return np.array([cell if isinstance(cell, str) else str(cell) for cell in cells], object)
+
+    def numbers(self, names: Sequence[str], decimal: str | None, near: Floats | None = None) -> Floats:
+        """The columns as floats, with NaN where missing. Those that hold numbers are converted together."""
+        values, is_plain = np.empty((len(self._X), len(names))), np.array([self.holds_numbers(n) for n in names], bool)
+        if is_plain.any():
+            plain = self._X.take([self._positions[names[k]] for k in np.flatnonzero(is_plain)], axis="columns")
+            values[:, is_plain] = plain.to_numpy(float, na_value=np.nan)
+        for k in np.flatnonzero(~is_plain):
+            kind = "duration" if self._types[self._positions[names[k]]].kind == "m" else self._kinds[names[k]]
+            values[:, k] = quantities(self.text(names[k]), kind, _locate, decimal, None if near is None else near[k])
+        if marks := stand_ins(self._missing):
+            values[np.isin(values, marks) & [self._kinds[name] in NUMBER_KINDS for name in names]] = np.nan
+        refuse_infinities(values, names, _locate)
+        return values
 
 
-def _named_frame(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
+def _locate(row: int, name: str) -> str:
+    return f"Row {row + 1}, column {quoted(name)}"
+
+
+def named_frame(X: Any) -> pd.DataFrame:
+    """A table as a pandas frame whose columns have distinct strings for names."""
+    if not isinstance(X := as_pandas(X), pd.DataFrame):
         raise DataError(f"Columns are matched by name, so give a pandas data frame, not {type(X).__name__}.")
-    X = X.set_axis([str(name) for name in X.columns], axis="columns")
-    if X.columns.has_duplicates:
+    names = X.columns.tolist()
+    if not all(isinstance(name, str) for name in names):
+        X = X.set_axis(names := [str(name) for name in names], axis="columns")
+    if len(set(names)) < len(names):
         raise DataError(f"Two columns are named {quoted(X.columns[X.columns.duplicated()][0])}. Rename one.")
     return X
-
-
-def _respelled(name: str, values: pd.Series, known: Array) -> Array:
-    """Take a new value for the one known category that it spells differently."""
-    codes, cells = pd.factorize(values.to_numpy(object))
-    cells = np.array(cells, object)
-    if not (new := np.flatnonzero(~pd.Index(cells).isin([*known, ""]))).size:
-        return cells[codes]
-    spellings: dict[str | float, list[str]] = {}
-    for category in known:
-        spellings.setdefault(spelling_key(category), []).append(category)
-    unseen = []
-    for k in new:
-        if len(alike := spellings.get(spelling_key(cells[k]), [])) == 1:
-            cells[k] = alike[0]
-        else:
-            unseen.append(cells[k])
-    if unseen:
-        warn(f"The column {quoted(name)} has new categories, which count as missing. New: {listed(unseen, 3)}.")
-    return cells[codes]

@@ -1,12 +1,14 @@
 """An estimator together with everything between it and a user's file."""
 
 import contextlib
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
@@ -15,14 +17,17 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.compute.arrays import Array, Collection, Floats, Matrix
-from mercer.io.data.errors import listed, quoted
-from mercer.io.preparation.encoder import TableEncoder
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.io.data.errors import DataError, DataWarning, listed, quoted, warn
+from mercer.io.preparation.encoder import TableEncoder, named_frame
 from mercer.io.preparation.kinds import refuse_overflow
-from mercer.io.preparation.targets import positive_class
+from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
+from mercer.io.preparation.targets import positive_class, stray_message, stray_rows
+from mercer.kernels.collections import as_pandas, take
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
 _MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not
+_ROBUST_LOSSES = ("epsiloninsensitive", "huber", "pinball", "tukey")  # no one row can pull such a fit far
 
 
 def _inner_has(method: str) -> Any:
@@ -38,9 +43,10 @@ class PreparedModel(BaseEstimator):
     ----------
     estimator : classifier, regressor or outlier detector
         On a table, its `gamma="scale"` is taken from the centred features: one over their total variance.
-        With a precomputed kernel it gets X as it is.
-    kinds, missing
-        For a data frame; see `TableEncoder`.
+        With a precomputed kernel it gets X as it is. `Tanimoto` and `ChiSquared` get numbers unscaled, a string
+        kernel gets strings, and `kernel.on(names)` gets the features of those columns.
+    kinds, missing, keep, day_first
+        For a pandas, Polars or Arrow table; see `TableEncoder`.
     scale : bool, optional
         Whether to scale the features and standardise a regression target. By default tables are scaled
         and matrices are not. A matrix's columns go to [-1, 1], keeping their zeros if most entries are zero.
@@ -48,8 +54,12 @@ class PreparedModel(BaseEstimator):
         With two classes, predict `positive` where `positive_score` is at least this.
     positive : label, optional
         The class of interest. By default it is 1, true or yes if there is one, or else the rarer class.
-    target, index_base : optional
-        The training file's target column or first index, kept for reading more files like it.
+    keep_outliers : bool
+        A target that lies far beyond all the others never sets the scale. Under a loss such as the squared one it
+        would still ruin the fit, so it is refused unless this is true.
+    target, index_base, dialect, spellings : optional
+        How the training file was read, kept for reading more files like it: its target column, its first index, its
+        encoding, separator, decimal mark and header, and its spelling of each class that is no string.
 
     Attributes
     ----------
@@ -71,57 +81,90 @@ class PreparedModel(BaseEstimator):
         *,
         kinds: Mapping[str, str] | None = None,
         missing: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        day_first: bool | None = None,
         scale: bool | None = None,
         threshold: float | None = None,
         positive: Any = None,
+        keep_outliers: bool = False,
         target: str | None = None,
         index_base: int | None = None,
+        dialect: Mapping[str, Any] | None = None,
+        spellings: Mapping[str, str] | None = None,
     ) -> None:
         self.estimator = estimator
         self.kinds = kinds
         self.missing = missing
+        self.keep = keep
+        self.day_first = day_first
         self.scale = scale
         self.threshold = threshold
         self.positive = positive
+        self.keep_outliers = keep_outliers
         self.target = target
         self.index_base = index_base
+        self.dialect = dialect
+        self.spellings = spellings
 
     def fit(self, X: Collection, y: Any = None, sample_weight: Any = None, **params: Any) -> "PreparedModel":
         """Fit the preparation and the estimator. If this fails or is interrupted, the model is left as it was."""
         before = vars(self).copy()
         self.__dict__ = {name: value for name, value in before.items() if not name.endswith("_")}
         try:
-            self._fit(X, y, params if sample_weight is None else params | {"sample_weight": sample_weight})
+            with config_context(transform_output="default"):
+                self._fit(X, y, params if sample_weight is None else params | {"sample_weight": sample_weight})
         except BaseException:
             self.__dict__ = before
             raise
         return self
 
     def _fit(self, X: Collection, y: Any, params: dict[str, Any]) -> None:
+        X, weights = as_pandas(X), params.get("sample_weight")
         self.n_rows_, self.n_features_in_ = np.shape(X)
-        pipeline, X, y = self.as_pipeline(X, y)
-        self.preparation_ = pipeline.named_steps.get("preparation")
+        used, stand_ins = self._rows_in_use(X, y, weights)
+        if stand_ins is not None:
+            X, y = take(X.tocsr() if sparse.issparse(X) else X, used), None if y is None else np.asarray(y)[used]
+        pipeline, X, y = self.as_pipeline(X, y, used)
+        self.preparation_, estimator = pipeline.named_steps.get("preparation"), pipeline[-1]
         features = X if self.preparation_ is None else self.preparation_.fit_transform(X)
-        estimator = pipeline[-1]
+        if stand_ins is not None:
+            features, y = take(features, stand_ins), None if y is None else y[stand_ins]
         if isinstance(X, pd.DataFrame) and _has_default_width(estimator):
-            estimator.set_params(gamma=1 / (_total_variance(features, params.get("sample_weight")) or 1))
+            estimator.set_params(gamma=1 / (_total_variance(features, weights) or 1))
         self.estimator_ = estimator.fit(features, y, **params)
+
+    def _rows_in_use(self, X: Collection, y: Any, weights: Any) -> tuple[Indices | None, Indices | None]:
+        """The rows of positive weight, and which of them stands in for each row, if any has a weight of 0.
+
+        Such a row then leaves no trace, and the estimator's row numbers are still the user's.
+        """
+        is_prepared = isinstance(X, pd.DataFrame) or self.scale
+        if np.shape(weights) != (self.n_rows_,) or not is_prepared or get_tags(self).input_tags.pairwise:
+            return None, None
+        is_used = np.asarray(weights) != 0
+        if is_used.all() or not is_used.any() or (y is not None and len(y) != self.n_rows_):
+            return None, None
+        return np.flatnonzero(is_used), (is_used.cumsum() - 1).clip(0)
 
     @available_if(is_outlier_detector)
     def fit_predict(self, X: Collection, y: Any = None, **params: Any) -> Array:
         """Fit the model, and give 1 for each inlier of X and -1 for each outlier."""
         return self.fit(X, y, **params).predict(X)
 
-    def as_pipeline(self, X: Collection, y: Any) -> tuple[Pipeline, Collection, Array]:
-        """An unfitted pipeline that ends in the estimator, and the `X` and `y` to fit or search it on."""
+    def as_pipeline(self, X: Collection, y: Any, rows: Indices | None = None) -> tuple[Pipeline, Collection, Array]:
+        """An unfitted pipeline that ends in the estimator, and the `X` and `y` to fit or search it on.
+
+        If they are only some of the user's rows, `rows` holds their numbers, for messages.
+        """
+        X = as_pandas(X)
         is_table = isinstance(X, pd.DataFrame)
         scale = is_table if self.scale is None else self.scale
         steps = [("estimator", clone(self.estimator))]
-        y = self._targets(y, scale)
+        y = self._targets(y, scale, rows)
         if get_tags(self).input_tags.pairwise:  # scaled by column, a kernel's matrix would no longer be one
             return Pipeline(steps), X, y
         if is_table:
-            steps.insert(0, ("preparation", TableEncoder(self.kinds, scale, self.missing)))
+            steps.insert(0, ("preparation", self._encoder(named_frame(X), steps[0][1], scale)))
         elif scale and np.shape(X)[1] > _MOST_SCALED:
             raise ValueError(f"At most {_MOST_SCALED:,} features can be scaled. Renumber them, or do not scale.")
         elif scale and sparse.issparse(X) and X.nnz < _DENSE_ABOVE * X.shape[0] * X.shape[1]:
@@ -131,6 +174,18 @@ class PreparedModel(BaseEstimator):
             X = X.toarray() if sparse.issparse(X) else X
         return Pipeline(steps), X, y
 
+    def _encoder(self, X: pd.DataFrame, estimator: Any, scale: bool) -> TableEncoder:
+        """An encoder that suits the estimator's kernel. A kernel that names columns is pointed at their features."""
+        encoder = TableEncoder(self.kinds, scale, self.missing, self.keep, self.day_first)
+        kernel = getattr(estimator, "kernel", None)
+        if self.kinds is None and (takes_columns(kernel) or takes_counts(kernel)):
+            encoder.kinds = needed_kinds(kernel, X, encoder, may_be_unscaled=self.scale is None)
+        if takes_columns(kernel):
+            with warnings.catch_warnings(action="ignore", category=DataWarning):  # the pipeline's own fit will say it
+                fitted = clone(encoder).fit(X)
+            estimator.kernel = on_features(estimator.kernel, X.columns.tolist(), fitted)
+        return encoder
+
     def features(self, X: Collection) -> Matrix:
         """The rows as the estimator sees them."""
         check_is_fitted(self)
@@ -139,7 +194,8 @@ class PreparedModel(BaseEstimator):
             X.resize(X.shape[0], self.n_features_in_)
         if sparse.issparse(X) and isinstance(self.preparation_, MinMaxScaler):
             X = X.toarray()
-        return X if self.preparation_ is None else self.preparation_.transform(X)
+        with config_context(transform_output="default"):
+            return X if self.preparation_ is None else self.preparation_.transform(X)
 
     def predict(self, X: Collection, **params: Any) -> Any:
         """Labels, or values in the target's own units. So are the errors that `return_std=True` adds."""
@@ -208,7 +264,7 @@ class PreparedModel(BaseEstimator):
         features = self.features(X)  # first, because it checks that there is a fitted estimator
         return getattr(self.estimator_, method)(features, **params)
 
-    def _targets(self, y: Any, scale: bool) -> Any:
+    def _targets(self, y: Any, scale: bool, rows: Indices | None) -> Any:
         """y as the estimator is to see it."""
         if y is None and (is_classifier(self) or is_regressor(self)):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -216,7 +272,7 @@ class PreparedModel(BaseEstimator):
             return self._note_classes(np.asarray(y))
         if self.threshold is not None or self.positive is not None:
             raise ValueError("threshold and positive need a classifier.")
-        return self._standardised(y, scale) if is_regressor(self) else y
+        return self._standardised(y, scale, rows) if is_regressor(self) else y
 
     def _note_classes(self, y: Array) -> Array:
         self.classes_, counts = np.unique(y, return_counts=True)
@@ -230,13 +286,26 @@ class PreparedModel(BaseEstimator):
             raise ValueError(f"threshold and positive need two classes, but there are {len(labels)}.")
         return y
 
-    def _standardised(self, y: Any, scale: bool) -> Floats:
+    def _standardised(self, y: Any, scale: bool, rows: Indices | None) -> Floats:
         y = np.asarray(y, float)
         refuse_overflow(y, "The target")
         self.target_mean_, self.target_scale_ = 0.0, 1.0
+        strays = stray_rows(y) if scale and y.ndim == 1 else []
+        if len(strays) and not self.keep_outliers:
+            message = stray_message(y, strays, f"Row {(strays if rows is None else rows[strays])[0] + 1}")
+            if not _is_robust(self.estimator):
+                raise DataError(f"{message} Correct it, use a robust loss such as 'huber', or set keep_outliers=True.")
+            warn(f"{message} The loss is robust, so it has little effect.")
         if scale and not get_tags(self.estimator).target_tags.positive_only:  # counts must stay as they are
-            self.target_mean_, self.target_scale_ = float(y.mean()), float(y.std()) or 1.0
+            usual = np.delete(y, strays, axis=0)
+            self.target_mean_, self.target_scale_ = float(usual.mean()), float(usual.std()) or 1.0
         return (y - self.target_mean_) / self.target_scale_
+
+
+def _is_robust(estimator: Any) -> bool:
+    loss = getattr(estimator, "loss", "")
+    name = loss.replace("_", "") if isinstance(loss, str) else type(loss).__name__.lower()
+    return name in _ROBUST_LOSSES or (not loss and type(estimator).__name__.endswith("SVR"))
 
 
 def _has_default_width(estimator: Any) -> bool:

@@ -1,16 +1,19 @@
 """What a target column asks for, and its values as labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mercer.compute.arrays import Array
-from mercer.io.preparation.kinds import spelling_key
+from mercer.compute.arrays import Array, Floats, Indices
+from mercer.io.preparation.spellings import Spellings, spelling_key
 
 _FEW_VALUES = 10  # ratings and codes; with more, whole numbers are often counts or ages
 _MOST_CLASSES = 100  # numbered classes beyond this need to be declared
+_STRAY_ROWS = 20  # in fewer rows, any target may stand alone
+_MOST_STRAYS = 3  # and one more for each thousand rows
+_STRAY_GAPS = (10, 100)  # the least and the most times further out than all the rest that a stray must be
 _AFFIRMATIVE = {1, "true", "yes", "y", "positive", "pos", "+"}
 
 
@@ -32,28 +35,49 @@ def infer_task(y: Array) -> tuple[str, str]:
     return ("classification" if filled and (numbered or len(values) <= 2 * _FEW_VALUES) else "regression"), whole
 
 
-def as_labels(y: Array) -> Array:
+def as_labels(y: Array, spellings: Mapping[Any, str]) -> Array:
     """Values that scikit-learn accepts as classes: whole numbers, truth values or strings."""
     if y.dtype.kind == "f":
-        whole = (y == y.round()).all() and np.abs(y).max() < 2**53
-        return y.astype(np.int64) if whole else y.astype(str).astype(object)
+        if (y == y.round()).all() and np.abs(y).max() < 2**53:
+            return y.astype(np.int64)
+        codes, values = pd.factorize(y)
+        return np.array([spellings.get(value, str(value)) for value in values.tolist()], object)[codes]
     if y.dtype.kind == "O" and all(isinstance(value, bool | np.bool_) for value in y):
         return y.astype(bool)
     return y
 
 
 def find_label(value: Any, labels: Sequence[Any]) -> Any:
-    """The label that a value spells, as `+1` spells 1 and `Yes.` spells yes, or None."""
-    exact = [label for label in labels if str(label) == str(value)]
-    alike = exact or [label for label in labels if spelling_key(str(label)) == spelling_key(str(value))]
-    return alike[0] if len(alike) == 1 else None
+    """The label that a value spells, or None."""
+    position = Spellings(labels).position(str(value))
+    return None if position < 0 else labels[position]
 
 
 def respelled(y: Array, labels: Sequence[Any]) -> Array:
     """The values as a model's labels where they spell one, and otherwise as they are."""
-    codes, values = pd.factorize(y)
-    found = [(value, find_label(value, labels)) for value in values.tolist()]
-    return np.array([value if label is None else label for value, label in found], object)[codes]
+    (codes, values), find = pd.factorize(y), Spellings(labels).position
+    return np.array([value if (at := find(str(value))) < 0 else labels[at] for value in values.tolist()], object)[codes]
+
+
+def stray_rows(y: Floats) -> Indices:
+    """The few targets, if any, that lie so far beyond all the others that they were probably mistyped."""
+    if len(y) < _STRAY_ROWS:
+        return np.zeros(0, np.intp)
+    distances = abs(y - np.median(y))
+    order = np.argsort(-distances)[: _MOST_STRAYS + len(y) // 1000 + 1]
+    farthest = distances[order]
+    # A heavy tail has wide gaps of its own, so the gap must also match the spread of the rest.
+    gaps = np.clip(farthest[1:] / max(np.median(distances), 1e-100 * farthest[0], 1e-300), *_STRAY_GAPS)
+    (cuts,) = np.nonzero((farthest[:-1] > gaps * farthest[1:]) & (farthest[1:] > 0))
+    return order[: cuts.max(initial=-1) + 1]
+
+
+def stray_message(y: Floats, strays: Indices, where: str) -> str:
+    others = np.delete(y, strays)
+    return (
+        f"{where}: the target {y[strays[0]]:g} lies far beyond the other rows', which run from {others.min():g} to "
+        f"{others.max():g}."
+    )
 
 
 def positive_class(labels: Sequence[Any], counts: Array) -> Any:

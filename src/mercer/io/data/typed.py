@@ -1,0 +1,126 @@
+"""Parquet and ARFF, whose columns already have types. Each is read as its data frame would be."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import arff
+import pandas as pd
+
+from mercer.io.data.cells import tidy
+from mercer.io.data.columns import TextColumn, refuse_infinities
+from mercer.io.data.errors import DataError, quoted
+from mercer.io.data.source import Lines
+from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, too_wide
+
+_CHUNK_CELLS = 1 << 21  # 16 MB of numbers
+
+
+@dataclass
+class TypedTable:
+    file: str
+    names: list[str]
+    options: ReadOptions
+    batches: Callable[[bool], Iterable[Callable[[str], pd.Series]]]  # each gives its columns by name
+    index: Sequence[str] = ()
+    dialect: dict[str, Any] = field(default_factory=dict)
+
+    def chunks(self, request: Request, whole: bool = False) -> Iterator[Chunk]:
+        if len(set(self.names)) < len(self.names):
+            raise DataError(f"{self.file} has two columns of the same name. Rename one.")
+        start = 0
+        for batch in self.batches(whole):
+            chunk = self._chunk(batch, request, start)
+            start += len(chunk.frame)
+            yield from [chunk] * bool(len(chunk.frame))
+        if not start:
+            raise DataError(f"{self.file} is empty: it has no rows of data.")
+
+    def _chunk(self, batch: Callable[[str], pd.Series], request: Request, start: int) -> Chunk:
+        def locate(row: int, name: str) -> str:
+            return f"{self.file}, row {start + row + 1}, column {quoted(name)}"
+
+        columns, missing = {name: batch(name) for name in request.columns}, self.options.missing
+        for name, values in columns.items():
+            if values.dtype.kind == "O":
+                text = TextColumn.of(name, values, missing)
+                cells = text.numbers(self.options.decimal, locate) if name in request.numbers else text.text()
+                columns[name] = (
+                    cells.astype("category") if values.dtype == "category" and name not in request.numbers else cells
+                )
+            elif values.dtype.kind in "iuf":
+                columns[name] = values.mask(values.isin(pd.to_numeric(missing, errors="coerce"))) if missing else values
+                refuse_infinities(columns[name].to_numpy(float)[:, None], [name], locate)
+        return Chunk(pd.DataFrame(columns), lambda name: batch(name).astype(str).fillna(""), locate, missing)
+
+
+def arff_table(blocks: Iterable[Lines], file: str, options: ReadOptions) -> TypedTable:
+    text = b"".join(block.content for block in blocks).decode()
+    try:  # liac-arff has no dates, which are then found as those of any table are
+        content = arff.loads(re.sub(r"(?im)^(\s*@attribute\s+(?:'.*?'|\".*?\"|\S+)\s+)date\b.*", r"\1string", text))
+    except (arff.ArffException, ValueError) as error:
+        raise DataError(f"{file} is not well-formed ARFF. {error}") from error
+    frame = pd.DataFrame(content["data"], columns=(names := [tidy(name) for name, _ in content["attributes"]]))
+    nominal = {tidy(name): "category" for name, kind in content["attributes"] if isinstance(kind, list)}
+    return TypedTable(file, names, options, lambda whole: [frame.astype(nominal).__getitem__])
+
+
+def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
+    """A file, or a folder whose parts are taken in the order of their numbers."""
+    try:
+        import pyarrow as pa
+        from pyarrow import dataset
+    except ImportError as error:
+        raise ImportError("Reading Parquet files needs pyarrow: pip install 'mercer[parquet]'") from error
+
+    @contextlib.contextmanager
+    def clear_errors() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise DataError(
+                f"{file} is not a readable Parquet {'folder' if path.is_dir() else 'file'} ({error})."
+            ) from error
+
+    with clear_errors():
+        found = dataset.dataset(path, partitioning="hive" if path.is_dir() else None)
+        parts = sorted(found.get_fragments(), key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), part.path))
+        schema = pa.unify_schemas([found.schema, *(p.physical_schema for p in parts)], promote_options="permissive")
+        whole_set = dataset.FileSystemDataset(parts, schema, found.format, found.filesystem)
+    if len(schema) > MAX_COLUMNS:
+        raise too_wide(file)
+    stored, frame = {tidy(name): name for name in schema.names}, schema.pandas_metadata or {}
+    categorical = {
+        column["field_name"] for column in frame.get("columns", ()) if column["pandas_type"] == "categorical"
+    }
+
+    def column(batch: Any, name: str) -> pd.Series:
+        array, kind = batch[stored[name]], schema.field(stored[name]).type
+        if pa.types.is_nested(kind):
+            raise DataError(
+                f"{file}: {quoted(name)} holds {kind}, not single values. Spread it over columns, or --drop it."
+            )
+        with clear_errors():
+            if pa.types.is_decimal(kind) or pa.types.is_null(kind):
+                return array.cast(pa.float64()).to_pandas()
+            if pa.types.is_duration(kind):
+                return array.to_pandas().dt.total_seconds()
+            if pa.types.is_boolean(kind):
+                return array.to_pandas().astype("boolean" if array.null_count else bool)
+            if isinstance(kind, pa.BaseExtensionType):  # such as a UUID
+                return pd.Series([value if value is None else str(value) for value in array.to_pylist()])
+            values = (array.cast(pa.string()) if pa.types.is_temporal(kind) else array).to_pandas()
+            return values.astype("category") if stored[name] in categorical else values
+
+    def batches(whole: bool) -> Iterator[Callable[[str], pd.Series]]:
+        with clear_errors():
+            size = 1 + _CHUNK_CELLS // max(1, len(schema))
+            for batch in [whole_set.to_table()] if whole else whole_set.to_batches(batch_size=size, batch_readahead=1):
+                yield functools.partial(column, batch)
+
+    names = [tidy(name) for name in schema.names if not name.startswith("__index_level_")]
+    return TypedTable(file, names, options, batches, [tidy(str(name)) for name in frame.get("index_columns", ())])
