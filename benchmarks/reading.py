@@ -2,70 +2,114 @@
 
     python benchmarks/reading.py FOLDER
 
-Every `*.train.svm*` and `*.train.csv*` file in FOLDER is read, uncompressed, from a temporary folder.
+Every `*.train.svm*` and `*.train.csv*` file in FOLDER is read, uncompressed, from a temporary folder, and so are some
+seeded tables of other shapes. It also times the preparation of one row. It fails if a target is missed.
 """
 
 import argparse
 import tempfile
 import time
 import tracemalloc
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
 
-from mercer.io import read_data
+from mercer import SVC
+from mercer.io import PreparedModel, read_data
 from mercer.io.data.source import open_source
 
+MOST_RATIO, MOST_GROWTH, MOST_ROW_SECONDS = 3, 13, 1e-3
+LARGEST_REPEATED = 2e7  # bytes; a larger file is compared with its own first tenth
 
-def seconds(read, path, repeats=3):
+
+def seconds(read, source, repeats=5):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        read(path)
+        read(source)
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def peak_megabytes(path):
+def peak_bytes(path):
     tracemalloc.start()
     read_data(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 1e6
+    return peak
 
 
-def unpacked(path, folder, copies=1):
+def content_of(path):
     with open_source(path) as source:
-        target = folder / f"{copies}{source.suffix}"
-        target.write_bytes((b"".join(source.blocks).rstrip() + b"\n") * copies)
-    return target
+        return b"".join(source.blocks).rstrip() + b"\n"
+
+
+def made_tables():
+    """Clean tables in the shapes that people bring."""
+    random, n = np.random.default_rng(0), 50_000
+    words = np.array([f"word{k}" for k in range(2000)])
+    numbers = pd.DataFrame(random.normal(size=(n, 10)).round(6)).add_prefix("x")
+    mixed = numbers.iloc[:, :4].assign(town=random.choice(["Oslo", "Århus", "Rome, NY"], n), kind=random.choice(words, n))
+    return {
+        "wide, 20 × 10,000": pd.DataFrame(random.normal(size=(20, 10_000)).round(4)).add_prefix("x"),
+        "numbers": numbers,
+        "numbers with gaps": numbers.mask(random.random(numbers.shape) < 0.1),
+        "numbers and categories": mixed,
+        "with an ID and a time": mixed.assign(
+            id=[f"c{k:08x}" for k in range(n)], time=pd.date_range("2020-01-01", periods=n, freq="97s")
+        ),
+        "with sentences": mixed.assign(note=[", ".join(row) for row in random.choice(words, (n, 12))]),
+    }
+
+
+def compare(name, head, body, peer, folder):
+    """Print a file's row of the table. Return its time over the peer's, and its growth at ten times the size."""
+    lines = body.splitlines(keepends=True)
+    sizes = (body, body * 10) if len(body) < LARGEST_REPEATED else (b"".join(lines[: len(lines) // 10]), body)
+    own, small, large = (folder / f"{k}{'.csv' if head else '.svm'}" for k in range(3))
+    for path, content in zip((own, small, large), (body, *sizes), strict=True):
+        path.write_bytes(head + content)
+    ours, theirs = seconds(read_data, own), seconds(peer, own)
+    growth = seconds(read_data, large, 2) / seconds(read_data, small), peak_bytes(large) / peak_bytes(small)
+    figures = f"{ours:.3f} | {theirs:.3f} | {ours / theirs:.1f} | {growth[0]:.1f}× | {growth[1]:.1f}×"
+    print(f"| {name} | {own.stat().st_size / 1e6:.1f} | {figures} |", flush=True)
+    return ours / theirs <= MOST_RATIO and max(growth) <= MOST_GROWTH
+
+
+def one_row(name, frame):
+    with warnings.catch_warnings(action="ignore"):
+        model = PreparedModel(SVC()).fit(frame[:500], np.arange(len(frame[:500])) % 2)
+        taken = seconds(model.features, frame[:1], 200)
+    print(f"| {name} | {frame.shape[1]:,} | {1e3 * taken:.2f} |")
+    return taken < MOST_ROW_SECONDS or frame.shape[1] > 100
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=["svm", "csv"], help="one kind of file")
-    arguments = parser.parse_args()
+    parser.add_argument("--only", choices=["svm", "csv", "row"], help="one of the tables")
+    arguments, met = parser.parse_args(), []
+    files = {path.name.split(".")[0]: path for path in sorted(arguments.folder.glob("*.train.csv*"))}
+    heading = "\n| File | MB | Mercer, s | {}, s | Ratio | Time at 10× | Memory at 10× |"
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.only != "csv":
-            print("| File | MB | Mercer, s | scikit-learn, s | Speed-up | Time at 10× | Memory at 10× |")
+        if arguments.only in (None, "svm"):
+            print(heading.format("scikit-learn"))
             for path in sorted(arguments.folder.glob("*.train.svm*")):
-                one, ten = unpacked(path, Path(scratch)), unpacked(path, Path(scratch), 10)
-                ours, theirs = seconds(read_data, one), seconds(load_svmlight_file, one)
-                print(
-                    f"| {path.name.split('.')[0]} | {one.stat().st_size / 1e6:.1f} | {ours:.3f} "
-                    f"| {theirs:.3f} | {theirs / ours:.1f} | {seconds(read_data, ten, 2) / ours:.1f}× "
-                    f"| {peak_megabytes(ten) / peak_megabytes(one):.1f}× |"
-                )
-        if arguments.only != "svm":
-            print("\n| File | MB | Mercer, s | pandas, s |")
-            for path in sorted(arguments.folder.glob("*.train.csv*")):
-                one = unpacked(path, Path(scratch))
-                print(
-                    f"| {path.name.split('.')[0]} | {one.stat().st_size / 1e6:.1f} "
-                    f"| {seconds(read_data, one, 2):.3f} | {seconds(pd.read_csv, one, 2):.3f} |"
-                )
+                met.append(compare(path.name.split(".")[0], b"", content_of(path), load_svmlight_file, Path(scratch)))
+        if arguments.only in (None, "csv"):
+            print(heading.format("pandas"))
+            made = {name: frame.to_csv(index=False).encode() for name, frame in made_tables().items()}
+            for name, content in ({name: content_of(path) for name, path in files.items()} | made).items():
+                head, _, body = content.partition(b"\n")
+                met.append(compare(name, head + b"\n", body, pd.read_csv, Path(scratch)))
+    if arguments.only in (None, "row"):
+        print("\n| Table | Columns | One row, ms |")
+        frames = {name: pd.read_csv(path, nrows=500) for name, path in files.items()} | made_tables()
+        met += [one_row(name, frame) for name, frame in frames.items()]
+    raise SystemExit(not all(met))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from mercer.io.data.errors import counted
 from mercer.io.data.formats import LibsvmFile, open_data
 from mercer.io.data.names import match_columns, require_columns
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table
+from mercer.io.libsvm_models.precomputed import kernel_to_predict
 from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
 from mercer.io.preparation.labels import read_known_target
@@ -97,7 +98,7 @@ def read_batches(
         for rows in data.chunks:
             kept = {name: [f"{label:.15g}" for label in rows.labels] for name in keep}
             width = max(schema.n_features, schema.may_be_wider * (rows.largest_index + 1 - base))
-            X = rows.test_kernel(schema.n_features) if schema.has_serials else rows.matrix(base, width)
+            X = kernel_to_predict(rows, schema.n_features) if schema.has_serials else rows.matrix(base, width)
             yield Batch(X, rows.labels, pd.DataFrame(kept))
 
 

@@ -10,6 +10,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from mercer.io import DataError, DataWarning, read_chunks, read_data
 from mercer.io.data import libsvm, source
 from mercer.io.data.libsvm import MAX_INDEX, read_libsvm
+from mercer.io.libsvm_models.precomputed import serials_and_kernel
 
 
 def read(content, **options):
@@ -137,11 +138,11 @@ def test_index_base_and_width():
 
 
 def test_precomputed_kernel():
-    serials, K = read_libsvm(io.BytesIO(b"1 0:2 1:4 2:6\n-1 0:? 2:18\n")).kernel_matrix()
+    serials, K = serials_and_kernel(read_libsvm(io.BytesIO(b"1 0:2 1:4 2:6\n-1 0:? 2:18\n")))
     assert serials.tolist() == [2, 0]
     assert K.tolist() == [[4, 6], [0, 18]]
     with pytest.raises(DataError, match="too sparse"):
-        read_libsvm(io.BytesIO(b"1 0:1 2000000000:4\n")).kernel_matrix()
+        serials_and_kernel(read_libsvm(io.BytesIO(b"1 0:1 2000000000:4\n")))
 
 
 def test_chunks_add_up_to_the_file(monkeypatch):

@@ -9,6 +9,7 @@ from mercer.io.data.errors import DataError, place
 from mercer.io.data.libsvm import LibsvmRows
 from mercer.io.libsvm_models.conversion import LARGEST_LABEL
 from mercer.io.libsvm_models.model import KERNELS, MAX_CLASSES, SVM_TYPES
+from mercer.io.libsvm_models.precomputed import require_filled, serials_and_kernel
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,13 @@ class Examples:
             )
         if settings.kernel != "precomputed":
             return cls(rows.matrix(None, max(1, rows.largest_index + 1 - rows.index_base)), y, rows.index_base)
-        serials, K = rows.kernel_matrix()
+        serials, K = serials_and_kernel(rows)
         if (bad := np.flatnonzero((serials != serials.round()) | (serials < 1) | (serials > K.shape[1]))).size:
             raise DataError(
                 f"{place(rows.file, rows.lines[bad[0]])}: with -t 4, a row must start with 0:serial, "
                 f"a whole number from 1 to {K.shape[1]}."
             )
-        rows.require_filled(len(rows))  # a fit takes a column for each row, even where serial numbers repeat
+        require_filled(rows, len(rows))  # a fit takes a column for each row, even where serial numbers repeat
         return cls(K, y, columns=serials.astype(np.intp) - 1)
 
     @property

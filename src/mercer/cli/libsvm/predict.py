@@ -12,6 +12,7 @@ from mercer.cli.output import check_output
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.io import LibsvmModel, load_libsvm
 from mercer.io.data.libsvm import LibsvmRows, libsvm_chunks
+from mercer.io.libsvm_models.precomputed import kernel_to_predict
 from mercer.io.writing import whole_file
 
 _USAGE = """\
@@ -50,7 +51,7 @@ def predict(data_file: str, model_file: str, output_file: str, probability: bool
 
 
 def _features(rows: LibsvmRows, model: LibsvmModel) -> Matrix:
-    return rows.test_kernel(model.n_features_in_) if model.kernel == "precomputed" else rows.matrix(0)
+    return kernel_to_predict(rows, model.n_features_in_) if model.kernel == "precomputed" else rows.matrix(0)
 
 
 def _text(values: Array, chances: Floats | None) -> str:

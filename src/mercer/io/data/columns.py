@@ -1,7 +1,6 @@
 """Columns of text as numbers, truth values or tidy text, judged by all of their cells."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,13 +67,6 @@ class TextColumn:
     def matches(self, pattern: re.Pattern[str]) -> Mask:
         return np.array([bool(pattern.match(cell)) for cell in self.cells], bool)
 
-    def counts(self) -> Counter[str]:
-        """The number of rows of each cell that is not missing."""
-        counts = Counter[str]()
-        for cell, count in zip(self.cells, np.bincount(self.codes, minlength=len(self.cells)).tolist(), strict=True):
-            counts[cell] += count * bool(cell)
-        return +counts
-
     def needs(self, mark: str) -> Mask:
         """The numbers that can be read only with this decimal mark."""
         return self.is_number & np.isnan(self.readings["," if mark == "." else "."])
@@ -112,18 +104,17 @@ class TextColumn:
         # A program writes 1.2 beside 850, or 1.200 beside 850.000. Only thousands give 1.200 beside 850.
         is_grouped = not needed and self.matches(_HUNDREDS).any() and self.matches(_THOUSANDS).any()
         decimal = decimal or (None if is_grouped or any("," in cell for cell in self.cells) else ".")
-        doubtful = abs(self.readings["."] - self.readings[","]) > 0
-        if doubtful.any() and not (needed and self.shows(needed[0])) and (not decimal or needed not in ([], [decimal])):
-            raise DataError(
-                f"{self.first(doubtful, locate)} may have decimals or thousands.{cure} "
-                "Say which mark is the decimal one, with --decimal , or --decimal ."
-            )
+        doubtful = (self.readings["."] < self.readings[","]) | (self.readings["."] > self.readings[","])
+        is_shown = needed and self.rows(self.needs(needed[0])) > _STRAY * self.rows(doubtful)
+        if doubtful.any() and not is_shown and (not decimal or needed not in ([], [decimal])):
+            where = self.first(doubtful, locate, "the point in " if is_grouped else "the comma in ")
+            raise DataError(f"{where} may mark decimals or thousands. Give --decimal , or --decimal .{cure}")
         values = self.readings[(*needed, decimal or ".")[0]][self.codes]
         refuse_infinities(values[:, None], [self.name], locate)
         return values
 
     def text(self) -> pd.Series:
-        return pd.Series(np.array([cell or None for cell in self.cells], object)[self.codes])
+        return pd.Series(pd.array([cell or None for cell in self.cells], "str").take(self.codes))
 
     def truth_values(self) -> pd.Series | None:
         """True and False, if the column holds nothing else."""
@@ -132,10 +123,17 @@ class TextColumn:
         values = pd.Series(np.array([_TRUTH.get(cell.lower(), np.nan) for cell in self.cells])[self.codes])
         return values.astype("boolean" if values.hasnans else bool)
 
-    def first(self, cells: Mask, locate: Locate) -> str:
+    def first(self, cells: Mask, locate: Locate, lead: str = "") -> str:
         """The place and text of the first row that holds one of the `cells`."""
         row = int(cells[self.codes].argmax())
-        return f"{locate(row, self.name)}: {quoted(self.cells[self.codes[row]])}"
+        return f"{locate(row, self.name)}: {lead}{quoted(self.cells[self.codes[row]])}"
+
+
+def tidy_all(cells: pd.Series, missing: Collection[str]) -> pd.Series:
+    """What `TextColumn.text` gives, with no step of Python's for each cell in ASCII."""
+    stripped, is_ascii = cells.str.strip(), cells.str.isascii()
+    cells = cells if stripped.equals(cells) else stripped.mask(stripped.isin([*MISSING, *missing]))
+    return cells if is_ascii.all() else cells.where(is_ascii, cells[~is_ascii].str.normalize("NFC"))
 
 
 def shown_mark(columns: Sequence[TextColumn]) -> str | None:

@@ -12,15 +12,16 @@ import pandas as pd
 
 from mercer.compute.arrays import Indices, Mask
 from mercer.io.data.cells import MISSING
-from mercer.io.data.columns import Locate, TextColumn, refuse_infinities, shown_mark
+from mercer.io.data.columns import Locate, TextColumn, refuse_infinities, shown_mark, tidy_all
 from mercer.io.data.errors import DataError, place, warn
 from mercer.io.data.header import find_header
 from mercer.io.data.records import as_csv, find_separator, split_records
-from mercer.io.data.rows import data_records, say_skipped, totals
+from mercer.io.data.rows import abridged, data_records, say_skipped, totals
 from mercer.io.data.source import Lines, Source
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request
 
 _SAMPLE_LINES = 120  # the later half must lie below any titles
+_LONG = 1000  # in more rows, names, times and sentences are too many to judge one by one
 _CHUNK_BYTES, _CHUNK_ROWS = 1 << 23, 1 << 16  # these keep a parsed chunk within some tens of megabytes
 
 
@@ -34,9 +35,7 @@ class DelimitedTable:
         head, first, separator = Lines(1, b""), options.header or 1, options.separator
         for block in blocks:
             head = Lines(1, head.content + block.content)
-            if head.content.count(b"\n") >= first + _SAMPLE_LINES or (
-                len(head.content) > _CHUNK_BYTES and block.first > 1
-            ):
+            if head.count >= first + (_SAMPLE_LINES if len(head.content) < _CHUNK_BYTES else 1):
                 break
         if declared := re.match(rb'(?i)"?sep=([\t -!#-~]?)', head.content):  # Excel's way to name it
             first, separator = max(first, 2), separator or declared[1].decode() or ","
@@ -46,7 +45,7 @@ class DelimitedTable:
         records = split_records(as_csv(sample, separator, self.file), separator, self.file, is_last=False)
         self.header = find_header([record for record in records if any(record.cells)], self.file, options, expected)
         blocks = itertools.chain([head.between(self.header.first_line)], blocks)
-        self._blocks = (as_csv(block, separator, self.file) for block in blocks)
+        self._blocks = (as_csv(block, separator, self.file, len(self.header.names)) for block in blocks)
         self.names = [name for k, name in enumerate(self.header.names) if k not in self.header.spacers]
         self.positions, self.missing = {name: k for k, name in enumerate(self.header.names)}, options.missing
         self.dialect = {"separator": separator, "header": int(bool(self.header.cells)), "decimal": options.decimal}
@@ -73,8 +72,9 @@ class DelimitedTable:
 
     def _rows(self, text: Lines, request: Request, is_last: bool) -> tuple["_Cells", Indices, Lines]:
         """The cells of the rows of data, each row's line, and the start of any record that runs on past the text."""
-        content = text.content.rstrip(b"\n") + b"\n" if is_last and text.content.endswith(b"\n\n") else text.content
-        cells, count = _Cells(self, content, request), content.count(b"\n")
+        if is_last and text.content.endswith(b"\n\n"):
+            text = Lines(text.first, text.content.rstrip(b"\n") + b"\n")
+        cells, count = _Cells(self, text.content, request), text.count
         lines, spans, rest = text.first + np.arange(count), np.ones(count, np.intp), Lines(text.first + count, b"")
         if not cells.are_regular(count):
             records = list(split_records(text, self.separator, self.file, is_last))
@@ -86,7 +86,8 @@ class DelimitedTable:
                 lines, spans = lines[is_data], spans[is_data]
         is_total = totals(list(cells.texts.values()), cells.numbers, is_last) & (not self._expected.every_row)
         if is_total.any():
-            say_skipped(self.file, lines[is_total].tolist(), "a row of totals")
+            which = "this" if is_total[:-1].any() else "the last"
+            say_skipped(self.file, lines[is_total].tolist(), f"{which} row holds totals, so it")
             cells, lines = _Cells(self, _kept(cells.content, spans, ~is_total), request, True), lines[~is_total]
         return cells, lines, rest
 
@@ -94,18 +95,24 @@ class DelimitedTable:
         names, frame, wanted = self.header.names, cells.frame, [self.positions[name] for name in request.columns]
         for k in self.header.spacers:
             if (is_filled := frame[k].notna()).any():
-                warn(f"{locate(is_filled.argmax(), names[k])}: a column with no name, empty until here, is skipped.")
+                warn(f"A column with no name is skipped. It is empty until {locate(is_filled.argmax(), names[k])}.")
         is_used = np.isin(cells.plain, wanted)
         if np.isinf(cells.numbers).any():
             refuse_infinities(cells.numbers[:, is_used], [names[k] for k in cells.plain[is_used]], locate)
         texts = {k: cells.texts[k] for k in wanted if k in cells.texts}
+        texts |= {k: cells.text(k, cells.varied[k]) for k in texts if k in cells.varied and names[k] in request.numbers}
         numeric = {k: column for k, column in texts.items() if request.wants_numbers(column, locate)}
         decimal = self._decimal(numeric, cells, is_used & cells.is_float)
         for k, column in (texts | numeric).items():
-            frame[k] = request.values(column, k in numeric, decimal, locate)
+            is_varied = k in cells.varied and k not in numeric
+            frame[k] = (
+                tidy_all(cells.varied[k], self.missing)
+                if is_varied
+                else request.values(column, k in numeric, decimal, locate)
+            )
         frame = frame if wanted == list(range(len(names))) else frame.take(wanted, axis="columns")
         frame.columns = request.columns
-        is_r = b'"NA"' not in cells.content and re.search(rb'"\n', cells.content[:9999])  # R quotes every word
+        is_r = b'"\n' in cells.content[:9999] and b'"NA"' not in cells.content  # R quotes every word
         missing = [*self.missing, "NA"] if is_r else self.missing
         return Chunk(frame, lambda name: cells.written([self.positions[name]]).iloc[:, 0], locate, missing)
 
@@ -142,8 +149,14 @@ class _Cells:
         self.numbers = plain.to_numpy(float)
         # pandas types a long file in parts, so a column that turns to words has lost the spelling of its numbers.
         again = self.written([k for k, dtype in enumerate(found) if dtype.kind == "O" and dtype != "str"])
-        others = (k for k, dtype in enumerate(found) if dtype.kind not in "iuf")
-        self.texts = {k: self.text(k, (again if k in again else self.frame)[k]) for k in others}
+        others = {
+            k: (again if k in again else self.frame)[k] for k, dtype in enumerate(found) if dtype.kind not in "iuf"
+        }
+        self.varied = {k: others[k] for k in table.header.varied if k in others and len(self.frame) > _LONG}
+        self.texts = {
+            k: abridged(table.header.names[k], cells, n < 2) if k in self.varied else self.text(k, cells)
+            for n, (k, cells) in enumerate(others.items())
+        }
 
     def text(self, position: int, cells: pd.Series) -> TextColumn:
         return TextColumn.of(self.table.header.names[position], cells, self.table.missing)
@@ -156,19 +169,24 @@ class _Cells:
         if len(self.frame) != count or not count or b"```" in self.content[-9:]:
             return False
         given = (~np.isnan(self.numbers)).sum(axis=1) + sum(t.matches(_FILLED)[t.codes] for t in self.texts.values())
-        if given.min() < min(2, self.width) or (self.texts and all(t.name in t.cells for t in self.texts.values())):
+        if given.min() < min(2, self.width) or any(t.name in t.cells for t in self.texts.values()):
             return False
         if self.frame[self.width - 1].notna().all():
             return True
-        bare = re.sub(rb'"[^"\n]*"', b"", self.content)
-        return bare.count(self.table.separator.encode()) == count * (self.width - 1)
+        bare = re.sub(rb'"[^"\n]*"', b"", self.content) if b'"' in self.content else self.content
+        return np.count_nonzero(np.frombuffer(bare, np.uint8) == ord(self.table.separator)) == count * (self.width - 1)
 
     def _read(self, positions: Sequence[int] | None, **settings: Any) -> pd.DataFrame:
+        content = self.content
         settings |= {"sep": self.table.separator, "lineterminator": "\n", "skipinitialspace": True}
         settings |= {"names": range(self.width), "usecols": positions, "index_col": False, "skip_blank_lines": False}
+        if positions is not None:  # pandas wants a line that has them all
+            content = self.table.separator.join(map(str, range(self.width))).encode() + b"\n" + content
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            frame = pd.read_csv(io.BytesIO(self.content), header=None, keep_default_na=False, **settings)
+            frame = pd.read_csv(
+                io.BytesIO(content), header=None if positions is None else 0, keep_default_na=False, **settings
+            )
         return frame.replace("\r", "\n", regex=True) if b"\r" in self.content else frame  # as a workbook's cells break
 
 

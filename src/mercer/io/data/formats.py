@@ -1,6 +1,7 @@
 """Recognising a file's format, by its content first and its name second."""
 
 import contextlib
+import io
 import itertools
 import os
 import re
@@ -27,6 +28,7 @@ _OTHER_FILES = {
     (b'[{"', b'{"'): "JSON. Save it as CSV or Parquet",
     b"<!DOCTYPE": "a web page. Download the data file itself",
 }
+_SNIFFED_LINES = 1000
 _CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x1A)])
 # A label, then pairs to the end of the line. A date followed by a time of day does not match.
 _LIBSVM_LINE = re.compile(rb"[+-]?[\d.]++(?:[eE][+-]?\d++)?(?:[ \t]++(?:\d++|qid):[^\s:;#]++)++\s*+(?:#.*)?")
@@ -79,6 +81,7 @@ def _binary_format(source: Source) -> str | None:
 
 
 def _text_format(source: Source, head: bytes) -> str:
+    head = b"".join(itertools.islice(io.BytesIO(head), _SNIFFED_LINES))
     if len(head.translate(None, _CONTROL_BYTES)) < 0.98 * len(head):  # random bytes have 8% of them
         raise DataError(f"{source.name} is not text, Parquet or xlsx. Save the data as CSV.")
     if source.suffix in (".svm", ".libsvm", ".svmlight"):

@@ -14,6 +14,7 @@ from mercer.io.data.table import Expectation, ReadOptions
 
 _MAX_TITLE_ROWS = 30  # in a table with no numbers, nothing else shows where the data starts
 _PROBED = 40  # columns at either side; those between say no more
+_VARIED = 45  # different cells among 60
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
 
@@ -23,6 +24,7 @@ class Header:
     cells: list[str]  # as written; none if the table has no header
     first_line: int  # of the data
     numeric: Collection[int]  # of the columns that were probed
+    varied: Collection[int]  # those of them that hold different words in nearly every row
     spacers: Collection[int] = ()  # with no name and no cells: a sheet's margins, or a separator at each line's end
 
 
@@ -35,6 +37,7 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
     body = [cells for cells in rows[len(rows) // 2 :] if len(cells) == width]
     probed = [k for k in range(width) if min(k, width - 1 - k) < _PROBED]
     numeric = [k for k in probed if _mostly_numbers([cells[k] for cells in body[:20]])]
+    varied = [k for k in probed if k not in numeric and len({cells[k] for cells in body}) > _VARIED]
     start, is_named = 0, bool(options.header)
     if options.header is None:
         start, is_named = _locate(rows, body, numeric, expected)
@@ -51,9 +54,13 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
         raise DataError(f"{place(file, options.header)} is blank, so it cannot be the --header.")
     last, cells, below = sample[start], rows[start], rows[start + 1 :]
     if not is_named:
-        return Header([str(k + 1) for k in range(len(cells))], [], last.line, numeric)
+        return Header([str(k + 1) for k in range(len(cells))], [], last.line, numeric, varied)
     # R gives the row names no heading.
-    if len(cells) == width - 1 and any(row[-1] for row in body) and len({row[0] for row in below}) == len(below):
+    if (
+        len(cells) == width - 1
+        and any(row[-1] for row in body)
+        and len({row[0] for row in below if len(row) == width}) == len(below)
+    ):
         cells = ["", *cells]
     names = [tidy(cell) or f"column {k + 1}" for k, cell in enumerate(cells)]
     names[0] = names[0].lstrip("# ") or names[0]  # as numpy.savetxt writes a header
@@ -69,7 +76,7 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
             break
         last = sample[start + 1 + k]
     spacers = {k for k, cell in enumerate(cells) if not (cell or any(any(row[k : k + 1]) for row in below))}
-    return Header(names, cells, last.line + last.span, numeric, spacers)
+    return Header(names, cells, last.line + last.span, numeric, varied, spacers)
 
 
 def _locate(

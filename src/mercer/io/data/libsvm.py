@@ -22,7 +22,6 @@ from mercer.io.data.source import Lines, Origin, open_source, text_lines
 MAX_INDEX = 2**31 - 2  # the width then fits in 32 bits, as in LIBSVM
 _MAX_DIGITS = len(str(MAX_INDEX))
 _CHUNK_ENTRIES = 1 << 20  # about 12 MB: enough rows to keep a model's threads busy
-_MAX_SPARSITY = 100  # values in a precomputed kernel's matrix, for each one that its file gives
 _PIECE_BYTES = 1 << 19  # of a long line: above an ordinary block, which is then parsed whole
 
 _NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
@@ -79,33 +78,6 @@ class LibsvmRows:
             warn(f"{self.file}: indices above {width - 1 + base} are ignored; the model has no such features.")
             X = X[:, :width]
         return X
-
-    def kernel_matrix(self) -> tuple[Floats, Floats]:
-        """Read `label 0:serial 1:K(x, x₁) 2:K(x, x₂) ...` as the serial numbers and the kernel values.
-
-        A row with no serial number gets 0. None is checked here, since only a training row's is ever used.
-        """
-        # Every value of a precomputed kernel is written out, so a mostly empty matrix is something else.
-        self.require_filled(self.largest_index)
-        full = self.matrix(0, self.largest_index + 1).toarray()
-        return full[:, 0], full[:, 1:]
-
-    def test_kernel(self, needed: int) -> Floats:
-        """The kernel values alone, for a model that uses the first `needed` training rows."""
-        if self.largest_index < needed:
-            raise DataError(
-                f"{self.file} has kernel values up to index {self.largest_index}, but the model needs {needed}. "
-                "Give each row its value against every training row."
-            )
-        return self.kernel_matrix()[1]
-
-    def require_filled(self, width: int) -> None:
-        """Refuse these rows as a precomputed kernel if a matrix of this width would be far larger than they are."""
-        if len(self) * width > max(_MAX_SPARSITY * len(self.values), _CHUNK_ENTRIES):
-            raise DataError(
-                f"{self.file} is too sparse to be a precomputed kernel: it gives under 1 in {_MAX_SPARSITY} of the "
-                "matrix's values. Write them all, or choose another kernel."
-            )
 
     def _place_of(self, entry: int) -> str:
         return place(self.file, self.lines[np.searchsorted(np.cumsum(self.counts), entry, side="right")])
@@ -276,7 +248,7 @@ def _label(word: str) -> float:
     if re.match(r"\d+:", word):
         raise DataError(f"the line starts with {quoted(word)}. Put a label first; 0 will do for predicting.")
     if re.fullmatch(r"\d++(?:,\d*+)++", word):
-        raise DataError(f"the label {quoted(word)} has a comma. Multi-label rows are not read; decimals need a point.")
+        raise DataError(f"{quoted(word)} looks multi-label. Give one label a row; decimals take a point.")
     return _number(word, "label")
 
 

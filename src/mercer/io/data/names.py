@@ -19,21 +19,13 @@ def _key(name: str) -> str:
     return f"column {int(unnamed[1]) + 1}" if unnamed else loose(name).lstrip("# ")
 
 
-def match_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
+def match_columns(wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
     """Map each wanted name to the column of that name, or else the only one loosely so named."""
-    wanted = list(wanted)
-    exact = set(wanted).intersection(present)
-    alike: dict[str, list[str]] = {}
-    for name in present:
-        if name not in exact:
-            alike.setdefault(_key(name), []).append(name)
-    matches = {}
-    for name in wanted:
-        if name in exact:
-            matches[name] = name
-        elif len(found := alike.get(_key(name), [])) == 1:
-            matches[name] = found[0]
-    return matches
+    exact, alike = set(wanted).intersection(present), dict[str, list[str]]()
+    for name in set(present) - exact if len(exact) < len(wanted) else ():
+        alike.setdefault(_key(name), []).append(name)
+    found = {name: [name] if name in exact else alike.get(_key(name), []) for name in wanted}
+    return {name: columns[0] for name, columns in found.items() if len(columns) == 1}
 
 
 def require_columns(wanted: Iterable[str], present: Sequence[str], where: str) -> list[str]:

@@ -14,7 +14,7 @@ from mercer.io.data.table import MAX_COLUMNS, too_wide
 
 ONE_COLUMN = "\x1f"  # the separator of a table that needs none
 
-_QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*+(?:""[^"]*+)*+"')
+_QUOTED = re.compile(r'"(?<![^\s,;|]")[^"]*+(?:""[^"]*+)*+"')
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 24, 200  # CleverCSV's time grows faster than a line's length
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
 def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
     """CleverCSV chooses among the marks that most of a table's first lines hold."""
-    lines = [line for line in _QUOTED.sub("q", text).split("\n") if line.strip()]
+    lines = [line for line in _QUOTED.sub("q", text.replace("\0", "")).split("\n") if line.strip()]
     marks = [m for m in dict.fromkeys(",;\t|" + (usual or "").strip()) if 2 * sum(m in s for s in lines) >= len(lines)]
     if not lines or (marks == [","] and "," not in lines[0] and all(map(is_number, map(str.strip, lines[1:])))):
         return ONE_COLUMN
@@ -47,7 +47,7 @@ def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else marks[1]  # a comma is the likeliest to be in a cell
 
 
-def as_csv(block: Lines, separator: str, file: str) -> Lines:
+def as_csv(block: Lines, separator: str, file: str, width: int = 0) -> Lines:
     """The lines in the syntax of CSV, without padding, runs of spaces or stray quotes."""
     content = block.content
     if b"\0" in content or b"\x1a" in content:  # fixed-width exports pad with NULs, and DOS ends with a Ctrl-Z
@@ -63,7 +63,8 @@ def as_csv(block: Lines, separator: str, file: str) -> Lines:
     elif separator == "\t" and b'"' in content:
         # Many programs write tabs with no quoting. A lone quote in a complete row, above another, is a character.
         lines = content.split(b"\n")
-        tabs, odd = max(line.count(b"\t") for line in lines), [k for k, s in enumerate(lines) if s.count(b'"') % 2]
+        odd = [k for k, line in enumerate(lines) if line.count(b'"') % 2]
+        tabs = max(width - 1, *(line.count(b"\t") for line in lines))
         if tabs and all(line.count(b"\t") == tabs for k in odd for line in lines[k : k + 2] if line):
             for k in odd:
                 lines[k] = b'"' + lines[k].replace(b'"', b'""').replace(b"\t", b'"\t"') + b'"'

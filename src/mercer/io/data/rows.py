@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.io.data.cells import is_word
@@ -16,6 +17,7 @@ _NOTE = re.compile(r"[#*†©].* |(sources?|notes?|quelle|fuente)\b.{0,3}:", re.
 _SUM = r"(?:grand |sub-? ?|sous-)?total[se]?|totaal|suma?|(?:zwischen)?summe|(?:ins)?gesamt|итого|всего|合计|合計"
 _LABEL = re.compile(rf"((?:\S{{1,20}}+ ){{0,3}}(?:{_SUM})\b.{{0,40}}|all|overall|mean|average)$", re.IGNORECASE)
 _SURE_LABEL = re.compile(r"(grand |sub-? ?|sous-)totals?:?$|zwischensumme$", re.IGNORECASE)
+_LONGEST_LABEL = 60
 _FEW_ROWS = 5  # the sum of fewer rows may equal the next by chance
 
 
@@ -64,6 +66,17 @@ def _is_note(records: Sequence[Record], at: int, header: Header, every_row: bool
     is_prose = " " in text and all(map(is_word, filter(None, cells)))
     is_placed = is_apart and width > 2 and not every_row if could_be_row else is_apart or is_alone
     return bool(_NOTE.match(text)) or (is_prose and is_placed)
+
+
+def abridged(name: str, cells: pd.Series, may_label: bool) -> TextColumn:
+    """A column of many different words, in which all but those that may not belong to data count as one."""
+    is_kept = np.array(cells.isna() | (cells == name))
+    is_kept[-_FEW_ROWS:] = True
+    if may_label and (is_short := (cells.str.len() < _LONGEST_LABEL).to_numpy()).any():
+        is_kept[is_short] |= cells[is_short].str.contains("(?i)tot|sum|gesamt|итого|всего|合").to_numpy()
+    kept, codes = TextColumn.of(name, cells[is_kept]), np.zeros(len(cells), np.intp)
+    codes[is_kept] = kept.codes + 1
+    return TextColumn(name, codes, ["word", *kept.cells])
 
 
 def totals(texts: Sequence[TextColumn], numbers: Floats, is_last: bool) -> Mask:

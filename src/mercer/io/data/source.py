@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 from xopen import xopen
 
 from mercer.io.data.errors import DataError, place
@@ -23,6 +24,7 @@ MAX_LINE_BYTES = 1 << 28  # ten million features on one line; without a limit, a
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "koi8-r"]
+_SNIFFED_LINES = 500
 _DOUBTFUL_ODDS = (1.5, 2)  # of another code page over Windows-1252; below these it is noise, and above them it is sure
 
 
@@ -44,6 +46,10 @@ class Lines:
 
     first: int  # the number of the first line in its file, from 1
     content: bytes
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(np.frombuffer(self.content, np.uint8) == ord("\n")))  # faster than bytes.count
 
     def between(self, start: int, stop: int | None = None) -> "Lines":
         """The lines from number `start` up to `stop`."""
@@ -76,13 +82,13 @@ class _Bytes(io.RawIOBase):
     """Any object with a `read`, of text or bytes, as a stream that fills each request. A pipe may trickle."""
 
     def __init__(self, stream: IO[Any]) -> None:
-        self._stream, self._rest = stream, bytearray()
+        self._stream, self._rest = stream, b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while len(self._rest) < len(buffer) and (more := self._stream.read(len(buffer))):
+        while len(self._rest) < len(buffer) and (more := self._stream.read(len(buffer) - len(self._rest))):
             self._rest += more.encode() if isinstance(more, str) else more
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
@@ -98,44 +104,44 @@ def _blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
 
 def text_lines(source: Source, encoding: str | None = None, usual: str | None = None) -> Iterator[Lines]:
     """The source's text. With no `encoding`, text that is not Unicode is in the `usual` one, if there is one."""
-    source.encoding, decoder, newlines = encoding, None, io.IncrementalNewlineDecoder(None, translate=True)
-    line, pending = 1, bytearray()
-    for block, following in itertools.pairwise(itertools.chain(source.blocks, [b""])):
-        if source.encoding is None and (not block.isascii() or b"\0" in block):
+    try:
+        "".encode(encoding or "ascii")  # refuses codecs that are not for text, too
+    except LookupError:
+        raise DataError(f"{encoding!r} is not a known --encoding. Try one such as cp1251 or gbk.") from None
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    source.encoding, line, pending = encoding, 1, bytearray()
+    for block, following in itertools.pairwise(itertools.chain(source.blocks, [b"", b""])):
+        if not decoder and (not block.isascii() or b"\0" in block):
             source.encoding = _encoding(block + following, source.name, usual)
+            decoder = codecs.getincrementaldecoder(source.encoding)()
         try:
-            if decoder is None and source.encoding is not None:
-                "".encode(source.encoding)  # refuses codecs that are not for text, too
-                decoder = codecs.getincrementaldecoder(source.encoding)()
-            text = decoder.decode(block, not following) if decoder else block.decode()
-        except LookupError:
-            raise DataError(f"{encoding!r} is not a known --encoding. Try one such as cp1251 or gbk.") from None
+            text = decoder.decode(block, not block) if decoder else ""
+            content = block if source.encoding in (None, "utf-8") else text.encode()
         except UnicodeError as error:
-            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            where = place(source.name, line + before.count(b"\n"))
-            raise DataError(f"{where}: the text is not valid {source.encoding}. Give its --encoding.") from error
-        # Joining files leaves byte-order marks in the middle too.
-        content = newlines.decode(text, not following).replace("\ufeff", "").encode(errors="replace")
-        if len(pending) + len(content.partition(b"\n")[0]) > MAX_LINE_BYTES:
-            raise DataError(
-                f"{place(source.name, line)} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
-                "Check that this is a data file, with one row a line."
-            )
-        if end := content.rfind(b"\n") + 1:
-            yield Lines(line, bytes(pending) + content[:end])
-            line, pending = line + content.count(b"\n"), bytearray()
+            line += error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
+            fault = f"not valid {encoding}" if encoding else "neither all UTF-8 nor all in one code page"
+            raise DataError(f"{place(source.name, line)}: the text is {fault}. Give its --encoding.") from error
+        end = max(content.rfind(b"\n"), content.rfind(b"\r", 0, -1)) + 1  # a CR LF may be split between two blocks
+        if len(pending) + (max(0, content.find(b"\n")) if end else len(content)) > MAX_LINE_BYTES:
+            limit = f"the limit of {MAX_LINE_BYTES >> 20} MB"
+            raise DataError(f"{place(source.name, line)} is longer than {limit}. A data file has one row a line.")
+        if end or (pending and not block):
+            whole = b"".join([pending, memoryview(content)[:end] if block else content + b"\n"])
+            whole = whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in whole else whole
+            # Joining files leaves byte-order marks in the middle too.
+            yield (lines := Lines(line, whole.replace(codecs.BOM_UTF8, b"") if b"\xef" in whole else whole))
+            line, pending = line + lines.count, bytearray()
         pending += content[end:]
-    if pending:
-        yield Lines(line, bytes(pending) + b"\n")
 
 
 def _encoding(sample: bytes, name: str, usual: str | None) -> str:
     """A file that starts as UTF-8 is held to it, so that a mixture of encodings is refused and not misread."""
     if b"\0" not in sample:
-        sample = b"".join(line for line in sample.splitlines(keepends=True) if not line.isascii())
+        lines = list(itertools.islice((line for line in io.BytesIO(sample) if not line.isascii()), _SNIFFED_LINES))
         with contextlib.suppress(UnicodeError):
-            codecs.utf_8_decode(sample.partition(b"\n")[0], "strict", b"\n" in sample)
+            codecs.utf_8_decode(lines[0], "strict", lines[0].endswith(b"\n"))
             return "utf-8"
+        sample = b"".join(lines)
     import chardet
 
     found = chardet.detect_all(sample, True, compat_names=False, include_encodings=_UNICODE + _CODE_PAGES)
@@ -143,7 +149,7 @@ def _encoding(sample: bytes, name: str, usual: str | None) -> str:
     if best in _UNICODE or usual is not None:
         return best if best in _UNICODE else str(usual)
     odds = found[0]["confidence"] / (scores.get("cp1252") or 1e-9)
-    western, other = (sample.decode(encoding, "replace").splitlines() for encoding in ("cp1252", best))
-    if _DOUBTFUL_ODDS[0] <= odds < _DOUBTFUL_ODDS[1] and western != other:
+    is_alike = sample.decode("cp1252", "replace") == sample.decode(best, "replace")
+    if _DOUBTFUL_ODDS[0] <= odds < _DOUBTFUL_ODDS[1] and not is_alike:
         raise DataError(f"{name} is not in UTF-8, and may be in {best} or in cp1252. Give its --encoding.")
     return "cp1252" if odds < _DOUBTFUL_ODDS[1] else best

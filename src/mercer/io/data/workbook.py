@@ -61,20 +61,21 @@ def _filled_rows(page: Any, file: str, most_bytes: int) -> Iterator[tuple[int, l
     """Each row's number and cells. All will be padded to the widest, so one far-off cell could fill memory."""
     from openpyxl.utils import escape, get_column_letter
 
-    filled, width = 0, 0
+    filled, width, rightmost = 0, 0, ""
     for line, row in enumerate(page.iter_rows(values_only=True), 1):
         if line > _MAX_ROWS:
             raise DataError(f"{file} has more than the limit of {_MAX_ROWS:,} rows in a sheet. Save it as CSV.")
         # A row may run on to the sheet's edge in cells that have only a style, so the search stops at the last value.
         given = itertools.islice((k for k, value in enumerate(row) if value is not None), len(row) - row.count(None))
         if texts := {k: re.sub(r"\r?\n", "\r", escape.unescape(text)) for k in given if (text := _text(row[k]))}:
-            filled, width = filled + len(texts), max(width, max(texts) + 1)
+            filled, last = filled + len(texts), f"{get_column_letter(max(texts) + 1)}{line}"
+            width, rightmost = max((width, rightmost), (max(texts) + 1, last), key=lambda pair: pair[0])
             if (most_bytes := most_bytes - sum(map(len, texts.values()))) < 0:  # a workbook stores a text only once
                 raise DataError(f"{file} {_TOO_PACKED}")
             if line * width > max(_FREE_CELLS, _MAX_SPREAD * filled):
                 raise DataError(
-                    f"{file}: the sheet reaches as far as {get_column_letter(width)}{line}, but is almost empty. Past the "
-                    f"limit of {_FREE_CELLS:,} cells, one in {_MAX_SPREAD} must be filled. Delete the far-off cells."
+                    f"{file}: the sheet reaches as far as {' and '.join(dict.fromkeys([rightmost, last]))}, but is "
+                    f"almost empty. Past {_FREE_CELLS:,} cells, one in {_MAX_SPREAD} must be filled. Delete far cells."
                 )
             yield line, ['"' + texts[k].replace('"', '""') + '"' if k in texts else "" for k in range(max(texts) + 1)]
 

@@ -28,7 +28,7 @@ from mercer.io.preparation.kinds import (
     refuse_overflow,
     stand_ins,
 )
-from mercer.io.preparation.spellings import Spellings, merged
+from mercer.io.preparation.spellings import Spellings, merged, row_counts
 from mercer.kernels.collections import as_pandas
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
@@ -196,7 +196,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.rare_columns_: list[str] = []
         filled = 0
         for name in self.columns_of("category"):
-            spelled, counts = table.categories(name).counts(), Counter[str]()
+            column = table.categories(name)
+            spelled, counts = row_counts(column.cells, column.codes), Counter[str]()
+            del spelled[""]
             for cell, usual in merged(spelled, name).items():
                 counts[usual] += spelled[cell]
             if kept := sorted(cell for cell, count in counts.items() if count > (len(counts) > _FEW_CATEGORIES)):

@@ -13,7 +13,7 @@ from mercer.compute.arrays import Array, Indices
 from mercer.io.data.cells import MISSING, is_missing, is_number, tidy
 from mercer.io.data.errors import quoted, warn
 from mercer.io.data.table import Chunk
-from mercer.io.preparation.spellings import Spellings, merged, spelling_key
+from mercer.io.preparation.spellings import Spellings, merged, row_counts, spelling_key
 from mercer.io.preparation.targets import infer_task
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "true", "false", "t", "f"})
@@ -33,10 +33,7 @@ def read_target(chunk: Chunk, name: str, task: str | None = None, is_categorical
     if is_numeric and (not given.any() or (task or infer_task(y[given])[0]) == "regression"):
         return Target(y)
     codes, cells = _cells(chunk, name)
-    counts = Counter[str]()
-    for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True):
-        counts[cell] += count
-    usual = merged(_classes(counts, is_numeric, name, is_categorical), name)
+    usual = merged(_classes(row_counts(cells, codes), is_numeric, name, is_categorical), name)
     labels, spelled = np.array([usual.get(cell) for cell in cells], object)[codes], set(usual.values())
     if not is_categorical and {cell.lower() for cell in spelled} <= {"true", "false"}:
         given = ~pd.isna(labels)

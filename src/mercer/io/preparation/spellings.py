@@ -1,9 +1,12 @@
 """Cells that spell one value in different ways."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
+from mercer.compute.arrays import Indices
 from mercer.io.data.cells import is_number, number
 from mercer.io.data.errors import listed, quoted, warn
 from mercer.io.data.names import loose
@@ -22,6 +25,14 @@ def spelling_key(cell: str) -> str | float:
 def _strict_key(cell: str) -> str | float:
     """As `spelling_key`, but codes such as `1.1` and `1.10`, or `7` and `07`, differ."""
     return re.sub(r"^\+|[.,]0*$", "", cell) if is_number(cell) else spelling_key(cell)
+
+
+def row_counts(cells: Sequence[str], codes: Indices) -> Counter[str]:
+    """The number of rows of each cell, where row i holds cells[codes[i]]."""
+    counts = Counter[str]()
+    for cell, count in zip(cells, np.bincount(codes, minlength=len(cells)).tolist(), strict=True):
+        counts[cell] += count
+    return counts
 
 
 def merged(counts: Mapping[str, int], name: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from mercer.compute.arrays import Floats, Indices
 from mercer.io.data.columns import TextColumn
 from mercer.io.preparation.kinds import UNSPACED_SCRIPTS
+from mercer.io.preparation.spellings import row_counts
 
 _SAMPLE = 1000
 
@@ -29,7 +30,7 @@ def _analyzer(by_character: bool) -> Callable[[str], list[str]]:
 def repeated_terms(column: TextColumn, by_character: bool) -> tuple[list[str], Indices]:
     """The terms of two rows or more, and the number of rows of each. A term of one row is noise, or someone's name."""
     rows = Counter[str]()
-    for cell, count in column.counts().items():
+    for cell, count in row_counts(column.cells, column.codes).items():
         distinct = set(_analyzer(by_character)(cell))
         rows.update(distinct if count == 1 else dict.fromkeys(distinct, count))
     terms = sorted(term for term, count in rows.items() if count > 1)
