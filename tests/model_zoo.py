@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 
 import mercer
 from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM, kernels, losses
-from mercer.io import PreparedModel
+from mercer.io import PreparedModel, TableEncoder
 from mercer.io.libsvm_models.conversion import as_libsvm
 from mercer.io.models.versions import current_version
 
@@ -43,6 +43,18 @@ TABLE = pd.DataFrame(
         "note": [" ".join(_random.choice(["good", "bad", "late", "cheap", "très", "new"], 4)) for _ in range(30)],
     }
 )
+RECORDS = TABLE.assign(
+    row=np.arange(1, 31),
+    price=[f"{value:.2f}".replace(".", ",") if value > -1 else "-999" for value in X[:, 1]],
+    flag=(X[:, 2] > 0).astype(int),
+    bit=(X[:, 0] > 0).astype(int),
+    day=[f"{1 + k % 11:02}/{1 + k % 7:02}/2024" for k in range(30)],
+    wait=pd.to_timedelta((100 * abs(X[:, 2])).round(), unit="min"),
+    remark=[f"{('很好', '太贵', '迟到')[k % 3]}的东西{'一二三四五六七'[k % 7]}号" for k in range(30)],
+    dna=["".join("ACGT"[(k * j + j * j // 3) % 4] for j in range(8 + k % 5)) for k in range(30)],
+)
+# Of 75 makers, 30 are seen once, and the features are mostly zeros.
+MAKERS = pd.DataFrame({"maker": [f"m{k % 45 if k < 90 else k}" for k in range(120)]})
 
 
 def columns():
@@ -69,6 +81,22 @@ def mixture():
 
 def on_names():
     return kernels.Spectrum(2).on("note") + kernels.ChiSquared().on(["count"]) + kernels.Tanimoto().on("count")
+
+
+def on_records():
+    bits = kernels.Tanimoto().on(["flag", "bit"]) + kernels.ChiSquared().on("count")
+    return kernels.Spectrum(2).on("dna") + bits + kernels.Gaussian(0.5).on(["size", "colour"])
+
+
+def remembering():
+    dialect = {"separator": ";", "header": 1, "decimal": ",", "encoding": "cp1252"}
+    reading = {"missing": ["-999"], "keep": ["row"], "day_first": True, "dialect": dialect}
+    return PreparedModel(SVC(), keep_outliers=True, spellings={"7": "+7"}, **reading)
+
+
+def encoders():
+    steps = [("first", TableEncoder(scale=False), ["size", "colour"]), ("second", TableEncoder(), ["note"])]
+    return ColumnTransformer(steps).set_output(transform="pandas")
 
 
 # name: (a function that gives the unfitted model, X, y)
@@ -123,6 +151,12 @@ ZOO = {
     ),
     "prepared_table": (lambda: PreparedModel(SVC(), threshold=0.2, target="answer"), TABLE, TWO),
     "prepared_matrix": (lambda: PreparedModel(SVR(), scale=True, index_base=1), SPARSE, NUMBERS),
+    "prepared_records": (remembering, RECORDS.drop(columns="dna"), THREE),
+    "prepared_kernels": (lambda: PreparedModel(SVR(kernel=on_records())), RECORDS, NUMBERS),
+    "prepared_strings": (lambda: PreparedModel(SVC(kernel=kernels.Spectrum(2))), RECORDS[["dna"]], TWO),
+    "prepared_bits": (lambda: PreparedModel(SVC(kernel=kernels.Tanimoto())), RECORDS[["flag", "bit", "count"]], TWO),
+    "prepared_sparse": (lambda: PreparedModel(SVR()), MAKERS, np.tile(NUMBERS, 4)),
+    "pipeline_encoders": (lambda: make_pipeline(encoders(), SVC()), TABLE, TWO),
 }
 
 

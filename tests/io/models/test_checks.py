@@ -15,7 +15,8 @@ import mercer
 from mercer import SVC, KernelRegressor, kernels
 from mercer.io import ModelFileError
 
-CHANGES_TRIED = 24  # for each model
+CHANGES_TRIED = 24  # for each file
+FILES = sorted(FIXTURES.glob("v*/*.mercer"))
 
 RESIZINGS = {
     "one short": lambda a: a[:-1],
@@ -79,9 +80,10 @@ def answers(model, rows):
     return result
 
 
-@pytest.mark.parametrize("name", ZOO)
-def test_any_change_of_a_size_a_type_or_a_count_is_refused_or_harmless(name):
-    files, rows = unzipped((FIXTURES / "v1" / f"{name}.mercer").read_bytes()), ZOO[name][1]
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_any_change_of_a_size_a_type_or_a_count_is_refused_or_harmless(file):
+    name = file.stem
+    files, rows = unzipped(file.read_bytes()), ZOO[name][1]
     document, wanted = json.loads(files["model.json"]), answers(mercer.load(zipped(files)), rows)
     possible = list(changes(files))
     for number in np.random.default_rng(zlib.crc32(name.encode())).permutation(len(possible))[:CHANGES_TRIED]:

@@ -285,7 +285,7 @@ def test_a_newer_file_asks_for_an_upgrade():
 
 def test_an_older_file_goes_through_each_later_migration(monkeypatch):
     old, version = content(fitted("svc")), versions.current_version()
-    steps = [lambda tree, C=C: tree | {"parameters": {"C": tree["parameters"]["C"] * C}} for C in (5, 7)]
+    steps = [lambda tree, _, C=C: tree | {"parameters": {"C": tree["parameters"]["C"] * C}} for C in (5, 7)]
     monkeypatch.setattr(versions, "MIGRATIONS", (*versions.MIGRATIONS, *steps))
     assert versions.current_version() == version + 2 and mercer.load(io.BytesIO(old)).C == 3 * 5 * 7
 

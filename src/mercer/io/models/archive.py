@@ -82,6 +82,12 @@ class Archive:
                 self._arrays[name] = _read_array(member, name)
         return self._arrays[name]
 
+    def add(self, array: Array) -> str:
+        """Hold an array that a migration has made, in memory only, and return the name that `array` takes."""
+        name = f"migrated/{len(self._arrays)}"
+        self._arrays[name] = array
+        return name
+
 
 def _read_array(member: io.BufferedIOBase | IO[bytes], name: str) -> Array:
     """Memory is taken as the bytes arrive, and never on the word of a header."""

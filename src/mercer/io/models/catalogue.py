@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 import mercer
 from mercer import kernels, losses
 from mercer.io.libsvm_models.model import LibsvmModel
-from mercer.io.models import checks, functions
+from mercer.io.models import checks, functions, preparation
 from mercer.io.models.calibration import CALIBRATION
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import FEATURES, STEPS
@@ -63,6 +63,10 @@ _GENERAL = (*_MACHINE, "loss_", "lam_", "_price", "_null_space")
 _REGRESSOR = (*_GENERAL, "_center_weights")
 _SEARCH = ("cv_results_", "multimetric_", "n_splits_")
 _BEST = ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_")
+_ENCODER = (
+    *("kinds_", "numeric_columns_", "fill_", "mean_", "scale_", "decimal_"),
+    *("categories_", "rare_columns_", "terms_", "idf_", "character_columns_", "sparse_output_"),
+)
 
 _ESTIMATORS = (
     Entry("SVC", mercer.SVC, _SVC, FEATURES, finish=checks.calibrated),
@@ -97,30 +101,13 @@ _ESTIMATORS = (
     ),
     # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
     Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
-    Entry(
-        "TableEncoder",
-        TableEncoder,
-        (
-            "kinds_",
-            "numeric_columns_",
-            "fill_",
-            "mean_",
-            "scale_",
-            "decimal_",
-            "categories_",
-            "rare_columns_",
-            "terms_",
-            "idf_",
-            "character_columns_",
-            "sparse_output_",
-        ),
-    ),
+    Entry("TableEncoder", TableEncoder, _ENCODER, derived=("_lookups",), finish=preparation.table_encoder),
     Entry(
         "PreparedModel",
         PreparedModel,
         ("estimator_", "preparation_", "n_rows_", "n_features_in_"),
         ("target_mean_", "target_scale_", "classes_", "positive_", "majority_"),
-        finish=checks.prepared,
+        finish=preparation.prepared,
     ),
 )
 

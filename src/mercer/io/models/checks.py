@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier, is_regressor
 
 from mercer import KernelRidge, KernelSearchCV
 from mercer.estimators.pairs import class_pairs
@@ -97,7 +96,8 @@ def _loss_and_null_space(model: Any) -> None:
     require(size == len(function.null_coef), "the model's null space is not its function's")
     degree = getattr(function.null_space, "degree", 0)
     require(model.kernel_.null_space_degree <= degree, "the kernel needs a larger null space")
-    require(getattr(function.null_space, "kernel", None) in (None, model.kernel_), "the null space is another kernel's")
+    for part in (function.null_space, space.others):
+        require(getattr(part, "kernel", None) in (None, model.kernel_), "the null space is another kernel's")
 
 
 def single_output(model: Any) -> None:
@@ -164,20 +164,3 @@ def search(model: Any) -> None:
     require(is_number(getattr(model, "best_score_", 0)), "the best score is not a number")
     require(hasattr(model, "best_estimator_") == hasattr(model, "refit_time_"), "the refitted model is missing")
     KernelSearchCV._restore_scorer(model)
-
-
-def prepared(model: Any) -> None:
-    require(is_count(model.n_rows_, 1), "the number of training rows is not a count")
-    kinds = [(is_classifier(part), is_regressor(part)) for part in (model, model.estimator_)]
-    require(kinds[0] == kinds[1], "the fitted estimator is of another kind")
-    if is_classifier(model):
-        labels = model.classes_.tolist()
-        require(labels == model.estimator_.classes_.tolist(), "the classes are not the estimator's")
-        require(model.majority_ in labels, "the commonest class is not one of the classes")
-        require(model.positive_ in (labels if len(labels) == 2 else [None]), "there is no positive class")
-    elif is_regressor(model):
-        mean, scale = model.target_mean_, model.target_scale_
-        is_finite = is_number(mean) and is_number(scale) and math.isfinite(mean + scale)
-        require(is_finite and scale > 0, "the target's scale is not a finite number above 0")
-    has_two_classes = getattr(model, "positive_", None) is not None
-    require(model.threshold is None or (is_number(model.threshold) and has_two_classes), "the threshold is misplaced")

@@ -10,10 +10,13 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from mercer.io.models.errors import require
 from mercer.io.models.shapes import is_array, is_count
 
-SECTIONS = ("parameters", "defaults", "state", "extra", "requests")
+SECTIONS = ("parameters", "defaults", "state", "extra", "requests", "output")
 
 # scikit-learn attaches these to any estimator. Requests have their own section, and callbacks are the program's.
 _ATTACHED = ("_metadata_request", "_skl_callbacks")
+# `set_output` attaches this, even before a fit. Among the attributes of scikit-learn's own steps, it is an extra one.
+_OUTPUT = "_sklearn_output_config"
+_CONTAINERS = ("default", "pandas", "polars")
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,14 @@ class Entry:
         defaults = {key: value for key, value in given.items() if _is_same(value, signature[key].default)}
         kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *_ATTACHED)
         rest = {key: value for key, value in vars(instance).items() if key not in skipped}
+        output = {} if self.foreign else rest.pop(_OUTPUT, {})
         return {
             "parameters": {key: value for key, value in given.items() if key not in defaults},
             "defaults": defaults,
             "state": {key.strip("_"): rest[key] for key in kept if key in rest},
             "extra": {key: value for key, value in rest.items() if key not in kept},
             "requests": _requests(instance),
+            "output": output,
         }
 
     def join(self, sections: dict[str, dict[str, Any]]) -> Any:
@@ -79,6 +84,11 @@ class Entry:
             self.finish(instance)
         if sections["requests"]:
             _restore_requests(instance, sections["requests"])
+        if output := sections["output"]:
+            require(
+                output in [{"transform": name} for name in _CONTAINERS], f"{self.name}'s output is of no known type"
+            )
+            instance.set_output(**output)
         return instance
 
 

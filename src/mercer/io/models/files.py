@@ -80,7 +80,7 @@ def _load_archive(stream: IO[bytes], name: str) -> Any:
             archive = Archive(stream, name)
             document = archive.document()
             version = _version(document, name)
-            model = values.read(versions.migrated(document["model"], version), archive)
+            model = values.read(versions.migrated(document["model"], version, archive), archive)
             require(_is_model(model), "it holds no model")
             if hasattr(model, "fit"):
                 wiring.follow(model)

@@ -28,6 +28,11 @@ def are_labels(value: Any) -> bool:
     return is_vector(value, "biufSUMmO") and len(value) >= 2 and bool((value[:-1] < value[1:]).all())
 
 
+def are_strings(value: Any) -> bool:
+    """Whether the value is a list of strings, each given once."""
+    return type(value) is list and all(type(item) is str for item in value) and len(set(value)) == len(value)
+
+
 def is_count(value: Any, least: int = 0) -> bool:
     """Whether the value is an integer, and at least this one. A truth value is not an integer."""
     return type(value) is int and value >= least

@@ -81,10 +81,6 @@ def _vectorizer(vectorizer: Any, width: Width) -> Width:
     return follow(getattr(vectorizer, "_tfidf", None), words)
 
 
-def _table_encoder(encoder: TableEncoder, width: Width) -> Width:
-    return len(encoder.feature_columns())
-
-
 def _prepared(model: PreparedModel, width: Width) -> Width:
     return follow(model.estimator_, follow(model.preparation_, width))
 
@@ -107,7 +103,7 @@ _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     preprocessing.OneHotEncoder: lambda encoder, _: sum(encoder._n_features_outs),
     text.CountVectorizer: _vectorizer,
     text.TfidfVectorizer: _vectorizer,
-    TableEncoder: _table_encoder,
+    TableEncoder: lambda encoder, _: len(encoder.feature_columns()),
     PreparedModel: _prepared,
     GridSearchCV: _search,
     KernelSearchCV: _search,
