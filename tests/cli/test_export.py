@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from libsvm_tools import libsvm, needs_libsvm
 from onnx_runs import assert_agrees
@@ -14,6 +15,20 @@ def test_onnx_takes_the_raw_table_and_keeps_the_threshold(run, customers):
     assert facts["inputs"]["plan"] == "string[rows, 1]" and facts["outputs"]["probabilities"] == "double[rows, 2]"
     assert_agrees("m.onnx", mercer.load("m.mercer"), customers[1])
     assert "float[rows, 1]: 'age', 'income', 'spend'" in run("export m.mercer small.onnx --float32").out
+
+
+def test_onnx_says_how_dates_and_durations_come(run):
+    days = np.arange(40) * 7 + 19_000
+    waits = [f"{k // 3}:{k:02}:00" for k in range(40)]
+    table = pd.DataFrame({"when": days.astype("datetime64[D]").astype(str), "wait": waits, "y": ["a", "b"] * 20})
+    table.to_csv("t.csv", index=False)
+    run("train t.csv -t y -o m.mercer")
+    said = run("export m.mercer m.onnx").out
+    assert "days since 1970-01-01: 'when'" in said and "durations as their seconds: 'wait'" in said
+    facts = run("export m.mercer m.onnx --json").json
+    assert (facts["dates"], facts["durations"]) == (["when"], ["wait"])
+    fed = table.assign(when=days, wait=pd.to_timedelta(waits).total_seconds())
+    assert_agrees("m.onnx", mercer.load("m.mercer"), table, fed)
 
 
 @needs_libsvm

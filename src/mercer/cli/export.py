@@ -60,8 +60,11 @@ def export(
         with whole_file(output) as stream:
             stream.write(exported.SerializeToString())
         _report_tensors(report, "Inputs", exported.graph.input)
-        if dates := [name for name, kind in column_kinds(model).items() if kind in DATE_KINDS]:
+        kinds = column_kinds(model)
+        if dates := [name for name, kind in kinds.items() if kind in DATE_KINDS]:
             report.line("", f"dates as their days since 1970-01-01: {listed(dates, 30)}", dates=dates)
+        if durations := [name for name, kind in kinds.items() if kind == "duration"]:
+            report.line("", f"durations as their seconds: {listed(durations, 30)}", durations=durations)
         _report_tensors(report, "Outputs", exported.graph.output)
     report.line("Saved", str(output), file=str(output), format=format)
     report.finish()

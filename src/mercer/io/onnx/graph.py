@@ -58,6 +58,7 @@ class Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: dict[str, Any] = {}
+        self._looked_up: dict[Tensor, int] = {}  # the element type of each
         self.opsets = {"": OPSETS[""]}
         self._fresh, self._names, self._bytes = fresh, 0, 0
 
@@ -67,11 +68,15 @@ class Graph:
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
         """Add a node. An input that is not a tensor's name becomes a constant."""
+        return self.node(operator, 1, *inputs, **attributes)[0]
+
+    def node(self, operator: str, count: int, *inputs: Any, **attributes: Any) -> list[Tensor]:
+        """Add a node that has this many outputs."""
         names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
-        output, domain = self.name(operator), _DOMAINS.get(operator, "")
+        outputs, domain = [self.name(operator) for _ in range(count)], _DOMAINS.get(operator, "")
         self.opsets.setdefault(domain, OPSETS[domain])
-        self.nodes.append(helper.make_node(operator, names, [output], output, domain=domain, **attributes))
-        return output
+        self.nodes.append(helper.make_node(operator, names, outputs, outputs[0], domain=domain, **attributes))
+        return outputs
 
     def constant(self, value: Any) -> Tensor:
         array = np.asarray(value)
@@ -99,12 +104,16 @@ class Graph:
         """As a column."""
         return self("ReduceSum", tensor, [1])
 
-    def lookup(self, strings: Tensor, numbers: Mapping[str, int], default: int) -> Tensor:
+    def lookup(self, cells: Tensor, numbers: Mapping[Any, int], default: int) -> Tensor:
+        """The number of each cell. The cells and the keys are all strings, or all integers."""
         keys, values = list(numbers), [int(number) for number in numbers.values()]
-        return self("LabelEncoder", strings, keys_strings=keys, values_int64s=values, default_int64=default)
+        are_integers = bool(keys) and isinstance(keys[0], int)
+        listing = {"keys_int64s" if are_integers else "keys_strings": keys}
+        self._looked_up[cells] = element_type(np.int64 if are_integers else object)
+        return self("LabelEncoder", cells, **listing, values_int64s=values, default_int64=default)
 
-    def is_among(self, strings: Tensor, chosen: Sequence[str]) -> Tensor:
-        return self.cast(self.lookup(strings, dict.fromkeys(chosen, 1), 0), bool)
+    def is_among(self, cells: Tensor, chosen: Sequence[str] | Sequence[int]) -> Tensor:
+        return self.cast(self.lookup(cells, dict.fromkeys(chosen, 1), 0), bool)
 
     def rounded(self, numbers: Any) -> Array:
         """Numbers as they will arrive, for exact comparison with an input."""
@@ -127,7 +136,10 @@ class Graph:
             declared.append(helper.make_tensor_value_info(name, element_type(dtype), ["rows", *output.shape]))
         inputs = [self.inputs[name] for name in order if name in self.inputs]
         opsets = [helper.make_opsetid(*pair) for pair in self.opsets.items()]
-        graph = helper.make_graph(self.nodes + exits, "mercer", inputs, declared, self.constants)
+        # onnx 1.16 infers no types past a tokenizer, and its shape inference crashes on a lookup of an unknown type.
+        looked_up = (pair for pair in self._looked_up.items() if pair[0] not in self.inputs)
+        types = [helper.make_tensor_value_info(*pair, None) for pair in looked_up]
+        graph = helper.make_graph(self.nodes + exits, "mercer", inputs, declared, self.constants, value_info=types)
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="mercer")
         onnx.checker.check_model(model)
         return model

@@ -1,5 +1,6 @@
 """Counts of words, and TF-IDF."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,28 +21,38 @@ def vectorized(graph: Graph, strings: Tensor, vectorizer: Any) -> Tensor:
             refuse(f"a {name} with {setting}={value!r}", "Use its default, or leave the text out")
     if vectorizer.stop_words and longest > 1:
         refuse(f"a {name} with both stop_words and n-grams", "Use one of the two")
-    strings = graph("Squeeze", strings, [1])
-    if vectorizer.lowercase:
-        strings = graph("StringNormalizer", strings, case_change_action="LOWER", is_case_sensitive=1, locale=_LOCALE)
-    tokens = graph("Tokenizer", strings, mark=0, mincharnum=1, pad_value="#", tokenexp=_WORD)
     stopped = vectorizer.get_stop_words() or ()
     terms = [(term.split(" "), column) for term, column in vectorizer.vocabulary_.items() if term not in stopped]
-    terms = sorted((term for term in terms if shortest <= len(term[0]) <= longest), key=lambda term: len(term[0]))
-    counts = graph(
-        "TfIdfVectorizer",
-        tokens,
-        mode="TF",
-        min_gram_length=shortest,
-        max_gram_length=longest,
-        max_skip_count=0,
-        pool_strings=[word for words, _ in terms for word in words],
-        ngram_counts=[sum(len(words) for words, _ in terms if len(words) <= size) for size in range(longest)],
-        ngram_indexes=[int(column) for _, column in terms],
-    )
+    terms = [(words, column) for words, column in terms if shortest <= len(words) <= longest]
+    counts = ngram_counts(graph, words_of(graph, graph("Squeeze", strings, [1]), vectorizer.lowercase), terms)
     unused = len(vectorizer.vocabulary_) - 1 - max(column for _, column in terms)  # a given vocabulary may have some
     counts = graph("Pad", graph.cast(counts), [0, 0, 0, unused])
     counts = graph("Min", counts, 1.0) if vectorizer.binary else counts
     return tfidf(graph, counts, vectorizer) if isinstance(vectorizer, TfidfVectorizer) else counts
+
+
+def words_of(graph: Graph, strings: Tensor, lowercase: bool = True) -> Tensor:
+    """A row of words for each string in a vector."""
+    if lowercase:
+        strings = graph("StringNormalizer", strings, case_change_action="LOWER", is_case_sensitive=1, locale=_LOCALE)
+    return graph("Tokenizer", strings, mark=0, mincharnum=1, pad_value="#", tokenexp=_WORD)
+
+
+def ngram_counts(graph: Graph, tokens: Tensor, terms: Iterable[tuple[Sequence[Any], int]]) -> Tensor:
+    """How often each row of tokens holds each term, in float32. A term is its strings or integers, and its column."""
+    terms = sorted(terms, key=lambda term: len(term[0]))
+    pool, lengths = [token for ngram, _ in terms for token in ngram], np.array([len(ngram) for ngram, _ in terms])
+    return graph(
+        "TfIdfVectorizer",
+        tokens,
+        mode="TF",
+        min_gram_length=int(lengths[0]),
+        max_gram_length=int(lengths[-1]),
+        max_skip_count=0,
+        ngram_counts=np.bincount(lengths, lengths).cumsum()[:-1].astype(int).tolist(),
+        ngram_indexes=[int(column) for _, column in terms],
+        **{"pool_strings" if isinstance(pool[0], str) else "pool_int64s": pool},
+    )
 
 
 def tfidf(graph: Graph, counts: Tensor, settings: Any) -> Tensor:

@@ -1,0 +1,101 @@
+"""The category that a cell spells, as `Spellings.position` finds it.
+
+A cell is looked up in three forms: without the space around it, as the letters of `spelling_key`, and as a number.
+All the columns share this work, which is done once for each distinct cell.
+"""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mercer.io.onnx import characters
+from mercer.io.onnx.graph import Graph, Tensor
+from mercer.io.onnx.words import ngram_counts
+from mercer.io.preparation.spellings import Spellings, spelling_key
+
+# The limits keep the number within float64, outside which the runtime's cast would fail.
+_PLAIN_NUMBER = r"^[+-]?(?:\d{1,99}(?:\.\d{0,99})?|\.\d{1,99})(?:[eE][+-]?\d\d?)?$"
+_START = -2  # the code before a cell's first character, so that only a whole cell matches
+_UNLISTED = -2  # the position of a form that a column does not list; that of a missing cell is -1
+
+
+def category_positions(
+    graph: Graph, cells: Tensor, categories: Sequence[list[str]], missing: Collection[str]
+) -> Tensor:
+    """The position of each cell among the categories of its column, or -1."""
+    width = len(categories)
+    distinct, _, inverse = graph.node("Unique", 3, graph("Reshape", cells, [-1]))
+    distinct = characters.extended(graph, characters.stripped(graph, distinct))
+    inverse = graph("Reshape", inverse, [-1, width])
+
+    def positions(find: Callable[[Graph, Tensor, Any], Tensor], tables: list[dict[Any, int]]) -> Tensor:
+        """`find` gives the number of each distinct cell's form, from 1, or else 0. Each column has a table of forms."""
+        forms = {form: number for number, form in enumerate(dict.fromkeys(f for table in tables for f in table), 1)}
+        pairs = {forms[form] * width + k: at for k, table in enumerate(tables) for form, at in table.items()}
+        numbers = graph("Gather", find(graph, distinct, forms), inverse)
+        return graph.lookup(graph("Add", graph("Mul", numbers, width), np.arange(width)), pairs, _UNLISTED)
+
+    found = positions(_find_spellings, [_spellings(known) | dict.fromkeys(missing, -1) for known in categories])
+    for find, form_of in ((_find_letters, _letters), (_find_numbers, _value)):
+        if any(tables := [_unambiguous([form_of(category) for category in known]) for known in categories]):
+            found = graph("Where", graph("Equal", found, _UNLISTED), positions(find, tables), found)
+    return graph("Max", found, -1)
+
+
+def _unambiguous(forms: Sequence[Hashable]) -> dict[Any, int]:
+    """A form that two categories share stands for neither."""
+    counts = Counter(forms)
+    return {form: position for position, form in enumerate(forms) if form is not None and counts[form] == 1}
+
+
+def _spellings(known: list[str]) -> dict[str, int]:
+    """Each category, and the spellings of it that the other forms would not tell from its neighbours: 7.0 from 07."""
+    positions: dict[str, int] = {}
+    find = Spellings(known).position
+    for category in known:
+        numbers = () if _value(category) is None else (f"+{category}", f"{category}.0")
+        positions |= {cell: position for cell in numbers if (position := find(cell)) >= 0}
+    for position, category in enumerate(known):
+        positions |= {category: position, unicodedata.normalize("NFD", category): position}
+    return positions
+
+
+def _find_spellings(graph: Graph, cells: Tensor, forms: Mapping[str, int]) -> Tensor:
+    return graph.lookup(cells, forms, 0)
+
+
+def _fold(character: str) -> str:
+    """What `spelling_key` makes of a character inside a word, with any accent apart, as a cell may have it."""
+    return unicodedata.normalize("NFD", str(spelling_key(f"|{character}|"))[1:-1])
+
+
+def _letters(category: str) -> str:
+    return " ".join("".join(map(_fold, category)).split()).rstrip(".")
+
+
+def _find_letters(graph: Graph, cells: Tensor, forms: Mapping[str, int]) -> Tensor:
+    codes = characters.coded(graph, cells, _fold, set(" .").union(*forms))
+    is_space = characters.is_one_of(graph, codes, " ")
+    is_repeated = graph("And", is_space, characters.shifted(graph, is_space, 1))
+    is_filler = graph("Or", characters.is_one_of(graph, codes, "."), graph("Equal", codes, 0))
+    still_to_come = graph("CumSum", graph.cast(graph("Not", is_filler), np.int64), 1, reverse=1)
+    codes = characters.without(graph, codes, graph("Or", is_repeated, graph("Equal", still_to_come, 0)))
+    codes = graph("Pad", graph("Pad", codes, [0, 0, 0, 1]), [0, 1, 0, 0], _START)
+    terms = [([_START, *characters.codes_of(form), 0], number) for form, number in forms.items()]
+    return graph("ArgMax", ngram_counts(graph, codes, terms), axis=1, keepdims=0)
+
+
+def _value(category: str) -> float | None:
+    key = spelling_key(category)
+    return key if isinstance(key, float) else None
+
+
+def _find_numbers(graph: Graph, cells: Tensor, forms: Mapping[float, int]) -> Tensor:
+    digits = characters.first_match(graph, cells, _PLAIN_NUMBER)
+    values = graph.cast(graph("Where", graph.is_among(digits, [""]), np.array("NaN"), digits))
+    matches = graph("Equal", graph("Unsqueeze", values, [1]), [math.nan, *forms])
+    return graph("ArgMax", graph.cast(matches, np.float32), axis=1, keepdims=0)

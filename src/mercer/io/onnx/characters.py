@@ -1,0 +1,91 @@
+"""Strings inside a graph, character by character.
+
+No operator changes a string, so each becomes a row of code points, which ends in zeros. Such rows are then edited
+by arithmetic, and matched as n-grams.
+"""
+
+import unicodedata
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mercer.io.onnx.graph import Graph, Tensor
+
+SPACES = "".join(character for character in map(chr, range(0x3001)) if character.isspace())  # U+3000 is the last
+_UNKNOWN = -1  # the code of a character that is in none of the strings that are looked for
+_LAST_CHANGED = 0x2FFFF  # no later character has another case or a decomposition
+
+
+def codes_of(text: str) -> list[int]:
+    """Each is one above its code point, so that 0 is no character."""
+    return [ord(character) + 1 for character in text]
+
+
+def first_match(graph: Graph, strings: Tensor, pattern: str) -> Tensor:
+    """The part of each string in a vector that first matches the pattern, or "". The pattern must match `0`."""
+    return graph("Gather", _tokens(graph, strings, tokenexp=pattern), 0, axis=1)
+
+
+def stripped(graph: Graph, strings: Tensor) -> Tensor:
+    """A vector of strings as `str.strip` leaves them."""
+    solid = f"[^{SPACES}]"
+    return first_match(graph, strings, f"(?s){solid}(?:.*{solid})?")
+
+
+def extended(graph: Graph, strings: Tensor) -> Tensor:
+    """A vector of strings and one more, since the runtime's operators on text fail with no rows or no tokens."""
+    return graph("Concat", strings, np.array(["0"]), axis=0)
+
+
+def _tokens(graph: Graph, strings: Tensor, **rule: Any) -> Tensor:
+    tokens = graph("Tokenizer", extended(graph, strings), mark=0, mincharnum=1, pad_value="", **rule)
+    return graph("Slice", tokens, [0], [-1])
+
+
+def coded(graph: Graph, strings: Tensor, fold: Callable[[str], str], alphabet: Collection[str]) -> Tensor:
+    """The codes of a vector of strings, once `fold` has replaced each character by one or more.
+
+    Only the characters of the `alphabet` are told apart.
+    """
+    known = set(alphabet)
+    folds = {"": ""} | {character: fold(character) for character in sorted(known)}
+    folds |= {character: folded for character, folded in _changes(fold).items() if known.issuperset(folded)}
+    table = np.zeros((len(folds) + 1, max(map(len, folds.values()))), np.int64)
+    for row, folded in zip(table, folds.values(), strict=False):
+        row[: len(folded)] = codes_of(folded)
+    table[-1, 0] = _UNKNOWN
+    numbers = {character: number for number, character in enumerate(folds)}
+    rows = graph.lookup(_tokens(graph, strings, separators=[""]), numbers, len(folds))
+    codes = graph("Flatten", graph("Gather", table, rows), axis=1)
+    return without(graph, codes, graph("Equal", codes, 0))
+
+
+@cache
+def _changes(fold: Callable[[str], str]) -> Mapping[str, str]:
+    """Most code points are unassigned, or are letters that have no case and no parts. Those need not be tried."""
+    characters = (
+        character
+        for character in map(chr, range(_LAST_CHANGED + 1))
+        if unicodedata.category(character) not in ("Cn", "Co", "Lo") or not unicodedata.is_normalized("NFKD", character)
+    )
+    return {character: folded for character in characters if (folded := fold(character)) != character}
+
+
+def is_one_of(graph: Graph, codes: Tensor, characters: str) -> Tensor:
+    return graph.is_among(codes, codes_of(characters))
+
+
+def shifted(graph: Graph, mask: Tensor, step: int) -> Tensor:
+    """A mask moved one column to the right if `step` is 1, or to the left if it is -1."""
+    return graph.cast(graph("Pad", graph.cast(mask, np.int64), [0, step, 0, -step]), bool)
+
+
+def without(graph: Graph, codes: Tensor, is_dropped: Tensor) -> Tensor:
+    """Rows of codes with some taken out, and the gaps closed."""
+    is_kept = graph.cast(graph("Not", is_dropped), np.int64)
+    # The dropped codes all land in an added first column, which is then cut off.
+    places = graph("Mul", graph("CumSum", is_kept, 1), is_kept)
+    zeros = graph("Pad", graph("Mul", codes, 0), [0, 1, 0, 0])
+    return graph("Pad", graph("ScatterElements", zeros, places, codes, axis=1), [0, -1, 0, 0])
