@@ -52,7 +52,9 @@ def made_tables():
     random, n = np.random.default_rng(0), 50_000
     words = np.array([f"word{k}" for k in range(2000)])
     numbers = pd.DataFrame(random.normal(size=(n, 10)).round(6)).add_prefix("x")
-    mixed = numbers.iloc[:, :4].assign(town=random.choice(["Oslo", "Århus", "Rome, NY"], n), kind=random.choice(words, n))
+    mixed = numbers.iloc[:, :4].assign(
+        town=random.choice(["Oslo", "Århus", "Rome, NY"], n), kind=random.choice(words, n)
+    )
     return {
         "wide, 20 × 10,000": pd.DataFrame(random.normal(size=(20, 10_000)).round(4)).add_prefix("x"),
         "numbers": numbers,

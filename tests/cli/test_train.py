@@ -56,7 +56,7 @@ def test_a_table_is_prepared_and_the_report_says_how(run, customers):
     assert "one-hot encoded, 3 categories: 'plan'" in result.out
     assert "warning" not in result.err
     assert run(f"{CHURN} --test test.csv --json").json["test"]["accuracy"] > 0.9
-    assert "'id' looks like an ID" in run("train train.csv --target churned").err
+    assert "(--keep uses them): 'id'" in run("train train.csv --target churned").out
 
 
 def test_cross_validation_refits_the_preparation_in_each_fold(run, customers):
@@ -179,7 +179,7 @@ def test_doubtful_targets_are_reported(run):
     Path("fruit.csv").write_text("mass,label\n1,pear\n2,Pear\n3,plum\n4,\n5,plum\n")
     result = run("train fruit.csv")
     assert "left out 1 row with no 'label'" in result.err
-    assert "'pear', 'Pear' are spelled differently" in result.err
+    assert "'pear', 'Pear' are taken as one" in result.err
 
 
 def test_standard_input(run, rings, monkeypatch):

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from mercer.io import DataError, DataWarning, read_chunks, read_data
-from mercer.io.data import delimited
+from mercer.io.data import delimited, source
 
 pytestmark = pytest.mark.filterwarnings("error::mercer.io.DataWarning")
 
@@ -92,6 +92,7 @@ def test_a_column_with_no_name_and_no_cells_is_no_column():
         ("# Exported: 2020-01-01, by us\n# Rows: 3\n" + CLEAN, "starts on line 3"),
         ("Measures,,Details,\n" + CLEAN, "starts on line 2"),
         (CLEAN.replace("kind\n", "kind\n-,---,,\n"), "line 2: a row of dashes"),
+        (CLEAN.replace("kind\n", "kind\nkg,EUR,,\n"), "line 2: a row of units"),
         (CLEAN + "Total,1207.5,,\n", "line 5: the last row holds totals"),
         (CLEAN.replace("plum\n", "plum\n,,,\n"), "line 4: a row whose cells are all empty"),
     ],
@@ -111,7 +112,6 @@ def test_what_is_not_data_is_skipped_aloud(content, message, target):
         ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 cell, but the table has 2 columns"),
         ("a,b\n1,2\n3,4,5\n4,5\n", "line 3 has 3 cells"),
         ('a,b\n1,"x\ny"\n\n2,z\nabout 3,z\n', "line 6, column 'a': 'about 3' is not a number"),
-        ("a,b\nkg,m\n1,2\n3,4\n", "line 2, column 'a': 'kg' is not a number"),
         ("a,b\n1,2\n3,inf\n", "line 3, column 'b': the number is infinite"),
         ("a,b\n1,2\n3," + "9" * 400 + "\n", "line 3, column 'b': the number is infinite"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote"),
@@ -234,9 +234,11 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_chunks_add_up_to_the_file_and_keep_its_decimal_mark(monkeypatch):
-    monkeypatch.setattr(delimited, "_CHUNK_ROWS", 2)
-    chunks = list(read_chunks(io.BytesIO(b"a;y\n0,5;p\n2;q\n1,234;p\n3;q\n1.234;p\n"), "y"))
-    assert [X["a"].tolist() for X, _ in chunks] == [[0.5, 2], [1.234, 3], [1234]]
+    monkeypatch.setattr(source, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(delimited, "_CHUNK_ROWS", 50)
+    chunks = list(read_chunks(io.BytesIO(b"a;y\n" + b"0,5;p\n" * 200 + b"1,234;q\n" * 200 + b"1.234;p\n" * 200), "y"))
+    assert len(chunks) > 5
+    assert np.concatenate([X["a"] for X, _ in chunks]).tolist() == [0.5] * 200 + [1.234] * 200 + [1234] * 200
 
 
 @pytest.mark.parametrize("seed", range(40))

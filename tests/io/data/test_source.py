@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from mercer.io import DataError, DataWarning
+from mercer.io import DataError
 from mercer.io.data import source
 from mercer.io.data.source import open_source, text_lines
 
@@ -40,11 +40,9 @@ def test_encodings_and_line_ends(encoding, end):
     assert text_of(TEXT.replace("\n", end).encode(encoding)) == TEXT
 
 
-def test_other_encodings_are_doubted_and_can_be_named():
+def test_other_encodings_are_found_and_can_be_named():
     content = "город\n".encode("cp1251")
-    with pytest.warns(DataWarning, match="--encoding"):
-        text_of(content)
-    assert text_of(content, "cp1251") == "город\n"
+    assert text_of(content) == text_of(content, "cp1251") == "город\n"
     with pytest.raises(DataError, match="not a known --encoding"):
         text_of(content, "hex")
     with pytest.raises(DataError, match="line 3: the text is not valid utf-8"):

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mercer.io import DataError, DataWarning, TableEncoder
-from mercer.io.preparation.kinds import doubts, infer_kinds
 
 pytestmark = pytest.mark.filterwarnings("error::mercer.io.DataWarning")
 
@@ -31,7 +32,9 @@ def test_kinds():
             "empty": [None] * 4,
         }
     )
-    assert " ".join(infer_kinds(frame).values()) == ("number date date category category category category text text")
+    assert " ".join(TableEncoder().fit(frame).kinds_.values()) == (
+        "number date date category category category category text text"
+    )
     assert TableEncoder().fit_transform(frame).shape[0] == 4
 
 
@@ -58,8 +61,7 @@ def test_one_date_shows_the_order_of_a_columns_days_and_months():
     ]:
         features = encode({"day": [first, last]}, {"day": [new, f"{new} 12:00 pm", "2024-01-16"]})
         np.testing.assert_allclose(features.ravel(), np.array([16, 16.5, 0]) / 15)
-    assert infer_kinds(pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]})) == {"day": "category"}
-    with pytest.raises(DataError, match="'01/31/2024' is not a date with the day first"):
+    with pytest.raises(DataError, match="'01/31/2024' is not a date with its day first"):
         encode({"day": ["01/01/2024", "31/01/2024"]}, {"day": ["01/31/2024"]})
 
 
@@ -100,18 +102,64 @@ def test_an_id_adds_no_features():
         encode({"name": [f"u{k}" for k in rows]})
 
 
-def test_doubts():
+def test_which_columns_are_ids():
+    random, order = np.random.default_rng(0), np.arange(60)
+    ids = {
+        "row": random.permutation(60),
+        "customerId": random.integers(0, 40, 60),
+        "userid": 1000 + order,
+        "invoice no": random.choice(10**6, 60, replace=False),
+        "ticket": [f"s{k}" for k in order],
+    }
+    others = {
+        "price": random.choice(10**6, 60, replace=False),
+        "paid": random.choice(10**6, 60, replace=False),
+        "year": 1950 + order,
+        "x": order,
+        "week number": order,
+        "season_id": order % 4,
+        "index": random.random(60),
+    }
+    frame = pd.DataFrame(ids | others)
+    with pytest.warns(DataWarning, match="as IDs or row numbers: 'row', 'customerId', 'userid', 'invoice no'"):
+        assert list(TableEncoder().fit(frame).kinds_) == list(others)
+    assert list(TableEncoder(keep=list(ids)).fit(frame).kinds_) == list(frame)
+
+
+def test_spellings_of_one_category_share_a_feature():
+    with pytest.warns(DataWarning, match="'pear', 'PEAR', 'Pear.' are taken as one"):
+        features = encode({"fruit": ["pear", "Pear.", "plum", "PEAR", "pear"]})
+    assert features.tolist() == [[1, 0], [1, 0], [0, 1], [1, 0], [1, 0]]
+    for cells in (["a", "A", "b"], ["1.1", "1.10", "01.1"]):
+        assert encode({"code": cells * 2}, kinds={"code": "category"}).sum(axis=0).tolist() == [2, 2, 2]
+
+
+def test_rare_categories_of_the_training_rows_are_not_called_new():
+    assert encode({"berth": [f"B{k}" if k < 80 else f"A{k % 7}" for k in range(200)]}).shape == (200, 7)
+
+
+@pytest.mark.parametrize(
+    ("letters", "settings"), [("abcdefgé ", {}), ("这部电影非常好看", {"analyzer": "char", "ngram_range": (1, 2)})]
+)
+def test_text_has_scikit_learns_tf_idf(letters, settings):
     random = np.random.default_rng(0)
+    cells = ["".join(random.choice(list(letters), 30)).strip() for _ in range(80)] * 2 + [""]
+    cells, new = cells[50:], cells[:50]
+    peer = TfidfVectorizer(min_df=2, **settings).fit(cells)
+    np.testing.assert_allclose(encode({"note": cells}, {"note": new}), peer.transform(new).toarray())
+
+
+def test_feature_names_and_set_output():
     frame = pd.DataFrame(
-        {
-            "row": random.permutation(60),
-            "customerId": random.integers(0, 40, 60),
-            "serial": [f"s{k}" for k in range(60)],
-            "price": random.choice(10**6, 60, replace=False),
-            "paid": random.integers(0, 40, 60),
-            "day": ["03/01/2024", "01/02/2024"] * 30,
-            "fruit": ["pear", "Pear.", "plum"] * 20,
-        }
+        {"x": [1.0, 2, 4], "town": ["a", "b", "a"], "note": ["a fine old film", "old and too long", ""]}, [7, 8, 9]
     )
-    said = list(doubts(frame, infer_kinds(frame)))
-    assert [message.split("'")[1] for message in said] == ["row", "customerId", "serial", "day", "fruit"]
+    encoder = TableEncoder().fit(frame)
+    names, want = ["x", "town=a", "town=b", "note:old"], encoder.transform(frame)
+    assert encoder.get_feature_names_out().tolist() == names
+    pd.testing.assert_frame_equal(
+        encoder.set_output(transform="pandas").transform(frame), pd.DataFrame(want, frame.index, names)
+    )
+    many = pd.DataFrame({"code": [f"c{k % 100}" for k in range(200)]})
+    assert sparse.issparse(TableEncoder().fit_transform(many))
+    with config_context(transform_output="polars"):
+        assert TableEncoder().fit_transform(many).shape == (200, 100)

@@ -16,8 +16,8 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils import get_tags
 
 import mercer
-from mercer.io import DataError, PreparedModel
-from mercer.io.preparation.targets import as_labels, infer_task, positive_class, respelled
+from mercer.io import DataError, DataWarning, PreparedModel
+from mercer.io.preparation.targets import as_labels, infer_task, positive_class, respelled, stray_rows
 from mercer.io.preparation.threshold import ThresholdRule
 
 
@@ -41,7 +41,7 @@ def test_a_regression_is_indifferent_to_units(table):
 @pytest.mark.parametrize("words", [0, 500])
 def test_the_default_width_makes_the_mean_exponent_two(table, words):
     X, y = table
-    X["note"] = [f"about w{k * words} and v{k * words}" for k in range(200)]
+    X["note"] = [f"about w{k // 2 * words} and v{k % 100 * words}" for k in range(200)]
     model = PreparedModel(SVR()).fit(X, y)
     features = model.features(X)
     assert sparse.issparse(features) == bool(words)
@@ -64,6 +64,49 @@ def test_thresholds_cut_the_positive_score(table, positive):
     np.testing.assert_array_equal(model.predict(X) == positive, probability >= 0.8)
     with pytest.raises(ValueError, match="need two classes"):
         model.fit(X, np.arange(200) % 3)
+
+
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_rows_of_weight_zero_leave_no_trace(table, as_matrix):
+    X, y = table
+    weights = np.where(np.arange(200) % 5, 2.0, 0.0)
+    X.loc[weights == 0, ["income", "town"]], y[weights == 0] = [7e7, "withdrawn"], 1e6
+    X = X[["income"]].to_numpy() if as_matrix else X
+    model, kept = PreparedModel(mercer.SVR(tol=1e-9), scale=True), weights > 0
+    want = clone(model).fit(X[kept], y[kept], weights[kept])
+    np.testing.assert_allclose(model.fit(X, y, weights).predict(X[kept]), want.predict(X[kept]), atol=1e-6)
+    assert model.estimator_.support_.tolist() == np.flatnonzero(kept)[want.estimator_.support_].tolist()
+    assert b"withdrawn" not in pickle.dumps(model)
+
+
+def test_one_mistyped_target_does_not_ruin_the_other_rows(table):
+    X, y = table
+    typed = np.where(np.arange(200) == 40, 1000 * y, y)
+    for estimator in (mercer.SVR(), mercer.KernelRegressor(loss="huber")):
+        with pytest.warns(DataWarning, match="Row 41: the target .* lies far beyond"):
+            errors = PreparedModel(estimator).fit(X, typed).predict(X) - y
+        assert np.delete(abs(errors), 40).mean() < 0.2
+    with pytest.raises(DataError, match="Row 41.*keep_outliers=True"):
+        PreparedModel(mercer.KernelRidge()).fit(X, typed, np.arange(200) % 3)
+    assert PreparedModel(mercer.KernelRidge(), keep_outliers=True).fit(X, typed).target_scale_ < 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_heavy_tail_is_no_mistake(seed):
+    random = np.random.default_rng(seed)
+    for y in (
+        random.lognormal(0, 2, 300),
+        random.lognormal(0, 2, 300) * (random.random(300) < 0.3),
+        random.poisson(0.1, 300),
+    ):
+        assert not stray_rows(y).size
+
+
+def test_scikit_learns_output_setting_changes_nothing(table):
+    X, y = table
+    want = PreparedModel(SVR()).fit(X, y).predict(X)
+    with config_context(transform_output="pandas"):
+        np.testing.assert_array_equal(PreparedModel(SVR()).fit(X, y).predict(X), want)
 
 
 def test_matrices_are_scaled_only_on_request():
@@ -164,8 +207,8 @@ def test_task(y, task):
 
 
 def test_labels():
-    assert as_labels(np.array([1.0, -1.0])).dtype.kind == "i"
-    assert as_labels(np.array([0.5, 1.0])).tolist() == ["0.5", "1.0"]
+    assert as_labels(np.array([1.0, -1.0]), {}).dtype.kind == "i"
+    assert as_labels(np.array([0.5, 1.0]), {}).tolist() == ["0.5", "1.0"]
     assert respelled(np.array(["Yes.", "no", "maybe"]), ["no", "yes"]).tolist() == ["yes", "no", "maybe"]
     assert respelled(np.array(["+1", "-1.0"]), [-1, 1]).tolist() == [1, -1]
     for labels, want in [([0, 1], 1), ([False, True], True), (["No", "Yes"], "Yes"), (["bad", "ok"], "bad")]:
