@@ -131,7 +131,13 @@ def test_the_model_remembers_how_its_file_was_read(run):
     days = pd.date_range("2021-01-01", periods=N, freq="5D")
     mass = [f"{value * 1000:.1f}".replace(".", ",") for value in A]
     write(
-        "t.csv", ";", "cp1251", mass=mass, day=days.strftime("%d/%m/%Y"), town=["Ёж", "Новосибирск", "Москва"] * 20, y=B
+        "t.csv",
+        ";",
+        "cp1251",
+        mass=mass,
+        day=days.strftime("%d/%m/%Y"),
+        town=["Ёж", "Новосибирск", "Москва"] * 20,
+        y=(100 * B).round(),
     )
     run("train t.csv -o m.mercer")
     want = mercer.load("m.mercer").predict(pd.DataFrame({"mass": [9250], "day": ["2021-02-01"], "town": ["Ёж"]}))
@@ -140,6 +146,14 @@ def test_the_model_remembers_how_its_file_was_read(run):
     for name in ("one.csv", "clean.csv"):
         result = run(f"predict m.mercer {name}")
         assert not result.err and float(column(result)[0]) == pytest.approx(want[0])
+
+
+def test_the_model_remembers_each_columns_decimal_mark(run):
+    write("t.csv", ";", mass=[f"{value * 1000:.1f}".replace(".", ",") for value in A], dose=B, y=A + B)
+    run("train t.csv -o m.mercer")
+    write("one.csv", ";", mass=["9.250"], dose=["5.125"])
+    want = mercer.load("m.mercer").predict(pd.DataFrame({"mass": [9250], "dose": [5.125]}))
+    assert float(column(run("predict m.mercer one.csv"))[0]) == pytest.approx(want[0])
 
 
 def test_the_model_remembers_a_separator_and_the_lack_of_a_header(run):

@@ -172,7 +172,7 @@ def test_task_and_kinds_can_be_declared(run):
 
 def test_a_column_that_gives_no_feature_is_reported(run):
     Path("t.csv").write_text("code,x,label\n" + "".join(f"c{k},{k % 7},{k % 2}\n" for k in range(60)))
-    assert "not used, having no words or repeated categories: 'code'" in run("train t.csv").out
+    assert "not used, having no repeated words or categories: 'code'" in run("train t.csv --keep code").out
 
 
 def test_doubtful_targets_are_reported(run):

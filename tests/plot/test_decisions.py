@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import mercer
 from mercer import (
     SVC,
     SVR,
@@ -245,3 +246,14 @@ def test_support_vectors_are_ringed_when_the_kernel_ignores_a_column():
     y = X[:, 0] + X[:, 1] > 0
     model = SVC(kernel=kernels.Gaussian().on([0, 1])).fit(X, y)
     assert places(plot.decision(model, X, y, features=[0, 1]), *RINGS) == rows(X[model.support_, :2])
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_table_is_drawn_on_columns_that_the_model_uses(library):
+    random = np.random.default_rng(0)
+    columns = {"id": np.arange(40), "a": random.normal(size=40), "b": random.normal(size=40), "town": ["p", "q"] * 20}
+    X, y = pytest.importorskip(library).DataFrame(columns), np.arange(40) // 20
+    with pytest.warns(mercer.io.DataWarning, match="IDs"):
+        model = mercer.io.PreparedModel(mercer.SVC()).fit(X, y)
+    ax = mercer.plot.decision(model, X, y)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")

@@ -52,6 +52,7 @@ def decision(
         If they are empty and have limits set, the picture fills those limits.
     """
     fitted, X = Fitted(model), as_table(X)
+    X = fitted.used(X) if features is None and at is None else X
     targets = fitted.targets(y, X.shape[0]) if fitted.is_regressor or fitted.classes else None
     view, ax = Slice(X, features, at, targets), style.axes(ax)
     if not ax.has_data():

@@ -45,6 +45,12 @@ class Fitted:
             X = step(X)
         return X
 
+    def used(self, X: Collection) -> Collection:
+        """A table without the columns that a prepared model leaves out, such as IDs, which would make empty axes."""
+        kinds = getattr(getattr(self.model, "preparation_", None), "kinds_", {})
+        names = [name for name in getattr(X, "columns", ()) if name in kinds]
+        return X[names] if 0 < len(names) == len(kinds) else X
+
     def targets(self, y: Any, n: int) -> Array:
         """y as numbers, or as class numbers."""
         if y is None:

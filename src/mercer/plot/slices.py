@@ -13,6 +13,7 @@ from sklearn.metrics import mutual_info_score
 
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.compute.points import median_row
+from mercer.kernels.collections import as_pandas
 from mercer.plot import style
 
 Feature = int | str
@@ -155,6 +156,7 @@ class Slice:
 
 
 def as_table(X: Collection) -> Collection:
+    X = as_pandas(X)
     if sparse.issparse(X):
         X = sparse.csr_array(X)
     elif not isinstance(X, pd.DataFrame):

@@ -11,7 +11,7 @@ from scipy import linalg
 
 from mercer.compute.arrays import Collection
 from mercer.kernels import Kernel
-from mercer.kernels.collections import count, each, take
+from mercer.kernels.collections import as_pandas, count, each, take
 from mercer.plot import style
 from mercer.plot.marks import area_scale
 from mercer.plot.slices import Feature, Slice
@@ -52,6 +52,7 @@ def kernel(
         raise TypeError(f"plot.kernel takes a Kernel, such as a fitted model's kernel_, not {type(k).__name__}.")
     if show not in _PARTS:
         raise ValueError(f"show must be one of {_PARTS}. Got {show!r}.")
+    X = as_pandas(X)
     k = k.resolve(X)
     points = k.points(X)
     if not count(points):

@@ -249,7 +249,7 @@ def test_one_cell_does_not_change_how_other_columns_are_read(separator):
 
 def test_points_that_may_mark_thousands_are_asked_about():
     content = "rent;rooms\n850;2\n1.200;3\n1.475;4\n"
-    with pytest.raises(DataError, match="line 3, column 'rent': the point in '1.200' may mark decimals or thousands"):
+    with pytest.raises(DataError, match=r"line 3, column 'rent': the point in '1.200' may mark decimals or thousands"):
         read(content)
     assert read(content, decimal=",")[0]["rent"].tolist() == [850, 1200, 1475]
     assert read(content.replace("1.200", "1.2"))[0]["rent"].tolist() == [850, 1.2, 1.475]

@@ -139,7 +139,7 @@ def test_a_table_of_words_keeps_its_first_row():
     assert read("a,b,c,d,e\n" + content).to_numpy().tolist() == rows.tolist()
     with pytest.warns(DataWarning, match="no header"):
         assert len(read("".join(f"{('ham', 'spam')[k % 2]}\tmessage number {k}\n" for k in range(40)))) == 40
-    with pytest.raises(DataError, match="line 1 may hold names or data. Give --header 1, or --header 0"):
+    with pytest.raises(DataError, match=r"line 1 may hold names or data. Give --header 1, or --header 0"):
         read("red,tan,c,d,e\n" + content)
 
 
@@ -166,3 +166,12 @@ def test_long_columns_of_words_are_tidied_as_short_ones_are():
     content = "word,x\n" + "".join(f"{cell},1\n" for cell in cells)
     want = [[f"Å{k}", "", f"w{k}"][min(2, k % 20)] for k in range(3000)]
     assert read(content)["word"].fillna("").tolist() == want
+
+
+def test_a_cell_of_very_many_lines_does_not_hide_the_separator():
+    assert read('a;note\n1;"' + "a line, of prose\n" * 500 + '"\n2;x\n')["a"].tolist() == [1, 2]
+
+
+def test_a_quote_left_open_in_the_header_is_named():
+    with pytest.raises(DataError, match="line 1: a quote"):
+        read('a,"b\n1,2\n')

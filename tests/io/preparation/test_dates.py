@@ -37,7 +37,8 @@ def test_ordinary_spellings(style, time):
 
 
 @pytest.mark.parametrize(
-    "style", ["%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y", "%Y/%m", "%Y年%m月", "%a %b %d %H:%M:%S %Y"]
+    "style",
+    ["%Y-%m", "%m/%d/%y", "%d/%m/%Y", "%m/%Y", "%b %Y", "%B %Y", "%b-%y", "%Y/%m", "%Y年%m月", "%a %b %d %H:%M:%S %Y"],
 )
 def test_months(style):
     months = pd.date_range("1998-01-01", periods=50, freq="MS")
@@ -56,7 +57,7 @@ def test_short_years_stay_together():
 
 def test_an_order_that_nothing_shows_must_be_given():
     cells = ["01/02/2024", "03/04/2024"]
-    with pytest.raises(DataError, match="'01/02/2024', and nothing shows their order. Give --day-first or --month"):
+    with pytest.raises(DataError, match=r"'01/02/2024', and nothing shows their order. Give --day-first or --month"):
         days(cells)
     np.testing.assert_allclose(days(cells, day_first=True), since_1970(["2024-02-01", "2024-04-03"]))
     np.testing.assert_allclose(days(cells, day_first=False), since_1970(["2024-01-02", "2024-03-04"]))

@@ -127,7 +127,7 @@ def test_which_columns_are_ids():
 
 
 def test_spellings_of_one_category_share_a_feature():
-    with pytest.warns(DataWarning, match="'pear', 'PEAR', 'Pear.' are taken as one"):
+    with pytest.warns(DataWarning, match="'pear', 'Pear.', 'PEAR' are taken as one"):
         features = encode({"fruit": ["pear", "Pear.", "plum", "PEAR", "pear"]})
     assert features.tolist() == [[1, 0], [1, 0], [0, 1], [1, 0], [1, 0]]
     for cells in (["a", "A", "b"], ["1.1", "1.10", "01.1"]):

@@ -86,7 +86,7 @@ def test_one_mistyped_target_does_not_ruin_the_other_rows(table):
         with pytest.warns(DataWarning, match="Row 41: the target .* lies far beyond"):
             errors = PreparedModel(estimator).fit(X, typed).predict(X) - y
         assert np.delete(abs(errors), 40).mean() < 0.2
-    with pytest.raises(DataError, match="Row 41.*keep_outliers=True"):
+    with pytest.raises(DataError, match=r"Row 41.*keep_outliers=True"):
         PreparedModel(mercer.KernelRidge()).fit(X, typed, np.arange(200) % 3)
     assert PreparedModel(mercer.KernelRidge(), keep_outliers=True).fit(X, typed).target_scale_ < 2
 

@@ -72,7 +72,7 @@ def test_a_kernel_on_named_columns_is_searched(table):
 def test_the_column_of_strings_must_be_clear(table):
     with pytest.raises(DataError, match=r"offers 'dna', 'town'\. Choose one with Spectrum\(\)\.on\(name\)"):
         PreparedModel(SVC(kernel=kernels.Spectrum())).fit(table, Y)
-    with pytest.raises(DataError, match="no column named 'mas'. Did you mean 'mass'"):
+    with pytest.raises(DataError, match=r"no column named 'mas'. Did you mean 'mass'"):
         PreparedModel(SVC(kernel=kernels.Gaussian().on(["mas"]))).fit(table, Y)
 
 

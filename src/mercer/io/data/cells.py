@@ -46,8 +46,10 @@ def number(cell: str, decimal: str) -> float | None:
         cell = re.sub(r"[\s\uff01-\uff5e]", lambda m: unicodedata.normalize("NFKC", m[0]), cell)
         cell = cell.replace("−", "-")
     if not _PATTERNS[decimal].fullmatch(cell):
-        if cell[:1].isalpha() and "$" not in cell[:3] or _INFINITY.fullmatch(cell):
-            return float(cell) if _INFINITY.fullmatch(cell) else None
+        if _INFINITY.fullmatch(cell):
+            return float(cell)
+        if cell[:1].isalpha() and "$" not in cell:
+            return None
         cell, is_money = _CURRENCY.subn(r"\1", BOUND.sub("", cell), count=1)
         if is_money and cell == "-":  # the accounting format's zero
             return 0.0

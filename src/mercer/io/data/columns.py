@@ -29,14 +29,19 @@ class TextColumn:
     name: str
     codes: Indices  # row i holds cells[codes[i]]
     cells: list[str]  # tidy; "" where missing
+    series: pd.Series | None = None  # the rows' text, if it came tidy
 
     @classmethod
     def of(cls, name: str, values: Any, missing: Collection[str] = ()) -> "TextColumn":
         """Take a series or an array of any type as text: 7.0 as `7`, a time as ISO 8601."""
         codes, distinct = pd.factorize(values)
-        cells = [tidy(str(int(v) if isinstance(v, float) and v.is_integer() else v)) for v in distinct.tolist()]
+        given = distinct.tolist()
+        cells = [tidy(str(int(v) if isinstance(v, float) and v.is_integer() else v)) for v in given]
         cells = ["" if cell in MISSING or cell in missing else cell for cell in cells]
-        return cls(name, codes % (len(cells) + 1), [*cells, ""] if (codes < 0).any() else cells)
+        series = values if isinstance(values.dtype, pd.StringDtype) and all(cells) and cells == given else None
+        if codes.min(initial=0) < 0:
+            codes, cells = np.where(codes < 0, len(cells), codes), [*cells, ""]
+        return cls(name, codes, cells, series)
 
     @cached_property
     def readings(self) -> dict[str, Floats]:
@@ -114,6 +119,8 @@ class TextColumn:
         return values
 
     def text(self) -> pd.Series:
+        if self.series is not None:
+            return self.series
         return pd.Series(pd.array([cell or None for cell in self.cells], "str").take(self.codes))
 
     def truth_values(self) -> pd.Series | None:

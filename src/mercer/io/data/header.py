@@ -38,14 +38,13 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
     probed = [k for k in range(width) if min(k, width - 1 - k) < _PROBED]
     numeric = [k for k in probed if _mostly_numbers([cells[k] for cells in body[:20]])]
     varied = [k for k in probed if k not in numeric and len({cells[k] for cells in body}) > _VARIED]
-    start, is_named = 0, bool(options.header)
+    is_named: bool | None = bool(options.header)
+    start = 0
     if options.header is None:
         start, is_named = _locate(rows, body, numeric, expected)
         line = sample[start].line
         if is_named is None:
-            raise DataError(
-                f"{place(file, line)} may hold names or data. Give --header {line}, or --header 0 for none."
-            )
+            raise DataError(f"{place(file, line)} may hold names or data. Give --header {line}, or --header 0.")
         if start:
             warn(f"{file}: the table starts on line {line}; the lines above it were skipped.")
         if not is_named and expected.dialect.get("header") != 0:
@@ -53,28 +52,26 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
     elif is_named and sample[0].line != options.header:
         raise DataError(f"{place(file, options.header)} is blank, so it cannot be the --header.")
     last, cells, below = sample[start], rows[start], rows[start + 1 :]
+    are_rows_named = len({row[0] for row in below if len(row) == width}) == len(below) and any(r[-1] for r in body)
+    if is_named and are_rows_named and len(cells) == width - 1:  # R gives the row names no heading
+        cells = ["", *cells]
+    numeric = [k for k in numeric if k < len(cells)]
     if not is_named:
         return Header([str(k + 1) for k in range(len(cells))], [], last.line, numeric, varied)
-    # R gives the row names no heading.
-    if (
-        len(cells) == width - 1
-        and any(row[-1] for row in body)
-        and len({row[0] for row in below if len(row) == width}) == len(below)
-    ):
-        cells = ["", *cells]
     names = [tidy(cell) or f"column {k + 1}" for k, cell in enumerate(cells)]
     names[0] = names[0].lstrip("# ") or names[0]  # as numpy.savetxt writes a header
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{place(file, last.line)}: two columns are named {quoted(repeated[0])}. Rename one.")
-    for k, row in enumerate(below[:-1]):
+    for record in sample[start + 1 : -1]:
+        row = record.cells
         is_rule = len(row) > 1 and all(re.fullmatch(r"[-–—=:]*", cell) for cell in row)
-        if is_rule and (not expected.every_row or max(map(len, row)) > 2):
-            warn(f"{place(file, sample[start + 1 + k].line)}: a row of dashes under the header is skipped.")
+        if is_rule and (not expected.every_row or max(map(len, row)) > 2):  # single dashes may be missing cells
+            warn(f"{place(file, record.line)}: a row of dashes under the header is skipped.")
         elif len(row) == width and _is_heading(row, body, numeric, options.missing):
-            warn(f"{place(file, sample[start + 1 + k].line)}: a row of units or of more names is skipped.")
+            warn(f"{place(file, record.line)}: a row of units or of more names is skipped.")
         else:
             break
-        last = sample[start + 1 + k]
+        last = record
     spacers = {k for k, cell in enumerate(cells) if not (cell or any(any(row[k : k + 1]) for row in below))}
     return Header(names, cells, last.line + last.span, numeric, varied, spacers)
 
@@ -100,31 +97,34 @@ def _locate(
         # A header may leave its first cell empty, over an index.
         start = max(above, key=lambda k: min(used, filled[k] + (not rows[k][0]) + (len(rows[k]) == width - 1)))
         has_words = any(is_word(cell) for k, cell in enumerate(rows[start]) if k in numeric)
-        return start, has_words or (had_header != 0 and _are_names(rows[start], rows[start + 1 :]))
+        is_named = has_words or (had_header != 0 and _are_names(rows[start], rows[start + 1 :]))
+        return (start if is_named else above[0]), is_named
     if first == len(rows) or not is_data(rows[first]):
         return 0, True
     return first, had_header != 0 and _is_numeric_header(rows[first], rows[first + 1 :], numeric)
 
 
 def _mostly_numbers(column: list[str]) -> bool:
-    given = [cell for cell in column if not is_missing(cell)]
-    return 2 * sum(map(is_number, given)) > len(given)
+    given = Counter(cell for cell in column if not is_missing(cell))
+    return 2 * sum(count for cell, count in given.items() if is_number(cell)) > given.total()
 
 
 def _are_names(cells: list[str], below: list[list[str]]) -> bool | None:
     """Among words, a row of data shows in the columns of categories, where its cells come again."""
-    columns = list(zip(*(row for row in below if len(row) == len(cells) and row != cells), strict=True))
-    recur = [cell in column for cell, column in zip(cells, columns) if cell and 2 * len(set(column)) <= len(column)]  # noqa: B905
-    return True if 3 * sum(recur) < max(1, len(recur)) else False if 2 * sum(recur) > len(recur) else None
+    columns = zip(cells, *(row for row in below if len(row) == len(cells) and row != cells), strict=True)
+    recur = [cell in column for cell, *column in columns if cell and 0 < 2 * len(set(column)) <= len(column)]
+    share = sum(recur) / max(1, len(recur))
+    return None if 1 / 3 <= share <= 1 / 2 else share < 1 / 3
 
 
 def _is_heading(cells: list[str], body: list[list[str]], numeric: list[int], missing: Collection[str]) -> bool:
     """Whether a row has words of its own over the numbers. A row of `unknown` beside a name is data."""
     words = [cells[k] for k in numeric if not is_missing(cells[k]) and cells[k] not in missing]
-    is_own = not any(row is not cells and any(map(lambda a, b: a == b != "", row, cells)) for row in body)
+    if not words or not all(is_word(word) and not re.search(r"\d\.\d|(^| )\d+$", word) for word in words):
+        return False
+    recurs = any(cell and row[k] == cell for row in body if row is not cells for k, cell in enumerate(cells[:_PROBED]))
     is_alone = not any(cell and k not in numeric and cell[0] not in "([" for k, cell in enumerate(cells[:_PROBED]))
-    are_words = all(is_word(word) and not re.search(r"\d\.\d|(^| )\d+$", word) for word in words)
-    return bool(words) and are_words and is_own and (len(set(words)) > 1 or (is_alone and len(cells) > 1))
+    return not recurs and (len(set(words)) > 1 or (is_alone and len(cells) > 1))
 
 
 def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[int]) -> bool:
@@ -135,7 +135,7 @@ def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[i
     steps = {round(float(b) - float(a), 6) for a, b in itertools.pairwise(names)}
     if all(map(_YEAR.fullmatch, names)) and (min(steps, default=1) > 0 or max(steps) < 0) and len(below) > 1:
         years = [bool(_YEAR.fullmatch(cell)) for row in below for k, cell in enumerate(row) if k in numeric]
-        return sum(years) < (len(years) / 2 if len(names) > 1 else len(below) >= 20)
+        return 2 * sum(years) < len(years) if len(names) > 1 else len(below) >= 20 and not any(years)
     if len(steps) != 1 or 0 in steps or (len(names) < 4 and names != ["0", "1", "2"][: len(names)]):
         return False
     # A row of data could count upwards by chance, but then it would resemble the rows below it.

@@ -1,20 +1,19 @@
 """Delimited text as records that know their lines, so that every error can name one."""
 
 import csv
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mercer.io.data.cells import is_number
+from mercer.io.data.cells import is_number, is_word
 from mercer.io.data.errors import DataError, place
 from mercer.io.data.source import Lines
 from mercer.io.data.table import MAX_COLUMNS, too_wide
 
 ONE_COLUMN = "\x1f"  # the separator of a table that needs none
 
-_QUOTED = re.compile(r'"(?<![^\s,;|]")[^"]*+(?:""[^"]*+)*+"')
+_QUOTED = re.compile(r'"(?<![^\s,;|]")[^"]*+(?:""[^"]*+)*+"|"(?<![^\t\n,;|]")[^"]*+(?:""[^"]*+)*+\Z')  # or one cut off
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 24, 200  # CleverCSV's time grows faster than a line's length
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
@@ -31,13 +30,8 @@ def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
     marks = [m for m in dict.fromkeys(",;\t|" + (usual or "").strip()) if 2 * sum(m in s for s in lines) >= len(lines)]
     if not lines or (marks == [","] and "," not in lines[0] and all(map(is_number, map(str.strip, lines[1:])))):
         return ONE_COLUMN
-    if may_be_spaces and marks in ([], ["\t"]):
-        words, cells = (
-            Counter(len(s.split(mark, MAX_COLUMNS)) for s in lines).most_common(1)[0] for mark in (None, "\t")
-        )
-        has_spaced_numbers = any(" " in c.strip() and all(map(is_number, c.split()[:9])) for c in lines[-1].split("\t"))
-        if words[0] > 1 and words[1] + has_spaced_numbers > (cells[1] if marks else len(lines) / 2):
-            return " "
+    if may_be_spaces and marks in ([], ["\t"]) and _is_spaced(lines, has_tabs=bool(marks)):
+        return " "
     if len(marks) < 2:
         return marks[0] if marks else ONE_COLUMN
     from clevercsv import Detector
@@ -47,6 +41,14 @@ def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else marks[1]  # a comma is the likeliest to be in a cell
 
 
+def _is_spaced(lines: list[str], has_tabs: bool) -> bool:
+    """Whether runs of blanks split the lines more evenly than tabs do, or as evenly and between numbers."""
+    width, regular = Counter(len(line.split(None, MAX_COLUMNS)) for line in lines).most_common(1)[0]
+    rival = max(Counter(line.count("\t") for line in lines).values()) if has_tabs else len(lines) / 2
+    cells = [cell.split(None, 9)[:9] for cell in lines[-1].split("\t", 9)]
+    return width > 1 and regular + any(len(words) > 1 and not any(map(is_word, words)) for words in cells) > rival
+
+
 def as_csv(block: Lines, separator: str, file: str, width: int = 0) -> Lines:
     """The lines in the syntax of CSV, without padding, runs of spaces or stray quotes."""
     content = block.content
@@ -54,7 +56,7 @@ def as_csv(block: Lines, separator: str, file: str, width: int = 0) -> Lines:
         content = content.translate(None, b"\0\x1a")
     if len(content) > MAX_COLUMNS and separator != ONE_COLUMN:
         start = _QUOTED.sub("q", content[:_MAX_QUOTED_CHARACTERS].decode(errors="ignore"))
-        for line, text in enumerate(start.partition('"')[0].split("\n"), block.first):
+        for line, text in enumerate(start.split("\n"), block.first):
             if len(text) > MAX_COLUMNS and len(text.split(separator.strip(" ") or None, MAX_COLUMNS)) > MAX_COLUMNS:
                 raise too_wide(place(file, line))
     if separator == " ":
@@ -78,14 +80,15 @@ def split_records(block: Lines, separator: str, file: str, is_last: bool) -> Ite
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     lines, start = [line + "\n" for line in block.content.decode().split("\n")], 0
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in itertools.takewhile(lambda _: start < len(lines) - 1, reader):
-        span, where = reader.line_num - start, block.first + start
+    while start < len(lines) - 1:
+        cells, span, where = next(reader), reader.line_num - start, block.first + start
         if reader.line_num == len(lines):  # only an open quote takes in the empty line that follows the block
             if is_last or sum(map(len, lines[start:])) > _MAX_QUOTED_CHARACTERS:
                 raise DataError(f'{place(file, where)}: a quote (") opens a cell and never closes. Close or remove it.')
             return
         try:  # two stray quotes would swallow the rows between them, but a cell that spans lines ends properly
-            span > 1 and next(csv.reader(lines[start : start + span], reader.dialect, strict=True))
+            if span > 1:
+                next(csv.reader(lines[start : start + span], reader.dialect, strict=True))
         except csv.Error:
             raise DataError(
                 f'{place(file, where)}: a quote (") opens a cell that runs on to line {where + span - 1} '

@@ -13,7 +13,7 @@ from mercer.io.data.errors import DataError, counted, place, warn
 from mercer.io.data.header import Header
 from mercer.io.data.records import Record
 
-_NOTE = re.compile(r"[#*†©].* |(sources?|notes?|quelle|fuente)\b.{0,3}:", re.IGNORECASE)
+NOTE = re.compile(r"[#*†©].* |(sources?|notes?|quelle|fuente)\b.{0,3}:", re.IGNORECASE)
 _SUM = r"(?:grand |sub-? ?|sous-)?total[se]?|totaal|suma?|(?:zwischen)?summe|(?:ins)?gesamt|итого|всего|合计|合計"
 _LABEL = re.compile(rf"((?:\S{{1,20}}+ ){{0,3}}(?:{_SUM})\b.{{0,40}}|all|overall|mean|average)$", re.IGNORECASE)
 _SURE_LABEL = re.compile(r"(grand |sub-? ?|sous-)totals?:?$|zwischensumme$", re.IGNORECASE)
@@ -58,14 +58,13 @@ def _is_note(records: Sequence[Record], at: int, header: Header, every_row: bool
     """Whether a record at the table's foot is prose. A prediction is owed to any that could be a row."""
     cells, width = records[at].cells, len(header.names)
     column, text = next((k, cell) for k, cell in enumerate(cells) if cell)
-    could_be_row = len(cells) == width and column not in header.numeric
-    is_alone = not any(cells[column + 1 :])
+    is_alone, are_words = not any(cells[column + 1 :]), all(map(is_word, filter(None, cells)))
     is_apart = any(not any(record.cells) for record in records[max(0, at - 9) : at])
-    if width == 1 or not is_word(text) or (could_be_row and not is_alone):
-        return False
-    is_prose = " " in text and all(map(is_word, filter(None, cells)))
-    is_placed = is_apart and width > 2 and not every_row if could_be_row else is_apart or is_alone
-    return bool(_NOTE.match(text)) or (is_prose and is_placed)
+    is_marked, is_prose = width > 1 and bool(NOTE.match(text)), width > 1 and " " in text and are_words
+    could_be_row = len(cells) == width and not any(is_word(cells[k]) for k in header.numeric)
+    if could_be_row:
+        return is_alone and (is_marked or (is_prose and is_apart and width > 2 and not every_row))
+    return is_marked or (is_prose and (is_apart or is_alone))
 
 
 def abridged(name: str, cells: pd.Series, may_label: bool) -> TextColumn:
@@ -99,14 +98,14 @@ def totals(texts: Sequence[TextColumn], numbers: Floats, is_last: bool) -> Mask:
 
 
 def _add_up(values: Floats, rows: Indices, known: Mask) -> Mask:
-    """Whether each of the rows sums those above it, those below it or all. A row on its own may hold the means."""
+    """Whether each of the rows sums those above it, those below it or all. One at the foot may hold the means."""
     terms = np.nan_to_num(values) * ~known[:, None]
     terms[rows] = 0
     sums, counts = (np.vstack([0 * terms[0], part.cumsum(axis=0)]) for part in (terms, terms != 0))
     edges, is_close = np.r_[0, rows, len(values)], np.zeros(values[rows].shape, bool)
     for start, stop in ((edges[:-2], rows), (rows, edges[2:]), (edges[:1], edges[-1:])):
         is_close |= np.isclose(values[rows], sums[stop] - sums[start], 2e-3) & (counts[stop] - counts[start] > 1)
-    if len(rows) == 1 and rows[0] >= len(values) - _FEW_ROWS > _FEW_ROWS:
-        others = np.ma.masked_invalid(values[: rows[0]][~known[: rows[0]]])
-        is_close |= (abs(values[rows] - others.mean(axis=0)) < others.std(axis=0) / 100).filled(False)
+    others = np.ma.masked_invalid(np.delete(values, np.r_[rows, np.flatnonzero(known)], axis=0))
+    is_mean = (abs(values[rows] - others.mean(axis=0)) < others.std(axis=0) / 100).filled(False)
+    is_close |= is_mean & (rows[:, None] >= max(len(values) - _FEW_ROWS, _FEW_ROWS))
     return 3 * is_close.sum(axis=1) >= (np.nan_to_num(values[rows]) != 0).sum(axis=1).clip(1)

@@ -71,7 +71,7 @@ def open_source(origin: Origin) -> Iterator[Source]:
             name, path = os.fspath(origin), Path(origin).expanduser()
             stream = stack.enter_context(path.open("rb"))
         packed = io.BufferedReader(_Bytes(stream))
-        content = stack.enter_context(xopen(packed, "rb", threads=0))  # type: ignore[call-overload]
+        content = stack.enter_context(xopen(packed, "rb", threads=0))
         blocks = _blocks(content, name)
         head, suffix = next(blocks, b""), Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower())).suffix
         is_seekable = content is packed and path is not None and path.is_file()

@@ -67,19 +67,14 @@ class Request:
     def wants_numbers(self, column: TextColumn, locate: Locate) -> bool:
         return column.name in self.numbers or (column.name not in self.text and column.is_numeric(locate))
 
-    def values(self, column: TextColumn, as_numbers: bool, decimal: str | None, locate: Locate) -> Any:
-        if as_numbers:
-            cure = "" if column.name in self.numbers else " If it holds categories, give --categorical."
-            return column.numbers(decimal, locate, cure)
-        return column.text() if column.name in self.text or (truth := column.truth_values()) is None else truth
-
 
 @dataclass(frozen=True)
 class Chunk:
     frame: pd.DataFrame
     written: Callable[[str], pd.Series]  # any column's cells as they were written
     locate: Locate
-    missing: Collection[str]  # cells that certainly stand for nothing
+    missing: Collection[str]  # the cells that the user has said stand for nothing
+    text: bytes = b""  # in CSV, if the table is text
 
 
 class Table(Protocol):

@@ -46,7 +46,7 @@ class TypedTable:
 
         columns, missing = {name: batch(name) for name in request.columns}, self.options.missing
         for name, values in columns.items():
-            if values.dtype.kind == "O":
+            if (values.cat.categories if values.dtype == "category" else values).dtype.kind == "O":
                 text = TextColumn.of(name, values, missing)
                 cells = text.numbers(self.options.decimal, locate) if name in request.numbers else text.text()
                 columns[name] = (

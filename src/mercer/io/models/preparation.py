@@ -7,13 +7,11 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from mercer.io.data.errors import quoted
-from mercer.io.data.table import ReadOptions
 from mercer.io.models.errors import require
 from mercer.io.models.shapes import are_strings, is_array, is_count, is_number
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import KINDS, QUANTITY_KINDS
-
-_DIALECT_TYPES = {"separator": str, "header": int, "decimal": str, "encoding": str}
+from mercer.io.preparation.memory import check_dialect, check_spellings
 
 
 def table_encoder(encoder: TableEncoder) -> None:
@@ -85,20 +83,5 @@ def prepared(model: Any) -> None:
         require(is_finite and scale > 0, "the target's scale is not a finite number above 0")
     has_two_classes = getattr(model, "positive_", None) is not None
     require(model.threshold is None or (is_number(model.threshold) and has_two_classes), "the threshold is misplaced")
-    if model.dialect is not None:
-        _dialect(model.dialect)
-    if (spellings := model.spellings) is not None:
-        is_sound = type(spellings) is dict and are_strings(list(spellings)) and are_strings(list(spellings.values()))
-        require(is_sound, "the classes' spellings are not distinct strings")
-
-
-def _dialect(dialect: Any) -> None:
-    is_sound = type(dialect) is dict and dialect.keys() <= _DIALECT_TYPES.keys()
-    require(is_sound, "the dialect is not a separator, a header, a decimal mark and an encoding")
-    for key, value in dialect.items():
-        require(value is None or type(value) is _DIALECT_TYPES[key], f"the dialect's {key} is of the wrong type")
-    try:
-        options = ReadOptions(**dialect)
-        "a".encode("utf-8" if options.encoding is None else options.encoding)
-    except (ValueError, LookupError) as error:
-        raise ValueError(f"the dialect is wrong: {error}") from error
+    check_dialect(model.dialect)
+    check_spellings(model.spellings)

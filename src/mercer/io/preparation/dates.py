@@ -25,6 +25,7 @@ _NAMED = re.compile(
     rf"{_WEEKDAY}({_DAY}[-/ ]?{_MONTH}|{_MONTH}[-/ ]+{_DAY}(?=\W)|{_MONTH}(?=-))[-/, ]*(\d{{4}}|\d\d)", re.I
 )
 _NUMBERED = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_WHOLE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")  # a date, even if there is no such day
 _QUARTER = re.compile(r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])|Q(?P<before>[1-4])[-/ ](?P<after>\d{4})", re.I)
 _TIME = re.compile(
     r"(?:T|,? +(?:at )?)(\d\d?:\d\d[\d:.]*(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|GMT))?(?: ?[+-][\d:]+)?)", re.I
@@ -40,16 +41,22 @@ _CENTURY = 36525  # days
 def date_kinds(cells: Sequence[str]) -> list[str]:
     """Those of the `DATE_KINDS` that read these cells best. A date such as 31/01/2024 shows the order of them all."""
     sample = cells[:_SAMPLE]
-    # Seasons such as 2011-12 and versions such as 1.2.10 resemble short dates, so those must all be valid.
-    least = _MOSTLY if max(map(len, sample)) > len("2011-12") else 1
-    if np.isfinite(_days(sample, "date", either=True)).mean() < least:
+    is_read = np.isfinite(_days(sample, "date", either=True))
+    if max(map(len, sample)) <= len("2011-12"):  # seasons resemble short dates, and so do versions such as 1.2.10
+        are_dates = is_read.all() and "." not in sample[0]
+    else:
+        are_dates = is_read.mean() >= 0.5 and (is_read | [bool(_WHOLE.match(cell)) for cell in sample]).mean() > _MOSTLY
+    if not are_dates:
         return []
     numbered = [found for cell in cells if (found := _NUMBERED.match(cell)) and found[2] != "."]
     if all(int(found[1]) == int(found[3]) for found in numbered):
         return ["date"]
     unread = [sum(int(found[month]) > 12 for found in numbered) for month in (3, 1)]
+    firsts, middles, lasts = ({int(found[group]) for found in numbered} for group in (1, 3, 4))
+    # The first of each month, year after year, is far likelier than the first twelve days of each January.
+    if {1} in (firsts, middles) and len(firsts | middles) > 3 and len(lasts) > 1 and not any(unread):
+        return [DATE_KINDS[1 + (middles == {1})]]
     # In 24-01-31 the year may come first, which shows in how much more the last number varies.
-    firsts, lasts = ({int(found[group]) for found in numbered} for group in (1, 4))
     if max(lasts) <= 31 and len(lasts) > max(12, 2 * len(firsts)):
         return list(DATE_KINDS[1:])
     return [kind for kind, count in zip(DATE_KINDS[1:], unread, strict=True) if count == min(unread)]

@@ -32,6 +32,7 @@ from mercer.io.preparation.spellings import Spellings, merged, row_counts
 from mercer.kernels.collections import as_pandas
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
+_FEW_ROWS = 16
 _SPARSE_BELOW = 0.05  # a dense matrix is faster until about this share of it is non-zero
 
 
@@ -104,7 +105,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: pd.DataFrame, y: Any = None) -> "TableEncoder":
         """Learn the columns of a pandas, Polars or Arrow table."""
         X = named_frame(X)
-        vars(self).pop("_lookups", None)
+        self.__dict__.pop("_lookups", None)
         self.kinds_ = self.inferred_kinds(X) if self.kinds is None else dict(self.kinds)
         if unknown := set(self.kinds_.values()) - set(KINDS):
             raise ValueError(f"A column's kind must be one of {listed(KINDS)}, not {listed(unknown)}.")
@@ -128,7 +129,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             width += count
         output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         if self.sparse_output_ and output == "default":
-            parts.append(_Entries(*np.nonzero(numbers), numbers[numbers != 0]))  # type: ignore[call-arg]
+            rows, features = np.nonzero(numbers)
+            parts.append(_Entries(rows, features, numbers[rows, features]))
             rows, features, values = map(np.concatenate, zip(*parts, strict=True))
             return sparse.csr_matrix((values, (rows, features)), shape=(len(numbers), width))
         dense = np.zeros((len(numbers), width))
@@ -144,6 +146,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         categories = [f"{name}={category}" for name, known in self.categories_.items() for category in known]
         words = [f"{name}:{term}" for name, known in self.terms_.items() for term in known]
         return np.array([*self.numeric_columns_, *categories, *words, *self.columns_of("string")], object)
+
+    def categories(self) -> dict[str, Array]:
+        """The categories that have a feature, as an array for each column."""
+        return {name: np.array(known, object) for name, known in self.categories_.items()}
 
     def feature_columns(self) -> list[str]:
         """The column that each feature comes from."""
@@ -255,13 +261,16 @@ class _Table:
         found, positions = require_columns(self._kinds, names, "The table"), {name: k for k, name in enumerate(names)}
         self._positions = {name: positions[column] for name, column in zip(self._kinds, found, strict=True)}
         self._names, self._types = names, X.dtypes.tolist()
+        # On a few rows, pandas' cost for each column that is taken would outweigh all the work.
+        self._cells = X.to_numpy(object) if len(X) <= _FEW_ROWS else None
 
     def holds_numbers(self, name: str) -> bool:
         return self._types[self._positions[name]].kind in "biuf" and self._kinds[name] in (*NUMBER_KINDS, "duration")
 
     def text(self, name: str) -> TextColumn:
-        own = self._names[self._positions[name]]
-        return TextColumn.of(own, self._X[own].array, self._missing)
+        k = self._positions[name]
+        cells = self._X.iloc[:, k] if self._cells is None else self._cells[:, k]
+        return TextColumn.of(self._names[k], cells, self._missing)
 
     def categories(self, name: str) -> TextColumn:
         column = self.text(name)
@@ -270,16 +279,18 @@ class _Table:
 
     def strings(self, name: str) -> Array:
         """A string kernel compares cells as they are, and `NA` may be a peptide."""
-        cells = self._X[self._names[self._positions[name]]].to_numpy(object, na_value="")
-        return np.array([cell if isinstance(cell, str) else str(cell) for cell in cells], object)
+        cells = self._X.iloc[:, self._positions[name]].tolist()
+        return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
 
     def numbers(self, names: Sequence[str], decimal: str | None, near: Floats | None = None) -> Floats:
         """The columns as floats, with NaN where missing. Those that hold numbers are converted together."""
         values, is_plain = np.empty((len(self._X), len(names))), np.array([self.holds_numbers(n) for n in names], bool)
-        if is_plain.any():
-            plain = self._X.take([self._positions[names[k]] for k in np.flatnonzero(is_plain)], axis="columns")
-            values[:, is_plain] = plain.to_numpy(float, na_value=np.nan)
-        for k in np.flatnonzero(~is_plain):
+        plain = [self._positions[names[k]] for k in np.flatnonzero(is_plain).tolist()]
+        if self._cells is None:
+            values[:, is_plain] = self._X.take(plain, axis="columns").to_numpy(float, na_value=np.nan)
+        else:
+            values[:, is_plain] = np.where(pd.isna(cells := self._cells[:, plain]), np.nan, cells)
+        for k in np.flatnonzero(~is_plain).tolist():
             kind = "duration" if self._types[self._positions[names[k]]].kind == "m" else self._kinds[names[k]]
             values[:, k] = quantities(self.text(names[k]), kind, _locate, decimal, None if near is None else near[k])
         if marks := stand_ins(self._missing):

@@ -8,9 +8,10 @@ _MANY = 20  # with fewer values, a column named like an ID is a list of categori
 _NEARLY_ALL = 0.9
 _ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid)$|^(?i:id)[\W_]|^(id|ID)[A-Z][a-z]|[a-z]I[dD]$")
 _COUNTER = re.compile(
-    r"|x1|(column|unnamed|level) \d+|index|idx|key|pk|seq|serial|rows?( ?(names?|num|number|index))?|(s|sl|sr)no"
+    r"|(column|unnamed|level) \d+|index|idx|key|pk|seq|serial|rows?( ?(names?|num|number|index))?|(s|sl|sr)no"
     r"|obs|observation|record|case|entry|instance|item|sample|subject|patient|participant|respondent|customer|person"
-    r"|\w*id|(?!(day|week|month|quarter|year|hour|atomic) )(.* )?(no|nr|num|number|nº|n°)"
+    r"|(?!\w*(acid|lipid|[bko]id|aid|fluid|quid|[ao]lid|grid|humid|rapid|brid|covid)$)\w*id"
+    r"|(?!(day|week|month|quarter|year|hour|atomic) )(.* )?(no|nr|num|number|nº|n°)"
 )
 
 
@@ -24,19 +25,19 @@ def is_identifier(name: str, values: pd.Series, are_numbers: bool) -> bool:
     is_counter = bool(_COUNTER.fullmatch(words))
     if are_numbers and not (is_named_as_id(name) or is_counter or name in ("X", "0", "1", "...1")):
         return False
-    values = values.dropna()
+    rows, values = len(values), values.dropna()
     if are_numbers and (values != values.round()).any():
         return False
     distinct = values.nunique()
     if is_named_as_id(name):
         return distinct >= min(_MANY, len(values))
     if not are_numbers:
-        return len(values) >= _MANY and distinct > _NEARLY_ALL * len(values)
-    if distinct < len(values):
+        return (len(values) >= _MANY or is_counter) and distinct > _NEARLY_ALL * len(values)
+    if distinct < rows:
         return False
-    # An amount that was `paid` is all different too, but it is neither in order nor packed together.
-    is_packed = values.max() - values.min() < 2 * len(values)
+    # Prices are all different too, but they are not packed together.
+    is_packed = values.max() - values.min() < len(values) * (2 if len(values) >= _MANY else 1)
     if is_counter:
-        return bool(is_packed or (len(values) >= _MANY and (values.is_monotonic_increasing or words[-2:] != "id")))
+        return bool(is_packed or len(values) >= _MANY)
     # R calls row numbers X or ...1, and in a table with no names they come first.
     return bool(len(values) >= _MANY and is_packed and values.min() in (0, 1) and values.is_monotonic_increasing)

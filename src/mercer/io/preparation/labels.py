@@ -17,6 +17,7 @@ from mercer.io.preparation.spellings import Spellings, merged, row_counts, spell
 from mercer.io.preparation.targets import infer_task
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "true", "false", "t", "f"})
+_LONGEST_CODE = 5
 _COMMON = 0.1  # among words, an NA in this share of the rows is taken for a class
 
 
@@ -33,7 +34,12 @@ def read_target(chunk: Chunk, name: str, task: str | None = None, is_categorical
     if is_numeric and (not given.any() or (task or infer_task(y[given])[0]) == "regression"):
         return Target(y)
     codes, cells = _cells(chunk, name)
-    usual = merged(_classes(row_counts(cells, codes), is_numeric, name, is_categorical), name)
+    counts = row_counts(cells, codes)
+    classes = _classes(counts, is_numeric)
+    if counts["NA"] and (is_categorical or (not is_numeric and _is_na_a_class(counts, list(classes), chunk.text))):
+        classes["NA"] = counts["NA"]
+        warn(f"In the column {quoted(name)}, 'NA' is taken for a class. If it means none, give --missing NA.")
+    usual = merged(classes, name)
     labels, spelled = np.array([usual.get(cell) for cell in cells], object)[codes], set(usual.values())
     if not is_categorical and {cell.lower() for cell in spelled} <= {"true", "false"}:
         given = ~pd.isna(labels)
@@ -61,7 +67,7 @@ def _as_read(column: pd.Series) -> Array:
     if column.dtype == "category" and column.cat.categories.dtype.kind in "iuf":
         column = column.astype(float if column.hasnans else column.cat.categories.dtype)
     is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
-    return column.to_numpy() if is_plain else column.to_numpy(object, na_value=None)
+    return column.to_numpy() if is_plain else np.where(column.isna(), None, column.to_numpy(object))
 
 
 def _cells(chunk: Chunk, name: str) -> tuple[Indices, list[str]]:
@@ -70,20 +76,21 @@ def _cells(chunk: Chunk, name: str) -> tuple[Indices, list[str]]:
     return codes, ["?" if (cell := tidy(text)) in chunk.missing else cell for text in distinct]
 
 
-def _classes(counts: Counter[str], is_numeric: bool, name: str, is_categorical: bool) -> dict[str, int]:
-    """The cells that name a class, with their numbers of rows."""
-    plain = [cell for cell in counts if not is_missing(cell)]
-    keys = set(map(spelling_key, plain))
-    are_answers = keys <= _ANSWERS
-    classes = {cell: n for cell, n in counts.items() if cell in plain or not (is_numeric or cell in MISSING)}
-    # None is the class of no bedrooms or no symptoms, unless 0 or False is.
-    for cell in (cell for cell in counts if cell.lower() == "none"):
-        classes.pop(cell, None)
-        classes |= {} if keys & {"true", "false"} or (is_numeric and 0 in keys) else {cell: counts[cell]}
-    are_codes = all(cell.isupper() and len(cell) <= 5 for cell in plain)
-    is_likely = are_codes or counts[""] or counts["NA"] >= _COMMON * counts.total()
-    if counts["NA"] and (is_categorical or (is_likely and not (is_numeric or are_answers))):
-        classes["NA"] = counts["NA"]
-        if not is_categorical:
-            warn(f"In the column {quoted(name)}, 'NA' is taken for a class. If it means none, give --missing NA.")
-    return classes
+def _classes(counts: Counter[str], is_numeric: bool) -> dict[str, int]:
+    """The cells that name a class, with their numbers of rows. None is no bedrooms, unless 0 or False says that."""
+    keys = {spelling_key(cell) for cell in counts if not is_missing(cell)}
+    has_zero = bool(keys & {"true", "false"}) or (is_numeric and 0 in keys)
+
+    def is_class(cell: str) -> bool:
+        return not (has_zero if cell.lower() == "none" else is_missing(cell) if is_numeric else cell in MISSING)
+
+    return {cell: count for cell, count in counts.items() if is_class(cell)}
+
+
+def _is_na_a_class(counts: Counter[str], others: list[str], text: bytes) -> bool:
+    """NA is North America among codes, beside empty cells, or where it is common. It is never an answer to yes or no."""
+    # R quotes every word, so that its bare NA is none.
+    is_bare = all(f'"{cell}"'.encode() in text for cell in others[:5]) and b'"NA"' not in text
+    are_codes = all(cell.isupper() and len(cell) <= _LONGEST_CODE for cell in others)
+    is_likely = are_codes or counts[""] > 0 or counts["NA"] >= _COMMON * counts.total()
+    return is_likely and not is_bare and not _ANSWERS.issuperset(map(spelling_key, others))

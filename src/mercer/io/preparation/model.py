@@ -21,6 +21,7 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.io.data.errors import DataError, DataWarning, listed, quoted, warn
 from mercer.io.preparation.encoder import TableEncoder, named_frame
 from mercer.io.preparation.kinds import refuse_overflow
+from mercer.io.preparation.memory import check_dialect, check_spellings
 from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
 from mercer.io.preparation.targets import positive_class, stray_message, stray_rows
 from mercer.kernels.collections import as_pandas, take
@@ -119,10 +120,12 @@ class PreparedModel(BaseEstimator):
         return self
 
     def _fit(self, X: Collection, y: Any, params: dict[str, Any]) -> None:
+        check_dialect(self.dialect)
+        check_spellings(self.spellings)
         X, weights = as_pandas(X), params.get("sample_weight")
         self.n_rows_, self.n_features_in_ = np.shape(X)
         used, stand_ins = self._rows_in_use(X, y, weights)
-        if stand_ins is not None:
+        if used is not None:
             X, y = take(X.tocsr() if sparse.issparse(X) else X, used), None if y is None else np.asarray(y)[used]
         pipeline, X, y = self.as_pipeline(X, y, used)
         self.preparation_, estimator = pipeline.named_steps.get("preparation"), pipeline[-1]
@@ -290,7 +293,7 @@ class PreparedModel(BaseEstimator):
         y = np.asarray(y, float)
         refuse_overflow(y, "The target")
         self.target_mean_, self.target_scale_ = 0.0, 1.0
-        strays = stray_rows(y) if scale and y.ndim == 1 else []
+        strays = stray_rows(y) if scale and y.ndim == 1 else np.zeros(0, np.intp)
         if len(strays) and not self.keep_outliers:
             message = stray_message(y, strays, f"Row {(strays if rows is None else rows[strays])[0] + 1}")
             if not _is_robust(self.estimator):

@@ -20,7 +20,9 @@ def takes_counts(kernel: Any) -> bool:
     """Whether standardising would ruin the kernel, or a part of it."""
     if isinstance(kernel, Composite):
         return any(map(takes_counts, kernel.parts))
-    return isinstance(kernel, Tanimoto | ChiSquared) or (isinstance(kernel, str) and kernel.endswith("chi2"))
+    return isinstance(kernel, Tanimoto | ChiSquared) or (
+        isinstance(kernel, str) and kernel.endswith(("chi2", "tanimoto"))
+    )
 
 
 def takes_columns(kernel: Any) -> bool:
@@ -31,7 +33,7 @@ def takes_columns(kernel: Any) -> bool:
 def needed_kinds(kernel: Any, X: pd.DataFrame, encoder: TableEncoder, may_be_unscaled: bool) -> dict[str, str]:
     """The kinds of the columns that the kernel reads."""
     names = X.columns.tolist()
-    strings, others, unscaled = set(), set(), set()
+    strings, others, unscaled = set[str](), set[str](), set[str]()
     for part, read in _readers(kernel, names) if takes_columns(kernel) else [(kernel, names)]:
         text = [name for name in read if X[name].dtype.kind in "OSU" and (len(read) == 1 or not is_named_as_id(name))]
         if isinstance(part, Spectrum) and len(text) != 1:

@@ -38,9 +38,9 @@ def row_counts(cells: Sequence[str], codes: Indices) -> Counter[str]:
 def merged(counts: Mapping[str, int], name: str) -> dict[str, str]:
     """Map each cell of a column to the commonest spelling of its value, and say so where two are taken as one."""
     groups = defaultdict(list)
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
+    for cell in sorted(counts, key=lambda cell: -counts[cell]):
         groups[_strict_key(cell)].append(cell)
-    usual, said = {}, False
+    usual, said = dict[str, str](), False
     for key, cells in groups.items():
         # The case of a letter can be all that a code says, as in a and A, or in the genotypes AA, Aa and aa.
         is_code = len(cells) > 1 and re.fullmatch(r"([^\W\d])\1?", str(key)) and not _INITIALS.issuperset(groups)
