@@ -29,6 +29,7 @@ def column(result, name="prediction"):
     [
         ("name,a,b\n,,\np,3,5\n,,\nq,9,5\n,,\n", ["", "p", "", "q", ""]),
         ("name,a,b\n-,-,-\np,3,5\nq,9,5\n", ["-", "p", "q"]),
+        ("name,a,b\n#1 shop,3,5\n#2 shop,,\n", ["#1 shop", "#2 shop"]),
         ("name,a,b\nNA,?,?\nNew York,,\n", ["NA", "New York"]),
         ("name,a,b\np,3,2\nq,6,3\nTotal,9,5\n", ["p", "q", "Total"]),
         ("name,a,b\np,3,2\nSubtotal,3,2\nq,6,3\n\n", ["p", "Subtotal", "q"]),

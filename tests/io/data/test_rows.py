@@ -49,6 +49,9 @@ LAYOUTS = {
     "total and mean": lambda f, rows: rows + summary(f, "Sum") + summary(f, "Average", how="mean"),
     "pandas' margin": lambda f, rows: rows + summary(f, "All"),
     "German total": lambda f, rows: rows + ",,,,\n" + summary(f, "Insgesamt"),
+    "total in another language": lambda f, rows: rows + summary(f, "Razem"),
+    "a note right below": lambda f, rows: rows + "Figures are provisional,,,,\n",
+    "a stamp": lambda f, rows: rows + "\nGenerated,2024-01-31\n",
     "subtotals": lambda f, rows: by_region(f, lambda name, part: summary(part, name, "Subtotal")),
     "Excel's subtotals": lambda f, rows: (
         by_region(f, lambda name, part: summary(part, f"{name} Total")) + summary(f, "Grand Total")
@@ -100,6 +103,7 @@ def test_no_row_of_small_counts_is_taken_for_a_total(seed):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("town\nParis, Texas\nRome, Italy\n", "line 2 has 2 cells"),
         ("name,a,b\np,1,2\nq,3,4\nr\n", "line 4 has 1 cell"),
         ("name,a,b\np,1,2\nq,3,4\nNew York,5\n", "line 4 has 2 cells"),
         ("name,a,b\np,1,2\nsee below\nq,3,4\nr,5,6\n", "line 3 has 1 cell"),
@@ -112,6 +116,10 @@ def test_no_row_of_small_counts_is_taken_for_a_total(seed):
 def test_a_damaged_row_is_refused_and_not_skipped(content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def test_a_column_that_doubles_has_no_total():
+    assert len(read("size\n1\n" + "".join(f"{2**k}\n" for k in range(30)))) == 31
 
 
 def test_rows_of_text_with_no_label_are_no_notes():

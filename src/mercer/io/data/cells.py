@@ -17,7 +17,8 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_CURRENCY = re.compile(r"^([+(-]?)(?:US\$|[ACR]\$|[$€£¥₹₽₩₺]) *+|(?<! ) *+[$€£¥₹₽₩₺](?=\)?$)")
+_MONEY = r"(?:US\$|[ACR]\$|[$€£¥₹₽₩₺]|USD|EUR|GBP|CHF|zł|Kč|kr)"
+_CURRENCY = re.compile(rf"^([+(-]?){_MONEY} *+|(?<! ) *+{_MONEY}(?=\)?$)")
 BOUND = re.compile(r"^(?:[<>]=?|[≤≥]) *")  # a measurement past its instrument's limit
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
@@ -48,7 +49,7 @@ def number(cell: str, decimal: str) -> float | None:
     if not _PATTERNS[decimal].fullmatch(cell):
         if _INFINITY.fullmatch(cell):
             return float(cell)
-        if cell[:1].isalpha() and "$" not in cell:
+        if cell[:1].isalpha() and not _CURRENCY.match(cell):
             return None
         cell, is_money = _CURRENCY.subn(r"\1", BOUND.sub("", cell), count=1)
         if is_money and cell == "-":  # the accounting format's zero

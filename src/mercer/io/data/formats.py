@@ -31,7 +31,7 @@ _OTHER_FILES = {
 _SNIFFED_LINES = 1000
 _CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x1A)])
 # A label, then pairs to the end of the line. A date followed by a time of day does not match.
-_LIBSVM_LINE = re.compile(rb"[+-]?[\d.]++(?:[eE][+-]?\d++)?(?:[ \t]++(?:\d++|qid):[^\s:;#]++)++\s*+(?:#.*)?")
+_LIBSVM_LINE = re.compile(rb"[+-]?[\d.,]++(?:[eE][+-]?\d++)?(?:[ \t]++(?:\d++|qid):[^\s:;#]++)++\s*+(?:#.*)?")
 _LIBSVM_START = re.compile(rb"(?:[^\s,;]+|\d++(?:, ?\d++)++)[ \t]+(\d+|qid):[^\s:;]*(\s|$)|\d+:\S+ \d+:")
 
 

@@ -15,6 +15,7 @@ from mercer.io.data.table import Expectation, ReadOptions
 _MAX_TITLE_ROWS = 30  # in a table with no numbers, nothing else shows where the data starts
 _PROBED = 40  # columns at either side; those between say no more
 _VARIED = 45  # different cells among 60
+_NO_NAME = re.compile(r"$|[(\[]|units?$", re.IGNORECASE)
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
 
@@ -52,8 +53,9 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
     elif is_named and sample[0].line != options.header:
         raise DataError(f"{place(file, options.header)} is blank, so it cannot be the --header.")
     last, cells, below = sample[start], rows[start], rows[start + 1 :]
-    are_rows_named = len({row[0] for row in below if len(row) == width}) == len(below) and any(r[-1] for r in body)
-    if is_named and are_rows_named and len(cells) == width - 1:  # R gives the row names no heading
+    row_names = {row[0] for row in below if len(row) == width and (width > 2 or is_number(row[0]))}
+    # R gives the row names no heading.
+    if is_named and len(cells) == width - 1 and len(row_names) == len(below) and any(row[-1] for row in body):
         cells = ["", *cells]
     numeric = [k for k in numeric if k < len(cells)]
     if not is_named:
@@ -123,7 +125,7 @@ def _is_heading(cells: list[str], body: list[list[str]], numeric: list[int], mis
     if not words or not all(is_word(word) and not re.search(r"\d\.\d|(^| )\d+$", word) for word in words):
         return False
     recurs = any(cell and row[k] == cell for row in body if row is not cells for k, cell in enumerate(cells[:_PROBED]))
-    is_alone = not any(cell and k not in numeric and cell[0] not in "([" for k, cell in enumerate(cells[:_PROBED]))
+    is_alone = not any(k not in numeric and not _NO_NAME.match(cell) for k, cell in enumerate(cells[:_PROBED]))
     return not recurs and (len(set(words)) > 1 or (is_alone and len(cells) > 1))
 
 
@@ -133,9 +135,11 @@ def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[i
     if not names or not all(re.fullmatch(r"\d{1,9}(\.\d+)?", name) for name in names):
         return False
     steps = {round(float(b) - float(a), 6) for a, b in itertools.pairwise(names)}
-    if all(map(_YEAR.fullmatch, names)) and (min(steps, default=1) > 0 or max(steps) < 0) and len(below) > 1:
+    if all(map(_YEAR.fullmatch, names)) and (min(steps, default=1) > 0 or max(steps) < 0) and below:
         years = [bool(_YEAR.fullmatch(cell)) for row in below for k, cell in enumerate(row) if k in numeric]
-        return 2 * sum(years) < len(years) if len(names) > 1 else len(below) >= 20 and not any(years)
+        if len(names) == 1:
+            return len(below) >= 20 and not any(years)
+        return 2 * sum(years) < len(years) or (len(names) > 2 and steps == {1})
     if len(steps) != 1 or 0 in steps or (len(names) < 4 and names != ["0", "1", "2"][: len(names)]):
         return False
     # A row of data could count upwards by chance, but then it would resemble the rows below it.

@@ -13,8 +13,8 @@ from mercer.io.data.errors import DataError, counted, place, warn
 from mercer.io.data.header import Header
 from mercer.io.data.records import Record
 
-NOTE = re.compile(r"[#*†©].* |(sources?|notes?|quelle|fuente)\b.{0,3}:", re.IGNORECASE)
-_SUM = r"(?:grand |sub-? ?|sous-)?total[se]?|totaal|suma?|(?:zwischen)?summe|(?:ins)?gesamt|итого|всего|合计|合計"
+NOTE = re.compile(r"([#*†©]|copyright).* |(sources?|notes?|quelle|fuente)\b.{0,3}:", re.IGNORECASE)
+_SUM = r"(?:grand |sub-? ?|sous-)?total[se]?|totaal|suma?|(?:zwischen)?summe|(?:ins)?gesamt\w*|итого|всего|合计|合計"
 _LABEL = re.compile(rf"((?:\S{{1,20}}+ ){{0,3}}(?:{_SUM})\b.{{0,40}}|all|overall|mean|average)$", re.IGNORECASE)
 _SURE_LABEL = re.compile(r"(grand |sub-? ?|sous-)totals?:?$|zwischensumme$", re.IGNORECASE)
 _LONGEST_LABEL = 60
@@ -60,11 +60,11 @@ def _is_note(records: Sequence[Record], at: int, header: Header, every_row: bool
     column, text = next((k, cell) for k, cell in enumerate(cells) if cell)
     is_alone, are_words = not any(cells[column + 1 :]), all(map(is_word, filter(None, cells)))
     is_apart = any(not any(record.cells) for record in records[max(0, at - 9) : at])
-    is_marked, is_prose = width > 1 and bool(NOTE.match(text)), width > 1 and " " in text and are_words
-    could_be_row = len(cells) == width and not any(is_word(cells[k]) for k in header.numeric)
-    if could_be_row:
-        return is_alone and (is_marked or (is_prose and is_apart and width > 2 and not every_row))
-    return is_marked or (is_prose and (is_apart or is_alone))
+    is_marked, words = width > 1 and bool(NOTE.match(text)), len(text.split()) if width > 1 and are_words else 0
+    if len(cells) == width and not any(is_word(cells[k]) for k in header.numeric):  # it could be a row
+        is_likely = is_marked or (words + is_apart > 2 and width > 2)
+        return is_alone and (is_marked and (is_apart or ":" in text) if every_row else is_likely)
+    return is_marked or (words > 0 if is_apart else words > 1 and is_alone)
 
 
 def abridged(name: str, cells: pd.Series, may_label: bool) -> TextColumn:
@@ -90,10 +90,11 @@ def totals(texts: Sequence[TextColumn], numbers: Floats, is_last: bool) -> Mask:
             is_among_numbers = not (column.is_word & ~is_label).any() and column.is_number.any()
             is_total = (is_bare and (is_foot or is_among_numbers)) or _add_up(values, rows, found).mean() > 0.5
             found |= (is_label if is_total else column.matches(_SURE_LABEL))[column.codes]
-    if is_last and len(values) > _FEW_ROWS and not any(column.is_word[column.codes[-1]] for column in texts):
-        is_large = values[-1] > np.nansum(abs(values[-_FEW_ROWS - 1 : -1]), axis=0)
-        sums = np.nansum(values[:-1, is_large][~found[:-1]], axis=0)
-        found[-1] |= (np.isclose(values[-1, is_large], sums, 1e-4) & (sums > 1)).sum() > max(1, is_large.sum() / 2)
+    if is_last and len(values) > _FEW_ROWS:  # the last row needs no known label, if its sums are exact
+        is_large = values[-1] > np.nansum(abs(values[-_FEW_ROWS - 1 : -1]), axis=0) + abs(np.nan_to_num(values[-2]))
+        terms = np.nan_to_num(values[:-1, is_large][~found[:-1]])
+        agrees = np.isclose(values[-1, is_large], terms.sum(axis=0), 1e-4) & ((terms != 0).sum(axis=0) >= _FEW_ROWS)
+        found[-1] |= 2 * agrees.sum() > is_large.sum()
     return found
 
 

@@ -23,7 +23,20 @@ BLOCK_BYTES = 1 << 18  # the LIBSVM parser's scratch arrays then stay in the pro
 MAX_LINE_BYTES = 1 << 28  # ten million features on one line; without a limit, a wrong file fills memory
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "koi8-r"]
+_LATIN = ["cp1252", "cp1250", "iso8859-2", "cp1254"]
+_OTHER_SCRIPTS = [
+    "cp1251",
+    "koi8-r",
+    "cp866",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "cp874",
+    "cp932",
+    "gb18030",
+    "cp949",
+    "cp950",
+]
 _SNIFFED_LINES = 500
 _DOUBTFUL_ODDS = (1.5, 2)  # of another code page over Windows-1252; below these it is noise, and above them it is sure
 
@@ -144,7 +157,8 @@ def _encoding(sample: bytes, name: str, usual: str | None) -> str:
         sample = b"".join(lines)
     import chardet
 
-    found = chardet.detect_all(sample, True, compat_names=False, include_encodings=_UNICODE + _CODE_PAGES)
+    choices = _UNICODE + _LATIN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))  # a lone £ is no word
+    found = chardet.detect_all(sample, True, compat_names=False, include_encodings=choices)
     best, scores = str(found[0]["encoding"] or "utf-8").lower(), {f["encoding"]: f["confidence"] for f in found}
     if best in _UNICODE or usual is not None:
         return best if best in _UNICODE else str(usual)

@@ -67,7 +67,7 @@ def _as_read(column: pd.Series) -> Array:
     if column.dtype == "category" and column.cat.categories.dtype.kind in "iuf":
         column = column.astype(float if column.hasnans else column.cat.categories.dtype)
     is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
-    return column.to_numpy() if is_plain else np.where(column.isna(), None, column.to_numpy(object))
+    return column.to_numpy() if is_plain else column.to_numpy(object, copy=True, na_value=None)
 
 
 def _cells(chunk: Chunk, name: str) -> tuple[Indices, list[str]]:
@@ -88,7 +88,7 @@ def _classes(counts: Counter[str], is_numeric: bool) -> dict[str, int]:
 
 
 def _is_na_a_class(counts: Counter[str], others: list[str], text: bytes) -> bool:
-    """NA is North America among codes, beside empty cells, or where it is common. It is never an answer to yes or no."""
+    """NA is North America among codes, beside empty cells, or where it is common. It never answers yes or no."""
     # R quotes every word, so that its bare NA is none.
     is_bare = all(f'"{cell}"'.encode() in text for cell in others[:5]) and b'"NA"' not in text
     are_codes = all(cell.isupper() and len(cell) <= _LONGEST_CODE for cell in others)
