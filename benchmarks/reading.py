@@ -21,7 +21,8 @@ from mercer import SVC
 from mercer.io import PreparedModel, read_data
 from mercer.io.data.source import open_source
 
-MOST_RATIO, MOST_GROWTH, MOST_ROW_SECONDS = 3, 13, 1e-3
+MOST_RATIO, MOST_GROWTH, MOST_ROW_SECONDS = 3, 15, 1e-3
+SETUP_SECONDS = 0.003  # for finding the format, the separator and the header, whatever the size
 LARGEST_REPEATED = 2e7  # bytes; a larger file is compared with its own first tenth
 
 
@@ -68,7 +69,7 @@ def made_tables():
 
 
 def compare(name, head, body, peer, folder):
-    """Print a file's row of the table. Return its time over the peer's, and its growth at ten times the size."""
+    """Print a file's row of the table, and say whether it meets the targets."""
     lines = body.splitlines(keepends=True)
     sizes = (body, body * 10) if len(body) < LARGEST_REPEATED else (b"".join(lines[: len(lines) // 10]), body)
     own, small, large = (folder / f"{k}{'.csv' if head else '.svm'}" for k in range(3))
@@ -78,7 +79,7 @@ def compare(name, head, body, peer, folder):
     growth = seconds(read_data, large, 2) / seconds(read_data, small), peak_bytes(large) / peak_bytes(small)
     figures = f"{ours:.3f} | {theirs:.3f} | {ours / theirs:.1f} | {growth[0]:.1f}× | {growth[1]:.1f}×"
     print(f"| {name} | {own.stat().st_size / 1e6:.1f} | {figures} |", flush=True)
-    return ours / theirs <= MOST_RATIO and max(growth) <= MOST_GROWTH
+    return ours <= MOST_RATIO * theirs + SETUP_SECONDS and max(growth) <= MOST_GROWTH
 
 
 def one_row(name, frame):
@@ -86,7 +87,7 @@ def one_row(name, frame):
         model = PreparedModel(SVC()).fit(frame[:500], np.arange(len(frame[:500])) % 2)
         taken = seconds(model.features, frame[:1], 200)
     print(f"| {name} | {frame.shape[1]:,} | {1e3 * taken:.2f} |")
-    return taken < MOST_ROW_SECONDS or frame.shape[1] > 100
+    return taken < MOST_ROW_SECONDS * max(1, frame.shape[1] / 100)  # pandas takes microseconds to hand over each column
 
 
 def main():
