@@ -117,7 +117,7 @@ def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[
     text = {name for name, kind in kinds.items() if kind and name not in numbers} | set(
         targets if schema.classes else ()
     )
-    for chunk in table.chunks(Request(list(dict.fromkeys([*kinds, *targets])), numbers, text)):
+    for chunk in table.chunks(Request(list(dict.fromkeys([*kinds, *targets])), numbers, text, kept)):
         check_times(chunk, kinds, schema.missing)
         X = chunk.frame[list(kinds)].assign(**{name: chunk.written(name) for name in kinds if kinds[name] == "string"})
         X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")

@@ -207,7 +207,7 @@ def test_a_folder_of_parts_is_one_table(typed, tmp_path):
     assert read_data(tmp_path, "y")[0]["x"].tolist() == typed["x"].tolist()
     assert np.concatenate([X["x"] for X, _ in read_chunks(tmp_path)]).tolist() == typed["x"].tolist()
     (tmp_path / "notes.txt").write_text("a,b\n1,2\n")
-    with pytest.raises(DataError, match="not a readable Parquet folder"):
+    with pytest.raises(DataError, match="not a readable Parquet file or folder"):
         read_data(tmp_path)
 
 

@@ -103,7 +103,6 @@ def test_no_row_of_small_counts_is_taken_for_a_total(seed):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("town\nParis, Texas\nRome, Italy\n", "line 2 has 2 cells"),
         ("name,a,b\np,1,2\nq,3,4\nr\n", "line 4 has 1 cell"),
         ("name,a,b\np,1,2\nq,3,4\nNew York,5\n", "line 4 has 2 cells"),
         ("name,a,b\np,1,2\nsee below\nq,3,4\nr,5,6\n", "line 3 has 1 cell"),
@@ -116,6 +115,11 @@ def test_no_row_of_small_counts_is_taken_for_a_total(seed):
 def test_a_damaged_row_is_refused_and_not_skipped(content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def test_one_column_with_unquoted_commas_has_no_row_names():
+    with pytest.raises(DataError, match="line 2 has 2 cells"):
+        read("town\nParis, Texas\nRome, Italy\n", "town")
 
 
 def test_a_column_that_doubles_has_no_total():

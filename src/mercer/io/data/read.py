@@ -68,25 +68,22 @@ def read_chunks(source: Origin, target: str | None = None, **options: Any) -> It
 def _table_chunks(
     table: Table, target: str | None, options: ReadOptions, whole: bool
 ) -> Iterator[tuple[Collection, Array | None]]:
-    targets, dropped, text = (
-        set(require_columns(names, table.names, table.file))
-        for names in ([] if target is None else [target], options.drop, options.categorical)
-    )
-    left_out, y, classes = (dropped | set(table.index)) - targets, None, None
-    for chunk in table.chunks(Request([name for name in table.names if name not in left_out], text=text), whole):
-        for name in targets:  # later chunks spell the classes as the first did
-            y = (
-                read_target(chunk, name, None, name in text).values
-                if classes is None
-                else read_known_target(chunk, name, classes)
-            )
-            classes = (
-                []
-                if whole
-                else [label for label in dict.fromkeys([*(classes or ()), *pd.unique(y)]) if isinstance(label, str)]
-            )
-        # DataFrame.pop takes time in the square of the number of columns.
-        yield chunk.frame.drop(columns=list(targets)) if targets else chunk.frame, y
+    dropped, text = (set(require_columns(n, table.names, table.file)) for n in (options.drop, options.categorical))
+    target = target and require_columns([target], table.names, table.file)[0]
+    left_out, classes = (dropped | set(table.index)) - {target}, dict[str, None]()
+    request = Request([name for name in table.names if name not in left_out], text=text)
+    for number, chunk in enumerate(table.chunks(request, whole)):
+        if not target:
+            yield chunk.frame, None
+            continue
+        # Later chunks spell the classes as the first did.
+        y = (
+            read_known_target(chunk, target, [*classes])
+            if number
+            else read_target(chunk, target, None, target in text).values
+        )
+        yield chunk.frame.drop(columns=target), y  # DataFrame.pop takes time in the square of the number of columns
+        classes |= {label: None for label in pd.unique(y) if isinstance(label, str)}
 
 
 def _refuse_target(data: LibsvmFile, target: str | None) -> None:

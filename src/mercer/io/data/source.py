@@ -24,19 +24,8 @@ MAX_LINE_BYTES = 1 << 28  # ten million features on one line; without a limit, a
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _LATIN = ["cp1252", "cp1250", "iso8859-2", "cp1254"]
-_OTHER_SCRIPTS = [
-    "cp1251",
-    "koi8-r",
-    "cp866",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-    "cp874",
-    "cp932",
-    "gb18030",
-    "cp949",
-    "cp950",
-]
+_CYRILLIC, _EAST_ASIAN = ["cp1251", "koi8-r", "cp866"], ["cp932", "gb18030", "cp949", "cp950"]
+_OTHER_SCRIPTS = [*_CYRILLIC, *_EAST_ASIAN, "cp1253", "cp1255", "cp1256", "cp874"]
 _SNIFFED_LINES = 500
 _DOUBTFUL_ODDS = (1.5, 2)  # of another code page over Windows-1252; below these it is noise, and above them it is sure
 

@@ -63,6 +63,7 @@ class Request:
     columns: Sequence[str]
     numbers: Collection[str] = frozenset()
     text: Collection[str] = frozenset()
+    copied: Sequence[str] = ()  # others, which are wanted only as they were written
 
     def wants_numbers(self, column: TextColumn, locate: Locate) -> bool:
         return column.name in self.numbers or (column.name not in self.text and column.is_numeric(locate))
@@ -71,7 +72,7 @@ class Request:
 @dataclass(frozen=True)
 class Chunk:
     frame: pd.DataFrame
-    written: Callable[[str], pd.Series]  # any column's cells as they were written
+    written: Callable[[str], pd.Series]  # a requested column's cells as they were written
     locate: Locate
     missing: Collection[str]  # the cells that the user has said stand for nothing
     text: bytes = b""  # in CSV, if the table is text

@@ -17,6 +17,8 @@ from mercer.io.data.errors import DataError, quoted
 from mercer.io.data.source import Lines
 from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, too_wide
 
+Batch = Callable[[str], pd.Series]  # gives each of its columns by name
+
 _CHUNK_CELLS = 1 << 21  # 16 MB of numbers
 
 
@@ -25,7 +27,7 @@ class TypedTable:
     file: str
     names: list[str]
     options: ReadOptions
-    batches: Callable[[bool], Iterable[Callable[[str], pd.Series]]]  # each gives its columns by name
+    batches: Callable[[set[str], bool], Iterable[Batch]]  # of some columns, whole or in parts
     index: Sequence[str] = ()
     dialect: dict[str, Any] = field(default_factory=dict)
 
@@ -33,14 +35,15 @@ class TypedTable:
         if len(set(self.names)) < len(self.names):
             raise DataError(f"{self.file} has two columns of the same name. Rename one.")
         start = 0
-        for batch in self.batches(whole):
+        for batch in self.batches({*request.columns, *request.copied}, whole):
             chunk = self._chunk(batch, request, start)
             start += len(chunk.frame)
-            yield from [chunk] * bool(len(chunk.frame))
+            if len(chunk.frame):
+                yield chunk
         if not start:
             raise DataError(f"{self.file} is empty: it has no rows of data.")
 
-    def _chunk(self, batch: Callable[[str], pd.Series], request: Request, start: int) -> Chunk:
+    def _chunk(self, batch: Batch, request: Request, start: int) -> Chunk:
         def locate(row: int, name: str) -> str:
             return f"{self.file}, row {start + row + 1}, column {quoted(name)}"
 
@@ -48,10 +51,9 @@ class TypedTable:
         for name, values in columns.items():
             if (values.cat.categories if values.dtype == "category" else values).dtype.kind == "O":
                 text = TextColumn.of(name, values, missing)
-                cells = text.numbers(self.options.decimal, locate) if name in request.numbers else text.text()
-                columns[name] = (
-                    cells.astype("category") if values.dtype == "category" and name not in request.numbers else cells
-                )
+                kind = "category" if values.dtype == "category" else "str"
+                is_wanted = name in request.numbers
+                columns[name] = text.numbers(self.options.decimal, locate) if is_wanted else text.text().astype(kind)
             elif values.dtype.kind in "iuf":
                 columns[name] = values.mask(values.isin(pd.to_numeric(missing, errors="coerce"))) if missing else values
                 refuse_infinities(columns[name].to_numpy(float)[:, None], [name], locate)
@@ -66,7 +68,7 @@ def arff_table(blocks: Iterable[Lines], file: str, options: ReadOptions) -> Type
         raise DataError(f"{file} is not well-formed ARFF. {error}") from error
     frame = pd.DataFrame(content["data"], columns=(names := [tidy(name) for name, _ in content["attributes"]]))
     nominal = {tidy(name): "category" for name, kind in content["attributes"] if isinstance(kind, list)}
-    return TypedTable(file, names, options, lambda whole: [frame.astype(nominal).__getitem__])
+    return TypedTable(file, names, options, lambda *_: [frame.astype(nominal).__getitem__])
 
 
 def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
@@ -82,28 +84,22 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
         try:
             yield
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise DataError(
-                f"{file} is not a readable Parquet {'folder' if path.is_dir() else 'file'} ({error})."
-            ) from error
+            raise DataError(f"{file} is not a readable Parquet file or folder ({error}).") from error
 
     with clear_errors():
         found = dataset.dataset(path, partitioning="hive" if path.is_dir() else None)
         parts = sorted(found.get_fragments(), key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), part.path))
         schema = pa.unify_schemas([found.schema, *(p.physical_schema for p in parts)], promote_options="permissive")
-        whole_set = dataset.FileSystemDataset(parts, schema, found.format, found.filesystem)
+        joined = dataset.FileSystemDataset(parts, schema, found.format, found.filesystem)
     if len(schema) > MAX_COLUMNS:
         raise too_wide(file)
     stored, frame = {tidy(name): name for name in schema.names}, schema.pandas_metadata or {}
-    categorical = {
-        column["field_name"] for column in frame.get("columns", ()) if column["pandas_type"] == "categorical"
-    }
+    categorical = {entry["field_name"] for entry in frame.get("columns", ()) if entry["pandas_type"] == "categorical"}
 
     def column(batch: Any, name: str) -> pd.Series:
         array, kind = batch[stored[name]], schema.field(stored[name]).type
         if pa.types.is_nested(kind):
-            raise DataError(
-                f"{file}: {quoted(name)} holds {kind}, not single values. Spread it over columns, or --drop it."
-            )
+            raise DataError(f"{file}: {quoted(name)} holds {kind}, not single values. Spread it out, or --drop it.")
         with clear_errors():
             if pa.types.is_decimal(kind) or pa.types.is_null(kind):
                 return array.cast(pa.float64()).to_pandas()
@@ -116,10 +112,15 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
             values = (array.cast(pa.string()) if pa.types.is_temporal(kind) else array).to_pandas()
             return values.astype("category") if stored[name] in categorical else values
 
-    def batches(whole: bool) -> Iterator[Callable[[str], pd.Series]]:
+    def batches(names: set[str], whole: bool) -> Iterator[Batch]:
+        wanted, size = (
+            {stored[name]: dataset.field(stored[name]) for name in names},
+            1 + _CHUNK_CELLS // (1 + len(names)),
+        )
         with clear_errors():
-            size = 1 + _CHUNK_CELLS // max(1, len(schema))
-            for batch in [whole_set.to_table()] if whole else whole_set.to_batches(batch_size=size, batch_readahead=1):
+            for batch in (
+                [joined.to_table(wanted)] if whole else joined.to_batches(wanted, batch_size=size, batch_readahead=1)
+            ):
                 yield functools.partial(column, batch)
 
     names = [tidy(name) for name in schema.names if not name.startswith("__index_level_")]

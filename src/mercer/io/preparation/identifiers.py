@@ -7,10 +7,11 @@ import pandas as pd
 _MANY = 20  # with fewer values, a column named like an ID is a list of categories, and any column may be all different
 _NEARLY_ALL = 0.9
 _ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid)$|^(?i:id)[\W_]|^(id|ID)[A-Z][a-z]|[a-z]I[dD]$")
+# The names of row numbers, in lower-case words. Most that end in "id" are such, but not acid, paid or solid.
 _COUNTER = re.compile(
     r"|(column|unnamed|level) \d+|index|idx|key|pk|seq|serial|rows?( ?(names?|num|number|index))?|(s|sl|sr)no"
     r"|obs|observation|record|case|entry|instance|item|sample|subject|patient|participant|respondent|customer|person"
-    r"|(?!\w*(acid|lipid|[bko]id|aid|fluid|quid|[ao]lid|grid|humid|rapid|brid|covid)$)\w*id"
+    r"|(?!([abkm]|vo|\w*(ac|lip|pa|flu|qu|[ao]l|gr|hum|rap|br|cov|ro))id$)\w*id"
     r"|(?!(day|week|month|quarter|year|hour|atomic) )(.* )?(no|nr|num|number|nº|n°)"
 )
 
