@@ -16,7 +16,7 @@ A, B = (RANDOM.normal(size=N) + 6 * (np.arange(N) % 2) + 3).round(2), RANDOM.nor
 KIND = ["low", "high"] * (N // 2)
 
 
-def write(name, sep=",", encoding="utf-8", **columns):
+def write(name, /, sep=",", encoding="utf-8", **columns):
     pd.DataFrame(columns).to_csv(name, index=False, sep=sep, encoding=encoding)
 
 
@@ -30,6 +30,9 @@ def column(result, name="prediction"):
         ("name,a,b\n,,\np,3,5\n,,\nq,9,5\n,,\n", ["", "p", "", "q", ""]),
         ("name,a,b\n-,-,-\np,3,5\nq,9,5\n", ["-", "p", "q"]),
         ("name,a,b\n#1 shop,3,5\n#2 shop,,\n", ["#1 shop", "#2 shop"]),
+        ("name,a,b\np,3,5\nq,Total,5\n", ["p", "q"]),
+        ("name,a,b\np,3,5\n#fail at https://t.example,,\n", ["p", "#fail at https://t.example"]),
+        ("name,a,b\np,3,5\n,,\nData are provisional,,\n", ["p"]),
         ("name,a,b\nNA,?,?\nNew York,,\n", ["NA", "New York"]),
         ("name,a,b\np,3,2\nq,6,3\nTotal,9,5\n", ["p", "q", "Total"]),
         ("name,a,b\np,3,2\nSubtotal,3,2\nq,6,3\n\n", ["p", "Subtotal", "q"]),
@@ -41,6 +44,22 @@ def test_predict_writes_a_row_for_each_row(run, content, names):
     run("train t.csv -o m.mercer")
     Path("new.csv").write_text(content)
     assert column(run("predict m.mercer new.csv --keep name"), "name") == names
+
+
+def test_predict_gives_a_total_among_dates_a_row(run):
+    write("t.csv", day=[*pd.date_range("2024-01-01", periods=N).astype(str), "Total"], a=[*A, A.sum()], y=[*KIND, ""])
+    run("train t.csv -o m.mercer")
+    assert len(column(run("predict m.mercer t.csv"))) == N + 1
+
+
+def test_predict_takes_no_row_of_words_for_units_unless_training_had_one(run):
+    write("t.csv", name="p", a=A, b=B, y=KIND)
+    run("train t.csv -o m.mercer")
+    Path("new.csv").write_text("name,a,b\ntext,<LOD,n.d.\np,3,5\np,9,5\n")
+    assert "line 2, column 'a'" in run("predict m.mercer new.csv", status=1).err
+    Path("t.csv").write_text(Path("t.csv").read_text().replace("y\n", "y\ntext,cm,kg,text\n"))
+    run("train t.csv -o m.mercer")
+    assert column(run("predict m.mercer t.csv")) == KIND
 
 
 def test_in_one_column_a_blank_line_is_a_row(run):
@@ -165,6 +184,8 @@ def test_the_model_remembers_a_separator_and_the_lack_of_a_header(run):
     Path("one.txt").write_text("tan:oval\n")
     result = run("predict m.mercer one.txt")
     assert (column(result), result.err) == (["high"], "")
+    Path("more.txt").write_text(":\nred:\ntan:oval\n")
+    assert len(column(run("predict m.mercer more.txt"))) == 3
 
 
 def test_dates_of_unknown_order_need_a_flag(run):

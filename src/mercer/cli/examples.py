@@ -122,7 +122,10 @@ def _table_examples(table: Table, roles: Roles, options: ReadOptions, unscaled: 
     labels = np.unique(y).tolist() if task == "classification" else []
     spellings = {str(c): answers.spellings[c] for c in labels if answers.spellings.get(c, str(c)) != str(c)}
     classes = [label for label in labels if isinstance(label, str)]
-    schema = Schema(len(features), kinds, tuple(options.missing), target, dialect=table.dialect, classes=classes)
+    dialect = {key: value for key, value in table.dialect.items() if key != "comma_columns"}
+    if by_comma := [name for name in table.dialect.get("comma_columns", ()) if name in (*kinds, target)]:
+        dialect["comma_columns"] = by_comma
+    schema = Schema(len(features), kinds, tuple(options.missing), target, dialect=dialect, classes=classes)
     groups = _groups(frame[group[0]]) if group else None
     return Examples(table.file, X, y, schema, task, reason, groups, inferred.identifiers, spellings or None)
 

@@ -18,6 +18,7 @@ from mercer.io.data.errors import counted
 from mercer.io.data.formats import LibsvmFile, open_data
 from mercer.io.data.names import match_columns, require_columns
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table
+from mercer.io.data.totals import without_labels
 from mercer.io.libsvm_models.precomputed import kernel_to_predict
 from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
@@ -118,18 +119,23 @@ def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[
         targets if schema.classes else ()
     )
     for chunk in table.chunks(Request(list(dict.fromkeys([*kinds, *targets])), numbers, text, kept)):
-        check_times(chunk, kinds, schema.missing)
+        check_times(chunk, kinds, schema.missing, every_row=not labelled)
         X = chunk.frame[list(kinds)].assign(**{name: chunk.written(name) for name in kinds if kinds[name] == "string"})
         X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")
         y = read_known_target(chunk, targets[0], schema.classes) if targets else None
         yield Batch(X, y, pd.DataFrame({name: chunk.written(name) for name in kept}))
 
 
-def check_times(chunk: Chunk, kinds: Mapping[str, str | None], missing: Sequence[str] = ()) -> None:
-    """Read the dates and durations here, where an error can name its line."""
+def check_times(
+    chunk: Chunk, kinds: Mapping[str, str | None], missing: Sequence[str] = (), every_row: bool = False
+) -> None:
+    """Read the dates and durations here, where an error can name its line. With `every_row`, totals have none."""
     for name, kind in kinds.items():
         if kind in (*DATE_KINDS, "duration"):
-            quantities(TextColumn.of(name, chunk.frame[name], missing), str(kind), chunk.locate)
+            column = TextColumn.of(name, chunk.frame[name], missing)
+            column = without_labels(column) if every_row else column
+            quantities(column, str(kind), chunk.locate)
+            chunk.frame[name] = column.text()
 
 
 def _positional_features(table: Table, schema: Schema, kept: Sequence[str]) -> list[str]:

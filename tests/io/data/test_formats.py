@@ -60,6 +60,14 @@ def test_spaces_within_cells_between_tabs():
     assert X["size"].tolist() == [1234, 5678]
 
 
+def test_spaces_that_mark_thousands_between_tabs():
+    assert read("unit price\tlabel\n1 500\tyes\n2 750\tno\n")[0]["unit price"].tolist() == [1500, 2750]
+
+
+def test_decimal_commas_between_spaces():
+    assert read('"a" "b"\n"1" 0,13 0\n"2" 1,5 1\n')[0]["a"].tolist() == [0.13, 1.5]
+
+
 def test_one_column_of_decimal_commas():
     assert read("mass\n1,5\n2,25\n3\n")[0].to_dict("list") == {"mass": [1.5, 2.25, 3]}
 
@@ -74,6 +82,7 @@ def test_one_column_of_decimal_commas():
         ("cp1252", ["Århus", "São Paulo", "Besançon"]),
         ("cp1252", ["Köln", "Gießen", "München"]),
         ("cp1252", ["£5 note", "café", "it’s"]),
+        ("cp1252", ["5 µg/m³", "20 °C"]),
         ("cp1253", ["Αθήνα", "Θεσσαλονίκη", "Πάτρα"]),
         ("cp932", ["東京都", "大阪府", "さいたま市"]),
         ("gbk", ["北京市", "上海市", "广州市"]),
@@ -137,6 +146,15 @@ def test_a_fault_in_arff_names_its_line(old, new, message):
         read(ARFF.replace(old, new))
 
 
+def test_arff_as_people_type_it():
+    X, y = read(
+        "@relation\tr\n@attribute\ta\tinteger [0, 9] % size\n@attribute y{NA,Asia}\n@data\n1.5,NA\n" + "2,Asia\n" * 20,
+        "y",
+        missing=["NA"],
+    )
+    assert X["a"][0] == 1.5 and y[0] is None
+
+
 def workbook(*rows, edit=lambda xml: xml):
     book, saved, packed = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
     for row in rows:
@@ -181,6 +199,7 @@ def typed():
             "wait": pd.to_timedelta(random.integers(0, 9999, n), "s"),
             "when": pd.date_range("2020-01-01", periods=n, freq="31h", tz="Asia/Tokyo"),
             "day": [datetime.date(2020, 1, 1) + datetime.timedelta(k) for k in range(n)],
+            "month": pd.period_range("2020-01", periods=n, freq="M"),
             "ok": pd.array([True, False, None] * 20, "boolean"),
             "count": pd.array([1, None, 7] * 20, "Int64"),
             "a.b": random.choice(["p", "q"], n),
@@ -230,9 +249,11 @@ def test_parquets_uuids_are_text():
     ("cells", "want"),
     [
         ([" $(4,533.75)", " $-   ", " $1,200.50 "], [-4533.75, 0, 1200.5]),
-        (["(4,533.75)", "-", "1,200.50"], [-4533.75, 0, 1200.5]),
+        (["(4,533.75)", " -   ", "1,200.50"], [-4533.75, 0, 1200.5]),
         (["-4.533,75 €", "- €", "1.200,50 €"], [-4533.75, 0, 1200.5]),
         (["EUR 5", "7,50 zł", "12 kr"], [5, 7.5, 12]),
+        (["12,-", "13,50", "7,50 SEK"], [12, 13.5, 7.5]),
+        (["1", "2", ">2"], ["1", "2", ">2"]),
         (["($12)", "US$ 5", "-£3"], [-12, 5, -3]),
         (["<0.5", "≥ 90", "7", "8"], [0.5, 90, 7, 8]),
         (["<30", ">30", "<30"], ["<30", ">30", "<30"]),
@@ -248,8 +269,9 @@ def test_one_cell_does_not_change_how_other_columns_are_read(separator):
     assert read(frame.to_csv(index=False, sep=separator))[0]["mass"].tolist() == frame["mass"].astype(float).tolist()
 
 
-def test_points_that_may_mark_thousands_are_asked_about():
-    content = "rent;rooms\n850;2\n1.200;3\n1.475;4\n"
+@pytest.mark.parametrize("separator", ";\t")
+def test_points_that_may_mark_thousands_are_asked_about(separator):
+    content = "rent;rooms\n850;2\n1.200;3\n1.475;4\n".replace(";", separator)
     with pytest.raises(DataError, match=r"line 3, column 'rent': the point in '1.200' may mark decimals or thousands"):
         read(content)
     assert read(content, decimal=",")[0]["rent"].tolist() == [850, 1200, 1475]

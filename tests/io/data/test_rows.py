@@ -51,6 +51,7 @@ LAYOUTS = {
     "German total": lambda f, rows: rows + ",,,,\n" + summary(f, "Insgesamt"),
     "total in another language": lambda f, rows: rows + summary(f, "Razem"),
     "a note right below": lambda f, rows: rows + "Figures are provisional,,,,\n",
+    "mean and deviation": lambda f, rows: rows + summary(f, "Mean", how="mean") + summary(f, "SD", how="std"),
     "a stamp": lambda f, rows: rows + "\nGenerated,2024-01-31\n",
     "subtotals": lambda f, rows: by_region(f, lambda name, part: summary(part, name, "Subtotal")),
     "Excel's subtotals": lambda f, rows: (
@@ -85,7 +86,7 @@ def test_totals_among_decimal_commas_and_in_a_column_of_numbers():
     assert X.to_dict("list") == {"year": [2019, 2020, 2021, 2022], "cost": [1.5, 1002.25, 3.5, 4]}
 
 
-@pytest.mark.parametrize("word", ["Total", "all", "average", "total loss", "Sum 41"])
+@pytest.mark.parametrize("word", ["Total", "Subtotal", "all", "average", "total loss", "Sum 41"])
 @pytest.mark.parametrize("rows", [[7], slice(3, None, 4)])
 def test_a_category_that_sounds_like_a_total_stays(word, rows):
     frame = sales(60)
@@ -117,6 +118,30 @@ def test_a_damaged_row_is_refused_and_not_skipped(content, message):
         read(content)
 
 
+def test_subtotals_with_points_for_thousands():
+    with pytest.warns(DataWarning, match="holds totals"):
+        X = read("site;cost;share\n" + "a;850;0,5\nb;4.760;0,2\nNord Ergebnis;5.610;\n" * 3)
+    assert X["cost"].tolist() == [850, 4760] * 3
+
+
+def test_a_last_class_named_total_stays():
+    assert len(read("age,damage\n1,Partial\n2,Minor\n4,Total\n")) == 3
+
+
+@pytest.mark.parametrize("name", ["total with no label", "pandas' margin", "subtotals", "Excel's subtotals"])
+def test_totals_are_found_across_chunks(monkeypatch, name):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(delimited, "_CHUNK_ROWS", 100)
+    frame = sales(900)
+    content = HEADER + LAYOUTS[name](frame, frame.to_csv(index=False, header=False))
+    with pytest.warns(DataWarning, match="holds totals"):
+        assert sum(len(X) for X, _ in read_chunks(io.StringIO(content))) == 900
+
+
+def test_wavelengths_in_uneven_steps_are_a_header():
+    assert list(read("kind,400.5,402.4,404.4,406.3\na,0.1,0.2,0.3,0.2\nb,0.4,0.5,0.3,0.2\n"))[1] == "400.5"
+
+
 def test_one_column_with_unquoted_commas_has_no_row_names():
     with pytest.raises(DataError, match="line 2 has 2 cells"):
         read("town\nParis, Texas\nRome, Italy\n", "town")
@@ -130,7 +155,7 @@ def test_rows_of_text_with_no_label_are_no_notes():
     assert len(read("text,label\nfine old film,good\n\nnot worth it,\nslept through it,\n")) == 3
 
 
-@pytest.mark.parametrize("years", [[2019, 2020, 2021], [1990, 2000, 2005, 2023], [2021, 2020], [2021]])
+@pytest.mark.parametrize("years", [[2019, 2020, 2021], [1990, 2000, 2005, 2023], [2020, 2010, 2015], [2021]])
 @pytest.mark.parametrize("named", [True, False])
 def test_a_header_of_years_is_a_header(years, named):
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, 900, (30, len(years))), columns=map(str, years))
@@ -149,8 +174,10 @@ def test_a_table_of_words_keeps_its_first_row():
     with pytest.warns(DataWarning, match="no header"):
         assert read(content).to_numpy().tolist() == rows.tolist()
     assert read("a,b,c,d,e\n" + content).to_numpy().tolist() == rows.tolist()
-    with pytest.warns(DataWarning, match="no header"):
-        assert len(read("".join(f"{('ham', 'spam')[k % 2]}\tmessage number {k}\n" for k in range(40)))) == 40
+    messages = "".join(f"{('ham', 'spam')[k % 2]}\tmessage number {k}\n" for k in range(40))
+    assert len(read("spam\ttext\n" + messages, "spam")) == 40
+    with pytest.raises(DataError, match="may hold names or data"):
+        read(messages)
     with pytest.raises(DataError, match=r"line 1 may hold names or data. Give --header 1, or --header 0"):
         read("red,tan,c,d,e\n" + content)
 

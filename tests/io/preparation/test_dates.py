@@ -12,7 +12,8 @@ STYLES = [
     *("%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m/%d/%Y", "%d.%m.%y", "%d. %m. %Y", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"),
     *("%d-%b-%y", "%d%b%Y", "%d %B %Y", "%b %d, %y", "%b. %d %Y", "%A, %B %d, %Y", "%a, %d %b %Y", "%Y-%b-%d"),
 ]
-TIMES = ["", " %H:%M", " %I:%M:%S %p", ", %H:%M:%S UTC"]
+STYLES += ["%m.%d.%Y", "%Y. %m. %d.", "%Y %b %d"]
+TIMES = ["", " %I.%M.%S %p", " %H:%M:%S EST", " %H:%M", " %I:%M:%S %p", ", %H:%M:%S UTC"]
 
 
 def encoded(cells, new=None, **parameters):
@@ -38,7 +39,20 @@ def test_ordinary_spellings(style, time):
 
 @pytest.mark.parametrize(
     "style",
-    ["%Y-%m", "%m/%d/%y", "%d/%m/%Y", "%m/%Y", "%b %Y", "%B %Y", "%b-%y", "%Y/%m", "%Y年%m月", "%a %b %d %H:%M:%S %Y"],
+    [
+        "%Y-%m",
+        "%YM%m",
+        "%d%b%Y:%H:%M:%S",
+        "%m/%d/%y",
+        "%d/%m/%Y",
+        "%m/%Y",
+        "%b %Y",
+        "%B %Y",
+        "%b-%y",
+        "%Y/%m",
+        "%Y年%m月",
+        "%a %b %d %H:%M:%S %Y",
+    ],
 )
 def test_months(style):
     months = pd.date_range("1998-01-01", periods=50, freq="MS")

@@ -109,11 +109,13 @@ def test_which_columns_are_ids():
         "customerId": random.integers(0, 40, 60),
         "userid": 1000 + order,
         "invoice no": random.choice(10**6, 60, replace=False),
+        "Unnamed: 0.1": order % 30,
         "ticket": [f"s{k}" for k in order],
     }
     others = {
         "price": random.choice(10**6, 60, replace=False),
         "paid": random.choice(10**6, 60, replace=False),
+        "Reynolds number": random.choice(10**6, 60, replace=False),
         "year": 1950 + order,
         "x": order,
         "week number": order,

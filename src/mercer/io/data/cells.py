@@ -17,7 +17,8 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_MONEY = r"(?:US\$|[ACR]\$|[$€£¥₹₽₩₺]|USD|EUR|GBP|CHF|zł|Kč|kr)"
+_CODES = "USD|EUR|GBP|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RUB|JPY|CNY|INR|BRL|MXN|ZAR"
+_MONEY = rf"(?:(?:US|HK|NZ|[ACRS])\$|[$€£¥₹₽₩₺]|{_CODES}|zł|Kč|kr\.?|Rs\.?)"
 _CURRENCY = re.compile(rf"^([+(-]?){_MONEY} *+|(?<! ) *+{_MONEY}(?=\)?$)")
 BOUND = re.compile(r"^(?:[<>]=?|[≤≥]) *")  # a measurement past its instrument's limit
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
@@ -56,6 +57,8 @@ def number(cell: str, decimal: str) -> float | None:
             return 0.0
         if cell.startswith("(") and cell.endswith(")"):
             cell = "-" + cell[1:-1]
+        elif re.fullmatch(r".+[.,][-–]", cell):  # a price with no cents
+            cell = cell[:-1]
         elif cell.endswith("-"):
             cell = "-" + cell[:-1]
         if cell.endswith("%"):  # as a spreadsheet stores it

@@ -16,9 +16,10 @@ from mercer.io.data.errors import DataError, quoted, warn
 Locate = Callable[[int, str], str]  # from a row's position and a column's name to a place, in words
 
 _RARE_WORDS = 0.05  # below this share, words among numbers are taken for mistakes, not categories
-_MANY_NUMBERS = 20  # more distinct numbers than a list of categories has
+_FEW_BANDS = 6
+_MANY_NUMBERS = 10  # more distinct numbers than a list of categories has
 _STRAY = 0.2  # below this share of a column's numbers, those that show a decimal mark may be slips or lists
-_HUNDREDS, _THOUSANDS = re.compile(r"\d{3}$"), re.compile(r"\d+\.\d\d0$")
+_GROUPED = re.compile(r"\d{3}$|.*€$")  # beside 850, or before a euro sign, 1.234 may well mean thousands
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -37,6 +38,9 @@ class TextColumn:
         codes, distinct = pd.factorize(values)
         given = distinct.tolist()
         cells = [tidy(str(int(v) if isinstance(v, float) and v.is_integer() else v)) for v in given]
+        cells = [
+            "0" if c == "-" and v.endswith("-   ") else c for c, v in zip(cells, given, strict=True)
+        ]  # in accounts
         cells = ["" if cell in MISSING or cell in missing else cell for cell in cells]
         series = values if isinstance(values.dtype, pd.StringDtype) and all(cells) and cells == given else None
         if codes.min(initial=0) < 0:
@@ -45,10 +49,9 @@ class TextColumn:
 
     @cached_property
     def readings(self) -> dict[str, Floats]:
-        """Each cell's value under either decimal mark, or NaN. Beside amounts in brackets, a dash is zero."""
-        cells = ["0" if c == "-" else c for c in self.cells] if any(c[:1] == "(" for c in self.cells) else self.cells
-        point = [number(cell, ".") for cell in cells]
-        comma = [number(c, ",") if "," in c or "." in c else p for c, p in zip(cells, point, strict=True)]
+        """Each cell's value under either decimal mark, or NaN."""
+        point = [number(cell, ".") for cell in self.cells]
+        comma = [number(c, ",") if "," in c or "." in c else p for c, p in zip(self.cells, point, strict=True)]
         return {".": np.array(point, float), ",": np.array(comma, float)}
 
     @cached_property
@@ -59,15 +62,15 @@ class TextColumn:
     def is_word(self) -> Mask:
         return ~self.is_number & np.array([not is_missing(cell) for cell in self.cells], bool)
 
-    @property
-    def rough(self) -> Floats:
-        """Each row's number, or NaN, under the decimal mark that the column shows."""
-        return self.readings["," if self.shows(",") else "."][self.codes]
+    def rough(self, decimal: str | None = None) -> Floats:
+        """Each row's number, or NaN, under the decimal mark that the column shows or else the given one."""
+        return self.readings[shown_mark([self]) or decimal or "."][self.codes]
 
     @property
     def are_bands(self) -> bool:
-        """Whether most of the numbers are bounds, such as <30 and >30, and so name categories."""
-        return bool(2 * (self.matches(BOUND) & self.is_number).sum() > self.is_number.sum())
+        """Whether bounds name categories here, as they do in <30 and >30, or in 1, 2 and >2."""
+        bounds, numbers = (self.matches(BOUND) & self.is_number).sum(), self.readings["."][self.is_number]
+        return bool(2 * bounds > len(numbers) or (bounds and len(numbers) <= _FEW_BANDS and not (numbers % 1).any()))
 
     def matches(self, pattern: re.Pattern[str]) -> Mask:
         return np.array([bool(pattern.match(cell)) for cell in self.cells], bool)
@@ -106,13 +109,12 @@ class TextColumn:
         if len(needed) == 2:
             where = self.first(self.needs("." if decimal == "," else ","), locate)
             raise DataError(f"{where} is not a number when the decimal mark is {decimal or '.'!r}. Write them one way.")
-        # A program writes 1.2 beside 850, or 1.200 beside 850.000. Only thousands give 1.200 beside 850.
-        is_grouped = not needed and self.matches(_HUNDREDS).any() and self.matches(_THOUSANDS).any()
-        decimal = decimal or (None if is_grouped or any("," in cell for cell in self.cells) else ".")
+        has_commas = any("," in cell for cell in self.cells)
+        decimal = decimal or (None if has_commas or (not needed and self.matches(_GROUPED).any()) else ".")
         doubtful = (self.readings["."] < self.readings[","]) | (self.readings["."] > self.readings[","])
         is_shown = needed and self.rows(self.needs(needed[0])) > _STRAY * self.rows(doubtful)
         if doubtful.any() and not is_shown and (not decimal or needed not in ([], [decimal])):
-            where = self.first(doubtful, locate, "the point in " if is_grouped else "the comma in ")
+            where = self.first(doubtful, locate, "the comma in " if has_commas else "the point in ")
             raise DataError(f"{where} may mark decimals or thousands. Give --decimal , or --decimal .{cure}")
         values = self.readings[(*needed, decimal or ".")[0]][self.codes]
         refuse_infinities(values[:, None], [self.name], locate)

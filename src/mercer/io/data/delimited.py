@@ -15,11 +15,13 @@ from mercer.io.data.errors import DataError, place, warn
 from mercer.io.data.header import find_header
 from mercer.io.data.parsed import Parsed
 from mercer.io.data.records import as_csv, find_separator, split_records
-from mercer.io.data.rows import data_records, say_skipped, totals
+from mercer.io.data.rows import data_records, say_skipped
 from mercer.io.data.source import Lines, Source
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request
+from mercer.io.data.totals import Totals, without_labels
 
 _SAMPLE_LINES = 120  # the later half must lie below any titles
+_POINT = re.compile(rb"\d\.(\d\d?|\d{4,})(?![\d.])|\b0\.\d")  # one that cannot mark thousands
 _CHUNK_BYTES, _CHUNK_ROWS = 1 << 23, 1 << 16  # these keep a parsed chunk within some tens of megabytes
 
 
@@ -42,13 +44,17 @@ class DelimitedTable:
         may_be_spaces, usual = source.suffix not in (".csv", ".tsv"), expected.dialect.get("separator")
         self._separator = separator = separator or find_separator(sample.content.decode(), may_be_spaces, usual)
         split = functools.partial(split_records, as_csv(sample, separator, self.file), separator, self.file)
-        records = [record for record in list(split(is_last=False)) or split(is_last=True) if any(record.cells)]
+        records = list(split(is_last=False)) or list(split(is_last=True))
         self._header = header = find_header(records, self.file, options, expected)
         blocks = itertools.chain([head.between(header.first_line)], blocks)
         self._blocks = (as_csv(block, separator, self.file, len(header.names)) for block in blocks)
         self._positions = {name: k for k, name in enumerate(header.names)}
         self.names = [name for k, name in enumerate(header.names) if k not in header.spacers]
-        self.dialect = {"separator": separator, "header": int(bool(header.cells)), "decimal": options.decimal}
+        self.dialect = {"separator": separator, "header": header.rows, "decimal": options.decimal}
+        self._totals = Totals(len(header.names))
+        # A file with the same separator was saved as the model's was, and so was one that may have decimal commas.
+        is_alike = usual == separator or (separator != "," and expected.dialect.get("decimal") == ",")
+        self._usual = expected.dialect if is_alike else {}
 
     def chunks(self, request: Request, whole: bool = False) -> Iterator[Chunk]:
         waiting, size, is_empty = list[Lines](), 0, True
@@ -72,8 +78,9 @@ class DelimitedTable:
     def _rows(self, text: Lines, request: Request, is_last: bool) -> tuple[Parsed, Indices, Lines]:
         """The rows of data, the line of each, and the start of any record that runs on past the text."""
 
+        as_text = [self._positions[name] for name in request.text]
+
         def parse(content: bytes, checked: bool = True) -> Parsed:
-            as_text = [self._positions[name] for name in request.text]
             return Parsed(content, checked, self._separator, self._header, self._options.missing, as_text)
 
         if is_last and text.content.endswith(b"\n\n"):
@@ -87,7 +94,11 @@ class DelimitedTable:
             if not (is_data.all() and len(parsed.frame) == len(records) and spans.sum() == count):
                 parsed, rest = parse(_kept(text.content, spans, is_data)), text.between(text.first + spans.sum())
                 lines, spans = lines[is_data], spans[is_data]
-        if not every_row and (is_total := totals(list(parsed.texts.values()), parsed.numbers, is_last)).any():
+        if parsed.floats and self._may_be_grouped(parsed, request):
+            as_text += parsed.floats
+            parsed = parse(parsed.content)
+        decimal = self._decimal(parsed, request)
+        if not every_row and (is_total := self._totals.find(*parsed.values(decimal), parsed.texts, is_last)).any():
             which = "this" if is_total[:-1].any() else "the last"
             say_skipped(self.file, lines[is_total].tolist(), f"{which} row holds totals, so it")
             parsed, lines = parse(_kept(parsed.content, spans, ~is_total)), lines[~is_total]
@@ -109,39 +120,45 @@ class DelimitedTable:
         for k in parsed.varied.intersection(wanted):
             frame[k] = tidy_all(frame[k], missing)
             texts[k] = parsed.text(k) if names[k] in request.numbers else texts[k]
-        numeric = {k: column for k, column in texts.items() if request.wants_numbers(column, locate)}
-        for k, decimal in self._decimals(numeric, parsed, is_used & parsed.is_float).items():
-            cure = "" if names[k] in request.numbers else " If it holds categories, give --categorical."
-            frame[k] = numeric[k].numbers(decimal, locate, cure)
-        for k in texts.keys() - numeric.keys() - parsed.varied:
-            truth = None if names[k] in request.text else texts[k].truth_values()
-            frame[k] = texts[k].text() if truth is None else truth
+        decimal, by_comma = self._decimal(parsed, request), self._usual.get("comma_columns", ())
+        for k, column in texts.items():
+            if request.wants_numbers(column, locate):
+                cure = "" if names[k] in request.numbers else " If it holds categories, give --categorical."
+                column = without_labels(column) if self._expected.every_row else column
+                frame[k] = column.numbers(
+                    self._options.decimal or ("," if names[k] in by_comma else decimal), locate, cure
+                )
+                if decimal != "," and column.shows(","):
+                    self.dialect.setdefault("comma_columns", []).append(names[k])
+            elif k not in parsed.varied:
+                truth = None if names[k] in request.text else column.truth_values()
+                frame[k] = column.text() if truth is None else truth
         frame = frame if wanted == list(range(len(names))) else frame.take(wanted, axis="columns")
         frame.columns = request.columns
         return Chunk(
             frame, lambda name: parsed.written([self._positions[name]]).iloc[:, 0], locate, missing, parsed.content
         )
 
-    def _decimals(self, numeric: dict[int, TextColumn], parsed: Parsed, is_float: Mask) -> dict[int, str | None]:
-        """Each column's decimal mark. Those whose 1.234 may mean thousands are added to `numeric`, to be read again."""
-        usual, has_commas = self._expected.dialect, self._separator == ","
-        # A file with the same separator was saved as the model's was, and so was one that may have decimal commas.
-        if usual.get("separator") != self._separator and (has_commas or usual.get("decimal") != ","):
-            usual = {}
-        known, by_comma = self.dialect["decimal"] or usual.get("decimal"), set(usual.get("comma_columns", ()))
-        sizes = abs(parsed.numbers[:, is_float & (self._separator == ";" and not known)])
-        has_hundreds = ((sizes >= 100) & (sizes % 1 == 0)).any() and not ((sizes > 0) & (sizes < 1)).any()
-        if known == "," or by_comma or has_hundreds or any("," in c for text in numeric.values() for c in text.cells):
-            numeric |= {
-                k: parsed.text(k, cells) for k, cells in parsed.written(parsed.plain[is_float].tolist()).items()
-            }
-        shown = shown_mark(list(numeric.values()))
+    def _may_be_grouped(self, parsed: Parsed, request: Request) -> bool:
+        """Whether a 1.234 that pandas has read may mean thousands, so that its column must be judged as text."""
+        known = self.dialect["decimal"] or self._usual.get("decimal")
+        has_commas = any("," in cell for column in _numeric(parsed, request) for cell in column.cells)
+        is_unshown = not known and self._separator != "," and not _POINT.search(parsed.content)
+        return known == "," or "comma_columns" in self._usual or has_commas or is_unshown
+
+    def _decimal(self, parsed: Parsed, request: Request) -> str | None:
+        """The file's decimal mark, as far as the user, its numbers so far or the model tell."""
+        shown = shown_mark(_numeric(parsed, request))
         # Between commas, a quoted 1,3 is as likely to be a list, so it says nothing of other columns.
-        if self._options.decimal is None and shown and (shown == "." or not has_commas):
-            self.dialect["decimal"] = known = shown
-        if known != "," and (own := [text.name for text in numeric.values() if text.shows(",")]):
-            self.dialect["comma_columns"] = own
-        return {k: "," if text.name in by_comma and not self._options.decimal else known for k, text in numeric.items()}
+        if self._options.decimal is None and shown and (shown == "." or self._separator != ","):
+            self.dialect["decimal"] = shown
+        return self.dialect["decimal"] or self._usual.get("decimal")
+
+
+def _numeric(parsed: Parsed, request: Request) -> list[TextColumn]:
+    """The requested columns of text that hold mostly numbers."""
+    wanted = set(request.columns) - set(request.text)
+    return [c for c in parsed.texts.values() if c.name in wanted and c.rows(c.is_number) > c.rows(c.is_word)]
 
 
 def _kept(content: bytes, spans: Indices, is_kept: Mask) -> bytes:

@@ -58,7 +58,7 @@ def open_data(origin: Origin, options: ReadOptions, expected: Expectation) -> It
         if form == "parquet" and source.path:
             yield parquet_table(source.path, source.name, options)
         elif form == "xlsx" and source.path:
-            lines = sheet_lines(source.path, source.name, options.sheet)
+            lines = sheet_lines(source.path, source.name, options.sheet, options.decimal)
             yield DelimitedTable(iter([lines]), source, replace(options, separator=","), expected)
         else:
             blocks = text_lines(source, options.encoding, expected.dialect.get("encoding"))

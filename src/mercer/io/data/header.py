@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from mercer.io.data.cells import is_missing, is_number, is_word, tidy
+from mercer.io.data.cells import is_missing, is_number, is_word, number, tidy
 from mercer.io.data.errors import DataError, place, quoted, warn
 from mercer.io.data.names import loose
 from mercer.io.data.records import Record
@@ -22,6 +22,7 @@ _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 @dataclass(frozen=True)
 class Header:
     names: list[str]
+    rows: int  # of names and of units
     cells: list[str]  # as written; none if the table has no header
     first_line: int  # of the data
     numeric: Collection[int]  # of the columns that were probed
@@ -29,9 +30,9 @@ class Header:
     spacers: Collection[int] = ()  # with no name and no cells: a sheet's margins, or a separator at each line's end
 
 
-def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expected: Expectation) -> Header:
-    """Read the header on the line that the options give, or else find it among the first filled records."""
-    if not sample:
+def find_header(records: Sequence[Record], file: str, options: ReadOptions, expected: Expectation) -> Header:
+    """Read the header on the line that the options give, or else find it among the first records."""
+    if not (sample := [record for record in records if any(record.cells)]):
         raise DataError(f"{file} is empty: it has no rows of data.")
     rows = [record.cells for record in sample]
     width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
@@ -59,23 +60,25 @@ def find_header(sample: Sequence[Record], file: str, options: ReadOptions, expec
         cells = ["", *cells]
     numeric = [k for k in numeric if k < len(cells)]
     if not is_named:
-        return Header([str(k + 1) for k in range(len(cells))], [], last.line, numeric, varied)
+        first = next(record for record in records if len(record.cells) == len(cells)) if expected.every_row else last
+        return Header([str(k + 1) for k in range(len(cells))], 0, [], first.line, numeric, varied)
     names = [tidy(cell) or f"column {k + 1}" for k, cell in enumerate(cells)]
     names[0] = names[0].lstrip("# ") or names[0]  # as numpy.savetxt writes a header
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{place(file, last.line)}: two columns are named {quoted(repeated[0])}. Rename one.")
+    is_strict = expected.every_row and expected.dialect.get("header", 0) < 2  # the training file had no such row
     for record in sample[start + 1 : -1]:
         row = record.cells
         is_rule = len(row) > 1 and all(re.fullmatch(r"[-–—=:]*", cell) for cell in row)
         if is_rule and (not expected.every_row or max(map(len, row)) > 2):  # single dashes may be missing cells
             warn(f"{place(file, record.line)}: a row of dashes under the header is skipped.")
-        elif len(row) == width and _is_heading(row, body, numeric, options.missing):
+        elif len(row) == width and _is_heading(row, body, numeric, options.missing, is_strict):
             warn(f"{place(file, record.line)}: a row of units or of more names is skipped.")
         else:
             break
         last = record
     spacers = {k for k, cell in enumerate(cells) if not (cell or any(any(row[k : k + 1]) for row in below))}
-    return Header(names, cells, last.line + last.span, numeric, varied, spacers)
+    return Header(names, sample.index(last) + 1 - start, cells, last.line + last.span, numeric, varied, spacers)
 
 
 def _locate(
@@ -115,18 +118,20 @@ def _are_names(cells: list[str], below: list[list[str]]) -> bool | None:
     """Among words, a row of data shows in the columns of categories, where its cells come again."""
     columns = zip(cells, *(row for row in below if len(row) == len(cells) and row != cells), strict=True)
     recur = [cell in column for cell, *column in columns if cell and 0 < 2 * len(set(column)) <= len(column)]
-    share = sum(recur) / max(1, len(recur))
-    return None if 1 / 3 <= share <= 1 / 2 else share < 1 / 3
+    share = sum(recur) / max(1, len(recur))  # one cell proves nothing, since a column named spam may hold spam
+    return True if share < 1 / 3 else False if share >= 0.8 and len(recur) > 1 else None
 
 
-def _is_heading(cells: list[str], body: list[list[str]], numeric: list[int], missing: Collection[str]) -> bool:
+def _is_heading(
+    cells: list[str], body: list[list[str]], numeric: list[int], missing: Collection[str], is_strict: bool
+) -> bool:
     """Whether a row has words of its own over the numbers. A row of `unknown` beside a name is data."""
     words = [cells[k] for k in numeric if not is_missing(cells[k]) and cells[k] not in missing]
     if not words or not all(is_word(word) and not re.search(r"\d\.\d|(^| )\d+$", word) for word in words):
         return False
     recurs = any(cell and row[k] == cell for row in body if row is not cells for k, cell in enumerate(cells[:_PROBED]))
     is_alone = not any(k not in numeric and not _NO_NAME.match(cell) for k, cell in enumerate(cells[:_PROBED]))
-    return not recurs and (len(set(words)) > 1 or (is_alone and len(cells) > 1))
+    return not recurs and ((len(set(words)) > 1 and not is_strict) or (is_alone and len(cells) > 1))
 
 
 def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[int]) -> bool:
@@ -135,11 +140,16 @@ def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[i
     if not names or not all(re.fullmatch(r"\d{1,9}(\.\d+)?", name) for name in names):
         return False
     steps = {round(float(b) - float(a), 6) for a, b in itertools.pairwise(names)}
-    if all(map(_YEAR.fullmatch, names)) and (min(steps, default=1) > 0 or max(steps) < 0) and below:
+    if all(map(_YEAR.fullmatch, names)) and len(set(names)) == len(names) and below:
         years = [bool(_YEAR.fullmatch(cell)) for row in below for k, cell in enumerate(row) if k in numeric]
         if len(names) == 1:
             return len(below) >= 20 and not any(years)
         return 2 * sum(years) < len(years) or (len(names) > 2 and steps == {1})
+    if (
+        len(names) > 3 and 0 < max(steps) < 1.5 * min(steps) and len(steps) > 1 and below
+    ):  # nearly even, far above the data
+        values = [number(row[k], ".") or 0 for row in below for k in numeric[:_PROBED] if k < len(row)]
+        return max(values, default=0) < float(names[0]) / 2
     if len(steps) != 1 or 0 in steps or (len(names) < 4 and names != ["0", "1", "2"][: len(names)]):
         return False
     # A row of data could count upwards by chance, but then it would resemble the rows below it.

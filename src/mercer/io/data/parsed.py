@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mercer.compute.arrays import Floats, Indices
 from mercer.io.data.cells import MISSING
 from mercer.io.data.columns import TextColumn
 from mercer.io.data.header import Header
-from mercer.io.data.rows import NOTE, abridged
+from mercer.io.data.rows import NOTE
+from mercer.io.data.totals import abridged
 
 _LONG = 1000  # in more rows, names, times and sentences are too many to judge one by one
 
@@ -38,7 +40,7 @@ class Parsed:
             self.frame = self.written(every if checked else ())
         found = self.frame.dtypes.tolist()
         self.plain = np.flatnonzero([dtype.kind in "iuf" for dtype in found])
-        self.is_float = np.array([found[k].kind == "f" for k in self.plain], bool)
+        self.floats = [k for k, dtype in enumerate(found) if dtype.kind == "f"]
         plain = self.frame if len(self.plain) == len(found) else self.frame.take(self.plain, axis="columns")
         self.numbers = plain.to_numpy(float)
         # pandas types a long file in parts, so a column that turns to words has lost the spelling of its numbers.
@@ -49,8 +51,14 @@ class Parsed:
         self.texts = {k: self.text(k) for k in others if k not in self.varied}
         self.texts |= {k: abridged(self._names[k], self.frame[k], may_label=k in others[:2]) for k in self.varied}
 
-    def text(self, position: int, cells: pd.Series | None = None) -> TextColumn:
-        return TextColumn.of(self._names[position], self.frame[position] if cells is None else cells, self._missing)
+    def text(self, position: int) -> TextColumn:
+        return TextColumn.of(self._names[position], self.frame[position], self._missing)
+
+    def values(self, decimal: str | None) -> tuple[Floats, Indices]:
+        """All the numbers, with NaN in place of words, and the positions of their columns."""
+        more = {k: column.rough(decimal) for k, column in self.texts.items() if column.is_number.any()}
+        values = np.column_stack([self.numbers, *more.values()]) if more else self.numbers
+        return values, np.array([*self.plain, *more], np.intp)
 
     def written(self, positions: Sequence[int]) -> pd.DataFrame:
         return self._read(positions, dtype=str, na_filter=False) if positions else pd.DataFrame()

@@ -30,7 +30,8 @@ def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
     marks = [m for m in dict.fromkeys(",;\t|" + (usual or "").strip()) if 2 * sum(m in s for s in lines) >= len(lines)]
     if not lines or (marks == [","] and "," not in lines[0] and all(map(is_number, map(str.strip, lines[1:])))):
         return ONE_COLUMN
-    if may_be_spaces and marks in ([], ["\t"]) and _is_spaced(lines, has_tabs=bool(marks)):
+    has_decimal_commas = marks == [","] and "," not in lines[0] and not re.search(r"\D,|,\D", "\n".join(lines))
+    if may_be_spaces and (marks in ([], ["\t"]) or has_decimal_commas) and _is_spaced(lines, "\t" in marks):
         return " "
     if len(marks) < 2:
         return marks[0] if marks else ONE_COLUMN
@@ -45,7 +46,7 @@ def _is_spaced(lines: list[str], has_tabs: bool) -> bool:
     """Whether runs of blanks split the lines more evenly than tabs do, or as evenly and between numbers."""
     width, regular = Counter(len(line.split(None, MAX_COLUMNS)) for line in lines).most_common(1)[0]
     rival = max(Counter(line.count("\t") for line in lines).values()) if has_tabs else len(lines) / 2
-    cells = [cell.split(None, 9)[:9] for cell in lines[-1].split("\t", 9)]
+    cells = [cell.split(None, 9)[:9] for cell in lines[0].split("\t", 9)]
     return width > 1 and regular + any(len(words) > 1 and not any(map(is_word, words)) for words in cells) > rival
 
 

@@ -144,6 +144,10 @@ def _encoding(sample: bytes, name: str, usual: str | None) -> str:
             codecs.utf_8_decode(lines[0], "strict", lines[0].endswith(b"\n"))
             return "utf-8"
         sample = b"".join(lines)
+        if re.sub(
+            rb"m[\xb2\xb3]|\xb5[gml]|\xb0[CF]|\xa3\d", b"", sample
+        ).isascii():  # units such as µg/m³ fit any language
+            return usual or "cp1252"
     import chardet
 
     choices = _UNICODE + _LATIN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))  # a lone £ is no word

@@ -19,6 +19,7 @@ from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, too_w
 
 Batch = Callable[[str], pd.Series]  # gives each of its columns by name
 
+_DECLARATION = re.compile(r"""(?im)^[ \t]*(@attribute|@relation)[ \t]+('.*?'|".*?"|[^\s{]+)[ \t]*(.*)""")
 _CHUNK_CELLS = 1 << 21  # 16 MB of numbers
 
 
@@ -62,13 +63,19 @@ class TypedTable:
 
 def arff_table(blocks: Iterable[Lines], file: str, options: ReadOptions) -> TypedTable:
     text = b"".join(block.content for block in blocks).decode()
-    try:  # liac-arff has no dates, which are then found as those of any table are
-        content = arff.loads(re.sub(r"(?im)^(\s*@attribute\s+(?:'.*?'|\".*?\"|\S+)\s+)date\b.*", r"\1string", text))
+    try:
+        content = arff.loads(_DECLARATION.sub(_declared, text))
     except (arff.ArffException, ValueError) as error:
         raise DataError(f"{file} is not well-formed ARFF. {error}") from error
     frame = pd.DataFrame(content["data"], columns=(names := [tidy(name) for name, _ in content["attributes"]]))
     nominal = {tidy(name): "category" for name, kind in content["attributes"] if isinstance(kind, list)}
     return TypedTable(file, names, options, lambda *_: [frame.astype(nominal).__getitem__])
+
+
+def _declared(found: re.Match[str]) -> str:
+    """liac-arff wants single spaces, has no dates, and would round an integer. Dates are found as any table's are."""
+    kind = re.sub(r"(?i)^date\b.*", "string", re.sub(r"(?i)^(integer|real|numeric)\b.*", "real", found[3]))
+    return f"{found[1]} {found[2]} {re.sub(r'%[^}]*$', '', kind)}"
 
 
 def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
@@ -94,7 +101,7 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
     if len(schema) > MAX_COLUMNS:
         raise too_wide(file)
     stored, frame = {tidy(name): name for name in schema.names}, schema.pandas_metadata or {}
-    categorical = {entry["field_name"] for entry in frame.get("columns", ()) if entry["pandas_type"] == "categorical"}
+    types = {entry["field_name"]: f"{entry['numpy_type']} {entry['pandas_type']}" for entry in frame.get("columns", ())}
 
     def column(batch: Any, name: str) -> pd.Series:
         array, kind = batch[stored[name]], schema.field(stored[name]).type
@@ -107,10 +114,12 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
                 return array.to_pandas().dt.total_seconds()
             if pa.types.is_boolean(kind):
                 return array.to_pandas().astype("boolean" if array.null_count else bool)
+            if (saved := types.get(stored[name], "")).startswith("period"):
+                return pd.Series(pd.api.types.pandas_dtype(saved.split()[0]).__from_arrow__(array))
             if isinstance(kind, pa.BaseExtensionType):  # such as a UUID
                 return pd.Series([value if value is None else str(value) for value in array.to_pylist()])
             values = (array.cast(pa.string()) if pa.types.is_temporal(kind) else array).to_pandas()
-            return values.astype("category") if stored[name] in categorical else values
+            return values.astype("category") if saved.endswith("categorical") else values
 
     def batches(names: set[str], whole: bool) -> Iterator[Batch]:
         wanted, size = (

@@ -18,13 +18,14 @@ _MAX_GROWTH = 200  # times the file's size; real workbooks unpack to between 5 a
 _FREE_BYTES = 1 << 25  # any workbook may unpack to this much, which takes seconds to read
 _MAX_SPREAD = 100  # cells in a sheet's rectangle for each that is filled; past this, it is no table
 _FREE_CELLS = 10**7  # a rectangle of up to this many may be as empty as it likes
+_STORED = "\x01"  # XML holds no such character
 _TOO_PACKED = (
     f"unpacks to more than the limit of {_MAX_GROWTH} times its size, and over {_FREE_BYTES >> 20} MB. "
     "If it is a real workbook, save its sheet as CSV."
 )
 
 
-def sheet_lines(path: Path, file: str, sheet: str | None) -> Lines:
+def sheet_lines(path: Path, file: str, sheet: str | None, decimal: str | None) -> Lines:
     """Each row is one line, in which a cell's own line breaks are carriage returns."""
     try:
         import openpyxl
@@ -54,7 +55,10 @@ def sheet_lines(path: Path, file: str, sheet: str | None) -> Lines:
         raise DataError(f"{file} is not a readable xlsx workbook ({error}). Unpack a zip archive first.") from error
     width = max(map(len, rows.values()), default=0)
     padded = (rows.get(line, [""]) + [""] * width for line in range(1, max(rows, default=0) + 1))
-    return Lines(1, "".join(",".join(row[:width]) + "\n" for row in padded).encode(errors="replace"))
+    text = "".join(",".join(row[:width]) + "\n" for row in padded)
+    # Beside text with decimal commas, a stored 1.234 would mean thousands, and 1.2340 cannot.
+    text = text.replace(_STORED, "0" if decimal == "," or re.search(r"\d,\d", text) else "")
+    return Lines(1, text.encode(errors="replace"))
 
 
 def _filled_rows(page: Any, file: str, most_bytes: int) -> Iterator[tuple[int, list[str]]]:
@@ -94,7 +98,4 @@ def _text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     value = value.total_seconds() if isinstance(value, datetime.timedelta) else value
-    # Beside text with decimal commas, 1.234 would mean thousands.
-    return (
-        f"{value}0" if isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)) else str(value)
-    )
+    return str(value) + _STORED * (isinstance(value, float) and bool(re.fullmatch(r".*\.\d{3}", str(value))))

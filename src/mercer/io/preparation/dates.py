@@ -18,17 +18,19 @@ DATE_KINDS = ("date", "day_first_date", "month_first_date")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? +)?"
-_PLAIN = re.compile(
-    rf"\d{{4}}[-/](?:\d\d?|{_MONTH})(?:[-/]\d\d?)?|\d{{4}}\.\d\d?\.\d\d?|\d\d?[-/]\d{{4}}|{_MONTH}[-/ ]\d{{4}}", re.I
-)
+_PLAIN = re.compile(rf"\d{{4}}[-/](?:\d\d?|{_MONTH})(?:[-/]\d\d?)?|\d\d?[-/]\d{{4}}|{_MONTH}[-/ ]\d{{4}}", re.I)
+_YEAR_FIRST = re.compile(rf"\d{{4}}(年|\. ?\d\d?\.|M\d| {_MONTH})", re.I)  # with other marks than dashes
 _NAMED = re.compile(
     rf"{_WEEKDAY}({_DAY}[-/ ]?{_MONTH}|{_MONTH}[-/ ]+{_DAY}(?=\W)|{_MONTH}(?=-))[-/, ]*(\d{{4}}|\d\d)", re.I
 )
 _NUMBERED = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _WHOLE = re.compile(r"\d{4}([-/.]\d\d?){2}\b|(\d\d?[-/.]){2}\d{4}\b")  # a date, even if there is no such day
 _QUARTER = re.compile(r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])|Q(?P<before>[1-4])[-/ ](?P<after>\d{4})", re.I)
+# A zone's abbreviation, such as CST, may mean several, so its time is taken as it is.
 _TIME = re.compile(
-    r"(?:T|,? +(?:at )?)(\d\d?:\d\d[\d:.]*(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|GMT))?(?: ?[+-][\d:]+)?)", re.I
+    r"(?:T|,? +(?:at )?|(?<=[a-z]{3}\d{4}):)(\d\d?(?::\d\d[\d:.]*|\.\d\d\.\d\d)(?: ?[ap]\.?m\.?)?(?: ?(?:Z|UTC|GMT))?"
+    r"(?: ?[+-][\d:]+)?)(?: [a-z]{1,3}[ds]?t\b)?",
+    re.IGNORECASE,
 )
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?-?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?")
 
@@ -48,7 +50,9 @@ def date_kinds(cells: Sequence[str]) -> list[str]:
         are_dates = is_read.mean() >= 0.5 and (is_read | [bool(_WHOLE.match(cell)) for cell in sample]).mean() > _MOSTLY
     if not are_dates:
         return []
-    numbered = [found for cell in cells if (found := _NUMBERED.match(cell)) and found[2] != "."]
+    numbered = [found for cell in cells if (found := _NUMBERED.match(cell))]
+    if all(int(found[3]) <= 12 for found in numbered):  # with points the day comes first, unless it cannot
+        numbered = [found for found in numbered if found[2] != "."]
     if all(int(found[1]) == int(found[3]) for found in numbered):
         return ["date"]
     unread = [sum(int(found[month]) > 12 for found in numbered) for month in (3, 1)]
@@ -84,13 +88,16 @@ def _days(cells: Sequence[str], kind: str, either: bool = False) -> Floats:
     """Dates and times of day are read apart, since far fewer of each are distinct."""
     parts = [(_TIME.sub("", cell, 1), found[1]) if (found := _TIME.search(cell)) else (cell, "") for cell in cells]
     dates = {date: _date(date, kind, either) for date in {date for date, _ in parts}}
-    times = {time: _seconds(f"1970-01-01 {time}") if time else 0 for time in {time for _, time in parts}}
+    times = {
+        time: _seconds("1970-01-01 " + (time if ":" in time else time.replace(".", ":", 2))) if time else 0
+        for time in {time for _, time in parts}
+    }
     return np.array([dates[date] + times[time] for date, time in parts], float) / 86400
 
 
 def _date(cell: str, kind: str, either: bool) -> float:
     """A date's seconds since 1970. If its order is unknown and matters, it has none, unless `either` will do."""
-    cell = re.sub("[年月]", "-", cell).rstrip("-日") if "年" in cell else cell
+    cell = re.sub(r"[年月]|\. ?|M(?=\d)| ", "-", cell).rstrip("-日") if _YEAR_FIRST.match(cell) else cell
     if _PLAIN.fullmatch(cell):
         return _seconds(cell)
     if found := _NAMED.fullmatch(cell):
@@ -102,7 +109,7 @@ def _date(cell: str, kind: str, either: bool) -> float:
     first, second = int(found[1]), int(found[3])
     if kind == "date" and found[2] != "." and first != second and max(first, second) <= 12 and not either:
         return math.nan
-    is_month_first = found[2] != "." and (second > 12 if kind == "date" else kind == "month_first_date")
+    is_month_first = second > 12 if kind == "date" else kind == "month_first_date"
     month, day = (first, second) if is_month_first else (second, first)
     return _seconds(f"{_whole_year(found[4])}-{month:02}-{day:02}")
 

@@ -83,7 +83,7 @@ def _kind(name: str, values: pd.Series, missing: Collection[str], is_unscaled: b
         return "duration", values
     is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
     if not is_categorical and column.is_number.any() and not column.is_word.any() and not column.are_bands:
-        return number_kind, pd.Series(column.rough)
+        return number_kind, pd.Series(column.rough())
     cells = [cell for cell in column.cells if cell]
     if orders := date_kinds(cells):
         return (orders[0] if len(orders) == 1 else _EITHER_ORDER), values

@@ -31,6 +31,7 @@ def read_target(chunk: Chunk, name: str, task: str | None = None, is_categorical
     """The target column of a training file. Classes stay numbers or truth values if nothing is lost by that."""
     y = _as_read(chunk.frame[name])
     given, is_numeric = ~pd.isna(y), y.dtype.kind in "iuf"
+    is_categorical |= chunk.frame[name].dtype == "category"
     if is_numeric and (not given.any() or (task or infer_task(y[given])[0]) == "regression"):
         return Target(y)
     codes, cells = _cells(chunk, name)
