@@ -147,6 +147,15 @@ def test_one_column_with_unquoted_commas_has_no_row_names():
         read("town\nParis, Texas\nRome, Italy\n", "town")
 
 
+def test_a_last_row_that_repeats_one_large_row_is_no_total():
+    assert len(read("a,b\n9,7\n" + "1e-9,2e-9\n" * 20 + "9,7\n")) == 22
+
+
+def test_a_common_word_among_many_numbers_is_refused():
+    with pytest.raises(DataError, match="'unknown' is not a number"):
+        read("size\n" + "".join(f"{k % 15 if k % 12 else 'unknown'}\n" for k in range(1, 61)))
+
+
 def test_a_column_that_doubles_has_no_total():
     assert len(read("size\n1\n" + "".join(f"{2**k}\n" for k in range(30)))) == 31
 

@@ -17,7 +17,7 @@ Locate = Callable[[int, str], str]  # from a row's position and a column's name 
 
 _RARE_WORDS = 0.05  # below this share, words among numbers are taken for mistakes, not categories
 _FEW_BANDS = 6
-_MANY_NUMBERS = 10  # more distinct numbers than a list of categories has
+_MANY_NUMBERS = 20  # more distinct numbers than a list of categories has
 _STRAY = 0.2  # below this share of a column's numbers, those that show a decimal mark may be slips or lists
 _GROUPED = re.compile(r"\d{3}$|.*€$")  # beside 850, or before a euro sign, 1.234 may well mean thousands
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -93,7 +93,8 @@ class TextColumn:
             return (bool(numbers.any()) and not self.are_bands) or not any(self.cells)
         if self.rows(words) >= self.rows(numbers) or self.are_bands:
             return False
-        if self.rows(words) <= max(1, _RARE_WORDS * self.rows(numbers)) or numbers.sum() > _MANY_NUMBERS * words.sum():
+        most = _MANY_NUMBERS * words.sum() if words.sum() > 1 else _MANY_NUMBERS / 2  # one word may mean "unknown"
+        if self.rows(words) <= max(1, _RARE_WORDS * self.rows(numbers)) or numbers.sum() > most:
             return True
         warn(f"{self.first(words, locate)} is not a number, so the whole column is read as categories.")
         return False

@@ -97,6 +97,8 @@ def _locate(
     wanted = {loose(name) for name in expected.names if had_header or not is_number(name)}
     if named := [k for k in range(len(filled)) if wanted and wanted <= set(map(loose, rows[k]))]:
         return max(named, key=filled.__getitem__), True
+    if had_header == 0 and len(rows[0]) == width and not any(is_word(rows[0][k]) for k in numeric):
+        return 0, False
     is_title = [len(cells) != width and (len(cells) == 1 or cells[0].startswith("#")) for cells in rows]
     if above := [k for k in range(first) if 2 * filled[k] >= used and not is_title[k]]:
         # A header may leave its first cell empty, over an index.

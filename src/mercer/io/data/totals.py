@@ -72,7 +72,8 @@ class Totals:
         is_large = values[-1] > np.nansum(abs(values[-_FEW_ROWS - 1 : -1]), axis=0) + abs(np.nan_to_num(values[-2]))
         terms = np.nan_to_num(values[:-1, is_large][~known[:-1]])
         agrees = np.isclose(values[-1, is_large], self._all[positions[is_large]] + terms.sum(axis=0), 1e-4)
-        return bool(2 * (agrees & ((terms != 0).sum(axis=0) >= _FEW_ROWS)).sum() > is_large.sum())
+        is_spread = values[-1, is_large] > 1.1 * terms.max(axis=0, initial=0)  # one large term could be the whole sum
+        return bool(2 * (agrees & is_spread & ((terms != 0).sum(axis=0) >= _FEW_ROWS)).sum() > is_large.sum())
 
 
 def without_labels(column: TextColumn) -> TextColumn:
