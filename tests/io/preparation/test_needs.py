@@ -1,5 +1,7 @@
 """Each kernel gets the preparation that it needs, from any library's table."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -76,8 +78,12 @@ def test_the_column_of_strings_must_be_clear(table):
         PreparedModel(SVC(kernel=kernels.Gaussian().on(["mas"]))).fit(table, Y)
 
 
-@pytest.mark.parametrize("other", [pl.from_pandas, pa.Table.from_pandas], ids=["Polars", "Arrow"])
-def test_other_libraries_tables_work_as_pandas_frames_do(table, other):
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas], ids=["Polars", "Arrow"])
+def test_other_libraries_tables_work_as_pandas_frames_do(table, convert):
+    def other(frame):
+        with warnings.catch_warnings(action="ignore"):  # their older releases use what pandas has deprecated
+            return convert(frame)
+
     table = table.drop(columns="dna").assign(
         day=pd.date_range("2024-01-01", periods=60, tz="Europe/Oslo"),
         wait=pd.to_timedelta(np.arange(60), "h"),

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mercer.compute.arrays import Indices, Mask
 from mercer.io.data.columns import TextColumn, refuse_infinities, shown_mark, tidy_all
@@ -77,7 +78,6 @@ class DelimitedTable:
 
     def _rows(self, text: Lines, request: Request, is_last: bool) -> tuple[Parsed, Indices, Lines]:
         """The rows of data, the line of each, and the start of any record that runs on past the text."""
-
         as_text = [self._positions[name] for name in request.text]
 
         def parse(content: bytes, checked: bool = True) -> Parsed:
@@ -108,6 +108,9 @@ class DelimitedTable:
         def locate(row: int, name: str) -> str:
             return place(self.file, lines[row], name)
 
+        def written(name: str) -> pd.Series:
+            return parsed.written([self._positions[name]]).iloc[:, 0]
+
         names, frame, missing = self._header.names, parsed.frame, self._options.missing
         for k in self._header.spacers:
             if (is_filled := frame[k].notna()).any():
@@ -125,9 +128,8 @@ class DelimitedTable:
             if request.wants_numbers(column, locate):
                 cure = "" if names[k] in request.numbers else " If it holds categories, give --categorical."
                 column = without_labels(column) if self._expected.every_row else column
-                frame[k] = column.numbers(
-                    self._options.decimal or ("," if names[k] in by_comma else decimal), locate, cure
-                )
+                mark = self._options.decimal or ("," if names[k] in by_comma else decimal)
+                frame[k] = column.numbers(mark, locate, cure)
                 if decimal != "," and column.shows(","):
                     self.dialect.setdefault("comma_columns", []).append(names[k])
             elif k not in parsed.varied:
@@ -135,9 +137,7 @@ class DelimitedTable:
                 frame[k] = column.text() if truth is None else truth
         frame = frame if wanted == list(range(len(names))) else frame.take(wanted, axis="columns")
         frame.columns = request.columns
-        return Chunk(
-            frame, lambda name: parsed.written([self._positions[name]]).iloc[:, 0], locate, missing, parsed.content
-        )
+        return Chunk(frame, written, locate, missing, parsed.content)
 
     def _may_be_grouped(self, parsed: Parsed, request: Request) -> bool:
         """Whether a 1.234 that pandas has read may mean thousands, so that its column must be judged as text."""

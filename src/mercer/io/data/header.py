@@ -66,7 +66,7 @@ def find_header(records: Sequence[Record], file: str, options: ReadOptions, expe
     names[0] = names[0].lstrip("# ") or names[0]  # as numpy.savetxt writes a header
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{place(file, last.line)}: two columns are named {quoted(repeated[0])}. Rename one.")
-    is_strict = expected.every_row and expected.dialect.get("header", 0) < 2  # the training file had no such row
+    is_strict = expected.every_row and (expected.dialect.get("header") or 0) < 2  # training had no such row
     for record in sample[start + 1 : -1]:
         row = record.cells
         is_rule = len(row) > 1 and all(re.fullmatch(r"[-–—=:]*", cell) for cell in row)
@@ -147,9 +147,8 @@ def _is_numeric_header(cells: list[str], below: list[list[str]], numeric: list[i
         if len(names) == 1:
             return len(below) >= 20 and not any(years)
         return 2 * sum(years) < len(years) or (len(names) > 2 and steps == {1})
-    if (
-        len(names) > 3 and 0 < max(steps) < 1.5 * min(steps) and len(steps) > 1 and below
-    ):  # nearly even, far above the data
+    # Wavelengths may rise in steps that are only nearly even, but they lie far above the data.
+    if len(names) > 3 and len(steps) > 1 and max(steps) < 1.5 * min(steps) and below:
         values = [number(row[k], ".") or 0 for row in below for k in numeric[:_PROBED] if k < len(row)]
         return max(values, default=0) < float(names[0]) / 2
     if len(steps) != 1 or 0 in steps or (len(names) < 4 and names != ["0", "1", "2"][: len(names)]):
