@@ -32,7 +32,9 @@ def test_a_kernel_has_one_name_in_every_estimator(kind, name):
     K = pairwise_kernels(rows, metric=tanimoto) if name == "tanimoto" else None
     K = pairwise_kernels(rows, metric=name, filter_params=True, **constants) if K is None else K
     y = Y if kind in (SVR, NuSVR) else LABELS
-    named, given = kind(kernel=name, **constants).fit(rows, y), kind(kernel="precomputed").fit(K, y)
+    # Where νn/2 is whole, a class may have no free vector. The margin is then any of an interval, and rounding chooses.
+    own = {"nu": 0.47} if kind is NuSVC else {}
+    named, given = kind(kernel=name, **own, **constants).fit(rows, y), kind(kernel="precomputed", **own).fit(K, y)
     np.testing.assert_allclose(outputs(named, rows), outputs(given, K), atol=1e-6)
 
 
