@@ -114,9 +114,8 @@ def _table_examples(table: Table, roles: Roles, options: ReadOptions, unscaled: 
     inferred = infer_kinds(judged, (), kept, roles.day_first, set(features) if unscaled else ())
     kinds = {name: kind for name in features if (kind := declared.get(name) or inferred.kinds.get(name))}
     if not kinds:
-        cure = f" To use {listed(inferred.identifiers)}, which looks like an ID, give --keep." * bool(
-            inferred.identifiers
-        )
+        ids = listed(inferred.identifiers)
+        cure = f" To use {ids}, which looks like an ID, give --keep." if ids else ""
         raise DataError(f"{table.file} has nothing to learn from: no other column than the target varies.{cure}")
     check_times(chunk, kinds)
     labels = np.unique(y).tolist() if task == "classification" else []

@@ -38,9 +38,8 @@ class TextColumn:
         codes, distinct = pd.factorize(values)
         given = distinct.tolist()
         cells = [tidy(str(int(v) if isinstance(v, float) and v.is_integer() else v)) for v in given]
-        cells = [
-            "0" if c == "-" and v.endswith("-   ") else c for c, v in zip(cells, given, strict=True)
-        ]  # in accounts
+        # Excel's accounting format writes zero as a dash and three spaces.
+        cells = ["0" if c == "-" and v.endswith("-   ") else c for c, v in zip(cells, given, strict=True)]
         cells = ["" if cell in MISSING or cell in missing else cell for cell in cells]
         series = values if isinstance(values.dtype, pd.StringDtype) and all(cells) and cells == given else None
         if codes.min(initial=0) < 0:

@@ -97,8 +97,10 @@ class DelimitedTable:
         if parsed.floats and self._may_be_grouped(parsed, request):
             as_text += parsed.floats
             parsed = parse(parsed.content)
-        decimal = self._decimal(parsed, request)
-        if not every_row and (is_total := self._totals.find(*parsed.values(decimal), parsed.texts, is_last)).any():
+        if every_row:
+            return parsed, lines, rest
+        values, positions = parsed.values(self._decimal(parsed, request))
+        if (is_total := self._totals.find(values, positions, parsed.texts, is_last)).any():
             which = "this" if is_total[:-1].any() else "the last"
             say_skipped(self.file, lines[is_total].tolist(), f"{which} row holds totals, so it")
             parsed, lines = parse(_kept(parsed.content, spans, ~is_total)), lines[~is_total]

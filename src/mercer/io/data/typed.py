@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import arff
 import pandas as pd
 
 from mercer.io.data.cells import tidy
@@ -62,6 +61,8 @@ class TypedTable:
 
 
 def arff_table(blocks: Iterable[Lines], file: str, options: ReadOptions) -> TypedTable:
+    import arff
+
     text = b"".join(block.content for block in blocks).decode()
     try:
         content = arff.loads(_DECLARATION.sub(_declared, text))

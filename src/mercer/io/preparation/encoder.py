@@ -209,7 +209,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 counts[usual] += spelled[cell]
             if kept := sorted(cell for cell, count in counts.items() if count > (len(counts) > _FEW_CATEGORIES)):
                 self.categories_[name] = kept
-                self.rare_columns_ += [name] * (len(kept) < len(counts))
+                if len(kept) < len(counts):
+                    self.rare_columns_.append(name)
                 filled += sum(counts[cell] for cell in kept)
         return filled
 
@@ -224,7 +225,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             known, rows = terms.repeated_terms(column, by_character)
             if known:
                 self.terms_[name], self.idf_[name] = known, terms.idf(rows, len(column.codes))
-                self.character_columns_ += [name] * by_character
+                if by_character:
+                    self.character_columns_.append(name)
                 filled += int(rows.sum())
         return filled
 

@@ -50,8 +50,9 @@ def infer_kinds(
             identifiers.append(name)
         elif kind is not None:
             kinds[name] = kind
+    asked = "day_first_date" if day_first else "month_first_date"
     if doubtful := [name for name, kind in kinds.items() if kind == _EITHER_ORDER]:
-        shown = set(kinds.values()) & set(DATE_KINDS[1:]) if day_first is None else {DATE_KINDS[2 - day_first]}
+        shown = set(kinds.values()) & set(DATE_KINDS[1:]) if day_first is None else {asked}
         if len(shown) != 1:
             raise DataError(
                 f"The column {quoted(doubtful[0])} holds dates such as {quoted(frame[doubtful[0]].dropna().iloc[0])}, "
@@ -59,7 +60,7 @@ def infer_kinds(
             )
         kinds |= dict.fromkeys(doubtful, shown.pop())
     elif day_first is not None:  # later files may hold dates that need it
-        kinds |= {name: DATE_KINDS[2 - day_first] for name, kind in kinds.items() if kind == "date"}
+        kinds |= {name: asked for name, kind in kinds.items() if kind == "date"}
     return Inferred(kinds, identifiers)
 
 
@@ -75,8 +76,8 @@ def _kind(name: str, values: pd.Series, missing: Collection[str], is_unscaled: b
             return "category", values
         return (number_kind if is_unscaled and given.any() else None), values
     column = TextColumn.of(name, values, missing)
-    if is_unscaled and any(column.cells) and column.truth_values() is not None:
-        return number_kind, column.truth_values().astype(float)  # type: ignore[union-attr]
+    if is_unscaled and any(column.cells) and (truth := column.truth_values()) is not None:
+        return number_kind, truth.astype(float)
     if len(set(column.cells)) < 2:
         return None, values
     if values.dtype.kind == "m":

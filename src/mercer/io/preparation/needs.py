@@ -41,7 +41,7 @@ def needed_kinds(kernel: Any, X: pd.DataFrame, encoder: TableEncoder, may_be_uns
                 f"{part!r} compares the strings of one column, and the table offers {listed(text) or 'none'}. "
                 "Choose one with Spectrum().on(name)."
             )
-        if isinstance(part, Spectrum) or (isinstance(part, BlackBox | FeatureMap) and text == read[:1] == read):
+        if isinstance(part, Spectrum) or (isinstance(part, BlackBox | FeatureMap) and len(read) == len(text) == 1):
             strings.update(text)
         else:
             others.update(read)

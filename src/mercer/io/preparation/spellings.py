@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mercer.compute.arrays import Indices
-from mercer.io.data.cells import is_number, number
+from mercer.io.data.cells import BOUND, is_number, number
 from mercer.io.data.errors import listed, quoted, warn
 from mercer.io.data.names import loose
 
@@ -19,7 +19,7 @@ _SLIP = 0.2  # a spelling with less than this share of another's rows was not me
 def spelling_key(cell: str) -> str | float:
     """Equal for `Pear` and `pear.`, and for `7`, `07` and `7.0`."""
     value = number(cell, ".")
-    return loose(cell).translate(_TYPED).rstrip(".") if value is None or cell[0] in "<>≤≥" else value
+    return loose(cell).translate(_TYPED).rstrip(".") if value is None or BOUND.match(cell) else value
 
 
 def _strict_key(cell: str) -> str | float:
