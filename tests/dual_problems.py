@@ -5,8 +5,8 @@ import numpy as np
 
 from mercer import kernels
 from mercer.gram import gram
-from mercer.problems import Problem, forms
-from mercer.problems.terms import make_terms
+from mercer.problems import DualQP, svm
+from mercer.problems.conditions import make_terms
 
 FORMS = ("hinge", "tube", "one class", "nu hinge", "nu tube", "squared hinge", "expectile", "no intercept")
 
@@ -18,16 +18,16 @@ def make_problem(form, n, kernel=None, d=3, C=5.0, scales=1.0):
     signs, K = np.where(y > 0, 1.0, -1.0), gram(kernel or kernels.Gaussian(1.5 / d), X * scales, 1e8, 1)
     edge = np.where(weights > 0, signs * np.inf, 0.0)
     return {
-        "hinge": lambda: forms.classification(K, rows, signs, weights, C),
-        "tube": lambda: forms.regression(K, rows, y, weights, C, 0.2),
-        "one class": lambda: forms.one_class(K, rows, weights, 0.3),
-        "nu hinge": lambda: forms.nu_classification(K, rows, signs, weights, 0.6),
-        "nu tube": lambda: forms.nu_regression(K, rows, y, weights, C, 0.4),
-        "squared hinge": lambda: Problem(
+        "hinge": lambda: svm.classification(K, rows, signs, weights, C),
+        "tube": lambda: svm.regression(K, rows, y, weights, C, 0.2),
+        "one class": lambda: svm.one_class(K, rows, weights, 0.3),
+        "nu hinge": lambda: svm.nu_classification(K, rows, signs, weights, 0.6),
+        "nu tube": lambda: svm.nu_regression(K, rows, y, weights, C, 0.4),
+        "squared hinge": lambda: DualQP(
             K, rows, make_terms(signs, np.minimum(edge, 0), np.maximum(edge, 0), above=1 / C, below=1 / C)
         ),
-        "expectile": lambda: Problem(K, rows, make_terms(y, -C * weights, C * weights, above=0.1, below=0.4, tube=0.1)),
-        "no intercept": lambda: Problem(K, rows, make_terms(y, -C * weights, 0.3 * C * weights), totals=()),
+        "expectile": lambda: DualQP(K, rows, make_terms(y, -C * weights, C * weights, above=0.1, below=0.4, tube=0.1)),
+        "no intercept": lambda: DualQP(K, rows, make_terms(y, -C * weights, 0.3 * C * weights), totals=()),
     }[form]()
 
 
@@ -66,11 +66,11 @@ def violation(problem, c):
     t = problem.terms
     assert ((t["low"] <= c) & (c <= t["high"])).all()
     rate = t["target"] - matrix(problem) @ c - c * np.where(c > 0, t["above"], t["below"])
-    rise = np.where(c < t["high"], rate - np.where(c >= 0, t["tube"], -t["tube"]), -np.inf)
-    fall = np.where(c > t["low"], rate - np.where(c > 0, t["tube"], -t["tube"]), np.inf)
-    worst = 0.0 if problem.totals else max(rise.max(), 0) - min(fall.min(), 0)
+    grad_up = np.where(c < t["high"], rate - np.where(c >= 0, t["tube"], -t["tube"]), -np.inf)
+    grad_low = np.where(c > t["low"], rate - np.where(c > 0, t["tube"], -t["tube"]), np.inf)
+    worst = 0.0 if problem.totals else max(grad_up.max(), 0) - min(grad_low.min(), 0)
     for group, total in enumerate(problem.totals):
         members = t["group"] == group
         assert abs(c[members].sum() - total) <= 1e-11 * abs(c).sum()
-        worst = max(worst, rise[members].max() - fall[members].min())
+        worst = max(worst, grad_up[members].max() - grad_low[members].min())
     return worst

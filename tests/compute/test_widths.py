@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mercer.compute.linear import through_weights
 from mercer.compute.points import lay_out
+from mercer.compute.products import through_weights
 from mercer.compute.vectors import lane_count
 
 TESTS = Path(__file__).parents[1]

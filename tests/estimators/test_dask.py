@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, KernelSearchCV, OneClassSVM
-from mercer.compute.cluster import ClusterBlocks
-from mercer.problems.shares import Share
+from mercer.data.blocks import ClusterBlocks
+from mercer.problems.nystroem.objective import BlockObjective
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -74,7 +74,7 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, monkeypatch):
 
     def sum_with_a_death(self, function, *arguments):
         calls.append(function)
-        if function is Share.hessian_product and calls.count(function) == 4:
+        if function is BlockObjective.hessian_product and calls.count(function) == 4:
             pid = client.run(os.getpid)[self.workers[0]]
             os.kill(pid, 9)
         return real(self, function, *arguments)
@@ -100,7 +100,7 @@ def test_the_bytes_moved_in_an_iteration_do_not_grow_with_the_rows(client, monke
         return sum(client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total).values())
 
     def measured_sum(self, function, *arguments, real=ClusterBlocks.sum):
-        if function is not Share.hessian_product:
+        if function is not BlockObjective.hessian_product:
             return real(self, function, *arguments)
         transfers, start = between_workers(), moved[0]
         result = real(self, function, *arguments)

@@ -132,7 +132,7 @@ def test_far_apart_clusters_are_solved_apart_with_the_same_answer():
     centers = X[:900].copy()
     X[-300:, 1] = np.linspace(0, 9, 300)  # rows that are near two clusters
     model = KernelRidge(kernel="rbf", gamma=4, centers=centers, fit_intercept=True, tol=1e-9).fit(X, y)
-    assert len(mercer.gram.span.Span(model.kernel_, centers, model._null_space, 1).islands) == 3
+    assert len(mercer.problems.nystroem.basis.NystroemBasis(model.kernel_, centers, model._null_space, 1).islands) == 3
     F = features(model, X)
     np.testing.assert_allclose(model.predict(X), Ridge(1).fit(F, y).predict(F), atol=1e-4)
 

@@ -11,8 +11,8 @@ from sklearn.base import clone
 from sklearn.gaussian_process import kernels as gp
 
 from mercer import SVC, kernels
+from mercer.data.collections import take
 from mercer.kernels import Expansion
-from mercer.kernels.collections import take
 
 norm = np.linalg.norm
 
@@ -210,9 +210,9 @@ def test_products_equal_the_block_times_the_coefficients(case):
         close(evaluator.product(*where, coef, 2), expected)
         values, errors = evaluator.rough_product(*where, coef, 2)
         assert (abs(values - expected) <= errors + 1e-12 * abs(expected).max()).all()
-    out = np.zeros((37, 112), np.float64 if evaluator.rough_error is None else np.float32)
+    out = np.zeros((37, 112), np.float64 if evaluator.float32_error is None else np.float32)
     evaluator.fill(*where, out, 2)
-    assert abs(out[:, :101] - K).max() <= (evaluator.rough_error or 1e-12 * abs(K).max())
+    assert abs(out[:, :101] - K).max() <= (evaluator.float32_error or 1e-12 * abs(K).max())
     assert evaluator.cost > 0
 
 

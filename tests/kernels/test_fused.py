@@ -42,14 +42,14 @@ def test_the_float32_estimate_covers_the_error(shape, kernel):
     rng, measured = np.random.default_rng(0), 0
     for d in (1, 4, 30, 300):
         evaluator = KERNELS[kernel](d).evaluator(SHAPES[shape](rng.normal(size=(N, d)), rng))
-        if evaluator.rough_error is None:
+        if evaluator.float32_error is None:
             continue
         A, rows, coef = evaluator.centers, EVERYTHING[::4], coefficients(rng, N)
         K, single = evaluator.block(A, rows, A, EVERYTHING, 1), np.empty((len(rows), N), np.float32)
         values, errors = evaluator.rough_product(A, rows, A, EVERYTHING, coef, 1)
         evaluator.fill(A, rows, A, EVERYTHING, single, 1)
         assert (abs(values.T - K @ coef) <= errors.T).all()
-        assert abs(single - K).max() <= evaluator.rough_error
+        assert abs(single - K).max() <= evaluator.float32_error
         measured += 1
     has_no_float32 = shape == "offset" and kernel in ("cubic", "negative offset")  # its values overflow
     assert measured or has_no_float32
@@ -109,7 +109,7 @@ def test_a_sentinel_sends_distances_to_differences():
     X = np.random.default_rng(0).normal(size=(N, 3))
     X[:2] += [0, -1e9, 0]
     evaluator = kernels.Gaussian(0.2).evaluator(X)
-    assert evaluator.formula.metric == DIRECT and evaluator.rough_error is None
+    assert evaluator.formula.metric == DIRECT and evaluator.float32_error is None
     K = evaluator.block(evaluator.centers, EVERYTHING[:5], evaluator.centers, EVERYTHING, 1)
     np.testing.assert_allclose(K, np.exp(-0.2 * cdist(X[:5], X, "sqeuclidean")), atol=1e-15)
 

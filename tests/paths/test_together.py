@@ -7,7 +7,7 @@ from samples import classes
 from mercer import kernels
 from mercer.gram import gram
 from mercer.paths.together import solve_from_other_kernel, solve_together
-from mercer.problems import forms
+from mercer.problems import svm
 from mercer.solvers import Settings, solve
 
 X, Y = classes(1500)
@@ -15,7 +15,7 @@ ROWS, SIGNS = np.arange(1500), 2.0 * Y - 1
 
 
 def folds(K, C):
-    return [forms.classification(K, ROWS, SIGNS, 1.0 * (fold != ROWS % 5), C) for fold in range(5)]
+    return [svm.classification(K, ROWS, SIGNS, 1.0 * (fold != ROWS % 5), C) for fold in range(5)]
 
 
 def assert_optimal(problems, solutions, gamma):

@@ -4,7 +4,7 @@ from optimality import careful_product
 
 from mercer import kernels
 from mercer.gram import gram
-from mercer.problems import forms
+from mercer.problems import svm
 
 KERNELS = {
     "linear": (kernels.Linear(), careful_product("linear")),
@@ -22,6 +22,6 @@ def test_the_noise_covers_the_rounding_error_of_a_violation(name, copies, signs,
     X = rng.normal(size=(n, d)) + 100 * (np.arange(d) == 0)
     X = X[rows % 7] if copies else X
     c = 0.7 * {"mixed": (-1.0) ** rows, "sorted": np.sign(rows - n / 2 + 0.5), "all positive": np.ones(n)}[signs]
-    problem = forms.classification(gram(kernel, X, 1e8, 1), rows, np.sign(c), np.ones(n), 1.0)
+    problem = svm.classification(gram(kernel, X, 1e8, 1), rows, np.sign(c), np.ones(n), 1.0)
     errors = problem.gram.matvec(rows[:100], rows, c) - product(X[:100], X, c)
     assert np.ptp(errors) <= problem.noise(c)

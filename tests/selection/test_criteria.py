@@ -208,9 +208,9 @@ def test_randomized_gacv_for_the_hinge_tends_to_its_traces(monkeypatch):
     W = 4 * expit((1 - margins) / 0.25) * expit((margins - 1) / 0.25) / 0.25
     K = fit.kernel_(X) + 1e5  # a constant with next to no penalty
     variances = np.linalg.solve(np.eye(120) + K * W, K).diagonal()
-    rise = alpha.sum() * variances.sum() / (120 - variances @ W) / 120
+    grad_up = alpha.sum() * variances.sum() / (120 - variances @ W) / 120
     monkeypatch.setattr(estimates, "PROBES", 1000)
-    assert value(model, "rangacv", X, y) - np.maximum(1 - margins, 0).mean() == pytest.approx(rise, rel=0.03)
+    assert value(model, "rangacv", X, y) - np.maximum(1 - margins, 0).mean() == pytest.approx(grad_up, rel=0.03)
 
 
 @pytest.mark.parametrize("criterion", ["alo", "gacv", "rangacv"])

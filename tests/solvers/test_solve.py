@@ -6,9 +6,10 @@ from dual_problems import FORMS, make_problem, matrix, objective, optimum, viola
 
 from mercer import kernels
 from mercer.problems import Iterate
-from mercer.solvers import Settings, decomposition, small, solve
-from mercer.solvers.block import BlockSolver
-from mercer.solvers.kept_rows import descend_on_kept_rows, worth_keeping_rows
+from mercer.solvers import Settings, solve
+from mercer.solvers.dual import block, decomposition
+from mercer.solvers.dual.block import BlockSolver
+from mercer.solvers.dual.row_cache import descend_on_cached_rows, worth_caching_rows
 
 
 def assert_solved(problem, solution, tol):
@@ -32,7 +33,7 @@ def test_small_problems_are_solved_to_rounding_whatever_the_tolerance(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_objectives_bracket_the_optimum_of_a_larger_problem(form):
     problem = make_problem(form, 420, kernels.Gaussian(0.1), d=2)
-    assert len(problem) > small.MAX_VARIABLES
+    assert len(problem) > block.MAX_VARIABLES
     solution, best = solve(problem, settings=Settings(tol=0.01)), -optimum(problem)
     assert_solved(problem, solution, 0.01)
     slack = solution.certificate.gap_error + 1e-7 * max(1, abs(best))
@@ -43,7 +44,7 @@ def test_the_objectives_bracket_the_optimum_of_a_larger_problem(form):
 @pytest.mark.parametrize("settings", [Settings(), Settings(tol=1e-7), Settings(shrinking=False, budget=1e5)])
 def test_decomposition(form, settings):
     problem = make_problem(form, 1400 if form == "nu tube" else 2800)
-    assert not worth_keeping_rows(problem)
+    assert not worth_caching_rows(problem)
     assert_solved(problem, solve(problem, settings=settings), settings.tol)
 
 
@@ -51,16 +52,16 @@ def test_decomposition(form, settings):
 @pytest.mark.parametrize("form", FORMS[:5])
 def test_kept_rows(form, budget):
     problem = make_problem(form, 900, d=90)
-    assert worth_keeping_rows(problem)
+    assert worth_caching_rows(problem)
     assert_solved(problem, solve(problem, settings=Settings(budget=budget)), 1e-3)
 
 
-@pytest.mark.parametrize("rough", [True, False])
-def test_kept_rows_are_computed_once_and_their_error_is_recorded(rough):
+@pytest.mark.parametrize("float32", [True, False])
+def test_kept_rows_are_computed_once_and_their_error_is_recorded(float32):
     problem = make_problem("hinge", 900, d=90)
-    iterate = problem.begin(None, rough)
-    descend_on_kept_rows(
-        problem, iterate, BlockSolver(problem, Settings()), Settings(budget=1e9), rough, lambda survey: 0.01
+    iterate = problem.begin(None, float32)
+    descend_on_cached_rows(
+        problem, iterate, BlockSolver(problem, Settings()), Settings(budget=1e9), float32, lambda kkt: 0.01
     )
     assert problem.gram.evaluations <= 900**2
     assert violation(problem, iterate.c) < 0.011
@@ -70,8 +71,8 @@ def test_kept_rows_are_computed_once_and_their_error_is_recorded(rough):
 def test_both_kinds_of_shrinking_save_kernel_values(monkeypatch):
     reductions, shrink = set(), decomposition._Decomposition._shrink
 
-    def spy(self, survey):
-        reductions.add((result := shrink(self, survey)) and result[1])
+    def spy(self, kkt):
+        reductions.add((result := shrink(self, kkt)) and result[1])
         return result
 
     monkeypatch.setattr(decomposition._Decomposition, "_shrink", spy)

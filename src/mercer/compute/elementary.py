@@ -65,7 +65,7 @@ def exp2(builder: Any, x: Any) -> Any:
 
 
 @lanewise
-def rough_inverse_root(builder: Any, x: Any) -> Any:
+def approximate_inverse_root(builder: Any, x: Any) -> Any:
     """1/√x to within 4%, for normal x > 0, by halving the exponent: a division takes ten times as long."""
     form, integers = _format(x)
     bias = (1 << (form.bits - form.mantissa_bits - 2)) - 1

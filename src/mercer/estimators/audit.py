@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Floats, Indices
+from mercer.data.collections import take
 from mercer.gram import Gram
 from mercer.kernels import Expansion
 from mercer.kernels.base import FusedKernel
-from mercer.kernels.collections import take
 from mercer.problems import Certificate
 
 if TYPE_CHECKING:
@@ -84,14 +84,14 @@ class Audit:
         return self._values(self.function, self._probes)
 
     def _values(self, function: Expansion, rows: Indices) -> Floats:
-        batches = function.batches(take(self.training.X, rows), self.n_jobs, rough=False)
+        batches = function.batches(take(self.training.X, rows), self.n_jobs, float32=False)
         return np.hstack([values for _, values, _ in batches]).T
 
     def _differences(self, output: "Output", rows: Indices, delivered: Callable[[], Floats]) -> Floats:
         """For each of a problem's outputs, the most by which the model's values on these rows are not the solver's."""
         width = math.prod(output.coef.shape[1:])
         coef, levels = output.coef.reshape(-1, width), output.levels.reshape(-1, width)
-        h = self.gram.matmat(rows, output.rows, coef.T.copy(), rough=False)[0].T if len(coef) else 0.0
+        h = self.gram.matmat(rows, output.rows, coef.T.copy(), float32=False)[0].T if len(coef) else 0.0
         if self.function.kernel.costly:  # the Gram has the values that it would give, and only their sums differ
             runs = np.array_split(rows, 1 + len(rows) * len(coef) // _BLOCK_VALUES)
             theirs = np.vstack([self.gram.block(run, output.rows) @ coef for run in runs])

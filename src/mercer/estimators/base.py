@@ -4,7 +4,7 @@ import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, pairwise
@@ -15,47 +15,33 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils.validation import check_is_fitted
 
-from mercer import kernels, parameters
+from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.host import memory_bytes, thread_count
 from mercer.compute.points import median_row
 from mercer.compute.threads import thread_map
+from mercer.data.collections import count, take
 from mercer.estimators.audit import Audit
 from mercer.estimators.forecast import advise_if_long
 from mercer.estimators.inputs import check_points, check_weights
 from mercer.estimators.linear_weights import linear_weights
 from mercer.gram import Gram, gram
 from mercer.kernels import Expansion, Kernel
-from mercer.kernels.collections import count, take
 from mercer.kernels.expansion import MAX_WEIGHTS
 from mercer.kernels.given import BlockFunction, Precomputed, is_process_kernel
 from mercer.kernels.retention import blanked, unlabelled
 from mercer.parameters import Rule
-from mercer.problems import Certificate, Problem, Solution
+from mercer.problems import Certificate, DualQP, Solution
 from mercer.problems.certificate import Tolerance
+from mercer.registry import KERNELS
 from mercer.solvers import Monitor, Settings, solve
 
 _MEGABYTE = 1 << 20
 _MEMORY_SHARE = 0.25  # of the machine's memory, where cache_size is None
 _LEAST_SHARE = 36 * _MEGABYTE  # of the budget, for one problem: a first working set in float64, with its factor
 _THREADED_ROWS = 400  # smaller problems are mostly Python, which threads would only slow down
-
-NAMED_KERNELS: dict[str, Callable[[Any], Kernel]] = {
-    "linear": lambda model: kernels.Linear(),
-    "poly": lambda model: kernels.Polynomial(model.degree, model.gamma, model.coef0),
-    "polynomial": lambda model: kernels.Polynomial(model.degree, model.gamma, model.coef0),
-    "rbf": lambda model: kernels.Gaussian(model.gamma),
-    "sigmoid": lambda model: kernels.Sigmoid(model.gamma, model.coef0),
-    "laplacian": lambda model: kernels.Laplacian(model.gamma),
-    "cosine": lambda model: kernels.Cosine(),
-    "tanimoto": lambda model: kernels.Tanimoto(),
-    "chi2": lambda model: kernels.ChiSquared(model.gamma),
-    "additive_chi2": lambda model: BlockFunction(additive_chi2_kernel),
-    "precomputed": lambda model: Precomputed(),
-}
 
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale X with StandardScaler.",
@@ -118,7 +104,7 @@ class KernelMachine(BaseEstimator, ABC):
     """An estimator whose outputs each solve one problem on a shared Gram."""
 
     _rules: dict[str, Rule] = {
-        "kernel": parameters.one_of(*NAMED_KERNELS) | Rule(callable, "a Kernel or a function"),
+        "kernel": parameters.instance_of(str, "a kernel's name") | Rule(callable, "a Kernel or a function"),
         "degree": parameters.WHOLE,
         "gamma": parameters.GAMMA,
         "coef0": parameters.FINITE,
@@ -215,11 +201,11 @@ class KernelMachine(BaseEstimator, ABC):
         rows = training.weights.nonzero()[0]
         return Task(rows, training.targets[rows], training.weights[rows])
 
-    def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
+    def _in_c_form(self, problem: DualQP, task: Task, solution: Solution) -> Solution:
         """The solution with one coefficient for each row, and f = h + intercept."""
         return solution
 
-    def _as_start(self, problem: Problem, coef: Floats) -> Floats:
+    def _as_start(self, problem: DualQP, coef: Floats) -> Floats:
         """An earlier fit's coefficients, as a start for this problem."""
         return coef
 
@@ -252,7 +238,7 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _make_kernel(self) -> Kernel:
         if isinstance(self.kernel, str):
-            return NAMED_KERNELS[self.kernel](self)
+            return KERNELS.make(self.kernel, vars(self))
         if not isinstance(self.kernel, Kernel):
             if isinstance(self.kernel, type):
                 raise ValueError(f"kernel is a class. Pass an instance of it: kernel={self.kernel.__name__}().")

@@ -9,7 +9,7 @@ from mercer.estimators.base import Output, Task, Training
 from mercer.estimators.pairs import class_pairs
 from mercer.problems.certificate import Tolerance
 from mercer.problems.conditions import SENSITIVITY
-from mercer.solvers.quadratic import Solutions
+from mercer.solvers.dual.course import Solutions
 
 LARGEST_PAIR = 4000  # rows; a larger one outweighs its own Python
 # Rows in a batch: enough to outweigh its Python, and few enough for Ctrl-C to be prompt.

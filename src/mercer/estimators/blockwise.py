@@ -13,9 +13,9 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import is_mapped
-from mercer.compute.cluster import is_dask
-from mercer.estimators.partitions import labelled_partitions
-from mercer.kernels.collections import count, take
+from mercer.data.blocks import is_dask
+from mercer.data.collections import count, take
+from mercer.data.partitions import labelled_partitions
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

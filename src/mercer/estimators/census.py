@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices
-from mercer.compute.blocks import Blocks, lottery
+from mercer.data.blocks import Blocks, lottery
+from mercer.data.collections import as_matrix, join_all, take, variance
 from mercer.estimators.sources import Part
-from mercer.kernels.collections import as_matrix, join_all, take, variance
 
 _ALMOST_NOTHING = 1e-30  # of the total weight
 

@@ -71,13 +71,6 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         | RegularizedMachine._rules
         | {"multi_class": parameters.one_of("auto", "ovo", "joint")}
     )
-    _named_losses = {
-        "hinge": losses.Hinge,
-        "squared_hinge": losses.SquaredHinge,
-        "logistic": losses.Logistic,
-        "squared": losses.Squared,
-        "ramp": losses.Ramp,
-    }
     _kind = "classification"
 
     multi_class: str

@@ -9,7 +9,7 @@ from mercer import losses
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.estimators.base import Training
 from mercer.estimators.pairs import class_pairs
-from mercer.problems.shares import Coding
+from mercer.problems.nystroem.objective import Coding
 
 ABSENT = -50.0  # the score of a class that has no weight, beside scores that sum to zero
 

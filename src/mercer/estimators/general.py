@@ -1,7 +1,6 @@
 """What the estimators with a choice of loss and null space share."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +8,17 @@ import numpy as np
 
 from mercer import parameters
 from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+from mercer.data.collections import count
 from mercer.estimators.base import KernelMachine, Task, Training
 from mercer.estimators.restricted import RULES, fit_restricted, is_restricted
 from mercer.gram import Gram
 from mercer.kernels import Expansion, Scaled
-from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NULL_SPACE, NullSpace, Polynomials, holds_kernel
 from mercer.kernels.retention import unlabelled
-from mercer.losses import Loss
-from mercer.problems.regularized import Regularized
+from mercer.losses.base import Loss, loss_names
+from mercer.problems.regularized import Problem
+from mercer.registry import LOSSES
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,6 @@ class RegularizedMachine(KernelMachine):
     """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where n is the sum of the sample weights."""
 
     _rules = KernelMachine._rules | {"lam": parameters.POSITIVE | parameters.NONE, "null_space": NULL_SPACE} | RULES
-    _named_losses: dict[str, Callable[[], Loss]] = {}
     _kind = "regression"
 
     loss: Any
@@ -78,13 +77,13 @@ class RegularizedMachine(KernelMachine):
 
     def _make_loss(self) -> Loss:
         loss = self.loss
-        if isinstance(loss, str) and loss in self._named_losses:
-            return self._named_losses[loss]()
+        if isinstance(loss, str) and loss in loss_names(self._kind):
+            loss = LOSSES.make(loss)
         if isinstance(loss, type) and issubclass(loss, Loss):
             raise ValueError(f"loss is a class. Pass an instance of it: loss={loss.__name__}().")
         if not isinstance(loss, Loss) or loss.task not in (None, self._kind) or loss.joint:
             raise ValueError(
-                f"The 'loss' parameter of {type(self).__name__} must be one of {list(self._named_losses)}, "
+                f"The 'loss' parameter of {type(self).__name__} must be one of {loss_names(self._kind)}, "
                 f"or a mercer.losses.Loss for {self._kind}. Got {loss!r}."
             )
         return copy.copy(loss)  # so that a later set_params leaves the fitted model alone
@@ -113,7 +112,7 @@ class RegularizedMachine(KernelMachine):
 
     def _problem(self, gram: Gram, task: Task) -> Any:
         assert task.functions is not None
-        return Regularized(gram, task.rows, self.loss_, task.targets, self._price * task.weights, task.functions)
+        return Problem(gram, task.rows, self.loss_, task.targets, self._price * task.weights, task.functions)
 
     def _retained(self, points: Collection, rows: Indices) -> Collection:
         others = self._null_space.others

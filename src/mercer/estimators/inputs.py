@@ -9,8 +9,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from mercer.compute.arrays import Collection, Floats
-from mercer.compute.cluster import is_dask
-from mercer.kernels.collections import as_objects, canonical, count, is_plain_matrix
+from mercer.data.blocks import is_dask
+from mercer.data.collections import as_objects, canonical, count, is_plain_matrix
 
 _DASK_FIT = (
     "An exact fit needs all of X in one process, and will not collect a Dask collection unasked. To leave the rows "

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
+from mercer.data.collections import count
 from mercer.estimators.base import KernelMachine, Output, Training
 from mercer.gram import Gram
-from mercer.kernels.collections import count
 from mercer.kernels.given import Precomputed
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Matrix
+from mercer.data.collections import as_matrix, count
 from mercer.kernels import Columns, Expansion, FeatureMap, Kernel, Linear, Scaled, Sum
-from mercer.kernels.collections import as_matrix, count
 
 
 def linear_weights(f: Expansion) -> Matrix | None:

@@ -10,7 +10,7 @@ from mercer.estimators.base import Task
 from mercer.estimators.blockwise import blockwise
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
-from mercer.problems import Problem, Solution, forms
+from mercer.problems import DualQP, Solution, svm
 
 _ROUNDING = 1e-10  # of the offset: far above the error of a sum
 _TOLERANCE_SHARE = 0.1  # the most of `tol` that may count as rounding, however large the offset
@@ -86,8 +86,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def _encode(self, y: Any, weights: Floats) -> tuple[Array, Floats]:
         return np.zeros(len(weights)), weights
 
-    def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.one_class(gram, task.rows, task.weights, self.nu)
+    def _problem(self, gram: Gram, task: Task) -> DualQP:
+        return svm.one_class(gram, task.rows, task.weights, self.nu)
 
-    def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
-        return forms.one_class_with_clearance(problem, solution)
+    def _in_c_form(self, problem: DualQP, task: Task, solution: Solution) -> Solution:
+        return svm.one_class_with_clearance(problem, solution)

@@ -9,11 +9,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
+from mercer.data.collections import count, take
 from mercer.estimators.base import KernelMachine, Output, Task, Training
 from mercer.estimators.blockwise import BlockwiseClassifier, blockwise
 from mercer.estimators.inputs import check_targets
 from mercer.gram import Gram
-from mercer.kernels.collections import count, take
 from mercer.problems import Certificate
 from mercer.solvers import Settings
 
@@ -100,7 +100,7 @@ class PairwiseClassifier(BlockwiseClassifier, KernelMachine):
         X = self._points(X)
         winners, doubtful = np.empty(count(X), np.intp), np.zeros(count(X), bool)
         # Float32 settles most rows. Those that it cannot are done again in float64.
-        for rows, values, errors in self.function_.batches(X, self.n_jobs, rough=True):
+        for rows, values, errors in self.function_.batches(X, self.n_jobs, float32=True):
             with np.errstate(invalid="ignore"):
                 winners[rows] = self._winners(values)
             if errors is not None:

@@ -9,7 +9,7 @@ from mercer.compute.arrays import Collection, Floats, Indices
 from mercer.estimators.base import Training
 from mercer.estimators.platt import Sigmoid, fit_sigmoid
 from mercer.paths.folds import held_out_scores
-from mercer.problems import Problem, Solution
+from mercer.problems import DualQP, Solution
 from mercer.solvers import Settings
 
 FOLDS = 5
@@ -53,7 +53,7 @@ def projections(X: Collection, rows: Indices) -> Floats:
 
 
 def calibrate(
-    problem: Problem, solution: Solution, folds: Indices, weights: Floats, settings: Settings
+    problem: DualQP, solution: Solution, folds: Indices, weights: Floats, settings: Settings
 ) -> Sigmoid | None:
     """Platt's sigmoid on held-out scores, or None if time ran out before there were any.
 

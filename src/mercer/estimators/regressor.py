@@ -114,16 +114,6 @@ class KernelRegressor(RegularizedRegressor):
         With the squared loss, the effective degrees of freedom. It is computed on first use, from the whole Gram.
     """
 
-    _named_losses = {
-        "squared": losses.Squared,
-        "epsilon_insensitive": losses.EpsilonInsensitive,
-        "pinball": losses.Pinball,
-        "expectile": losses.Expectile,
-        "huber": losses.Huber,
-        "poisson": losses.Poisson,
-        "tukey": losses.Tukey,
-    }
-
     def __init__(
         self,
         loss: Any = "squared",

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.compute.host import memory_bytes, thread_count
+from mercer.data.collections import count, take
 from mercer.estimators import codings
 from mercer.estimators.base import Training
 from mercer.estimators.census import StandIn, stand_in
@@ -20,16 +21,15 @@ from mercer.estimators.inputs import check_points
 from mercer.estimators.probabilities import projections
 from mercer.estimators.sources import Part, Source, open_source
 from mercer.gram import centers as choices
-from mercer.gram.design import Design, Room
-from mercer.gram.span import Frame, Span
 from mercer.kernels import Expansion
-from mercer.kernels.collections import count, take
 from mercer.kernels.given import Precomputed
 from mercer.problems import Certificate
-from mercer.problems.restricted import RestrictedProblem
-from mercer.problems.shares import Rows
+from mercer.problems.nystroem.basis import Frame, NystroemBasis
+from mercer.problems.nystroem.design import Design, Room
+from mercer.problems.nystroem.objective import Rows
+from mercer.problems.nystroem.problem import NystroemProblem
 from mercer.solvers import Monitor, Settings
-from mercer.solvers.restricted import solve_restricted
+from mercer.solvers.nystroem.newton import solve_nystroem
 
 RULES = {
     "n_centers": parameters.number("an integer, 1 or more", lambda m: m >= 1 and m is not True, Integral)
@@ -65,7 +65,7 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     with Monitor(model.max_time, bool(model.verbose), len(statements)) as monitor, blas:
         centers, rows = _choose_centers(model, training, sample.rows, seed, threads)
         functions = training.functions_at(training.weights.nonzero()[0])
-        span = Span(model.kernel_, centers, model._null_space, threads, functions)
+        span = NystroemBasis(model.kernel_, centers, model._null_space, threads, functions)
         classes = (model.classes_, model.class_weight_) if by_class else None
         blocks = source.parts.map(_against, span.frame, Room(_room(model, source, span)), classes)
         max_steps = math.inf if model.max_iter == -1 else model.max_iter
@@ -73,9 +73,9 @@ def fit_restricted(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
         x = np.zeros((span.size + span.null_size, levels.shape[1]))
         start, parts, steps = _warm_start(model, span, x.shape), list[Certificate](), 0
         for coding, loss, C, outputs, centered in statements:
-            problem = RestrictedProblem(span, blocks, coding, loss, C, len(outputs), centered)
+            problem = NystroemProblem(span, blocks, coding, loss, C, len(outputs), centered)
             own = None if start is None else start[:, outputs]
-            x[:, outputs], certificate, taken = solve_restricted(problem, own, settings, threads, model._unit(training))
+            x[:, outputs], certificate, taken = solve_nystroem(problem, own, settings, threads, model._unit(training))
             parts, steps = [*parts, certificate], steps + taken
             monitor.finish_problems()
     coef, m = span.coefficients(x), len(span.chosen)
@@ -164,7 +164,7 @@ def _given_centers(model: Any) -> Collection:
     return centers
 
 
-def _room(model: Any, source: Source, span: Span) -> float:
+def _room(model: Any, source: Source, span: NystroemBasis) -> float:
     """Bytes for stored kernel values, in each process that holds rows."""
     room = model._budget()
     if model.cache_size is None:
@@ -184,7 +184,7 @@ def _against(part: Part, frame: Frame, room: Room, classes: tuple[Array, Floats]
     return Rows(design, part.first, numbers, part.weights * classes[1][numbers])
 
 
-def _warm_start(model: Any, span: Span, shape: tuple[int, ...]) -> Floats | None:
+def _warm_start(model: Any, span: NystroemBasis, shape: tuple[int, ...]) -> Floats | None:
     """The last fit's function, projected onto the span, if it is of the same kind. Any start is safe."""
     last = getattr(model, "function_", None) if model.warm_start else None
     if last is None or last.kernel != model.kernel_ or np.size(last.intercept) != shape[1]:

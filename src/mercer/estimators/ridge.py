@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,17 @@ from sklearn.metrics.pairwise import polynomial_kernel
 
 from mercer import kernels, losses, parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
-from mercer.estimators.base import NAMED_KERNELS, Output, Task, Training
+from mercer.data.collections import as_matrix, count, take
+from mercer.estimators.base import Output, Task, Training
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.regressor import RegularizedRegressor
 from mercer.gram import Gram
-from mercer.kernels.collections import as_matrix, count, take
 from mercer.kernels.given import BlockFunction, is_process_kernel
 from mercer.problems import Certificate
 from mercer.problems.certificate import Tolerance
-from mercer.problems.forms import scaled
-from mercer.problems.regularized import Regularized
+from mercer.problems.regularized import Problem
+from mercer.problems.svm import scaled
+from mercer.registry import KERNELS
 from mercer.solvers import Settings, solve
 
 
@@ -124,7 +124,7 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
         if self.kernel in ("poly", "polynomial") and self.degree != int(self.degree):
             return BlockFunction(partial(polynomial_kernel, degree=self.degree, gamma=self.gamma, coef0=self.coef0))
         gamma = self.gamma if self.gamma is not None else 1.0 if self.kernel == "chi2" else "auto"
-        return NAMED_KERNELS[self.kernel](SimpleNamespace(gamma=gamma, degree=int(self.degree), coef0=self.coef0))
+        return KERNELS.make(self.kernel, {"gamma": gamma, "degree": int(self.degree), "coef0": self.coef0})
 
     def _unit(self, training: Training) -> float:
         spread = training.targets[training.weights > 0].std(axis=0)
@@ -158,10 +158,10 @@ class KernelRidge(MultiOutputMixin, RegularizedRegressor):
             raise ValueError("alpha=0 needs the whole Gram, which is more than cache_size allows. Raise either one.")
         return y, weights
 
-    def _problem(self, gram: Gram, task: Task, price: float | None = None) -> Regularized:
+    def _problem(self, gram: Gram, task: Task, price: float | None = None) -> Problem:
         assert task.functions is not None
         prices = scaled(self._price if price is None else price, task.weights)
-        return Regularized(gram, task.rows, self.loss_, task.targets, prices, task.functions, task.weights)
+        return Problem(gram, task.rows, self.loss_, task.targets, prices, task.functions, task.weights)
 
     def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
         """Outputs with the same alpha share one matrix."""

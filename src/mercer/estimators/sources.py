@@ -8,13 +8,11 @@ import numpy as np
 from sklearn.utils import check_array
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, is_mapped
-from mercer.compute.blocks import Blocks, LocalBlocks
-from mercer.compute.cluster import ClusterBlocks, current_client, is_dask
 from mercer.compute.host import thread_count
-from mercer.compute.spill import Spill, Stored
+from mercer.data.blocks import Blocks, ClusterBlocks, LocalBlocks, Spill, Stored, current_client, is_dask
+from mercer.data.collections import as_matrix, count, take
+from mercer.data.partitions import labelled_partitions
 from mercer.estimators.inputs import check_points, check_targets, check_weights, refuse_negative
-from mercer.estimators.partitions import labelled_partitions
-from mercer.kernels.collections import as_matrix, count, take
 
 # A block is a thread's unit of work, and its kernel values are stored or not as one.
 _BLOCKS = 8  # at least, where there is enough work; it does not follow n_jobs, which would change the rounding

@@ -8,12 +8,12 @@ import numpy as np
 from mercer.compute.arrays import Collection, Floats
 from mercer.compute.host import thread_count
 from mercer.compute.points import median_row
+from mercer.data.collections import count, take
 from mercer.gram import gram
 from mercer.kernels import Expansion, Linear
-from mercer.kernels.collections import count, take
 from mercer.kernels.fused import FusedEvaluator
 from mercer.kernels.null_spaces import NullSpace, TabulatedNullSpace
-from mercer.solvers.posterior import Posterior
+from mercer.solvers.smooth.posterior import Posterior
 
 _BATCH_VALUES = 1 << 22  # 32 MB of kernel values at a time
 

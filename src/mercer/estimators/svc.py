@@ -20,10 +20,10 @@ from mercer.estimators.pairs import PairwiseClassifier, class_pairs
 from mercer.estimators.platt import Sigmoid
 from mercer.estimators.probabilities import CERTAIN, calibrate, couple, deal_folds
 from mercer.gram import Gram
-from mercer.problems import Problem, Solution, forms
+from mercer.problems import DualQP, Solution, svm
 from mercer.problems.batch import Batch
 from mercer.solvers import Settings, solve
-from mercer.solvers.quadratic import solve_batch
+from mercer.solvers.dual.course import solve_batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class _SupportVectorClassifier(PairwiseClassifier, SupportVectorMachine):
         solution = solve(problem, self._warm_start(training, problem, task, number), settings)
         result = self._in_c_form(problem, task, solution)
         weights = task.weights / self.class_weight_[training.targets[task.rows]]
-        equivalent = forms.classification(gram, task.rows, task.targets, task.weights, self._price(solution, result))
+        equivalent = svm.classification(gram, task.rows, task.targets, task.weights, self._price(solution, result))
         sigmoid = calibrate(equivalent, result, training.folds[task.rows], weights, settings)
         if sigmoid is None and result.certificate.converged:
             message = f"There was no time left to calibrate the probabilities (max_time={self.max_time} s). Allow more."
@@ -192,8 +192,8 @@ class SVC(_SupportVectorClassifier):
     ) -> None:
         self._store(locals())
 
-    def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.classification(gram, task.rows, task.targets, task.weights, self.C)
+    def _problem(self, gram: Gram, task: Task) -> DualQP:
+        return svm.classification(gram, task.rows, task.targets, task.weights, self.C)
 
     def _batches(self, training: Training) -> list[range]:
         is_plain = not (self._calibrates or self.warm_start) and all(map(len, training.members))
@@ -262,16 +262,16 @@ class NuSVC(_SupportVectorClassifier):
             )
         return labels, weights
 
-    def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.nu_classification(gram, task.rows, task.targets, task.weights, self.nu)
+    def _problem(self, gram: Gram, task: Task) -> DualQP:
+        return svm.nu_classification(gram, task.rows, task.targets, task.weights, self.nu)
 
-    def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
-        return forms.nu_classification_in_c_form(problem, solution, task.targets, task.weights, self.tol)
+    def _in_c_form(self, problem: DualQP, task: Task, solution: Solution) -> Solution:
+        return svm.nu_classification_in_c_form(problem, solution, task.targets, task.weights, self.tol)
 
     def _price(self, solution: Solution, in_c_form: Solution) -> float:
         return float(abs(in_c_form.coef).max() / abs(solution.coef).max())
 
-    def _as_start(self, problem: Problem, coef: Floats) -> Floats:
+    def _as_start(self, problem: DualQP, coef: Floats) -> Floats:
         return coef * (2 * problem.totals[0] / abs(coef).sum())
 
     def _advice(self, status: str) -> str:

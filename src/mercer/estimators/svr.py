@@ -11,7 +11,7 @@ from mercer.estimators.blockwise import BlockwiseRegressor, blockwise
 from mercer.estimators.inputs import check_targets
 from mercer.estimators.libsvm_attributes import SupportVectorMachine
 from mercer.gram import Gram
-from mercer.problems import Problem, Solution, forms
+from mercer.problems import DualQP, Solution, svm
 
 
 class _SupportVectorRegressor(BlockwiseRegressor, SupportVectorMachine):
@@ -61,8 +61,8 @@ class SVR(_SupportVectorRegressor):
     ) -> None:
         self._store(locals())
 
-    def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.regression(gram, task.rows, task.targets, task.weights, self.C, self.epsilon)
+    def _problem(self, gram: Gram, task: Task) -> DualQP:
+        return svm.regression(gram, task.rows, task.targets, task.weights, self.C, self.epsilon)
 
 
 class NuSVR(_SupportVectorRegressor):
@@ -98,11 +98,11 @@ class NuSVR(_SupportVectorRegressor):
     ) -> None:
         self._store(locals())
 
-    def _problem(self, gram: Gram, task: Task) -> Problem:
-        return forms.nu_regression(gram, task.rows, task.targets, task.weights, self.C, self.nu)
+    def _problem(self, gram: Gram, task: Task) -> DualQP:
+        return svm.nu_regression(gram, task.rows, task.targets, task.weights, self.C, self.nu)
 
-    def _in_c_form(self, problem: Problem, task: Task, solution: Solution) -> Solution:
-        return forms.nu_regression_in_c_form(problem, solution, task.targets, task.weights, self.C, self.tol)
+    def _in_c_form(self, problem: DualQP, task: Task, solution: Solution) -> Solution:
+        return svm.nu_regression_in_c_form(problem, solution, task.targets, task.weights, self.C, self.tol)
 
-    def _as_start(self, problem: Problem, coef: Floats) -> Floats:
+    def _as_start(self, problem: DualQP, coef: Floats) -> Floats:
         return np.tile(coef, 2)  # clipping to the boxes leaves the positive part in one and the negative in the other

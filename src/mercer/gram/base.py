@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.rows import RowSource
+from mercer.compute.tiles import RowSource
 
 _PROBE_ROWS = 300  # rows on which definiteness is tested: a few milliseconds
 _LENGTH_PROBES = 4  # rows that show whether the diagonal bounds the other values
@@ -22,7 +22,7 @@ class Gram(ABC):
     cost : the time for one value of a product, in multiply-adds; 0 if values are only read.
     rounding : the relative error of one float64 value, in units of roundoff.
     compensated : whether the sums of `matvec` are, so that their running totals add no error.
-    rough_error : the largest error of a float32 value; None if there is no float32 path.
+    float32_error : the largest error of a float32 value; None if there is no float32 path.
     definite : whether K is known to be non-negative definite.
     needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
     memory : bytes of the budget that it takes.
@@ -34,7 +34,7 @@ class Gram(ABC):
     cost: float = 0.0
     rounding: float = 4.0
     compensated: bool = False
-    rough_error: float | None = None
+    float32_error: float | None = None
     definite: bool = False
     needs_null_space: bool = False
     memory: int = 0
@@ -63,12 +63,12 @@ class Gram(ABC):
         """`matvec` in float32 if that is possible, and a conservative estimate of each entry's error."""
         return self.matvec(rows, cols, coef), np.zeros(len(rows))
 
-    def matmat(self, rows: Indices, cols: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+    def matmat(self, rows: Indices, cols: Indices, coef: Floats, float32: bool) -> tuple[Floats, Floats]:
         """A product, and its errors, for each row of `coef`. A computed kernel value serves all of them."""
         values = np.array([self.matvec(rows, cols[part != 0], part[part != 0]) for part in coef])
         return values, np.zeros_like(values)
 
-    def row_source(self, rough: bool = False) -> RowSource | None:
+    def row_source(self, float32: bool = False) -> RowSource | None:
         """What compiled code on this thread needs to get values by itself; None if they come from Python."""
         return None
 

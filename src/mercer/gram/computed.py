@@ -5,9 +5,8 @@ import threading
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.linear import through_weights
-from mercer.compute.rows import RowSource
-from mercer.compute.tiles import is_worth_halving
+from mercer.compute.products import through_weights
+from mercer.compute.tiles import RowSource, is_worth_halving
 from mercer.gram.base import Gram
 from mercer.kernels.evaluator import Evaluator
 
@@ -19,17 +18,17 @@ class ComputedGram(Gram):
         self._evaluator, self._points, self.threads = evaluator, evaluator.centers, threads
         self.size, self.definite = evaluator.size, evaluator.kernel.definite
         self.needs_null_space = evaluator.kernel.null_space_degree >= 0
-        self.cost, self.rounding, self.rough_error = evaluator.cost, evaluator.rounding, evaluator.rough_error
+        self.cost, self.rounding, self.float32_error = evaluator.cost, evaluator.rounding, evaluator.float32_error
         self._local = threading.local()
 
     def diag(self) -> Floats:
         return self._evaluator.diag(self._points)
 
-    def row_source(self, rough: bool = False) -> RowSource | None:
+    def row_source(self, float32: bool = False) -> RowSource | None:
         sources: dict[bool, RowSource | None] = vars(self._local).setdefault("sources", {})
-        if rough not in sources:
-            sources[rough] = self._evaluator.row_source(rough)
-        return sources[rough]
+        if float32 not in sources:
+            sources[float32] = self._evaluator.row_source(float32)
+        return sources[float32]
 
     def islands(self) -> Array | None:
         return self._evaluator.islands()
@@ -47,12 +46,12 @@ class ComputedGram(Gram):
         values, errors = self._evaluator.rough_product(self._points, rows, self._points, cols, coef, self.threads)
         return values[0], errors[0]
 
-    def matmat(self, rows: Indices, cols: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+    def matmat(self, rows: Indices, cols: Indices, coef: Floats, float32: bool) -> tuple[Floats, Floats]:
         if not self.cost:
-            return super().matmat(rows, cols, coef, rough)
+            return super().matmat(rows, cols, coef, float32)
         self.evaluations += len(rows) * len(cols)
         arguments = self._points, rows, self._points, cols, coef.T, self.threads
-        if rough:
+        if float32:
             return self._evaluator.rough_product(*arguments)
         return self._evaluator.product(*arguments), np.zeros((len(coef), len(rows)))
 

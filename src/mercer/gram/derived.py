@@ -17,7 +17,7 @@ class _DerivedGram(Gram):
     def __init__(self, source: Gram, rows: Indices) -> None:
         self._source, self._rows, self.size = source, rows, len(rows)
         self.cost, self.rounding, self.definite = source.cost, source.rounding, source.definite
-        self.rough_error = source.rough_error
+        self.float32_error = source.float32_error
 
 
 class ProjectedGram(_DerivedGram):
@@ -32,7 +32,7 @@ class ProjectedGram(_DerivedGram):
         spanning = linalg.qr(T.T, mode="r", pivoting=True)[1][: T.shape[1]]
         anchors = np.union1d(spanning, np.arange(0, len(rows), 1 + len(rows) // _ANCHORS))
         L: Floats = linalg.pinv(T[anchors])
-        A = source.matmat(rows, rows[anchors], L, rough=False)[0].T
+        A = source.matmat(rows, rows[anchors], L, float32=False)[0].T
         self._T, self._projection = T, A - 0.5 * T @ (L @ A[anchors])
         self.stiffen(0.0)
 
@@ -42,8 +42,8 @@ class ProjectedGram(_DerivedGram):
         self._left, self._right = np.c_[self._T, self.A], np.c_[self.A, self._T]
         added = 2 * linalg.norm(self._T, axis=1) * linalg.norm(self.A, axis=1)
         self.lengths = np.sqrt(self._source.lengths[self._rows] ** 2 + added)  # what cancels still rounds
-        if self._source.rough_error is not None:
-            self.rough_error = self._source.rough_error + 2.0**-23 * float(self.lengths.max()) ** 2
+        if self._source.float32_error is not None:
+            self.float32_error = self._source.float32_error + 2.0**-23 * float(self.lengths.max()) ** 2
 
     def diag(self) -> Floats:
         return np.asarray(self._source.diag()[self._rows] - 2 * np.einsum("ij,ij->i", self._T, self.A))
@@ -87,16 +87,16 @@ class CoupledGram(_DerivedGram):
             row[: len(cols)] *= factors[output]
 
     def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-        return self._product(rows, cols, coef, rough=False)[0]
+        return self._product(rows, cols, coef, float32=False)[0]
 
     def rough_matvec(self, rows: Indices, cols: Indices, coef: Floats) -> tuple[Floats, Floats]:
-        return self._product(rows, cols, coef, rough=True)
+        return self._product(rows, cols, coef, float32=True)
 
-    def _product(self, rows: Indices, cols: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+    def _product(self, rows: Indices, cols: Indices, coef: Floats, float32: bool) -> tuple[Floats, Floats]:
         """Each point counts once, so that its kernel values serve all the functions."""
         centers, places = np.unique(self._rows[cols], return_inverse=True)
         matrix = np.zeros((len(self._coupling), len(centers)))
         np.add.at(matrix, (self._outputs[cols], places), coef)
         points, places = np.unique(self._rows[rows], return_inverse=True)
-        values, errors = self._source.matmat(points, centers, matrix - matrix.mean(axis=0), rough)
+        values, errors = self._source.matmat(points, centers, matrix - matrix.mean(axis=0), float32)
         return values[self._outputs[rows], places], errors[self._outputs[rows], places]

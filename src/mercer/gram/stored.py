@@ -5,8 +5,8 @@ import threading
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.linear import combine_rows, gather
-from mercer.compute.rows import RowSource
+from mercer.compute.products import combine_rows, gather
+from mercer.compute.tiles import RowSource
 from mercer.gram.base import Gram
 
 _CALL_VALUES = 1 << 22  # values that one call to the source may return: 32 MB
@@ -29,7 +29,7 @@ class StoredGram(Gram):
     def diag(self) -> Floats:
         return self._matrix.diagonal()
 
-    def row_source(self, rough: bool = False) -> RowSource:
+    def row_source(self, float32: bool = False) -> RowSource:
         return RowSource(self._matrix)
 
     def fill(self, rows: Indices, cols: Indices, out: Array) -> None:

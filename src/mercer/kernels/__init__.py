@@ -2,15 +2,17 @@
 
 from mercer.kernels.algebra import Normalized, Power, Product, Scaled, Sum
 from mercer.kernels.base import Kernel
-from mercer.kernels.black_box import BlackBox
 from mercer.kernels.columns import Columns
 from mercer.kernels.dot_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from mercer.kernels.expansion import Expansion
-from mercer.kernels.mapped import FeatureMap
+from mercer.kernels.given import BlackBox, FeatureMap
 from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, RadialKernel
 from mercer.kernels.splines import CubicSpline, ThinPlate
 from mercer.kernels.strings import Spectrum
 from mercer.kernels.validity import Report, check
+from mercer.registry import KERNELS
+
+register = KERNELS.register
 
 __all__ = [
     "BlackBox",
@@ -38,4 +40,5 @@ __all__ = [
     "Tanimoto",
     "ThinPlate",
     "check",
+    "register",
 ]

@@ -11,6 +11,7 @@ from mercer.kernels.base import Kernel
 from mercer.kernels.combined import NormalizedEvaluator, ProductEvaluator, SumEvaluator
 from mercer.kernels.evaluator import Evaluator
 from mercer.parameters import NON_NEGATIVE, WHOLE, check_parameters, instance_of
+from mercer.registry import KERNELS
 
 KERNEL = instance_of(Kernel, "a Kernel")
 
@@ -89,6 +90,7 @@ class Binary(Composite):
         self.k1, self.k2 = k1, k2
 
 
+@KERNELS.register()
 class Sum(Binary):
     """K = k1 + k2. It needs the larger of their null spaces."""
 
@@ -99,6 +101,7 @@ class Sum(Binary):
         return f"{self.k1!r} + {operand(self.k2, Sum)}"
 
 
+@KERNELS.register()
 class Product(Binary):
     """K = k1 · k2."""
 
@@ -111,6 +114,7 @@ class Product(Binary):
         return f"{operand(self.k1, Sum)} * {operand(self.k2, Sum, Product, Scaled)}"
 
 
+@KERNELS.register()
 class Scaled(Unary):
     """K = scale · kernel, where scale >= 0."""
 
@@ -131,6 +135,7 @@ class Scaled(Unary):
         return f"{self.scale} * {operand(self.kernel, Sum, Product, Scaled)}"
 
 
+@KERNELS.register()
 class Power(Unary):
     """K = kernel^exponent, for a whole exponent."""
 
@@ -147,6 +152,7 @@ class Power(Unary):
         return f"{operand(self.kernel)} ** {self.exponent}"
 
 
+@KERNELS.register()
 class Normalized(Unary):
     """K(x, z) = kernel(x, z) / √(kernel(x, x) kernel(z, z)). It is 0 where either point has no length."""
 

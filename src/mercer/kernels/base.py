@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.compute.formula import Formula
 from mercer.compute.host import thread_count
-from mercer.kernels.collections import as_matrix, as_objects, count, variance
+from mercer.data.collections import as_matrix, as_objects, count, variance
 from mercer.kernels.evaluator import Evaluator
 from mercer.kernels.expansion import Expansion, is_few
 from mercer.kernels.fused import FusedEvaluator

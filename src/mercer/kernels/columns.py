@@ -11,8 +11,9 @@ from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.kernels.algebra import KERNEL, Unary, operand
 from mercer.kernels.base import Kernel
 from mercer.kernels.evaluator import Evaluator
-from mercer.kernels.mapped import MappedEvaluator
+from mercer.kernels.given import MappedEvaluator
 from mercer.parameters import Rule
+from mercer.registry import KERNELS
 
 _NAMES_SHOWN = 12  # in a message
 
@@ -27,6 +28,7 @@ def _are_columns(columns: Any) -> bool:
     return bool(items) and (are_positions or all(isinstance(item, str) for item in items))
 
 
+@KERNELS.register()
 class Columns(Unary):
     """K(x, z) = kernel(x[columns], z[columns]). It is written `kernel.on(columns)`.
 

@@ -52,8 +52,8 @@ class SumEvaluator(_Entrywise):
         self._weights = weights
 
     @cached_property
-    def rough_error(self) -> float | None:  # type: ignore[override]
-        errors = [part.rough_error or math.inf for part in self._parts]
+    def float32_error(self) -> float | None:  # type: ignore[override]
+        errors = [part.float32_error or math.inf for part in self._parts]
         error = self._combine(errors)
         return error if all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in (error, *self._weights)) else None
 
@@ -73,7 +73,7 @@ class SumEvaluator(_Entrywise):
     def rough_product(
         self, A: Any, rows: Indices, B: Any, cols: Indices, coef: Matrix, threads: int
     ) -> tuple[Floats, Floats]:
-        if self.rough_error is None:
+        if self.float32_error is None:
             return super().rough_product(A, rows, B, cols, coef, threads)
         terms = [part.rough_product(A[k], rows, B[k], cols, coef, threads) for k, part in enumerate(self._parts)]
         return self._combine(values for values, _ in terms), self._combine(errors for _, errors in terms)

@@ -10,10 +10,12 @@ from mercer.compute.formula import COSINE, DOT, POWER, TANH, TANIMOTO, Formula
 from mercer.compute.host import memory_bytes
 from mercer.kernels.base import FusedKernel
 from mercer.parameters import FINITE, GAMMA, WHOLE
+from mercer.registry import KERNELS
 
 _BYTES_PER_FEATURE = 24  # the result, its pieces before they are joined, and the degree below
 
 
+@KERNELS.register("linear")
 class Linear(FusedKernel):
     """K(x, z) = x·z."""
 
@@ -25,6 +27,7 @@ class Linear(FusedKernel):
         return Formula(DOT)
 
 
+@KERNELS.register("poly", "polynomial")
 class Polynomial(FusedKernel):
     """K(x, z) = (gamma x·z + coef0)^degree. It is homogeneous when coef0 is 0."""
 
@@ -64,6 +67,7 @@ class Polynomial(FusedKernel):
         return _monomials(np.c_[np.full(n, math.sqrt(self.coef0)), X] if self.coef0 else X, self.degree)
 
 
+@KERNELS.register("sigmoid")
 class Sigmoid(FusedKernel):
     """K(x, z) = tanh(gamma x·z + coef0). It is indefinite on most data, so a fit may find only a local optimum."""
 
@@ -80,6 +84,7 @@ class Sigmoid(FusedKernel):
         return Formula(DOT, TANH, float(self.gamma), float(self.coef0))
 
 
+@KERNELS.register("cosine")
 class Cosine(FusedKernel):
     """K(x, z) = x·z / (‖x‖ ‖z‖). It is 0 where either point is all zeros."""
 
@@ -87,6 +92,7 @@ class Cosine(FusedKernel):
         return Formula(COSINE)
 
 
+@KERNELS.register("tanimoto")
 class Tanimoto(FusedKernel):
     """K(x, z) = x·z / (‖x‖² + ‖z‖² - x·z). On fingerprints of bits it is the Jaccard index; two empty ones give 0."""
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.compute.rows import RowSource
 from mercer.compute.threads import thread_map
-from mercer.kernels.collections import count, take
+from mercer.compute.tiles import RowSource
+from mercer.data.collections import count, take
 
 if TYPE_CHECKING:
     from mercer.kernels.base import Kernel
@@ -31,13 +31,13 @@ class Evaluator:
     fused : whether values are so quick to compute that keeping them gains nothing.
     cost : the time for one value, in multiply-adds.
     rounding : the relative error of one float64 value, in units of roundoff.
-    rough_error : the largest error of a float32 value; None if there is no float32 path.
+    float32_error : the largest error of a float32 value; None if there is no float32 path.
     """
 
     fused: bool = False
     cost: float = _PYTHON_COST
     rounding: float = 4.0
-    rough_error: float | None = None
+    float32_error: float | None = None
 
     def __init__(self, kernel: "Kernel", centers: Collection) -> None:
         self.kernel, self.size = kernel, count(centers)
@@ -88,7 +88,7 @@ class Evaluator:
         values = self.product(A, rows, B, cols, coef, threads)
         return values, np.zeros_like(values)
 
-    def row_source(self, rough: bool) -> RowSource | None:
+    def row_source(self, float32: bool) -> RowSource | None:
         """What compiled code on one thread needs to get values among the centres; None if they come from Python."""
         return None
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.compute.host import thread_count
 from mercer.compute.points import median_row, shifted
-from mercer.kernels.collections import count, join, take
+from mercer.data.collections import count, join, take
 from mercer.kernels.evaluator import Evaluator
 from mercer.kernels.null_spaces import evaluate_functions, stacked
 
@@ -109,13 +109,15 @@ class Expansion:
 
     def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """The same for points that have already been checked."""
-        parts = [values for _, values, _ in self.batches(X, n_jobs, rough=False)]
+        parts = [values for _, values, _ in self.batches(X, n_jobs, float32=False)]
         values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         if not np.isfinite(values).all():
             raise ValueError("The model's value overflows float64 on some rows of X. Scale them as in training.")
         return values[0] if self.stored_coef.ndim == 1 else np.ascontiguousarray(values.T)
 
-    def batches(self, X: Collection, n_jobs: int | None, rough: bool) -> Iterator[tuple[slice, Floats, Floats | None]]:
+    def batches(
+        self, X: Collection, n_jobs: int | None, float32: bool
+    ) -> Iterator[tuple[slice, Floats, Floats | None]]:
         """Rows of X, f on them with a row for each output, and, if float32 was used, its possible errors."""
         n, m = count(X), count(self.centers)
         outputs = math.prod(self.stored_coef.shape[1:])
@@ -134,7 +136,7 @@ class Expansion:
             else:
                 evaluator = self._evaluator
                 points = evaluator.encode(batch), np.arange(count(batch)), evaluator.centers, np.arange(m)
-                if rough:
+                if float32:
                     values, errors = evaluator.rough_product(*points, self.stored_coef, thread_count(n_jobs))
                 else:
                     values = evaluator.product(*points, self.stored_coef, thread_count(n_jobs))

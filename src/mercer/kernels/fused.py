@@ -14,7 +14,7 @@ from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
 from mercer.compute.host import thread_count
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
-from mercer.compute.rows import RowSource
+from mercer.compute.tiles import RowSource
 from mercer.kernels.evaluator import Evaluator
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class FusedEvaluator(Evaluator):
         return tiles.cost(self.formula, self.centers.double)
 
     @cached_property
-    def rough_error(self) -> float | None:  # type: ignore[override]
+    def float32_error(self) -> float | None:  # type: ignore[override]
         if self.formula.metric != SQUARED and (self.formula.metric, self.formula.profile) != (DOT, POWER):
             return None
         points = self.centers.double
@@ -114,14 +114,14 @@ class FusedEvaluator(Evaluator):
         tiles.block(self.formula, X, rows, Z, cols, out, threads)
 
     def product(self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int) -> Floats:
-        return self._product(A, rows, B, cols, coef, threads, rough=False)[0]
+        return self._product(A, rows, B, cols, coef, threads, float32=False)[0]
 
     def rough_product(
         self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int
     ) -> tuple[Floats, Floats]:
-        if self.rough_error is None:
+        if self.float32_error is None:
             return super().rough_product(A, rows, B, cols, coef, threads)
-        values, masses = self._product(A, rows, B, cols, coef, threads, rough=True)
+        values, masses = self._product(A, rows, B, cols, coef, threads, float32=True)
         # Each value may also be off by the least that counts, whatever its own size.
         least: Any = NEGLIGIBLE[np.dtype(np.float32)] if A is B is self.centers and self._cells else 1e-23
         total = np.reshape(abs(coef).sum(axis=0), (-1, 1))
@@ -134,8 +134,8 @@ class FusedEvaluator(Evaluator):
             masses += (far.take(rows) + least) * total + 1e-36
         return values, masses
 
-    def row_source(self, rough: bool) -> RowSource:
-        return RowSource.computing(self.formula, self.centers.single if rough else self.centers.double)
+    def row_source(self, float32: bool) -> RowSource:
+        return RowSource.computing(self.formula, self.centers.single if float32 else self.centers.double)
 
     def islands(self) -> Array | None:
         return self._islands
@@ -162,10 +162,10 @@ class FusedEvaluator(Evaluator):
         return find_islands(self.centers.matrix, self.formula.scale) if self._cells else None
 
     def _product(
-        self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int, rough: bool
+        self, A: Encoded, rows: Indices, B: Encoded, cols: Indices, coef: Matrix, threads: int, float32: bool
     ) -> tuple[Floats, Floats]:
         """The tiles' product. Among the centres themselves, it skips cells of space that are far apart."""
-        X, Z = (A.single, B.single) if rough else (A.double, B.double)
+        X, Z = (A.single, B.single) if float32 else (A.double, B.double)
         if not (A is B is self.centers and coef.ndim == 1 and self._cells):
             return tiles.product(self.formula, X, rows, Z, cols, coef, threads)
         row_order, col_order, neighbours = self._cells.arrange(rows, cols, X.values.dtype)

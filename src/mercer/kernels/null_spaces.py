@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mercer import parameters
 from mercer.compute.arrays import Collection, Floats
-from mercer.kernels.collections import as_matrix, count
+from mercer.data.collections import as_matrix, count
 
 if TYPE_CHECKING:
     from mercer.kernels.base import Kernel

@@ -14,12 +14,14 @@ from mercer.kernels.base import FusedKernel, Kernel
 from mercer.kernels.bessel import matern_profile
 from mercer.kernels.evaluator import Evaluator, checked
 from mercer.kernels.fused import FusedEvaluator
-from mercer.kernels.mapped import MappedEvaluator
+from mercer.kernels.given import MappedEvaluator
 from mercer.parameters import GAMMA, NONE, POSITIVE, Rule, number
+from mercer.registry import KERNELS
 
 _MAX_NU = 1000  # its table costs nu steps, and here it is already within 0.0003 of the Gaussian's
 
 
+@KERNELS.register("rbf", "gaussian")
 class Gaussian(FusedKernel):
     """K(x, z) = exp(-gamma ‖x - z‖²), where gamma = 1/(2 sigma²). Give one of the two; with neither, gamma is 1."""
 
@@ -42,6 +44,7 @@ class Gaussian(FusedKernel):
         return Formula(SQUARED, DECAY, 1.0 if self.gamma is None else float(self.gamma))
 
 
+@KERNELS.register("laplacian")
 class Laplacian(FusedKernel):
     """K(x, z) = exp(-gamma ‖x - z‖₁). For the Euclidean norm, use `Matern(nu=0.5)`."""
 
@@ -54,6 +57,7 @@ class Laplacian(FusedKernel):
         return Formula(MANHATTAN, DECAY, float(self.gamma))
 
 
+@KERNELS.register("chi2")
 class ChiSquared(FusedKernel):
     """K(x, z) = exp(-gamma Σ (x_k - z_k)² / (x_k + z_k)), for histograms and other non-negative rows."""
 
@@ -117,6 +121,7 @@ def _are_lengths(value: Any) -> bool:
     return isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1 and all(map(POSITIVE.accepts, value))
 
 
+@KERNELS.register()
 class Matern(RadialKernel):
     """K(x, z) = 2^(1-ν)/Γ(ν) · s^ν K_ν(s), where s = √(2ν) ‖x - z‖ / length_scale and K_ν is a Bessel function.
 

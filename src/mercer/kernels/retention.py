@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Indices
+from mercer.data.collections import count
 from mercer.kernels.algebra import Composite
 from mercer.kernels.base import Kernel
-from mercer.kernels.collections import count
 from mercer.kernels.columns import Columns
 from mercer.kernels.strings import Spectrum
 

@@ -11,10 +11,11 @@ from mercer.compute.arrays import Collection, Floats, Indices, Matrix
 from mercer.compute.formula import DIRECT, POLYHARMONIC, Formula
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.threads import thread_map
+from mercer.data.collections import as_matrix
 from mercer.kernels.base import FusedKernel, Kernel
-from mercer.kernels.collections import as_matrix
 from mercer.kernels.evaluator import Evaluator
 from mercer.parameters import COUNT, FINITE, NONE, Rule
+from mercer.registry import KERNELS
 
 _VALUES_PER_TASK = 1 << 17  # about 0.2 ms: under this, waking a thread costs more than it saves
 
@@ -23,6 +24,7 @@ def _is_interval(bounds: Any) -> bool:
     return np.shape(bounds) == (2,) and all(map(FINITE.accepts, bounds)) and bounds[0] < bounds[1]
 
 
+@KERNELS.register()
 class CubicSpline(Kernel):
     """The kernel of ‖h‖² = ∫ h″(x)² dx for one column, in its own units. It needs the null space {1, x}.
 
@@ -122,6 +124,7 @@ def _column(X: Matrix) -> Floats:
     return (X.toarray() if sparse.issparse(X) else X)[:, 0]
 
 
+@KERNELS.register()
 class ThinPlate(FusedKernel):
     """The kernel of ‖h‖² = ∫ Σ (derivatives of order m)² over all of ℝᵈ. It needs the polynomials of degree below m.
 

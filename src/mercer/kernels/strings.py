@@ -11,10 +11,12 @@ from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.kernels.base import Kernel
 from mercer.kernels.dot_product import Linear
 from mercer.kernels.evaluator import Evaluator
-from mercer.kernels.mapped import MappedEvaluator
+from mercer.kernels.given import MappedEvaluator
 from mercer.parameters import COUNT
+from mercer.registry import KERNELS
 
 
+@KERNELS.register()
 class Spectrum(Kernel):
     """K(x, z) = Σ_u count(u in x)·count(u in z), over all strings u of k characters, overlaps included.
 

@@ -7,8 +7,8 @@ from scipy import linalg, sparse
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.data.collections import count, take
 from mercer.kernels.base import Kernel
-from mercer.kernels.collections import count, take
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,9 @@
 from mercer.losses.base import DualTerms, Loss
 from mercer.losses.margins import Hinge, Logistic, Ramp, Softmax, SquaredHinge
 from mercer.losses.residuals import EpsilonInsensitive, Expectile, Huber, Pinball, Poisson, Squared, Tukey
+from mercer.registry import LOSSES
+
+register = LOSSES.register
 
 __all__ = [
     "DualTerms",
@@ -19,4 +22,5 @@ __all__ = [
     "Squared",
     "SquaredHinge",
     "Tukey",
+    "register",
 ]

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Floats
 from mercer.parameters import Rule, check_parameters
+from mercer.registry import LOSSES
 
 _STEP = 1e-6  # of a central difference: about the cube root of float64's precision
 
@@ -120,3 +121,8 @@ class Loss(BaseEstimator):
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+
+def loss_names(task: str) -> list[str]:
+    """The names of the losses that suit "classification" or "regression"."""
+    return [name for name, cls in LOSSES.names.items() if getattr(cls, "task", None) in (None, task)]

@@ -8,8 +8,10 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from mercer.compute.arrays import Floats
 from mercer.losses.base import DualTerms, Loss
 from mercer.parameters import POSITIVE
+from mercer.registry import LOSSES
 
 
+@LOSSES.register("hinge")
 class Hinge(Loss):
     """L = (1 - m)₊. It gives the support vector machine."""
 
@@ -19,6 +21,7 @@ class Hinge(Loss):
         return DualTerms(y, np.minimum(y, 0.0), np.maximum(y, 0.0))
 
 
+@LOSSES.register("ramp")
 class Ramp(Hinge):
     """L = min(cap, (1 - m)₊). It is not convex: rows that would cost more, such as mislabelled ones, have no say.
 
@@ -35,6 +38,7 @@ class Ramp(Hinge):
         self.cap = cap
 
 
+@LOSSES.register("squared_hinge")
 class SquaredHinge(Loss):
     """L = (1 - m)₊²."""
 
@@ -44,6 +48,7 @@ class SquaredHinge(Loss):
         return DualTerms(y, np.where(y < 0, -math.inf, 0.0), np.where(y > 0, math.inf, 0.0), above=0.5, below=0.5)
 
 
+@LOSSES.register("logistic")
 class Logistic(Loss):
     """L = log(1 + exp(-m)), so that f is the log-odds. With several classes a classifier uses `Softmax`."""
 

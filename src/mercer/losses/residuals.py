@@ -5,10 +5,12 @@ import numpy as np
 from mercer.compute.arrays import Floats
 from mercer.losses.base import DualTerms, Loss
 from mercer.parameters import FRACTION, NON_NEGATIVE, POSITIVE
+from mercer.registry import LOSSES
 
 _HUBER_SHARE = 1.345 / 4.685  # the two losses' usual constants, which are equally efficient on normal noise
 
 
+@LOSSES.register("squared")
 class Squared(Loss):
     """L = r². It estimates the mean; for a classifier, that of the labels ±1."""
 
@@ -24,6 +26,7 @@ class Squared(Loss):
         return np.full(np.shape(f), 2.0)
 
 
+@LOSSES.register("epsilon_insensitive")
 class EpsilonInsensitive(Loss):
     """L = (|r| - ε)₊. It gives support vector regression.
 
@@ -42,6 +45,7 @@ class EpsilonInsensitive(Loss):
         return DualTerms(y, -1.0, 1.0, tube=self.epsilon)
 
 
+@LOSSES.register("pinball")
 class Pinball(Loss):
     """L = max(τr, (τ - 1)r). It estimates the τ quantile.
 
@@ -60,6 +64,7 @@ class Pinball(Loss):
         return DualTerms(y, self.tau - 1, self.tau)
 
 
+@LOSSES.register("expectile")
 class Expectile(Loss):
     """L = τr² where r > 0, and (1 - τ)r² elsewhere. It estimates the τ expectile.
 
@@ -84,6 +89,7 @@ class Expectile(Loss):
         return 2 * np.where(y > f, self.tau, 1 - self.tau)
 
 
+@LOSSES.register("huber")
 class Huber(Loss):
     """L = r²/2 within δ, and δ(|r| - δ/2) beyond it. An outlier pulls no harder than a row at δ.
 
@@ -102,6 +108,7 @@ class Huber(Loss):
         return DualTerms(y, -self.delta, self.delta, above=1.0, below=1.0)
 
 
+@LOSSES.register("tukey")
 class Tukey(Loss):
     """The biweight, L = (c²/6)[1 - (1 - (r/c)²)₊³]. It is not convex: rows beyond c do not pull at all.
 
@@ -137,6 +144,7 @@ class Tukey(Loss):
         return np.minimum(abs(y - f) / self.c, 1.0) ** 2
 
 
+@LOSSES.register("poisson")
 class Poisson(Loss):
     """L = exp(f) - y·f, for counts and rates. f is the logarithm of the mean, and a regressor predicts exp(f)."""
 

@@ -7,21 +7,21 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.vectors import aligned, padded
 from mercer.gram import Gram
-from mercer.solvers import smo
+from mercer.solvers.dual import smo
 
 _LARGEST = 3000  # rows; past this, pair steps wait on memory and decomposition is quicker
 _PATIENCE = 50  # pair steps for each row, after which the full solver takes over
 
 
-def largest_block(budget: float, rough: bool) -> int:
-    return min(_LARGEST, int(math.sqrt(max(budget, 0.0) / (4 if rough else 8))))
+def largest_block(budget: float, float32: bool) -> int:
+    return min(_LARGEST, int(math.sqrt(max(budget, 0.0) / (4 if float32 else 8))))
 
 
 class Block:
-    """K among some rows, in float32 if `rough`. It is safe to share between threads."""
+    """K among some rows, in float32 if `float32`. It is safe to share between threads."""
 
-    def __init__(self, gram: Gram, rows: Indices, rough: bool) -> None:
-        dtype, size = np.dtype(np.float32 if rough else np.float64), len(rows)
+    def __init__(self, gram: Gram, rows: Indices, float32: bool) -> None:
+        dtype, size = np.dtype(np.float32 if float32 else np.float64), len(rows)
         self._K = aligned(size * padded(size, dtype), dtype).reshape(size, -1)
         self._K[:, size:] = 0
         gram.fill(rows, rows, self._K)

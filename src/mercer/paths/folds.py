@@ -13,7 +13,7 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.paths.block import Block, largest_block
 from mercer.paths.starts import without
-from mercer.problems import Iterate, Problem, Solution, conditions
+from mercer.problems import DualQP, Iterate, Solution, conditions
 from mercer.solvers import Settings, solve
 
 _RESERVES = 250  # least rows beside the support vectors; with 100, the log loss on 26 letters is 3% worse
@@ -22,7 +22,7 @@ _TOLERANCE = 0.25  # of the margin; on nine tasks, a tighter one gave no better 
 
 
 def held_out_scores(
-    problem: Problem, solution: Solution, folds: Indices, settings: Settings
+    problem: DualQP, solution: Solution, folds: Indices, settings: Settings
 ) -> Iterator[tuple[Indices, Floats]]:
     """Each fold's variables, and f on them when they are left out. It ends early if time runs out."""
     f = solution.h + solution.intercept
@@ -35,9 +35,9 @@ def held_out_scores(
     start = Iterate(problem.gram, reduced.rows, solution.coef[near], solution.h[near], solution.error[near])
     # Under a small C, all that tells the rows apart is far smaller than the margin.
     tol = 1e-11 if len(f) <= _EXACT_ROWS else _TOLERANCE * min(1.0, float(solution.h.std())) or settings.tol
-    error = problem.gram.rough_error
-    rough = error is not None and error * abs(start.c).sum() < tol
-    block = Block(problem.gram, reduced.rows, rough) if len(near) <= largest_block(settings.budget, rough) else None
+    error = problem.gram.float32_error
+    float32 = error is not None and error * abs(start.c).sum() < tol
+    block = Block(problem.gram, reduced.rows, float32) if len(near) <= largest_block(settings.budget, float32) else None
     for fold in range(folds.max() + 1):
         if settings.monitor.out_of_time():
             return
@@ -66,5 +66,5 @@ def _refit(block: Block, terms: Array, start: Iterate, held: Indices, level: flo
     if not block.descend(terms, c, h, levels, tol):
         return None
     h += block.product(c - before)
-    conditions.survey(terms, c, h, np.arange(size), levels, np.empty(size), np.empty(size))
+    conditions.kkt(terms, c, h, np.arange(size), levels, np.empty(size), np.empty(size))
     return h[held] + levels[0]

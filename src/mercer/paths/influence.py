@@ -9,12 +9,11 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices
 from mercer.losses import Logistic
 from mercer.problems.basis import Basis
-from mercer.problems.curvature import Curvature
-from mercer.problems.regularized import Regularized
-from mercer.problems.smooth import SmoothProblem
+from mercer.problems.regularized import Problem
+from mercer.problems.smooth import Curvature, SmoothProblem
 from mercer.solvers import Settings
-from mercer.solvers.linear_system import LinearSystem
-from mercer.solvers.posterior import Posterior
+from mercer.solvers.smooth.linear_system import LinearSystem
+from mercer.solvers.smooth.posterior import Posterior
 
 _KINK = 1e8  # the curvature that stands for a kink, in units of the largest coefficient over the spread of f
 _SMALL_LEVERAGE = 1e-6  # under this, 1 - (1 - h) has lost too many digits
@@ -22,7 +21,7 @@ _BATCH_VALUES = 1 << 22  # 32 MB of kernel values at a time
 _PROBE_TOLERANCE = 1e-3  # of a probe's size; its sampling error is far larger
 
 
-def stiffness(problem: Regularized, c: Floats, f: Floats) -> Floats:
+def stiffness(problem: Problem, c: Floats, f: Floats) -> Floats:
     """Each row's price times the loss's curvature. A free coefficient sits on a kink, which is all but rigid."""
     form = problem.form()
     if isinstance(form, SmoothProblem):
@@ -36,7 +35,7 @@ def stiffness(problem: Regularized, c: Floats, f: Floats) -> Floats:
     return np.where(free & used, 1 / np.maximum(np.where(c > 0, terms["above"], terms["below"]), 1 / (rigid or 1)), 0.0)
 
 
-def spans(problem: Regularized, stiff: Floats, wanted: Indices) -> Floats:
+def spans(problem: Problem, stiff: Floats, wanted: Indices) -> Floats:
     """s on the wanted variables. It factorises the Gram of those that have any stiffness."""
     gram, rows, held = problem.gram, problem.rows, stiff.nonzero()[0]
     posterior = Posterior(gram, rows[held], stiff[held], problem.functions[held])
@@ -50,7 +49,7 @@ def spans(problem: Regularized, stiff: Floats, wanted: Indices) -> Floats:
     return s[wanted]
 
 
-def responses(problem: Regularized, curvature: Floats, probes: Floats, settings: Settings) -> Floats:
+def responses(problem: Problem, curvature: Floats, probes: Floats, settings: Settings) -> Floats:
     """The change in f, to first order, when the loss's slopes move by -probes. It needs only products with K."""
     # The loss and the labels here only give the linear system its scale.
     labels = np.tile(np.resize([1.0, -1.0], len(problem))[:, None], probes.shape[1])

@@ -11,7 +11,7 @@ from mercer.compute.arrays import Floats, Indices
 from mercer.gram import Gram
 from mercer.problems import Solution
 from mercer.problems.basis import Basis
-from mercer.problems.regularized import Regularized
+from mercer.problems.regularized import Problem
 from mercer.problems.smooth import SmoothProblem
 
 
@@ -45,7 +45,7 @@ class Spectrum:
         """Whether these weights are this spectrum's, but for rows that are held out."""
         return np.array_equal(rows, self._rows) and bool(((weights == self._weights) | (weights == 0)).all())
 
-    def solve(self, problem: Regularized, tol: float) -> Solution:
+    def solve(self, problem: Problem, tol: float) -> Solution:
         """The certified solution of a problem that this covers. Holding out I takes P[:, I] P[I, I]⁻¹ c[I] from c."""
         form, prices, V = problem.form(), problem.prices[self._used], self._V
         assert isinstance(form, SmoothProblem)

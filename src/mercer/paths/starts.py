@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Indices
-from mercer.problems import Iterate, Problem, Solution
+from mercer.problems import DualQP, Iterate, Solution
 
 
-def stretched(problem: Problem, solution: Solution) -> Iterate:
+def stretched(problem: DualQP, solution: Solution) -> Iterate:
     """The best multiple of a solution, for a problem on the same rows with other bounds or totals.
 
     Multiplying c multiplies h, so this costs no kernel values. Where most support vectors are bounded, the
@@ -32,7 +32,7 @@ def stretched(problem: Problem, solution: Solution) -> Iterate:
     return Iterate(problem.gram, problem.rows, c, factor * solution.h, factor * solution.error)
 
 
-def without(problem: Problem, variables: Indices) -> Problem:
+def without(problem: DualQP, variables: Indices) -> DualQP:
     """The problem with these variables held out: their boxes have no width, but a solver still finds h there."""
     terms = problem.terms.copy()
     terms["low"][variables] = terms["high"][variables] = 0.0

@@ -14,9 +14,10 @@ from mercer.compute.threads import thread_map
 from mercer.gram import Gram
 from mercer.paths.block import Block, largest_block
 from mercer.paths.starts import stretched
-from mercer.problems import Iterate, Problem, Solution
-from mercer.problems.regularized import Multicategory, Regularized
-from mercer.solvers import Settings, small, solve
+from mercer.problems import DualQP, Iterate, Solution
+from mercer.problems.regularized import Multicategory, Problem
+from mercer.solvers import Settings, solve
+from mercer.solvers.dual.block import MAX_VARIABLES
 
 # These were set on grids over four data sets; the time is flat for a factor of two either way.
 _RESERVES, _RESERVE_SHARE = 200, 0.15  # rows beside the support vectors: at least this many, and this share of them
@@ -27,11 +28,11 @@ _LEAST_SAVING = 100  # terms of a sum, for each fold, that pay for a second sum
 _BOUNDED_SHARE = 0.75  # of the support vectors, from which a solution is a good start under another kernel
 _REDUCTION = 0.003  # of a block's violation: rows outside it will undo anything finer
 _INNER = 0.8  # of the goal, for a block: its float32 gradient is a little off the one that is checked
-_ROUGH_LIMIT = 0.1  # as in decomposition: one coefficient's float32 error, as a share of f's size
+_FLOAT32_LIMIT = 0.1  # as in decomposition: one coefficient's float32 error, as a share of f's size
 
 
 def solve_together(
-    problems: Sequence[Problem], earlier: Sequence[Solution] | Solution | None, settings: Settings, threads: int = 1
+    problems: Sequence[DualQP], earlier: Sequence[Solution] | Solution | None, settings: Settings, threads: int = 1
 ) -> list[Solution]:
     """Solve problems on the same rows of one Gram, which differ in their terms and totals.
 
@@ -48,7 +49,7 @@ def solve_together(
 
 
 def solve_from_other_kernel(
-    problems: Sequence[Problem], others: Sequence[Solution], settings: Settings, threads: int = 1
+    problems: Sequence[DualQP], others: Sequence[Solution], settings: Settings, threads: int = 1
 ) -> list[Solution]:
     """The same, given each one's solution under another kernel.
 
@@ -56,19 +57,19 @@ def solve_from_other_kernel(
     """
     first, c = problems[0], others[0].coef
     bounded = (c != 0) & ((c == first.terms["low"]) | (c == first.terms["high"]))
-    if len(first) <= small.MAX_VARIABLES or bounded.sum() <= _BOUNDED_SHARE * np.count_nonzero(c):
+    if len(first) <= MAX_VARIABLES or bounded.sum() <= _BOUNDED_SHARE * np.count_nonzero(c):
         return solve_together(problems, None, settings, threads)
     nothing = Iterate.at(first.gram, first.rows, np.zeros(len(first)))
     return _Team(problems, [nothing] * len(problems), settings, threads).solve([each.coef for each in others], others)
 
 
-def as_quadratic(problems: Sequence[Problem | Regularized | Multicategory]) -> list[Problem]:
+def as_quadratic(problems: Sequence[DualQP | Problem | Multicategory]) -> list[DualQP]:
     """Convex problems as the programs that `solve_together` takes; or nothing, if they are of another kind."""
     forms = []
     for problem in problems:
-        has_terms = isinstance(problem, Regularized) and problem.loss.dual_terms(problem.y) is not None
+        has_terms = isinstance(problem, Problem) and problem.loss.dual_terms(problem.y) is not None
         form = problem.form() if has_terms else problem  # type: ignore[union-attr]
-        if not isinstance(form, Problem):
+        if not isinstance(form, DualQP):
             return []
         forms.append(form)
     return forms
@@ -77,19 +78,19 @@ def as_quadratic(problems: Sequence[Problem | Regularized | Multicategory]) -> l
 class _Team:
     """`starts` holds a c and its h for each problem, and is improved in place."""
 
-    def __init__(self, problems: Sequence[Problem], starts: list[Iterate], settings: Settings, threads: int) -> None:
+    def __init__(self, problems: Sequence[DualQP], starts: list[Iterate], settings: Settings, threads: int) -> None:
         self._problems, self._starts, self._settings, self._threads = problems, starts, settings, threads
         first = problems[0]
-        self._gram, self._rows, error = first.gram, first.rows, first.gram.rough_error
+        self._gram, self._rows, error = first.gram, first.rows, first.gram.float32_error
         width = (first.terms["high"] - first.terms["low"]).max()
-        self._rough = error is not None and error * width < _ROUGH_LIMIT * (first.unit or 1.0)
+        self._rough = error is not None and error * width < _FLOAT32_LIMIT * (first.unit or 1.0)
         self._largest = largest_block(settings.budget, self._rough)
 
     def solve(self, guesses: list[Floats], guides: Sequence[Solution]) -> list[Solution]:
         """From a guess at each one's coefficients. The guides' f says which other rows may be needed."""
         problems, threads = self._problems, self._threads
-        if len(problems[0]) <= small.MAX_VARIABLES:
-            block = Block(self._gram, self._rows, rough=False) if problems[0].totals else None
+        if len(problems[0]) <= MAX_VARIABLES:
+            block = Block(self._gram, self._rows, float32=False) if problems[0].totals else None
             return [_solve_small(*pair, block, self._settings) for pair in zip(problems, self._starts, strict=True)]
         self._descend([problem.feasible(c) for problem, c in zip(problems, guesses, strict=True)], guides)
         return thread_map(lambda k: solve(problems[k], self._starts[k], self._settings), range(len(problems)), threads)
@@ -116,9 +117,9 @@ class _Team:
         everything = np.arange(len(self._rows))
         nearness = np.full(len(everything), -np.inf)
         for problem, start in zip(self._problems, self._starts, strict=True):
-            survey = problem.survey(start, everything)
-            if survey.violation > self._goal(problem, survey.levels):
-                np.maximum(nearness, np.maximum(survey.rise, -survey.fall) / survey.violation, out=nearness)
+            kkt = problem.kkt(start, everything)
+            if kkt.violation > self._goal(problem, kkt.levels):
+                np.maximum(nearness, np.maximum(kkt.grad_up, -kkt.grad_low) / kkt.violation, out=nearness)
         count = int(np.count_nonzero(nearness >= -_NEAR))
         size = count and count + _RESERVES
         return everything if most is None and size > self._largest else _highest(nearness, min(size, most or size))
@@ -131,8 +132,8 @@ class _Team:
             problem, start = self._problems[k], self._starts[k]
             c, terms = feasible[k][near], problem.terms.take(near)
             h = start.h[near] + block.product(c - start.c[near])
-            part = Problem(self._gram, self._rows[near], terms, problem.totals)
-            violation, levels, *_ = part.survey(Iterate(self._gram, part.rows, c, h, h), np.arange(len(near)))
+            part = DualQP(self._gram, self._rows[near], terms, problem.totals)
+            violation, levels, *_ = part.kkt(Iterate(self._gram, part.rows, c, h, h), np.arange(len(near)))
             goal = max(_INNER * self._goal(problem, levels), _REDUCTION * violation)
             if not (failures or self._settings.monitor.out_of_time() or block.descend(terms, c, h, levels, goal)):
                 failures.append(k)
@@ -154,11 +155,11 @@ class _Team:
                 errors[k] += start.error
             self._starts[k] = Iterate(self._gram, self._rows, after[k], h[k], errors[k])
 
-    def _goal(self, problem: Problem, levels: Floats) -> float:
+    def _goal(self, problem: DualQP, levels: Floats) -> float:
         return 0.9 * problem.tolerance(self._settings.tol, levels)
 
 
-def _solve_small(problem: Problem, start: Iterate, block: Block | None, settings: Settings) -> Solution:
+def _solve_small(problem: DualQP, start: Iterate, block: Block | None, settings: Settings) -> Solution:
     """Nearly to rounding error, as a small fit is. Pair steps on the shared block usually get there."""
     if block is not None and problem.unit and not settings.monitor.out_of_time():
         c = problem.feasible(start.c)
@@ -170,7 +171,7 @@ def _solve_small(problem: Problem, start: Iterate, block: Block | None, settings
     return solve(problem, start, settings)
 
 
-def _products(gram: Gram, rows: Indices, coef: Floats, rough: bool) -> tuple[Floats, Floats]:
+def _products(gram: Gram, rows: Indices, coef: Floats, float32: bool) -> tuple[Floats, Floats]:
     """K times each row of `coef`, and the errors.
 
     A bounded variable has one coefficient in all the folds but that which holds it out. Such variables are summed
@@ -183,13 +184,13 @@ def _products(gram: Gram, rows: Indices, coef: Floats, rough: bool) -> tuple[Flo
     common = coef[abs(coef).argmax(axis=0), np.arange(len(used))]
     grouped = ((coef == common).sum(axis=0) == k - 1) & ((coef == 0).sum(axis=0) == 1)
     if (k - 2) * np.count_nonzero(grouped) < _LEAST_SAVING * k:
-        return gram.matmat(rows, rows[used], coef, rough)
+        return gram.matmat(rows, rows[used], coef, float32)
     parts = np.r_[np.where(grouped, 0.0, coef), np.where(grouped & (coef == 0), common, 0.0)]
-    h, errors = (sums[:k] + (sums[k:].sum(axis=0) - sums[k:]) for sums in gram.matmat(rows, rows[used], parts, rough))
+    h, errors = (sums[:k] + (sums[k:].sum(axis=0) - sums[k:]) for sums in gram.matmat(rows, rows[used], parts, float32))
     return h, errors
 
 
-def _nearness(problem: Problem, solution: Solution) -> Floats:
+def _nearness(problem: DualQP, solution: Solution) -> Floats:
     """How near each zero coefficient was to moving: 0 on the margin, and negative beyond it."""
     terms = problem.terms
     residual = terms["target"] - solution.h - solution.levels[terms["group"] if len(solution.levels) > 1 else 0]

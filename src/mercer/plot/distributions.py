@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mercer.compute.arrays import Collection
-from mercer.kernels.collections import count
+from mercer.data.collections import count
 from mercer.plot import style
 from mercer.plot.fitted import Fitted
 

@@ -10,8 +10,8 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
+from mercer.data.collections import count
 from mercer.estimators.restricted import is_restricted
-from mercer.kernels.collections import count
 from mercer.kernels.retention import blanked
 
 # Under these losses most coefficients are 0. Under the others nearly every point is a centre, and rings say nothing.

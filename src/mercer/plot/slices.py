@@ -13,7 +13,7 @@ from sklearn.metrics import mutual_info_score
 
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.compute.points import median_row
-from mercer.kernels.collections import as_pandas
+from mercer.data.collections import as_pandas
 from mercer.plot import style
 
 Feature = int | str

@@ -10,8 +10,8 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy import linalg
 
 from mercer.compute.arrays import Collection
+from mercer.data.collections import as_pandas, count, each, take
 from mercer.kernels import Kernel
-from mercer.kernels.collections import as_pandas, count, each, take
 from mercer.plot import style
 from mercer.plot.marks import area_scale
 from mercer.plot.slices import Feature, Slice

@@ -2,7 +2,6 @@
 
 from mercer.problems.certificate import Certificate
 from mercer.problems.conflict import NotSeparableError
-from mercer.problems.iterate import Iterate
-from mercer.problems.quadratic import Problem, Solution
+from mercer.problems.dual import DualQP, Iterate, Solution
 
-__all__ = ["Certificate", "Iterate", "NotSeparableError", "Problem", "Solution"]
+__all__ = ["Certificate", "DualQP", "Iterate", "NotSeparableError", "Solution"]

@@ -10,15 +10,14 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.gram import Gram
 from mercer.problems.basis import Basis, balance_factor, is_near_balance
-from mercer.problems.iterate import Iterate
-from mercer.problems.quadratic import Problem, Solution
+from mercer.problems.dual import DualQP, Iterate, Solution
 
 _BALANCED = 1e-6  # the largest Tᵀc that counts as 0, relative to c, however loose the tolerance
 
 
 @dataclass(eq=False)
 class ConstrainedProblem:
-    """A `Problem` whose solutions' levels are the coefficients of the null space's functions."""
+    """A `DualQP` whose solutions' levels are the coefficients of the null space's functions."""
 
     gram: Gram
     rows: Indices
@@ -29,11 +28,11 @@ class ConstrainedProblem:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def given(self, d: Floats) -> Problem:
+    def given(self, d: Floats) -> DualQP:
         """What is left to solve once the null space's part, Td, is fixed."""
         terms = self.terms.copy()
         terms["target"] -= self.basis.T @ d
-        return Problem(self.gram, self.rows, terms, (), self.unit)
+        return DualQP(self.gram, self.rows, terms, (), self.unit)
 
     def imbalance(self, c: Floats) -> float:
         """The size of Tᵀc, relative to that of c."""

@@ -9,15 +9,15 @@ from mercer.gram import Gram
 from mercer.gram.derived import CoupledGram
 from mercer.losses import DualTerms, Loss
 from mercer.problems.basis import Basis
+from mercer.problems.conditions import make_terms
 from mercer.problems.constrained import ConstrainedProblem
-from mercer.problems.forms import target_unit
-from mercer.problems.quadratic import Problem, Solution
+from mercer.problems.dual import DualQP, Solution
 from mercer.problems.smooth import SmoothProblem
-from mercer.problems.terms import make_terms
+from mercer.problems.svm import target_unit
 
 
 @dataclass(eq=False)
-class Regularized:
+class Problem:
     """Minimise ½‖h‖² + Σ prices_i L(y_i, f_i), where f is h plus any combination of the null space's functions.
 
     Attributes
@@ -44,12 +44,12 @@ class Regularized:
         """f at every row, held out or not."""
         return np.asarray(solution.h + self.functions @ solution.levels)
 
-    def without(self, held: Indices | Mask) -> "Regularized":
+    def without(self, held: Indices | Mask) -> "Problem":
         prices = self.prices.copy()
         prices[held] = 0.0
         return replace(self, prices=prices)
 
-    def form(self) -> Problem | ConstrainedProblem | SmoothProblem:
+    def form(self) -> DualQP | ConstrainedProblem | SmoothProblem:
         """The dual, if the loss has dual terms, and otherwise the primal. A cap on the loss is left out."""
         dual, used = self.loss.dual_terms(self.y), self.prices > 0
         if dual is None:
@@ -57,7 +57,7 @@ class Regularized:
         terms = _priced(dual, self.prices, self.loss)
         unit = target_unit(terms["target"], self.prices)
         if self.functions.shape[1] <= 1 and (self.functions == 1).all():
-            return Problem(self.gram, self.rows, terms, (0.0,) * self.functions.shape[1], unit)
+            return DualQP(self.gram, self.rows, terms, (0.0,) * self.functions.shape[1], unit)
         return ConstrainedProblem(self.gram, self.rows, terms, Basis.of(self.functions, used), unit)
 
 

@@ -3,24 +3,95 @@
 It is solved when c_i/C_i + L′(y_i, f_i) = 0 on every row. Arrays here have a column for each output.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.gram import Gram
 from mercer.losses import Loss
 from mercer.problems.basis import Basis
 from mercer.problems.certificate import Certificate, Tolerance
-from mercer.problems.curvature import Curvature
-from mercer.problems.quadratic import Solution
+from mercer.problems.dual import Solution
 
 _REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
 _BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
 _BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
 _RESOLUTION = 1e-13  # of f, and of the loss's slope: what the last few digits of float64 are worth
+_BLOCK_VALUES = 1 << 22  # 32 MB of weighted functions at a time
+
+
+class Curvature(NamedTuple):
+    """Separate outputs share one column of weights. For joint ones, a row's block is diag(w) - wwᵀ/Σw."""
+
+    weights: Floats
+    joint: bool
+
+    def times(self, f: Floats) -> Floats:
+        w = self.weights
+        if not self.joint:
+            return w * f
+        # Measured from the heaviest output, whose own term would otherwise cancel.
+        f = f - np.take_along_axis(f, w.argmax(axis=1)[:, None], axis=1)
+        return np.asarray(w * (f - (w * f).sum(axis=1, keepdims=True) / self._totals()))
+
+    def row_sizes(self) -> Floats:
+        """The trace of each row's block."""
+        return np.asarray(self._diagonal().sum(axis=1))
+
+    def normal_solver(self, functions: Sequence[Floats], penalised: int) -> Callable[[Floats], Floats]:
+        """b ↦ (UᵀWU + J)⁻¹b. `functions` stack to Uᵀ, and J is the identity on the first `penalised` of them."""
+        m, (n, k) = sum(map(len, functions)), self.weights.shape
+        if not m:
+            return lambda b: b
+        matrix, step = np.zeros((k, m, k, m)), max(1, _BLOCK_VALUES // (m * k))
+        flat, roots, own = matrix.reshape(k * m, k * m), np.sqrt(self._diagonal().T), np.zeros((k, m, m))
+        shares = self.weights.T / np.sqrt(self._totals().T)
+        for start in range(0, n, step):
+            part = slice(start, start + step)
+            U = np.concatenate([block[:, part] for block in functions])
+            for output in range(k):
+                weighted = U * roots[output, part]
+                own[output] += weighted @ weighted.T
+            if self.joint:
+                weighted = (shares[:, None, part] * U).reshape(k * m, -1)
+                flat -= weighted @ weighted.T
+        np.einsum("iaib->iab", matrix)[...] = own
+        del own
+        np.einsum("iaia->ia", matrix)[:, :penalised] += 1.0
+        if self.joint:  # W ignores a function that is added to every output, and so does b
+            sizes = np.einsum("iaia->ia", matrix).max(axis=0)
+            np.einsum("iaja->ija", matrix)[:, :, penalised:] += sizes[penalised:] / k
+        factor = _cholesky(flat)
+        if self.joint:
+            return lambda b: linalg.cho_solve(factor, b.T.ravel(), check_finite=False).reshape(k, m).T
+        return lambda b: linalg.cho_solve(factor, b, check_finite=False)
+
+    def _diagonal(self) -> Floats:
+        w = self.weights
+        if not self.joint:
+            return w
+        heaviest = w.argmax(axis=1)[:, None] == np.arange(w.shape[1])  # whose share of the total would cancel
+        others = np.where(heaviest, (w * ~heaviest).sum(axis=1, keepdims=True), self._totals() - w)
+        return np.asarray(w * others / self._totals())
+
+    def _totals(self) -> Floats:
+        return np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)
+
+
+def _cholesky(matrix: Floats) -> tuple[Floats, bool]:
+    """The factor of a matrix that is definite but for rounding, with the least ridge that lets it through."""
+    diagonal = abs(matrix.diagonal())
+    for ridge in 10.0 ** np.arange(-15, 1, 2):
+        try:
+            return linalg.cho_factor(matrix.T, check_finite=False)
+        except linalg.LinAlgError:
+            matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge) + ridge**2 * diagonal.max() + 1e-300
+    raise ValueError("The loss's curvature is NaN or infinite. Check the loss, and scale X and y.")
 
 
 class Point(NamedTuple):
@@ -57,7 +128,7 @@ class SmoothProblem:
     def definite(self) -> bool:
         return self.gram.looks_definite(self.rows, centered=False)
 
-    def begin(self, c: Floats | None = None, rough: bool = False) -> Point:
+    def begin(self, c: Floats | None = None, float32: bool = False) -> Point:
         """A feasible point near c, whose null space part is the best constant."""
         T, used = self.basis.T, self.prices[:, None] > 0
         d = T.T @ (used * self._constant)
@@ -66,15 +137,15 @@ class SmoothProblem:
         c = used * c.reshape(self.shape)
         c = c - c.mean(axis=1, keepdims=True) * self.loss.joint
         c = c - used * (T @ (T.T @ c))
-        return Point(c, self.product(c, rough), d)
+        return Point(c, self.product(c, float32), d)
 
-    def product(self, c: Floats, rough: bool = False) -> Floats:
+    def product(self, c: Floats, float32: bool = False) -> Floats:
         """Kc."""
         gram, rows, support = self.gram, self.rows, np.flatnonzero(c.any(axis=1))
         if c.shape[1] > 1:
-            return gram.matmat(rows, rows[support], c[support].T, rough)[0].T
+            return gram.matmat(rows, rows[support], c[support].T, float32)[0].T
         arguments = rows, rows[support], c[support, 0]
-        return (gram.rough_matvec(*arguments)[0] if rough else gram.matvec(*arguments))[:, None]
+        return (gram.rough_matvec(*arguments)[0] if float32 else gram.matvec(*arguments))[:, None]
 
     def values(self, point: Point) -> Floats:
         return np.asarray(point.h + self.basis.T @ point.d)
@@ -147,18 +218,22 @@ class SmoothProblem:
         residual = self.residual(c, f)
         violations, convex = self._by_problem(abs(residual) / self.slope, np.max), self.loss.convex and self.definite
         primal = 0.5 * self._by_problem(c * point.h, np.sum) + self.costs(f)
-        holds, gap, doubt = (violations <= tol) & self._is_balanced(c), np.full(len(primal), np.inf), 0.0 * primal
+        holds, gap, error_bound = (violations <= tol) & self._is_balanced(c), np.full(len(primal), np.inf), 0.0 * primal
         if convex:
             resolution = _RESOLUTION * self._by_problem(self.prices[:, None] * self.slope * abs(f), np.sum)
             allowed = tol * self.magnitude(point) + resolution
-            gap, doubt = self._gap(point, f, residual, allowed)
-            holds &= gap + doubt <= allowed
+            gap, error_bound = self._gap(point, f, residual, allowed)
+            holds &= gap + error_bound <= allowed
         lengths = self.gram.lengths[self.rows, None]
-        doubt += 2.0**-52 * (8 * abs(primal) + self.gram.rounding * self._by_problem(abs(c) * lengths, np.sum) ** 2)
+        error_bound += 2.0**-52 * (
+            8 * abs(primal) + self.gram.rounding * self._by_problem(abs(c) * lengths, np.sum) ** 2
+        )
         solved = "optimal" if convex else "stationary"
         parts = [
             Certificate(solved if is_solved else stop or "stalled", violation, value, value - distance, error)
-            for is_solved, violation, value, distance, error in np.c_[holds, violations, primal, gap, doubt].tolist()
+            for is_solved, violation, value, distance, error in np.c_[
+                holds, violations, primal, gap, error_bound
+            ].tolist()
         ]
         # In a joint loss, a slope also moves with the row's other outputs.
         curvature = (1 + self.loss.joint) * abs(self._apply(self.loss.curvature, f)).max(axis=0)
@@ -181,12 +256,12 @@ class SmoothProblem:
         ½(c - c̃)ᵀK(c - c̃) + Σ C [L(f) - L(z) - L′(z)(f - z)]. One Newton step from f gives a z with c̃ ≈ c. Where the
         loss is nearly straight that step can be far off, and f itself is the better z.
         """
-        gap, doubt = self._gap_from(point, f, f + self.newton_model(residual, f, self.radius)[1])
-        if (gap + doubt <= allowed).all():
-            return gap, doubt
-        other, other_doubt = self._gap_from(point, f, f)
-        is_better = ~(gap + doubt <= other + other_doubt)
-        return np.where(is_better, other, gap), np.where(is_better, other_doubt, doubt)
+        gap, error_bound = self._gap_from(point, f, f + self.newton_model(residual, f, self.radius)[1])
+        if (gap + error_bound <= allowed).all():
+            return gap, error_bound
+        other, other_bound = self._gap_from(point, f, f)
+        is_better = ~(gap + error_bound <= other + other_bound)
+        return np.where(is_better, other, gap), np.where(is_better, other_bound, error_bound)
 
     def _gap_from(self, point: Point, f: Floats, z: Floats) -> tuple[Floats, Floats]:
         T, prices = self.basis.T, self.prices[:, None]
@@ -203,7 +278,7 @@ class SmoothProblem:
         gap = np.maximum(self.costs(f) - self.costs(z) + self._by_problem(dual * (f - z), np.sum), 0.0)
         norm = self._by_problem((self.gram.lengths[self.rows] @ abs(apart))[None] ** 2, np.sum)  # a bound, for nothing
         if self.gram.needs_null_space or (norm > gap + 1e-12 * abs(self.costs(f))).any():
-            norm = abs(self._by_problem(apart * self.product(apart, rough=True), np.sum))
+            norm = abs(self._by_problem(apart * self.product(apart, float32=True), np.sum))
         return gap + 0.5 * norm, self._by_problem(abs(point.d * (T.T @ dual)), np.sum)
 
     @cached_property

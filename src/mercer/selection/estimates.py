@@ -12,7 +12,7 @@ from scipy.special import expit
 from mercer.compute.arrays import Floats
 from mercer.losses import Hinge
 from mercer.paths.influence import responses, spans, stiffness
-from mercer.problems.regularized import Regularized
+from mercer.problems.regularized import Problem
 from mercer.solvers import Settings
 
 PROBES = 8  # their mean varies by a few percent, and they share each pass over the kernel
@@ -22,7 +22,7 @@ _SMOOTHING = 0.25  # τ, which spreads the hinge's kink over the margin; on four
 class Fit(NamedTuple):
     """A solved problem whose rows all have weight."""
 
-    problem: Regularized
+    problem: Problem
     weights: Floats
     c: Floats
     f: Floats
@@ -66,7 +66,7 @@ def gcv(squares: float, spare: float, weights: Floats) -> float:
     return _quotient(squares, ((n - len(weights) + spare) / n) ** 2)
 
 
-def _probed_traces(problem: Regularized, curvature: Floats, signs: Floats, settings: Settings) -> tuple[float, float]:
+def _probed_traces(problem: Problem, curvature: Floats, signs: Floats, settings: Settings) -> tuple[float, float]:
     """Estimates of Σ h/v and Σ h, where h is a row's leverage and v its curvature."""
     echoes = (signs * responses(problem, curvature, signs, settings)).mean(axis=1)
     return float(echoes.sum()), float(curvature @ echoes)

@@ -10,8 +10,8 @@ from mercer.losses import Hinge
 from mercer.paths.influence import spans, stiffness
 from mercer.paths.spectrum import Spectrum, spectrum_bytes
 from mercer.problems.basis import Basis
-from mercer.problems.forms import scaled
-from mercer.problems.regularized import Regularized
+from mercer.problems.regularized import Problem
+from mercer.problems.svm import scaled
 from mercer.selection import estimates
 from mercer.selection.criteria import HELD_OUT, Unsuited
 from mercer.selection.estimates import Fit
@@ -116,7 +116,7 @@ class _Judged:
         prices = scaled(model.C if hasattr(model, "C") else model._price, task.weights[used])
         prices = np.where(np.isinf(prices), 2 * abs(c).max() + 1, prices)  # no coefficient reaches this bound either
         functions = self._member.training.functions_at(rows)
-        problem = Regularized(self._gram, rows, loss_of(model), task.targets[used], prices, functions)
+        problem = Problem(self._gram, rows, loss_of(model), task.targets[used], prices, functions)
         return Fit(problem, self._copies(task), c[rows], values[number, rows])
 
     def _outputs(self, number: int) -> list[tuple[int, Floats, float]]:

@@ -16,7 +16,7 @@ from mercer.compute.host import thread_count
 from mercer.estimators.base import Output, Task
 from mercer.gram import Gram
 from mercer.paths.together import as_quadratic, solve_together
-from mercer.problems import Problem, Solution
+from mercer.problems import DualQP, Solution
 from mercer.selection.team import Answer, Member, is_posed, values_at
 from mercer.solvers import Settings, solve
 
@@ -86,7 +86,7 @@ def _solve_all(problems: list[Any], earlier: Solution | None, settings: Settings
     return solve_together(programs, earlier, settings, threads)
 
 
-def _is_feasible(problem: Problem) -> bool:
+def _is_feasible(problem: DualQP) -> bool:
     groups = (problem.terms[problem.terms["group"] == group] for group in range(len(problem.totals)))
     return all(
         terms["low"].sum() * (1 + 1e-12) <= total <= terms["high"].sum() * (1 + 1e-12)
@@ -100,10 +100,10 @@ def _holds_level(problem: Any, solution: Solution, n: int) -> Any:
     holds, programs = np.zeros(len(problem), bool), as_quadratic([problem])
     if programs:
         program = programs[0]
-        survey = program.survey(solution.as_iterate(program), np.arange(len(program)))
+        kkt = program.kkt(solution.as_iterate(program), np.arange(len(program)))
         for group in range(len(program.totals)):
             own = program.terms["group"] == group
-            if not (own & (survey.rise == survey.fall)).any():
-                holds[np.where(own, survey.rise, -np.inf).argmax()] = True
-                holds[np.where(own, survey.fall, np.inf).argmin()] = True
+            if not (own & (kkt.grad_up == kkt.grad_low)).any():
+                holds[np.where(own, kkt.grad_up, -np.inf).argmax()] = True
+                holds[np.where(own, kkt.grad_low, np.inf).argmin()] = True
     return holds.reshape(-1, n).any(axis=0)

@@ -14,9 +14,9 @@ from sklearn.base import clone, is_regressor
 
 from mercer import kernels
 from mercer.compute.arrays import Collection, Floats
+from mercer.data.collections import take
 from mercer.estimators.base import KernelMachine, Training
 from mercer.kernels import Kernel
-from mercer.kernels.collections import take
 from mercer.kernels.given import Precomputed
 from mercer.selection.folds import Sample
 from mercer.selection.study import Setting, prepares_rows, standard_error

@@ -30,7 +30,7 @@ class _Known:
     def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
         return self._values[0] if self._is_vector else self._values.T
 
-    def batches(self, X: Collection, n_jobs: int | None, rough: bool) -> Iterator[tuple[slice, Floats, None]]:
+    def batches(self, X: Collection, n_jobs: int | None, float32: bool) -> Iterator[tuple[slice, Floats, None]]:
         yield slice(0, self._values.shape[1]), self._values, None
 
 

@@ -20,10 +20,11 @@ from mercer.gram import Gram
 from mercer.losses import Squared
 from mercer.paths.spectrum import Spectrum, spectrum_bytes
 from mercer.paths.together import as_quadratic, solve_from_other_kernel, solve_together
-from mercer.problems import Problem, Solution
+from mercer.problems import DualQP, Solution
 from mercer.selection.folds import Fold
 from mercer.selection.study import Setting
-from mercer.solvers import Monitor, Settings, small
+from mercer.solvers import Monitor, Settings
+from mercer.solvers.dual.block import MAX_VARIABLES
 
 BATCH = 10  # folds that are held at once. With more, each starts from another fold, which is then the nearer start
 _STATE_SHARE = 0.02  # of the machine's memory, for the solutions that one path keeps as starts
@@ -140,7 +141,7 @@ class Team:
         model, settings = members[0].model, self.settings(members)
         n_tasks, largest = model._count_tasks(self.everyone), model._largest_task(self.everyone)
         remembers = _STATE_BYTES * len(members) * n_tasks * largest <= _STATE_SHARE * memory_bytes() or n_tasks == 1
-        is_serial = largest <= small.MAX_VARIABLES or is_least_squares(model)
+        is_serial = largest <= MAX_VARIABLES or is_least_squares(model)
         at_once = 1 if is_serial else max(1, int(model._budget() // max(settings.budget, 1)))
         for member in members if self.is_convex else ():
             if (last := self._last_models.get(member.fold, next(iter(self._last_models.values()), None))) is not None:
@@ -197,7 +198,7 @@ class Team:
 
     def _side_by_side(
         self,
-        problems: list[Problem],
+        problems: list[DualQP],
         change: Setting,
         folds: tuple[Fold, ...],
         number: int,
@@ -238,7 +239,7 @@ def values_at(gram: Gram, answer: Answer, rows: Indices, functions: Floats) -> F
         h[others] = 0.0
         if len(output.rows):
             columns = output.coef.reshape(len(output.rows), -1).T
-            h[others] = gram.matmat(others, output.rows, columns, rough=False)[0].T.reshape(-1, *h.shape[1:])
+            h[others] = gram.matmat(others, output.rows, columns, float32=False)[0].T.reshape(-1, *h.shape[1:])
     return np.asarray(h[rows] + functions @ output.levels)
 
 

@@ -21,7 +21,8 @@ from mercer.selection.scoring import failed_scores, needs_probabilities, only_pr
 from mercer.selection.sharing import SharedFits, can_share
 from mercer.selection.study import Path, Result, Setting, Study, final_step, fold_scores, standard_error
 from mercer.selection.team import BATCH, Context, Seeds
-from mercer.solvers import Monitor, small
+from mercer.solvers import Monitor
+from mercer.solvers.dual.block import MAX_VARIABLES
 
 _MEMORY_SHARE = 0.5  # of the machine's memory, for all the paths that advance at once
 _BYTES_PER_PAIR = 32  # the most that a fit needs for each pair of rows: a matrix, its factor and their copies
@@ -66,7 +67,7 @@ class Walk:
         A user's kernel or scorer may not be safe on them, and a plain fit could not be interrupted there.
         """
         rows, model = _num_samples(self._study.X), self._model
-        if self._fits is None or not only_predicts(self._study.scorer) or rows <= small.MAX_VARIABLES:
+        if self._fits is None or not only_predicts(self._study.scorer) or rows <= MAX_VARIABLES:
             return 1
         if not isinstance(model.kernel, str | FusedKernel) or not model._rules["cache_size"].accepts(model.cache_size):
             return 1

@@ -25,7 +25,7 @@ import mercer
 from mercer import SVC, kernels
 from mercer.io import ModelFileError
 from mercer.io.models import versions
-from mercer.io.models.catalogue import BY_CLASS, ENTRIES
+from mercer.io.models.catalogue import ENTRIES, entry_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite")
 
@@ -99,7 +99,7 @@ def test_every_public_estimator_and_kernel_is_in_the_catalogue_and_the_zoo():
     ]
     classes = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
     holding_code = {"Kernel", "RadialKernel", "BlackBox", "FeatureMap", "Loss", "Softmax"}  # or never a model's part
-    assert {cls.__name__ for cls in classes - set(BY_CLASS)} <= holding_code
+    assert {cls.__name__ for cls in classes if not entry_of(cls)} <= holding_code
     written = "".join(members(fitted(name))["model.json"].decode() for name in ZOO)
     assert not [e.name for e in ENTRIES if issubclass(e.cls, BaseEstimator) and f'"type":"{e.name}"' not in written]
 

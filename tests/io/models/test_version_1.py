@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 import mercer
 from mercer import SVC, SVR
 from mercer.io import ModelFileError, PreparedModel, TableEncoder
-from mercer.io.models import values
+from mercer.io.models import catalogue
 
 pytestmark = pytest.mark.filterwarnings("ignore::mercer.io.DataWarning")
 
@@ -98,7 +98,7 @@ def test_it_can_be_exported():
 
 def test_none_of_scikit_learns_classes_is_needed(monkeypatch):
     wanted = outputs(mercer.load(FOLDER / "every_kind.mercer"), ASKED)
-    monkeypatch.setattr(values, "BY_NAME", {name: entry for name, entry in values.BY_NAME.items() if not entry.foreign})
+    monkeypatch.setattr(catalogue, "BY_NAME", {entry.name: entry for entry in catalogue.ENTRIES if not entry.foreign})
     assert outputs(mercer.load(FOLDER / "every_kind.mercer"), ASKED) == wanted
 
 

@@ -12,13 +12,13 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
+from mercer import registry
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.points import squared_norms
-from mercer.estimators.base import NAMED_KERNELS
+from mercer.data.collections import as_matrix
 from mercer.estimators.pairs import class_pairs, class_scores, tally
 from mercer.estimators.probabilities import _PAIR_FLOOR, couple
 from mercer.kernels import Expansion
-from mercer.kernels.collections import as_matrix
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")  # in the order of svm-train's -s
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # and of its -t
@@ -136,7 +136,7 @@ class LibsvmModel(BaseEstimator):
 
     @cached_property
     def function_(self) -> Expansion:
-        kernel = NAMED_KERNELS[self.kernel](self)
+        kernel = registry.KERNELS.make(self.kernel, vars(self))
         # A rho that is not finite decides its pair alone. NaN loses every comparison with 0, as an infinite rho does.
         matters = np.isfinite(self.rho_)
         rho = np.nan_to_num(self.rho_, nan=_CERTAIN, posinf=_CERTAIN, neginf=-_CERTAIN)
@@ -268,4 +268,4 @@ def check_model(model: LibsvmModel) -> None:
         raise ValueError("a label is repeated, or nr_sv does not add up to total_sv")
     if model.kernel == "precomputed" and model.support_vectors_.min(initial=0) < 0:
         raise ValueError("a support vector has no serial number")
-    NAMED_KERNELS[model.kernel](model).resolve(model.support_vectors_)
+    registry.KERNELS.make(model.kernel, vars(model)).resolve(model.support_vectors_)

@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.model_selection import GridSearchCV
 
 import mercer
-from mercer import kernels, losses
+from mercer import kernels
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks, functions, preparation
 from mercer.io.models.calibration import CALIBRATION
@@ -17,8 +17,8 @@ from mercer.io.models.steps import FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels import null_spaces
-from mercer.kernels.given import Precomputed
 from mercer.problems import Certificate
+from mercer.registry import KERNELS, LOSSES
 
 
 def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
@@ -27,23 +27,8 @@ def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
     return parts | {"sums_to_zero": f.sums_to_zero}
 
 
-_KERNELS = (
-    *("Linear", "Polynomial", "Sigmoid", "Cosine", "Tanimoto"),
-    *("Gaussian", "Laplacian", "Matern", "ChiSquared"),
-    *("CubicSpline", "ThinPlate", "Spectrum"),
-    *("Sum", "Product", "Scaled", "Power", "Normalized", "Columns"),
-)
-
-_LOSSES = (
-    *("Hinge", "Ramp", "SquaredHinge", "Logistic", "Squared"),
-    *("EpsilonInsensitive", "Pinball", "Expectile", "Huber", "Tukey", "Poisson"),
-)
-
 _FUNCTIONS = (
-    *(Entry(name, getattr(losses, name)) for name in _LOSSES),
     *(Entry(name, getattr(null_spaces, name)) for name in ("NullSpace", "Polynomials", "Stacked")),
-    *(Entry(name, getattr(kernels, name)) for name in _KERNELS),
-    Entry("Precomputed", Precomputed),
     Entry(
         "Expansion",
         kernels.Expansion,
@@ -114,3 +99,15 @@ _ESTIMATORS = (
 ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS + CALIBRATION
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 BY_CLASS = {entry.cls: entry for entry in ENTRIES}
+
+
+def entry_named(name: str) -> Entry | None:
+    """The entry for a type in a file. Kernels and losses are those that this program has registered."""
+    registered = KERNELS.types.get(name) or LOSSES.types.get(name)
+    return BY_NAME.get(name) or (Entry(name, registered) if registered else None)
+
+
+def entry_of(cls: type) -> Entry | None:
+    """The entry that holds instances of exactly this class."""
+    entry = BY_CLASS.get(cls) or entry_named(cls.__name__)
+    return entry if entry is not None and entry.cls is cls else None

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mercer.compute.arrays import Array, Matrix
 from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
-from mercer.io.models.catalogue import BY_CLASS, BY_NAME
+from mercer.io.models.catalogue import entry_named, entry_of
 from mercer.io.models.entry import SECTIONS, Entry
 from mercer.io.models.errors import ModelFileError, require
 from mercer.io.models.shapes import is_array, is_count
@@ -46,8 +46,8 @@ class Writer:
             return {"type": "dict", "keys": self.write(list(value), where), "values": values}
         if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in ARRAY_KINDS:
             return {"type": "array", "file": self._file(value), "shape": list(value.shape)}
-        if type(value) in BY_CLASS:
-            return self._record(BY_CLASS[type(value)], value, where)
+        if entry := entry_of(type(value)):
+            return self._record(entry, value, where)
         if (parts := _parts(value)) is None:
             raise ModelFileError(_refusal(value, where))
         return {key: self.write(part, where) for key, part in parts.items()}
@@ -115,7 +115,10 @@ def _refusal(value: Any, where: str) -> str:
     elif hasattr(value, "transform"):
         what, cure = f"{where} is the step {type(value).__name__}", "Apply that step before the model that you save"
     else:
-        what, cure = f"{where} is of the class {type(value).__name__}", "Use a built-in one in its place"
+        what, cure = (
+            f"{where} is of the class {type(value).__name__}",
+            "Use a built-in one, or register a kernel or loss",
+        )
     return (
         f"{what}, which a model file cannot hold: loading one runs no code. {cure}; or save this model with "
         "pickle or joblib, which works within one version of each library."
@@ -138,12 +141,13 @@ def read(node: Any, archive: Archive) -> Any:
         are_lists = all(isinstance(fields[name], list) for name in _LISTS.get(kind, ()))
         require(are_lists, f"the items of a {kind} are not a list")
         return _BUILDERS[kind](**dict(zip(fields, map(read, fields.values(), repeat(archive)), strict=True)))
-    require(kind in BY_NAME, f"the type {kind!r} is unknown")
+    if (entry := entry_named(kind)) is None:
+        raise ValueError(f"the type {kind!r} is unknown; a kernel or loss of your own must be registered first")
     require(set(fields) <= set(SECTIONS), f"{kind} has unknown sections")
     sections = {}
     for name in SECTIONS:
         sections[name] = {key: read(value, archive) for key, value in fields.get(name, {}).items()}
-    return BY_NAME[kind].join(sections)
+    return entry.join(sections)
 
 
 def _dtype(name: str) -> np.dtype:

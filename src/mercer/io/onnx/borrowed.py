@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import sparse
 
 from mercer.compute.arrays import Floats, Matrix
+from mercer.data.collections import count, take
 from mercer.io.onnx.graph import OPSETS, Columns, Graph, Output, refuse
-from mercer.kernels.collections import count, take
 
 try:
     import onnxruntime

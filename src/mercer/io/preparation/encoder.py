@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.data.collections import as_pandas
 from mercer.io.data.columns import TextColumn, refuse_infinities, shown_mark
 from mercer.io.data.errors import DataError, listed, quoted, warn
 from mercer.io.data.names import require_columns
@@ -29,7 +30,6 @@ from mercer.io.preparation.kinds import (
     stand_ins,
 )
 from mercer.io.preparation.spellings import Spellings, merged, row_counts
-from mercer.kernels.collections import as_pandas
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _FEW_ROWS = 16

@@ -18,13 +18,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.data.collections import as_pandas, take
 from mercer.io.data.errors import DataError, DataWarning, listed, quoted, warn
 from mercer.io.preparation.encoder import TableEncoder, named_frame
 from mercer.io.preparation.kinds import refuse_overflow
 from mercer.io.preparation.memory import check_dialect, check_spellings
 from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
 from mercer.io.preparation.targets import positive_class, stray_message, stray_rows
-from mercer.kernels.collections import as_pandas, take
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
 _MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not

@@ -1,0 +1,1 @@
+"""Rows of data: in memory, in a mapped file or in Dask."""

@@ -1,0 +1,196 @@
+"""The restricted problem: minimise ½‖h‖² + C Σ w_i L(y_i, f(x_i)) with h in the span of m centres.
+
+In the span's coordinates it is ½‖a‖² + C Σ w_i L(y_i, a·φ_i + d·t_i). Its value, gradient and Hessian products
+are sums over blocks of rows, wherever those are.
+
+The certificate takes the loss's slopes as dual coefficients. The duality gap is then half the squared gradient
+in a, plus what smoothing a kink leaves, and it bounds the distance to the *restricted* optimum.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.data.blocks import Blocks, total
+from mercer.losses import Loss
+from mercer.problems.basis import is_near_balance
+from mercer.problems.certificate import Certificate
+from mercer.problems.nystroem.basis import NystroemBasis
+from mercer.problems.nystroem.objective import BlockObjective, Coding, Extent, Sample, Tally
+
+_STAND_IN = 0.3  # a centre's weight in a sample, beside a drawn row's; on covtype it cuts the iterations up to tenfold
+_FIRST_STIFFNESS = 1e7  # of the first smoothed loss, against the penalty; with more, Newton's steps are tiny
+_NO_PULL = 1e-8  # a mean slope under which the slopes are only rounding error
+_ROUNDING = 1e-13  # of the objective's terms: sums of millions of float64 values, each good to a few roundoffs
+
+
+class NystroemProblem:
+    """One problem on blocks of `Rows`. If `centered`, the outputs must sum to zero.
+
+    Attributes
+    ----------
+    scale : the root mean square of the targets.
+    first_smoothing : a μ under which the loss is curved on most rows; 0 if it needs none.
+    resolution : a gap that the rounding of f alone could cause.
+    least_smoothing : a μ under which the loss is curved enough by itself.
+    """
+
+    def __init__(
+        self,
+        span: NystroemBasis,
+        blocks: Blocks,
+        coding: Coding,
+        loss: Loss,
+        C: float,
+        outputs: int,
+        centered: bool = False,
+    ) -> None:
+        self.span, self.loss, self.centered = span, loss, centered
+        self.shape = (span.size + span.null_size, outputs)
+        self._shares = blocks.map(BlockObjective.of, coding, loss, C)
+        self.extent: Extent = self._shares.sum(BlockObjective.extent)
+        weight = self.extent.weight
+        self.scale = math.sqrt(self.extent.squares / weight) or 1.0
+        self.first_smoothing = 2 * self.scale * weight / self.extent.pull if self.extent.pull else 0.0
+        if self.first_smoothing:  # a huge C is approached from smaller ones
+            self.first_smoothing = max(self.first_smoothing, weight * span.reach / _FIRST_STIFFNESS)
+        rounding = 16 * np.finfo(float).eps  # of f
+        pull = self.extent.pull if self.first_smoothing else 0.0
+        self.resolution = rounding * self.scale * pull + rounding**1.5 * self.scale**2 * weight
+        self.least_smoothing = self.extent.softness / weight
+
+    def at(self, x: Floats, mu: float, float32: bool = False) -> "Point":
+        return Point(self, self._shares, x, mu).afresh(float32)
+
+    def feasible(self, x: Floats) -> Floats:
+        return x - x.mean(axis=1, keepdims=True) if self.centered else x
+
+    def penalised(self, x: Floats) -> Floats:
+        """x without its null-space part: the gradient of ½‖h‖²."""
+        return np.concatenate([x[: self.span.size], np.zeros_like(x[self.span.size :])])
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A function, with its values on the rows and the problem's gradient there.
+
+    With `float32`, a method may work in float32. The point that results is not `exact` until it is taken `afresh`.
+    """
+
+    problem: NystroemProblem
+    shares: Blocks
+    x: Floats
+    mu: float
+    tally: Any = None
+    loss_gradient: Any = 0.0
+    exact: bool = False
+
+    @property
+    def gradient(self) -> Floats:
+        return self.problem.penalised(self.x) + self.loss_gradient
+
+    @property
+    def steepness(self) -> float:
+        """The largest entry of the loss's gradient."""
+        return float(abs(self.loss_gradient).max(initial=0.0))
+
+    @property
+    def penalty(self) -> float:
+        return 0.5 * float(np.square(self.x[: self.problem.span.size]).sum())
+
+    @property
+    def gap(self) -> float:
+        return 0.5 * float(np.square(self.gradient[: self.problem.span.size]).sum()) + max(self.tally.slack, 0.0)
+
+    @property
+    def magnitude(self) -> float:
+        """The objective, but with no terms that cancel."""
+        return float(self.penalty + self.tally.size)
+
+    @property
+    def stiffness(self) -> float:
+        """About twice the cost of moving f by 1 on every row."""
+        return float(self.tally.curvature + 1 / (self.problem.span.reach or 1.0))
+
+    @property
+    def drift(self) -> float:
+        """How far smoothing leaves f from the loss's own conditions: a root mean square over the rows that it does."""
+        return math.sqrt(self.tally.drift / self.tally.drifting) if self.tally.drifting else 0.0
+
+    def afresh(self, float32: bool = False) -> "Point":
+        shares = self.shares.map(BlockObjective.placed, self.problem.span.coefficients(self.x), self.mu, float32)
+        return replace(self, loss_gradient=0.0)._with(shares, exact=not float32)
+
+    def anchored(self, mu: float, float32: bool) -> "Point":
+        return replace(self, mu=mu)._with(self.shares.map(BlockObjective.anchored, mu, float32))
+
+    def aimed(self, direction: Floats, float32: bool) -> "Point":
+        """Ready for `slope_along` and `moved`, neither of which then needs the kernel's values for f."""
+        return replace(
+            self, shares=self.shares.map(BlockObjective.aimed, self.problem.span.coefficients(direction), float32)
+        )
+
+    def slope_along(self, direction: Floats, length: float) -> float:
+        """Measured from the gradient, so that float32's error in f is only ever a share of the step."""
+        at_start = (self.gradient + length * self.problem.penalised(direction)) * direction
+        return float(at_start.sum() + self.shares.sum(BlockObjective.slope_along, length))
+
+    def moved(self, direction: Floats, length: float, float32: bool) -> "Point":
+        return replace(self, x=self.x + length * direction)._with(
+            self.shares.map(BlockObjective.moved, length, float32)
+        )
+
+    def hessian_product(self, direction: Floats, float32: bool) -> Floats:
+        problem = self.problem
+        product = self.shares.sum(BlockObjective.hessian_product, problem.span.coefficients(direction), float32)
+        return problem.penalised(direction) + problem.feasible(problem.span.pull_back(product))
+
+    def sample(self, rows: int, seed: int) -> Sample:
+        """About this many rows, whose Hessian estimates that of all; or all the curved rows, if they are no more.
+
+        A sample would miss the few rows around a remote centre, so the centres stand in for those, as in Falkon.
+        """
+        span, tally = self.problem.span, self.tally
+        if tally.curved <= rows or not tally.curvature:
+            return cast(Sample, self.shares.sum(BlockObjective.sample, math.inf, seed))
+        homes = np.repeat(np.arange(len(span.islands)), np.diff(span.frame.bounds))
+        weight = _STAND_IN * (1 - rows / tally.curved) * tally.curvature / (rows * self.x.shape[1])
+        centers = Sample([span.centers], [homes], [np.full((len(homes), self.x.shape[1]), weight)])
+        return cast(Sample, total([self.shares.sum(BlockObjective.sample, rows / tally.curvature, seed), centers]))
+
+    def infeasibility(self, step: Floats) -> float:
+        """What the dual loses because the slopes are not quite orthogonal to the null space, by Newton's `step`."""
+        return float(abs(step * self.gradient)[self.problem.span.size :].sum())
+
+    def certificate(self, status: str, violation: float, infeasibility: float, tol: float, unit: float) -> Certificate:
+        """`status` is the solver's. It stands only if the coefficients give this function to within the tolerance."""
+        problem = self.problem
+        primal, (noise, norm_error) = self.penalty + float(self.tally.loss), problem.span.rounding(self.x)
+        cost = noise * (problem.extent.pull if problem.first_smoothing else self.tally.pull) + norm_error
+        error = _ROUNDING * self.magnitude + infeasibility + cost
+        is_resolved = noise <= tol * unit and norm_error <= tol * self.magnitude + problem.resolution
+        status = "stalled" if status == "optimal" and not (is_resolved and self._is_balanced()) else status
+        violation = max(violation, noise)
+        return Certificate(status, violation, primal, primal - self.gap - infeasibility, error, centers=self._centers)
+
+    def _is_balanced(self) -> bool:
+        """Whether the slopes are orthogonal to the null space, even where that is too faint for Newton's step."""
+        problem = self.problem
+        is_fitted_exactly = self.tally.pull <= _NO_PULL * problem.extent.weight * min(1.0, problem.scale)
+        if problem.span.null_size < 2 or problem.loss.quadratic or is_fitted_exactly:
+            return True
+        blocks = self.shares.sum(BlockObjective.balance_factors, problem.centered)
+        return is_near_balance(*map(np.vstack, zip(*blocks, strict=True)))
+
+    @property
+    def _centers(self) -> int:
+        return len(self.problem.span.chosen)
+
+    def _with(self, shares: Blocks, exact: bool = False) -> "Point":
+        tally: Tally = shares.sum(BlockObjective.tally)
+        change = self.problem.span.pull_back(tally.change)
+        gradient = self.loss_gradient + self.problem.feasible(change)
+        return replace(self, shares=shares, tally=tally, loss_gradient=gradient, exact=exact)

@@ -1,0 +1,1 @@
+"""Methods for the dual quadratic program."""

@@ -1,0 +1,228 @@
+"""Newton's method for a restricted problem, with preconditioned conjugate gradients for each step.
+
+The preconditioner is the Hessian of a sample of rows, and is renewed once the iterations since the last one have
+cost as much as a new one. A kinked loss is approached through ever sharper smooth ones. Steps are taken in float32
+where a probe shows that to be accurate enough; the point that is certified is always computed in float64.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.problems.certificate import Certificate
+from mercer.problems.nystroem.problem import NystroemProblem, Point
+from mercer.solvers.monitor import Settings
+from mercer.solvers.nystroem.hessian import Costs, SubsampledHessian
+
+_SMALL_VALUES, _SMALL_TOL = 200_000, 1e-11  # up to these rows × centres, a problem is solved to rounding error
+_FLOAT32_VALUES = 1e7  # rows × centres under which float32 saves too little to be worth a probe
+_FLOAT32_ERROR = 0.5  # the most curvature that float32's error may add, where the least in the Hessian is 1
+_FLOAT32_GAIN = 1e-6  # the most that one float32 solve is asked to shrink the gradient
+_MARGIN = 0.8  # of the tolerance, before float64 is asked, so that it seldom finds more to do
+
+_FORCING = 0.3  # by which conjugate gradients shrink the gradient of a loss that is not quadratic
+_MOST_ITERATIONS = 250  # of conjugate gradients in one step
+_DAMPING = 0.01  # a step in the null space is at most 1/this times the size of the targets
+_LONGEST = 1e5  # steps; no minimum lies this far beyond a damped Newton step
+_FLAT_ENOUGH = 0.05  # share of the first slope at which a line search ends
+
+# Gentle stages, each solved well, are quickest: on covtype, 0.3 and 0.5 take three times the iterations.
+_SHARPENING = 0.75  # of the smoothing, from one stage to the next; a small problem takes four at once
+_STAGE_END = 0.25  # a stage ends once Newton's step is this share of the smoothing's own error
+_WARM_SMOOTHING, _SHARPEST = 0.05, 1e-6  # of the first smoothing: where a warm start begins, and where it ends
+
+_CANCELLED = 1e-11  # a gradient that updates have brought down to this share is mostly their rounding error
+
+_NO_SCORES = np.full(3, math.inf)
+_PROGRESS = np.array([0.9, 0.9, 0.999])  # factors by which the violation, the gap or the objective must fall
+_PATIENCE = 10  # steps without such progress, after which the fit has stalled
+_KINKED_PATIENCE = 100  # the same for a smoothed loss, whose steps may each only bring a few rows to the kink
+_MOST_ROUNDS = 3000  # steps and stages; a few hundred are usual, and a fit that takes more is only creeping
+_ROUNDING = 1e-9  # of the targets' size: a violation under it that stops falling is rounding error
+
+
+class Result(NamedTuple):
+    coordinates: Floats
+    certificate: Certificate
+    steps: int  # Newton steps and conjugate-gradient iterations: each reads the rows once or twice
+
+
+class _Outlook(NamedTuple):
+    """The preconditioner's view from a point."""
+
+    step: Floats  # its guess at Newton's step
+    distance: float  # the root mean square of that step's change in f
+    violation: float
+    gap: float
+    infeasibility: float  # the part of the gap that the null space has left to gain
+
+
+def solve_nystroem(
+    problem: NystroemProblem, start: Floats | None, settings: Settings, threads: int, unit: float = 1.0
+) -> Result:
+    """Solve from coordinates that are thought to be near the answer, or from 0. `tol` is in this `unit` of f."""
+    return _Newton(problem, settings, threads, unit).run(start)
+
+
+class _Newton:
+    def __init__(self, problem: NystroemProblem, settings: Settings, threads: int, unit: float) -> None:
+        self.problem, self.settings, self.threads, self.unit = problem, settings, threads, unit
+        values = problem.extent.rows * problem.span.size
+        self.tol = min(settings.tol, _SMALL_TOL) if values <= _SMALL_VALUES else settings.tol
+        self.sharpening = _SHARPENING ** (4 if values <= _SMALL_VALUES else 1)
+        noise = problem.span.noise(threads) if values >= _FLOAT32_VALUES else math.inf
+        self.float32 = noise * problem.extent.weight <= _FLOAT32_ERROR
+        self.costs = Costs(problem.span, problem.shape[1], problem.loss.quadratic, settings.budget)
+        self.sketch: SubsampledHessian | None = None
+        self.steps, self.sketches, self.damping = 0, 0, 0.0
+        self.debt = math.inf  # work since the last sketch
+
+    def run(self, start: Floats | None) -> Result:
+        problem = self.problem
+        x, share = (np.zeros(problem.shape), 1.0) if start is None else (problem.feasible(start), _WARM_SMOOTHING)
+        point = problem.at(x, self._smoothing(share * problem.first_smoothing), self.float32)
+        first, best, idle, last_drift = 0.0, _NO_SCORES, 0, math.inf
+        rounds, steepest = 0, 0.0  # the steepest gradient since it was last computed afresh
+        while True:
+            if point.steepness < _CANCELLED * steepest:
+                point, steepest = point.afresh(self.float32), 0.0
+            outlook, steepest = self._look(point), max(steepest, point.steepness)
+            first = first or outlook.violation
+            self.settings.monitor.report(first, outlook.violation, self.tol * self.unit)
+            scores = np.array([outlook.violation, outlook.gap, point.magnitude])
+            improved = scores < _PROGRESS * best
+            idle, best = 0 if improved.any() else idle + 1, np.where(improved, scores, best)
+            rounds += 1
+            if status := self._status(point, outlook, idle, rounds):
+                if point.exact:
+                    status = "optimal" if self._is_within(point, outlook, self.settings.tol) else status
+                    certificate = point.certificate(
+                        status, outlook.violation, outlook.infeasibility, self.settings.tol, self.unit
+                    )
+                    return Result(point.x, certificate, self.steps)
+                if status == "stalled" and self.float32:
+                    self.float32, self.debt, best = False, math.inf, _NO_SCORES
+                point = point.afresh()
+            elif outlook.distance < _STAGE_END * point.drift and not self._is_sharp(point):
+                mu, is_quick = point.mu, point.drift < self.sharpening**2 * last_drift / 2
+                # While moving the anchors is enough, a sharper loss would only be worse conditioned.
+                if not is_quick and mu > _SHARPEST * problem.first_smoothing:
+                    mu, best = self._smoothing(self.sharpening * mu), _NO_SCORES
+                last_drift, point = point.drift, point.anchored(mu, self.float32)
+            else:
+                direction = self._direction(point, outlook)
+                point = point.aimed(direction, self.float32)
+                length = line_search(partial(point.slope_along, direction), _dot(point.gradient, direction))
+                point = point.moved(direction, length, self.float32)
+                self.steps += 1
+
+    def _status(self, point: Point, outlook: _Outlook, idle: int, rounds: int) -> str | None:
+        if self._is_within(point, outlook, self.tol * (1.0 if point.exact else _MARGIN)):
+            return "optimal"
+        if self.steps >= self.settings.max_steps:
+            return "max_iter"
+        if self.settings.monitor.out_of_time():
+            return "max_time"
+        is_kinked = point.mu and outlook.violation > _ROUNDING * self.problem.scale
+        return "stalled" if idle >= (_KINKED_PATIENCE if is_kinked else _PATIENCE) or rounds >= _MOST_ROUNDS else None
+
+    def _is_within(self, point: Point, outlook: _Outlook, tol: float) -> bool:
+        """The gap is tested too, because it does not depend on the preconditioner, or on the units of f."""
+        return outlook.violation <= tol * self.unit and outlook.gap <= tol * point.magnitude + self.problem.resolution
+
+    def _is_sharp(self, point: Point) -> bool:
+        """Whether the smoothing is within the tolerance."""
+        return point.drift <= _MARGIN * self.tol * self.unit and point.tally.slack <= 0.5 * self.tol * point.magnitude
+
+    def _smoothing(self, mu: float) -> float:
+        return mu if mu > self.problem.least_smoothing else 0.0
+
+    def _look(self, point: Point) -> _Outlook:
+        problem, gradient, size = self.problem, point.gradient, self.problem.span.size
+        if not np.isfinite(gradient).all():
+            raise ValueError("The loss or its derivative is not finite on these rows. Scale y, or check the loss.")
+        # With too few curved rows the null space has no curvature. This bounds its step, and vanishes at the optimum.
+        pull = 0.0 if problem.loss.quadratic else float(np.linalg.norm(gradient[size:]))
+        self.damping = _DAMPING * pull / problem.scale + 1e-100
+        if self.debt >= self.costs.of_sketch(point.tally.curved):
+            sample = point.sample(self.costs.sample_rows(point.tally.curved), self.sketches)
+            self.sketch = None  # its memory is needed for the next
+            dtype = np.float32 if self.float32 else np.float64
+            self.sketch = SubsampledHessian(
+                problem.span, sample, problem.shape[1], self.costs.separate, dtype, self.threads
+            )
+            self.sketches, self.debt = self.sketches + 1, 0.0
+        step = self._precondition(-gradient)
+        distance = math.sqrt(max(0.0, -_dot(gradient, step)) / point.stiffness)
+        # Where the null space nearly separates classes its coefficients are large, and the optimum may be as far again.
+        reach = abs(point.x[size:]).max(initial=0.0) / problem.scale
+        infeasibility = point.infeasibility(step if reach * _DAMPING < 1 else self._precondition(-gradient, reach))
+        return _Outlook(step, distance, max(distance, point.drift), point.gap + infeasibility, infeasibility)
+
+    def _precondition(self, residual: Floats, reach: float = 1.0) -> Floats:
+        """With `reach`, the step in the null space may be that many times longer."""
+        assert self.sketch is not None
+        return self.problem.feasible(self.sketch.solve(residual, self.damping / reach))
+
+    def _direction(self, point: Point, outlook: _Outlook) -> Floats:
+        """Newton's step, by conjugate gradients."""
+        problem, residual, search = self.problem, -point.gradient, outlook.step
+        direction, power, curved = np.zeros_like(search), _dot(residual, search), point.tally.curved
+        first, least = power, _FLOAT32_GAIN if self.float32 else 1e-12
+        for iteration in range(_MOST_ITERATIONS):
+            if not power > 0 or self.steps + 1 >= self.settings.max_steps or self.settings.monitor.out_of_time():
+                break
+            product = point.hessian_product(search, self.float32)
+            product[problem.span.size :] += self.damping * search[problem.span.size :]
+            self.steps += 1
+            if not (curvature := _dot(search, product)) > 0:
+                break
+            direction += power / curvature * search
+            residual = residual - power / curvature * product
+            guess = self._precondition(residual)
+            power, last = _dot(residual, guess), power
+            search = guess + power / last * search
+            if problem.loss.quadratic:  # one step is the whole fit, and its sketch is never stale
+                self.settings.monitor.report(1.0, math.sqrt(abs(power) / first), self.tol)
+                if power < first * least**2 or self._would_finish(point, direction, residual, power):
+                    break
+                continue
+            self.debt += self.costs.of_product(curved)
+            if power <= first * _FORCING**2:
+                break
+            if iteration >= _PATIENCE and problem.shape[1] == 1 and self.debt > 2 * self.costs.of_sketch(curved):
+                break
+        return direction if direction.any() else outlook.step
+
+    def _would_finish(self, point: Point, direction: Floats, residual: Floats, power: float) -> bool:
+        """Whether a quadratic loss would pass both tests after this step, with room to spare."""
+        objective, tol = point.magnitude + _dot(point.gradient, direction) / 2, _MARGIN**2 * self.tol
+        return power <= (tol * self.unit) ** 2 * point.stiffness and _dot(residual, residual) / 2 <= tol * objective
+
+
+def line_search(slope: Callable[[float], float], first: float) -> float:
+    """A length at which a convex function's slope, which starts at `first`, is near 0."""
+    low, high, at_low, at_high, length = 0.0, math.inf, first, math.inf, 1.0
+    for trial in range(60 if first < 0 else 0):
+        value = slope(length)
+        if abs(value) <= -_FLAT_ENOUGH * first:
+            return length
+        if value < 0:
+            low, at_low = length, value
+        else:  # or NaN, from an overflow
+            high, at_high = length, value if value < math.inf else math.inf
+        if high == math.inf:
+            if length > _LONGEST:  # the function is flat, and its slope is only rounding error
+                return 1.0
+            length *= min(4.0, first / (first - value)) if value > first else 4.0
+        else:  # the secant, kept away from the ends, where it would creep
+            length = low + (high - low) * min(max(at_low / (at_low - at_high), 0.1 if trial < 2 else 0.25), 0.9)
+    return low
+
+
+def _dot(a: Floats, b: Floats) -> float:
+    return float((a * b).sum())

@@ -1,0 +1,156 @@
+"""The linear system of a Newton step: (W⁻¹ + K)Δc + TΔd = δ with TᵀΔc = 0, by preconditioned conjugate gradients.
+
+W may be 0 on some rows, so it is never inverted: each direction is made as W·e, and e is carried along.
+The preconditioner starts at a low rank, and grows whenever the iterations, taken or foreseen, cost more than that.
+"""
+
+import math
+
+import numpy as np
+
+from mercer.compute.arrays import Floats
+from mercer.gram.derived import ProjectedGram
+from mercer.gram.low_rank import LowRank
+from mercer.problems.smooth import Curvature, Point, SmoothProblem
+from mercer.solvers.monitor import Settings
+from mercer.solvers.smooth.preconditioners import Interrupted, Preconditioner, dense, low_rank
+
+_DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
+_DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
+_FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
+_LEAST_COST = 16.0  # multiply-adds in BLAS that one kernel value is worth, at least
+_LEAST_ITERATIONS = 8  # with one preconditioner
+_GROWTH = 2**0.5  # of the rank: it doubles the factor's cost, and saves about a quarter of the iterations
+_LARGEST_LEFT = 6.0  # the largest eigenvalue of K - FFᵀ, over its trace per pivot: 2 to 13 on four data sets
+_ITERATIONS = 8.0  # for a linear system, over the square root of its condition number
+_PATIENCE = 300  # iterations without the residual halving, once the preconditioner cannot grow
+_NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
+_DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
+_BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
+_FLOAT32_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's price, is larger
+
+
+class LinearSystem:
+    """Holds one problem's preconditioner, and counts its products.
+
+    Attributes
+    ----------
+    float32 : whether products are in float32.
+    stop : why no more steps may be taken, or None.
+    """
+
+    def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
+        self._problem, self._settings = problem, settings
+        n, (gram, rows, T) = len(problem), (problem.gram, problem.rows, problem.basis.T)
+        if gram.needs_null_space:
+            gram, rows = ProjectedGram(gram, rows, T), np.arange(n)
+        self._gram, self._rows, self._k = gram, rows, problem.shape[1] if problem.loss.joint else 1
+        self._may_be_dense = self._k == 1 and (8 * n * n <= settings.budget or n <= _DENSE_ROWS)
+        self._is_dense = self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite)
+        self._product_cost = n * n * (max(problem.gram.cost / 2, _LEAST_COST) + problem.shape[1] - 1)
+        budget = min(settings.budget, _FACTOR_BYTES)
+        capacity = max(16, int(min(budget / (8 * n), math.sqrt(budget / 24) / self._k)))
+        self._factor = None if self._is_dense else LowRank(gram, rows, capacity)
+        self._rank = int(math.sqrt(self._product_cost / n / 2) / self._k) + 1  # it costs half a product
+        self._preconditioner: Preconditioner | None = None
+        self.steps = 0
+        self.stop: str | None = None
+        error = problem.gram.float32_error
+        self.float32 = not self._is_dense and error is not None and error * problem.prices.max() < _FLOAT32_LIMIT
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether one more product costs little beside a step."""
+        return self._is_dense or len(self._problem) <= _DENSE_ROWS
+
+    def may_continue(self) -> bool:
+        self.stop = self._settings.limit_reached(self.steps)
+        return self.stop is None
+
+    def solve(self, W: Curvature, wanted: Floats, target: float) -> Point:
+        """A step that leaves a violation of about `target`, if the loss's quadratic model holds."""
+        shape, size = self._problem.shape, self._problem.basis.T.shape[1]
+        step, residual = Point(np.zeros(shape), np.zeros(shape), np.zeros((size, shape[1]))), wanted.copy()
+        if not self._problem.loss.quadratic:
+            self._preconditioner = None
+        try:
+            while True:
+                self._preconditioner = self._preconditioner or self._precondition(W)
+                if self._iterate(W, self._preconditioner, step, residual, target):
+                    return step
+                self._preconditioner, self._rank = None, int(_GROWTH**2 * self._rank)
+        except Interrupted:
+            return step
+
+    def sketch(self, W: Curvature, wanted: Floats) -> Point | None:
+        """The step if K were its low-rank factor, which takes no kernel values; None if there is no factor."""
+        if self._factor is None or self._is_due_dense:
+            return None
+        e, multipliers = self._precondition(W)(wanted)
+        c, F = W.times(e), self._factor.factor
+        return Point(c, ((F @ c).T @ F).T, multipliers)
+
+    @property
+    def _is_due_dense(self) -> bool:
+        return self._may_be_dense and self._rank > _DENSE_SHARE * len(self._rows)
+
+    def _precondition(self, W: Curvature) -> Preconditioner:
+        T, factor, sizes = self._problem.basis.T, self._factor, W.row_sizes()
+        while factor is not None and not self._is_due_dense:
+            factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, lambda: not self.may_continue())
+            condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
+            iterations = _ITERATIONS * math.sqrt(condition) * self._problem.loss.quadratic
+            if len(factor.pivots) < self._rank or not self._is_worth_growing(iterations / 4):
+                return low_rank(factor.factor, T, W)
+            self._rank = int(_GROWTH * self._rank) + 1
+        self._factor, self._is_dense, self.float32 = None, True, False
+        return dense(self._gram, self._rows, T, W, self.may_continue)
+
+    def _iterate(self, W: Curvature, precondition: Preconditioner, step: Point, residual: Floats, goal: float) -> bool:
+        """Improve `step` in place. Returns False if a better preconditioner should take over."""
+        problem, T = self._problem, self._problem.basis.T
+        prices = np.where(problem.prices > 0, problem.prices, 1.0)[:, None]
+        axis = None if W.joint else 0
+        direction = carried = np.zeros_like(residual)
+        last, best, idle, taken = np.full(problem.shape[1], np.inf), math.inf, 0, 0
+        balance = W._replace(weights=W.weights + _BALANCE_FLOOR * W.weights.max()).normal_solver([T.T], 0)
+        while self.may_continue():
+            e, multipliers = precondition(residual)
+            e = e - T @ balance(T.T @ W.times(e))  # an ill-conditioned factor keeps Tᵀc = 0 to few digits
+            residual -= T @ multipliers  # keeping the null space out of the residual keeps its rounding error small
+            step.d[...] += multipliers
+            left = W.times(residual)
+            violation, change = problem.violation(left / prices), problem.values(step)
+            is_downhill = (left * residual).sum() <= _DESCENT**2 * (change * W.times(change)).sum()
+            if violation <= goal and (is_downhill or violation <= goal * 1e-3 or problem.loss.quadratic) and taken:
+                return True
+            best, idle = (violation, 0) if violation < best / 2 else (best, idle + 1)
+            if taken >= _LEAST_ITERATIONS and self._is_worth_growing(taken / 4):
+                return False
+            if idle > (2 if self._is_dense else _PATIENCE) or not math.isfinite(violation):
+                return True
+            z = W.times(e)
+            size = (z * residual).sum(axis=axis)
+            ratio = _quotient(size, last)
+            direction, carried, last = z + ratio * direction, e + ratio * carried, size
+            effect = problem.product(direction, self.float32)
+            length = _quotient(size, (direction * (effect + carried)).sum(axis=axis))
+            step.c[...] += length * direction
+            step.h[...] += length * effect
+            residual -= length * (effect + carried)
+            self.steps, taken = self.steps + 1, taken + 1
+            if not np.any(length):
+                return True
+        return True
+
+    def _is_worth_growing(self, products: float) -> bool:
+        """Whether the present factor cost less than so many products. One step of growth would cost as much again."""
+        if self._factor is None or not (self._factor.can_grow or self._may_be_dense):
+            return False
+        cost = len(self._rows) * self._rank**2 * (1 + self._k**2) / 2 + (self._rank * self._k) ** 3 / 6
+        return products * self._product_cost > cost
+
+
+def _quotient(a: Floats, b: Floats) -> Floats:
+    """a/b, or 0 for an output that has nothing left to solve."""
+    return np.asarray(a / np.where(b != 0, b, np.inf))
