@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from registered import CappedPinball, Cauchy, Exponential, registered
 from sklearn import svm
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import r2_score
@@ -15,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import mercer
-from mercer.cli.recipe import LOSSES
+from mercer.losses.base import loss_names
 
 CHURN = "train train.csv --target churned --drop id,spend"
 SPEND = "train train.csv --target spend --drop id --drop churned"
@@ -107,7 +108,7 @@ def test_a_threshold_is_chosen_on_held_out_scores(run, customers, positive):
         ("", ["C", "gamma"], "accuracy"),
         ("-C 3 --metric f1 --positive no", ["gamma"], "f1"),
         ("--kernel linear --class-weight balanced", ["C"], "balanced_accuracy"),
-        ("--kernel laplacian --nu 0.2 --threshold f1", ["kernel__gamma"], "auc"),
+        ("--kernel laplacian --nu 0.2 --threshold f1", ["gamma"], "auc"),
         ("-g 0.1 --probability --metric log_loss", ["C"], "log_loss"),
     ],
 )
@@ -127,7 +128,7 @@ def test_tuning_finds_a_width_that_the_default_misses(run):
     assert run("train w.csv -t band --drop wave --cv 3 --tune --metric auc --json").json["cv"]["auc"] > 0.9
 
 
-@pytest.mark.parametrize("loss", LOSSES["classification"])
+@pytest.mark.parametrize("loss", loss_names("classification"))
 def test_every_loss_for_classes_in_either_form_of_the_penalty(run, rings, loss):
     X, y, X_test, _ = rings
     oracle = mercer.KernelClassifier(loss, lam=0.001).fit(X, y).decision_function(X_test)
@@ -136,11 +137,40 @@ def test_every_loss_for_classes_in_either_form_of_the_penalty(run, rings, loss):
         np.testing.assert_allclose(mercer.load("m").decision_function(X_test), oracle, atol=1e-6)
 
 
-@pytest.mark.parametrize("loss", LOSSES["regression"])
+@pytest.mark.parametrize("loss", loss_names("regression"))
 def test_every_loss_for_numbers_predicts_in_the_targets_units(run, customers, loss):
     penalty = "--lam 10" if loss == "poisson" else "--lam 0.001"  # only this one sees the target unscaled
     run(f"{SPEND} --loss {loss} {penalty} -o m")
     assert run("evaluate m test.csv --json").json["r2"] > 0.85
+
+
+def test_a_registered_kernel_and_loss_are_listed_fitted_and_saved(run, rings):
+    X, y, X_test, _ = rings
+    assert "Cauchy-2" not in run("train --help").out
+    with registered():
+        shown = run("train --help").out
+        assert "Cauchy-2" in shown and "exponential" in shown and "precomputed" not in shown
+        run("train train.svm --kernel cauchy_2 --gamma 0.5 --loss exponential --lam 0.01 -o m")
+        oracle = mercer.KernelClassifier(Exponential(), kernel=Cauchy(0.5), lam=0.01).fit(X, y)
+        np.testing.assert_allclose(
+            mercer.load("m").decision_function(X_test), oracle.decision_function(X_test), atol=1e-6
+        )
+        assert "--degree has no meaning" in run("train train.svm --kernel bell --degree 2", status=2).err
+        assert sorted(run("train train.svm --kernel tent --tune --cv 2 --json").json["tuned"]) == ["C", "gamma"]
+
+
+def test_a_registered_loss_takes_the_flags_that_suit_it(run, customers):
+    with registered():
+        run(f"{SPEND} --loss capped --quantile 0.8 -o m")
+        assert mercer.load("m").estimator_.loss_ == CappedPinball(0.8)
+        assert "convex loss" in run(f"{SPEND} --loss capped --centers 9", status=2).err
+        assert "--epsilon has no meaning" in run(f"{SPEND} --loss capped --epsilon 1", status=2).err
+        assert "The task is regression" in run(f"{SPEND} --loss exponential", status=2).err
+
+
+def test_the_chi_squared_kernel_gets_a_tables_counts_unscaled(run, customers):
+    facts = run("train train.csv -t churned --drop id,spend,income --kernel chi2 --tune --cv 2 --json").json
+    assert facts["columns"]["age"] == "unscaled" and sorted(facts["tuned"]) == ["C", "gamma"]
 
 
 def test_a_quantile_is_tuned_by_its_loss_and_judged_by_its_coverage(run, customers):
@@ -193,6 +223,7 @@ def test_standard_input(run, rings, monkeypatch):
         ("train train.csv", "Give --target"),
         ("train train.svm --target y", "--target is for tables"),
         ("train train.svm --kernel cubic", "--kernel must be one of"),
+        ("train train.svm --kernel precomputed", "--kernel must be one of"),
         ("train train.svm --kernel linear --gamma 2", "--gamma has no meaning with the linear kernel"),
         ("train train.svm --gamma -1", "--gamma must be a positive number"),
         ("train train.svm -C nan", "-C must be a positive number"),

@@ -9,6 +9,7 @@ import pytest
 
 from mercer.cli.explore import open_browser
 from mercer.explorer import lessons
+from mercer.explorer.setting import kernel_menu, loss_menu
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 if not CHROMIUM:
@@ -184,3 +185,10 @@ def test_labels_stay_text(page, hostile):
     expect(page.locator("#axes")).to_contain_text("<i>x</i>")
     expect(page.locator("nav")).to_contain_text("a&amp;b.csv")
     expect(page.locator("img[src=x], i")).to_have_count(0)
+
+
+def test_the_menus_are_the_servers(page):
+    show(page, "gamma")
+    assert page.locator("#kernel option").all_inner_texts() == [choice.label for choice in kernel_menu().values()]
+    assert page.locator("#loss option").all_inner_texts() == list(loss_menu().values())
+    assert page.input_value("#kernel") == "gaussian"

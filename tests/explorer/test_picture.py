@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from registered import Cauchy, registered
 from scipy.optimize import linprog
 from sklearn import svm
 
 from mercer.explorer import lessons
 from mercer.explorer.picture import picture
 from mercer.explorer.scenes import moons
-from mercer.explorer.setting import KERNELS, Setting
+from mercer.explorer.setting import Setting, kernel_menu, loss_menu
 
 LESSONS = {scene.name: scene.setting for scene in lessons()}
 MOONS = Setting(points=moons(60), gamma=2, C=10)
@@ -58,8 +59,8 @@ def test_the_lifts_plane_is_the_quadratic_kernels_boundary():
     np.testing.assert_allclose((2 * rings.y - 1) * (lifted @ plane["w"] + plane["b"]), drawn["model"]["margin"], 1e-6)
 
 
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic", "squared", "ramp"])
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("loss", loss_menu())
+@pytest.mark.parametrize("kernel", kernel_menu())
 def test_every_pair_on_the_menus_draws_three_classes(kernel, loss):
     points = [*moons(20), (1.5, 1.2, 2), (1.7, 1.0, 2)]
     drawn = picture(Setting(points=points, kernel=kernel, loss=loss, C=3))["model"]
@@ -67,6 +68,30 @@ def test_every_pair_on_the_menus_draws_three_classes(kernel, loss):
     assert len(drawn["regions"]) == 3
     assert any(drawn["ring"]) == (loss not in ("logistic", "squared"))
     json.dumps(drawn, allow_nan=False)
+
+
+def test_the_menu_holds_only_kernels_that_are_valid_on_any_points_of_the_plane():
+    assert {"linear", "polynomial", "homogeneous", "gaussian", "laplacian", "cosine"} <= kernel_menu().keys()
+    for name in ("chi2", "additive_chi2", "sigmoid", "precomputed"):
+        with pytest.raises(ValueError, match="must be one of"):
+            Setting(points=[], kernel=name)
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.parametrize(("loss", "has_rings"), [("exponential", False), ("wide_hinge", True)])
+def test_a_registered_kernel_and_loss_are_offered_drawn_and_copied(loss, has_rings):
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("Agg")
+    with registered():
+        assert kernel_menu()["Cauchy-2"].label == "Cauchy-2: 1/(1 + γ ‖x - z‖²)"
+        setting, script = Setting(points=moons(30), kernel="Cauchy-2", loss=loss, gamma=4), {}
+        drawn = picture(setting)["model"]
+        exec(setting.python(), script)
+    pyplot.close("all")
+    assert any(drawn["ring"]) == has_rings
+    assert script["model"].kernel_ == Cauchy(4.0)
+    assert script["model"].margins(script["X"], script["y"]).tolist() == drawn["margin"]
 
 
 @pytest.mark.parametrize("points", [[], [(0, 0, 1), (1, 1, 1)]], ids=["none", "one class"])

@@ -12,7 +12,7 @@ from mercer.cli.export import export
 from mercer.cli.info import info
 from mercer.cli.plot import plot
 from mercer.cli.predict import predict
-from mercer.cli.train import train
+from mercer.cli.train import TrainCommand, train
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(train)
+app.command(cls=TrainCommand)(train)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(info)

@@ -67,7 +67,7 @@ def column_names(values: Sequence[str] | None) -> list[str]:
 
 def one_of(value: str, choices: Collection[str], name: str) -> str:
     """The choice that was typed, in any case and with hyphens or underscores."""
-    spelled = value.lower().replace("-", "_")
-    if spelled not in choices:
+    alike = [choice for choice in choices if choice.lower().replace("-", "_") == value.lower().replace("-", "_")]
+    if not alike:
         raise UsageError(f"{name} must be one of {listed(choices, 20)}, not {quoted(value)}.")
-    return spelled
+    return value if value in alike else alike[0]

@@ -4,37 +4,27 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.utils import get_tags
+
 import mercer
-from mercer import kernels, losses
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
+from mercer.compute.formula import DECAY
 from mercer.io.data.errors import DataError, listed, quoted
 from mercer.io.preparation.needs import takes_counts
 from mercer.io.preparation.targets import find_label
+from mercer.kernels.base import FusedKernel
+from mercer.losses.base import loss_names
+from mercer.registry import KERNELS, LOSSES
 
-# Each kernel, with the flags that shape it.
-KERNELS = {
-    "rbf": ("gamma",),
-    "linear": (),
-    "poly": ("gamma", "degree", "coef0"),
-    "sigmoid": ("gamma", "coef0"),
-    "laplacian": ("gamma",),
-    "cosine": (),
-    "tanimoto": (),
-}
-_KERNEL_CLASSES = {"laplacian": kernels.Laplacian, "cosine": kernels.Cosine, "tanimoto": kernels.Tanimoto}
-_KERNEL_SPELLINGS = {"gaussian": "rbf", "polynomial": "poly"}
-# Each task's first loss is its support vector machine's.
-LOSSES = {
-    "classification": ("hinge", "squared_hinge", "logistic", "squared", "ramp"),
-    "regression": ("epsilon_insensitive", "squared", "huber", "pinball", "expectile", "poisson", "tukey"),
-}
-_LOSS_CLASSES = {
-    "epsilon_insensitive": losses.EpsilonInsensitive,
-    "pinball": losses.Pinball,
-    "expectile": losses.Expectile,
-}
+DEFAULT_LOSSES = {"classification": "hinge", "regression": "epsilon_insensitive"}  # the support vector machines'
+_KERNEL_FLAGS = ("gamma", "degree", "coef0")
+
+
+def kernel_names() -> list[str]:
+    """The choices of --kernel. A data file holds features, so it cannot be a precomputed kernel."""
+    return [name for name in KERNELS.names if name != "precomputed"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +54,7 @@ class Recipe:
         """Whatever can be refused before the data is read."""
         self._kernel_parameters()
         if self.loss is not None:
-            one_of(self.loss, dict.fromkeys(sum(LOSSES.values(), ())), "--loss")
+            one_of(self.loss, LOSSES.names, "--loss")
         if self.lam is not None and (self.C, self.nu) != (None, None):
             raise UsageError("--lam replaces -C and --nu: λ = 1/(2nC). Give only one.")
         for name in ("C", "lam", "nu", "quantile", "tol", "max_time", "cache_size"):
@@ -95,11 +85,11 @@ class Recipe:
             parameters |= _given({"class_weight": self._class_weights(examples.classes)})
         else:
             self._refuse("regression", "class_weight", "probability")
-        if loss not in ("pinball", "expectile"):
+        if "tau" not in LOSSES.parameters(loss):
             self._refuse(f"the {loss} loss", "quantile")
-        if loss != "epsilon_insensitive":
+        if "epsilon" not in LOSSES.parameters(loss):
             self._refuse(f"the {loss} loss", "epsilon")
-        if loss == LOSSES[examples.task][0] and self.centers is None:
+        if loss == DEFAULT_LOSSES[examples.task] and self.centers is None:
             if self.lam is None:
                 return self._support_vector_machine(examples.task, parameters)
             if self.probability:  # only SVC calibrates a hinge
@@ -110,8 +100,8 @@ class Recipe:
         """The estimator's parameters that --tune may choose: its penalty and its kernel's width, unless given."""
         parameters = estimator.get_params()
         names = [name for name in ("C", "lam") if name in parameters and (self.C, self.lam) == (None, None)]
-        if self.gamma in (None, "scale"):
-            names += ["gamma"] if estimator.kernel == "rbf" else ["kernel__gamma"] * ("kernel__gamma" in parameters)
+        if self.gamma in (None, "scale") and _has_width(estimator.kernel):
+            names.append("gamma")
         if not names:
             raise UsageError("--tune chooses C or λ, and a radial kernel's γ, but the other flags leave neither open.")
         return names
@@ -131,29 +121,30 @@ class Recipe:
         self._refuse(setting, "nu")
         if math.inf == self.C:
             raise UsageError(f"-C inf, the hard margin, has no meaning with {setting}. Give a finite -C.")
-        if self.centers is not None and loss in ("ramp", "tukey"):
+        if self.centers is not None and not LOSSES.make(loss).convex:
             raise UsageError(f"--centers needs a convex loss, and {loss} is not one.")
-        if self.probability and loss != "logistic":
-            raise UsageError(f"With {setting}, --probability needs --loss logistic.")
-        if loss == "poisson" and examples.y.min() < 0:
-            raise DataError(f"{examples.file}: --loss poisson is for counts, but a target is {examples.y.min():g}.")
-        shape = self.quantile if self.epsilon is None else self.epsilon
-        parameters |= {"loss": loss if shape is None else _LOSS_CLASSES[loss](shape)}
+        constants = _given({"tau": self.quantile, "epsilon": self.epsilon})
+        parameters |= {"loss": LOSSES.make(loss, constants) if constants else loss}
         parameters |= _given({"lam": self.lam if self.C is None else _other_form(self.C, examples)})
         if self.centers is not None:
             parameters |= {"n_centers": self.centers, "random_state": self.seed}
-        return (mercer.KernelClassifier if examples.task == "classification" else mercer.KernelRegressor)(**parameters)
+        machine = mercer.KernelClassifier if examples.task == "classification" else mercer.KernelRegressor
+        estimator = machine(**parameters)
+        if self.probability and not hasattr(estimator, "predict_proba"):
+            raise UsageError(f"With {setting}, --probability needs --loss logistic.")
+        if get_tags(estimator).target_tags.positive_only and examples.y.min() < 0:
+            raise DataError(f"{examples.file}: --loss {loss} is for counts, but a target is {examples.y.min():g}.")
+        return estimator
 
     def _loss(self, task: str) -> str:
         if self.loss is None:
-            return "pinball" if self.quantile is not None and task == "regression" else LOSSES[task][0]
-        return one_of(self.loss, LOSSES[task], f"The task is {task} (see --task), so --loss")
+            return "pinball" if self.quantile is not None and task == "regression" else DEFAULT_LOSSES[task]
+        return one_of(self.loss, loss_names(task), f"The task is {task} (see --task), so --loss")
 
     def _kernel_parameters(self) -> dict[str, Any]:
-        kernel = one_of(_KERNEL_SPELLINGS.get(self.kernel.lower(), self.kernel), KERNELS, "--kernel")
-        self._refuse(f"the {kernel} kernel", *(set(KERNELS["poly"]) - set(KERNELS[kernel])))
-        if kernel in _KERNEL_CLASSES:
-            return {"kernel": _KERNEL_CLASSES[kernel](**dict.fromkeys(KERNELS[kernel], self._gamma() or "scale"))}
+        typed = one_of(self.kernel, kernel_names(), "--kernel")
+        kernel = next(name for name, cls in KERNELS.names.items() if cls is KERNELS.names[typed])  # its first name
+        self._refuse(f"the {kernel} kernel", *(set(_KERNEL_FLAGS) - set(KERNELS.parameters(kernel))))
         return _given({"kernel": kernel, "gamma": self._gamma(), "degree": self.degree, "coef0": self.coef0})
 
     def _gamma(self) -> float | str | None:
@@ -187,6 +178,12 @@ class Recipe:
         for name in sorted(names):
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise UsageError(f"{_flag(name)} has no meaning with {setting}. Leave it out.")
+
+
+def _has_width(name: str) -> bool:
+    """Whether the named kernel is exp(-γ·distance), so that its γ is an inverse width."""
+    kernel = KERNELS.make(name, {"gamma": 1.0})
+    return "gamma" in KERNELS.parameters(name) and isinstance(kernel, FusedKernel) and kernel.formula().profile == DECAY
 
 
 def _other_form(penalty: float, examples: Examples) -> float:

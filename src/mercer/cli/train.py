@@ -1,10 +1,12 @@
 """`mercer train`: its flags."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from mercer.cli import flags
 from mercer.cli.console import Report, UsageError
@@ -13,10 +15,11 @@ from mercer.cli.flags import column_names, flag, one_of
 from mercer.cli.outcome import METRICS
 from mercer.cli.output import check_output
 from mercer.cli.plot import check_picture
-from mercer.cli.recipe import KERNELS, LOSSES, Recipe
+from mercer.cli.recipe import DEFAULT_LOSSES, Recipe, kernel_names
 from mercer.cli.rows import read_batches
 from mercer.cli.training import Plan, run_training
 from mercer.io.preparation.threshold import ThresholdRule
+from mercer.losses.base import loss_names
 
 _COLUMNS, _MODEL, _CLASSES, _CHOOSING, _LIMITS = (
     "Columns",
@@ -25,10 +28,23 @@ _COLUMNS, _MODEL, _CLASSES, _CHOOSING, _LIMITS = (
     "Validation and tuning",
     "Limits",
 )
-_LOSS_HELP = " ".join(f"For {task}: {', '.join(names)}." for task, names in LOSSES.items())
-_METRIC_HELP = " ".join(f"For {task}: {', '.join(names)}." for task, names in METRICS.items())
 
 Names = list[str] | None
+
+
+class TrainCommand(TyperCommand):
+    """A command whose help lists the kernels and losses that are registered at the time when it runs."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        by_task = {task: dict.fromkeys([default, *loss_names(task)]) for task, default in DEFAULT_LOSSES.items()}
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.name in ("kernel", "loss"):
+                option.help = str(option.help).format(kernels=", ".join(kernel_names()), losses=_choices(by_task))
+
+
+def _choices(by_task: Mapping[str, Iterable[str]]) -> str:
+    return " ".join(f"For {task}: {', '.join(names)}." for task, names in by_task.items())
 
 
 def train(
@@ -59,7 +75,7 @@ def train(
         bool | None,
         flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
     ] = None,
-    kernel: Annotated[str, flag(_MODEL, ", ".join(KERNELS) + ".", metavar="NAME")] = "rbf",
+    kernel: Annotated[str, flag(_MODEL, "{kernels}.", metavar="NAME")] = "rbf",
     gamma: Annotated[
         str | None,
         flag(_MODEL, "The kernel's gamma; by default from the data's spread.", "--gamma", "-g", metavar="X"),
@@ -68,7 +84,7 @@ def train(
         int | None, flag(_MODEL, "The polynomial's degree; 3 by default.", metavar="N", min=0, max=1000)
     ] = None,
     coef0: Annotated[float | None, flag(_MODEL, "The constant in poly and sigmoid.", metavar="X")] = None,
-    loss: Annotated[str | None, flag(_MODEL, f"{_LOSS_HELP} The first is the default.", metavar="NAME")] = None,
+    loss: Annotated[str | None, flag(_MODEL, "{losses} The first is the default.", metavar="NAME")] = None,
     C: Annotated[
         float | None,
         flag(_MODEL, "The cost of errors: 1 by default, inf for a hard margin.", "-C", "-c", "--C", metavar="X"),
@@ -101,7 +117,7 @@ def train(
     tune: Annotated[
         bool, flag(_CHOOSING, "Choose C or lambda, and gamma, where not given.", "--tune", metavar="")
     ] = False,
-    metric: Annotated[str | None, flag(_CHOOSING, f"To tune and report. {_METRIC_HELP}", metavar="NAME")] = None,
+    metric: Annotated[str | None, flag(_CHOOSING, f"To tune and report. {_choices(METRICS)}", metavar="NAME")] = None,
     plot: Annotated[Path | None, flag(_CHOOSING, "Draw the search of --tune.", metavar="FILE")] = None,
     seed: Annotated[int, flag(_CHOOSING, "For folds and centres.", metavar="N")] = 0,
     tol: Annotated[float | None, flag(_LIMITS, "The KKT violation to stop at.", metavar="X")] = None,
@@ -128,7 +144,7 @@ def train(
     given = locals()
     recipe = Recipe(**{field.name: given[field.name] for field in dataclasses.fields(Recipe)})
     plan = Plan(scale, cv, tune, metric, _threshold_rule(threshold), positive, plot, output)
-    task = task and one_of(task, LOSSES, "--task")
+    task = task and one_of(task, DEFAULT_LOSSES, "--task")
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
     roles = Roles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers)
     options = flags.read_options(

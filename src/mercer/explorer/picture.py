@@ -9,10 +9,10 @@ import numpy as np
 from mercer import NotSeparableError, kernels
 from mercer.compute.arrays import Floats
 from mercer.explorer.setting import FIT_SECONDS, Setting
+from mercer.registry import LOSSES
 
 _GRID = (137, 103)  # a node for every six pixels; outlines are interpolated between them
 _COARSE_GRID = (97, 73)  # half as many nodes, for the losses under which each costs a kernel value for every point
-_SPARSE_LOSSES = ("hinge", "squared_hinge", "ramp")  # under the others every point is a centre, so none is ringed
 _FRAME = -1e30  # so low that an outline runs straight along the last nodes
 _STRAIGHT = 1e-6  # radians; even summed along a whole outline, such turns stay far within a pixel
 _ROUNDING = 1e-6  # of f, for a fit that is exact
@@ -34,6 +34,11 @@ def _fitted(setting: Setting, X: Floats) -> Any:
     return setting.estimator().set_params(max_time=FIT_SECONDS).fit(X, setting.y)
 
 
+def _is_sparse(setting: Setting) -> bool:
+    """Whether the loss leaves most coefficients at 0. Under any other every point is a centre, so none is ringed."""
+    return LOSSES.make(setting.loss).dual_terms(np.ones(1)) is not None
+
+
 def _summary(model: Any) -> dict[str, Any]:
     """With several classes: the sums over their pairs, and the narrowest margin."""
     parts, norm = model.certificate_.parts or [model.certificate_], float(np.max(model.function_.norm()))
@@ -51,7 +56,7 @@ def _marks(model: Any, setting: Setting) -> dict[str, Any]:
     alpha, margins = np.zeros(len(y)), model.margins(X, y)
     alpha[model.support_] = abs(coef) if coef.ndim == 1 else abs(coef).max(axis=1)
     is_inside = margins < 1 - 2 * model.certificate_.kkt_violation - _ROUNDING
-    rings = np.where((alpha > 0) & (setting.loss in _SPARSE_LOSSES), np.where(is_inside, "inside", "on"), "")
+    rings = np.where((alpha > 0) & _is_sparse(setting), np.where(is_inside, "inside", "on"), "")
     marks = {"alpha": alpha, "margin": margins, "ring": rings, "wrong": model.predict(X) != y}
     return {name: values.tolist() for name, values in marks.items()}
 
@@ -59,7 +64,7 @@ def _marks(model: Any, setting: Setting) -> dict[str, Any]:
 def _regions(model: Any, setting: Setting) -> dict[str, Any]:
     """For each class, the closed outlines within which its margin is above 0, and above 1."""
     left, right, bottom, top = setting.window
-    columns, rows = _GRID if setting.loss in _SPARSE_LOSSES else _COARSE_GRID
+    columns, rows = _GRID if _is_sparse(setting) else _COARSE_GRID
     across, up = _ticks(left, right, columns), _ticks(bottom, top, rows)
     nodes = np.column_stack([axis.ravel() for axis in np.meshgrid(across[1:-1], up[1:-1])])
     if len(model.classes_) == 2:

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from mercer.explorer.guard import OwnerOnly
 from mercer.explorer.picture import picture
 from mercer.explorer.scenes import Scene
-from mercer.explorer.setting import KERNELS, MOST_POINTS, Setting
+from mercer.explorer.setting import MOST_POINTS, Setting, kernel_menu, loss_menu
 from mercer.explorer.tuning import leave_one_out, tune
 
 MOST_BYTES = 128 * 1024  # MOST_POINTS at full precision take about 45 kB
@@ -58,7 +58,8 @@ def application(scenes: Sequence[Scene], secret: str) -> Starlette:
     """Every route lies under `/secret/`. The page names its files and questions by relative addresses."""
     start = {
         "scenes": [scene.model_dump() for scene in scenes],
-        "sliders": {name: sliders for name, (_, sliders) in KERNELS.items()},
+        "menus": {"kernel": {name: choice.label for name, choice in kernel_menu().items()}, "loss": loss_menu()},
+        "sliders": {name: choice.sliders for name, choice in kernel_menu().items()},
         "mostPoints": MOST_POINTS,
     }
     tickets, newest = itertools.count(1), 0

@@ -1,14 +1,20 @@
 """Everything that the user has chosen on the page. Each request carries all of it, so the server keeps no state."""
 
+import functools
 import math
-from typing import Annotated, Any, Literal
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from sklearn.base import clone
 
 import mercer
-from mercer import kernels
 from mercer.compute.arrays import Floats, Indices
+from mercer.kernels import Kernel, Polynomial
+from mercer.losses.base import loss_names
+from mercer.registry import KERNELS, LOSSES
 
 MOST_POINTS = 1000  # past this a refit no longer follows the pointer
 MOST_CLASSES = 7  # the colours that colour-blind readers can tell apart
@@ -17,14 +23,55 @@ FIT_SECONDS = 2.0  # a fit that takes longer is shown as it stands
 Coordinate = Annotated[float, Field(ge=-1e3, le=1e3)]
 Point = tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0, lt=MOST_CLASSES)]]
 
-# Each kernel on the menu, with the sliders that shape it.
-KERNELS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "linear": (kernels.Linear(), ()),
-    "polynomial": (kernels.Polynomial(coef0=1), ("gamma", "degree")),
-    "homogeneous": (kernels.Polynomial(coef0=0), ("degree",)),
-    "gaussian": (kernels.Gaussian(), ("gamma",)),
-    "laplacian": (kernels.Laplacian(), ("gamma",)),
-}
+_SYMBOLS = {"gamma": "γ", "degree": "p"}  # of the parameters that have a slider
+_PROBE = np.mgrid[-2:2:5j, -2:2:5j].reshape(2, -1).T  # points in every quadrant, on which a kernel is tried
+_ROUNDING = 1e-9  # of the largest eigenvalue; a negative one below this is not rounding error
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    """A kernel on the page's menu, with the sliders that shape it."""
+
+    kernel: Kernel
+    sliders: tuple[str, ...]
+    label: str
+
+
+def kernel_menu() -> dict[str, KernelChoice]:
+    """The registered kernels that are valid on any points of the plane, and one preset."""
+    names: dict[type, str] = {}
+    for name, cls in KERNELS.names.items():
+        if name != "precomputed" and (cls not in names or name == cls.__name__.lower()):  # "gaussian", not "rbf"
+            names[cls] = name
+    menu = {name: choice for cls, name in names.items() if (choice := _kernel_choice(name, cls))}
+    return menu | {"homogeneous": KernelChoice(Polynomial(coef0=0), ("degree",), "Homogeneous: (x·z)^p")}
+
+
+def loss_menu() -> dict[str, str]:
+    """The label of each registered loss for classes."""
+    notes = {name: "" if LOSSES.make(name).convex else " (not convex)" for name in loss_names("classification")}
+    return {name: _title(name) + note for name, note in (notes | {"hinge": " (the SVM)"}).items()}
+
+
+@functools.cache
+def _kernel_choice(name: str, cls: type) -> KernelChoice | None:
+    """The kernel's entry, labelled with the formula in its docstring; or None if it is not valid on the plane."""
+    kernel = cls()
+    try:
+        eigenvalues = np.linalg.eigvalsh(kernel(_PROBE))
+    except (TypeError, ValueError):
+        return None
+    if kernel.null_space_degree > 0 or eigenvalues[0] < -_ROUNDING * eigenvalues[-1]:
+        return None
+    parameters, label = kernel.get_params(deep=False), _title(name)
+    if formula := re.match(r"K\(x, z\) = (.+?)(?:[.,]\s|\.$)", cls.__doc__ or ""):
+        shown = {key: str(value).removesuffix(".0") for key, value in parameters.items()} | _SYMBOLS
+        label += ": " + re.sub(r"\w+", lambda word: shown.get(word[0], word[0]), formula[1])
+    return KernelChoice(kernel, tuple(slider for slider in _SYMBOLS if slider in parameters), label)
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ").capitalize()
 
 
 class Setting(BaseModel):
@@ -33,13 +80,21 @@ class Setting(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
     points: list[Point] = Field(max_length=MOST_POINTS)
-    kernel: Literal["linear", "polynomial", "homogeneous", "gaussian", "laplacian"] = "gaussian"
-    loss: Literal["hinge", "squared_hinge", "logistic", "squared", "ramp"] = "hinge"
+    kernel: str = "gaussian"
+    loss: str = "hinge"
     C: Annotated[float, Field(ge=1e-3, le=1e5)] | None = 1.0  # None is the hard margin
     gamma: float = Field(default=1.0, ge=1e-3, le=1e3)
     degree: int = Field(default=3, ge=1, le=10)
     window: tuple[Coordinate, Coordinate, Coordinate, Coordinate] = (-2.0, 2.0, -1.5, 1.5)  # left, right, bottom, top
     lift: bool = False  # whether to fit a plane to the quadratic features too
+
+    @field_validator("kernel", "loss")
+    @classmethod
+    def _is_on_menu(cls, name: str, field: ValidationInfo) -> str:
+        menu = kernel_menu() if field.field_name == "kernel" else loss_menu()
+        if name not in menu:
+            raise ValueError(f"it must be one of {', '.join(menu)}")
+        return name
 
     @field_validator("window")
     @classmethod
@@ -58,14 +113,14 @@ class Setting(BaseModel):
 
     @property
     def sliders(self) -> tuple[str, ...]:
-        return KERNELS[self.kernel][1]
+        return kernel_menu()[self.kernel].sliders
 
     def estimator(self) -> Any:
         """An unfitted model. It raises ValueError if there is nothing to fit."""
         if len(set(self.y)) < 2:
             raise ValueError("Add points of two classes: choose a class, then click on the plane.")
-        plain = KERNELS[self.kernel][0]
-        kernel = type(plain)(**plain.get_params() | {name: getattr(self, name) for name in self.sliders})
+        kernel = clone(kernel_menu()[self.kernel].kernel)
+        kernel.set_params(**{name: getattr(self, name) for name in self.sliders})
         if self.loss == "hinge":
             return mercer.SVC(kernel=kernel, C=self.C or math.inf)
         if self.C is None:
@@ -81,7 +136,7 @@ class Setting(BaseModel):
         left, right, bottom, top = self.window
         return _SCRIPT.format(
             estimator=type(model).__name__,
-            kernel=type(model.kernel).__name__,
+            imports=_imports(type(model.kernel), LOSSES.names[self.loss]),
             X=_wrapped(self.X.tolist(), 5),
             y=_wrapped(self.y.tolist(), 30),
             model=" ".join(repr(model).split()).replace("C=inf", "C=np.inf"),
@@ -94,7 +149,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from mercer import {estimator}, plot
-from mercer.kernels import {kernel}
+{imports}
 
 X = np.array([
 {X}
@@ -111,6 +166,13 @@ ax.set({window}, aspect="equal")
 plot.decision(model, X, y, ax=ax)
 plt.show()
 """
+
+
+def _imports(kernel: type, loss: type) -> str:
+    """The lines that import the kernel, and that register the loss if it is not built in."""
+    module = "mercer.kernels" if kernel.__module__.startswith("mercer.") else kernel.__module__
+    line = f"from {module} import {kernel.__name__}"
+    return line if loss.__module__.startswith("mercer.") else f"{line}\nimport {loss.__module__}"
 
 
 def _wrapped(items: list[Any], per_line: int) -> str:

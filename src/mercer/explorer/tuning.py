@@ -9,6 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import mercer
 from mercer.explorer.setting import FIT_SECONDS, Setting
+from mercer.registry import LOSSES
 
 _SECONDS = 20.0  # for either answer
 _FOLDS = 5
@@ -22,7 +23,7 @@ _GRID: dict[str, list[Any]] = {
 def leave_one_out(setting: Setting, is_wanted: Callable[[], bool]) -> dict[str, Any]:
     """How many points are misclassified by a fit to all the others. It gives up between refits once unwanted."""
     X, y, deadline = setting.X, setting.y, time.monotonic() + _SECONDS
-    is_convex = setting.loss != "ramp"  # or else a warm start would remember the point that is left out
+    is_convex = LOSSES.make(setting.loss).convex  # or else a warm start would remember the point that is left out
     model = setting.estimator().set_params(max_time=FIT_SECONDS, warm_start=is_convex).fit(X, y)
     # Leaving out a point with no coefficient changes nothing, and a class's only point cannot be got right.
     is_alone = np.bincount(y)[y] == 1

@@ -13,9 +13,8 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.data.collections import count
 from mercer.estimators.restricted import is_restricted
 from mercer.kernels.retention import blanked
+from mercer.losses import Loss
 
-# Under these losses most coefficients are 0. Under the others nearly every point is a centre, and rings say nothing.
-_SPARSE_LOSSES = ("Hinge", "SquaredHinge", "Ramp", "EpsilonInsensitive")
 _ROUNDING = 1e-6  # of f, for a fit that is exact
 
 
@@ -101,8 +100,7 @@ class Fitted:
     def is_support(self, X: Collection) -> Mask:
         """Which rows are support vectors. X need not be the training set, so they are recognised by value."""
         core, found = self.core, np.zeros(count(X), bool)
-        loss = type(core.loss_).__name__ if hasattr(core, "loss_") else None
-        is_sparse = hasattr(core, "support_vectors_") if loss is None else loss in _SPARSE_LOSSES
+        is_sparse = _has_flat_part(core.loss_) if hasattr(core, "loss_") else hasattr(core, "support_vectors_")
         if not is_sparse or is_restricted(core):
             return found
         tables = [self.features(X), core.function_.centers if hasattr(core, "function_") else core.support_vectors_]
@@ -117,6 +115,12 @@ class Fitted:
     @property
     def _target_scale(self) -> float:
         return getattr(self.model, "target_scale_", 1.0)
+
+
+def _has_flat_part(loss: Loss) -> bool:
+    """Whether rows that fit well get no coefficient. If not, nearly every row is a centre, and rings say nothing."""
+    terms = loss.dual_terms(np.ones(1))
+    return terms is not None and bool(np.any(terms.tube > 0) or np.any(terms.low == 0) or np.any(terms.high == 0))
 
 
 def _keys(X: Collection) -> list[Any]:

@@ -11,6 +11,7 @@ import skl2onnx
 from libsvm_tools import libsvm, needs_libsvm, problem, write_problem
 from model_zoo import NUMBERS, TABLE, THREE, TWO, X, columns, fitted, scalers
 from onnx_runs import assert_agrees, run_onnx
+from registered import Bell, Cauchy, registered
 from scipy import sparse
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -56,6 +57,13 @@ def test_every_machine_and_kernel(s, classes, kernel, monkeypatch):
     exported = to_onnx(model)
     onnx.checker.check_model(exported, full_check=True)
     assert_agrees(exported, model, np.r_[new, rows])
+
+
+@pytest.mark.parametrize("kernel", ["bell", 3 * Bell(0.2), 2 * (0.1 * kernels.Polynomial(2))], ids=str)
+def test_a_kernel_is_exported_by_its_formula_and_scale(kernel):
+    with registered():
+        model = SVC(kernel=kernel).fit(X, THREE)
+    assert_agrees(to_onnx(model), model, np.r_[X, 2 * X])
 
 
 @pytest.mark.parametrize("settings", [{"probability": True}, {"break_ties": True}, {"decision_function_shape": "ovo"}])
@@ -353,6 +361,7 @@ def test_categories_that_a_graph_would_confuse_are_refused(steps, cells, named):
     ("model", "rows", "named"),
     [
         (SVC(kernel=kernels.Laplacian()), X, "Laplacian"),
+        (SVC(kernel=2 * Cauchy()), X, "Cauchy"),
         (KernelClassifier(null_space=np.cos), X, "null space"),
         (SVC(kernel="precomputed"), X @ X.T, "Precomputed"),
         (make_pipeline(FunctionTransformer(np.tanh), SVC()), X, "step FunctionTransformer"),

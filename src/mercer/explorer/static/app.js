@@ -9,7 +9,7 @@ import { Plane } from "./plane.js";
 const REST_MS = 120; // without a change, before the leave-one-out error is asked for
 const ERASER = -1;
 
-const { scenes, sliders, mostPoints } = await (await fetch("api/start")).json();
+const { scenes, menus, sliders, mostPoints } = await (await fetch("api/start")).json();
 
 let scene, setting, model;
 let brush = 0, hovered = null;
@@ -155,7 +155,7 @@ async function copy() {
 
 const plane = new Plane({ add, move, remove, hover, isErasing: () => brush === ERASER });
 const lift = new Lift();
-const controls = new Controls(sliders, changed);
+const controls = new Controls(menus, sliders, changed);
 
 byId("scenes").append(...scenes.map(({ name, title }) => html("a", { href: `#${name}` }, title)));
 byId("tune").addEventListener("click", tune);

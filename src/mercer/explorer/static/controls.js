@@ -1,6 +1,6 @@
 // The menus and sliders.
 
-import { byId } from "./elements.js";
+import { byId, html } from "./elements.js";
 
 const LARGEST_C = 1e4; // past this the slider means the hard margin, which the setting holds as null
 const SWEEP_MS = 6000;
@@ -17,8 +17,11 @@ export class Controls {
   #setting;
   #timer = null;
 
-  /** `slidersOf` names the sliders that shape each kernel. `changed` is called after the setting is edited. */
-  constructor(slidersOf, changed) {
+  /**
+   * `menus` holds the label of each kernel and loss, and `slidersOf` the sliders that shape each kernel.
+   * `changed` is called after the setting is edited.
+   */
+  constructor(menus, slidersOf, changed) {
     this.#slidersOf = slidersOf;
     const edit = (name, value) => {
       this.#setting[name] = value;
@@ -27,6 +30,7 @@ export class Controls {
       changed();
     };
     for (const name of ["kernel", "loss"]) {
+      byId(name).append(...Object.entries(menus[name]).map(([value, label]) => html("option", { value }, label)));
       byId(name).addEventListener("change", () => {
         this.stop();
         edit(name, byId(name).value);

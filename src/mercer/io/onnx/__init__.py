@@ -17,8 +17,8 @@ def to_onnx(model: Any, X: Collection | None = None, *, dtype: DTypeLike | None 
     Parameters
     ----------
     model
-        An estimator with a linear, polynomial, Gaussian or sigmoid kernel: alone, or in a `Pipeline`, a search or
-        a `PreparedModel`.
+        An estimator with a linear, polynomial, Gaussian or sigmoid kernel, or a multiple of one: alone, or in a
+        `Pipeline`, a search or a `PreparedModel`.
     X : optional
         Sample rows, from which the `dtype` and the width are taken. A step that skl2onnx converts is tried on them,
         so give training rows.

@@ -9,11 +9,13 @@ from scipy import sparse
 
 from mercer import kernels
 from mercer.compute.arrays import Floats, Matrix
-from mercer.compute.formula import POWER
+from mercer.compute.formula import DECAY, DIRECT, DOT, IDENTITY, POWER, SQUARED, TANH, Formula
 from mercer.io.onnx.graph import Graph, Tensor, refuse
+from mercer.kernels.base import FusedKernel
 from mercer.kernels.null_spaces import Polynomials
 
-_KERNELS = (kernels.Polynomial, kernels.Gaussian, kernels.Sigmoid)
+_DOT_FORMULAS = ((DOT, IDENTITY), (DOT, POWER), (DOT, TANH))
+_GAUSSIAN_FORMULAS = ((SQUARED, DECAY), (DIRECT, DECAY))
 _BLOCK_CENTERS = 512  # a runtime holds one block of kernel values at a time: 4 kB for each row of its batch
 # A column's share of gamma ‖z‖² above which ‖x‖² - 2 x·z + ‖z‖² would put an error of over 1e-11 in the exponent.
 _FAR = 1e5
@@ -21,21 +23,33 @@ _FAR = 1e5
 
 def function_values(graph: Graph, X: Tensor, width: int, f: kernels.Expansion) -> Tensor:
     """A column for each output. The centres are 0 in any columns of X that they lack."""
-    if f.kernel.linear_scale is None and type(f.kernel) not in _KERNELS:
-        refuse(f"the kernel {f.kernel!r}", "Use a linear, polynomial, Gaussian or sigmoid one")
     outputs = np.size(f.intercept)
     if f.kernel.linear_scale is not None or not f.centers.shape[0]:
         graph.require_room(8 * width * outputs)
         weights = f.weights.reshape(-1, outputs).T if f.centers.shape[0] else np.zeros((outputs, 0))
         h = graph("MatMul", X, _dense(weights, width).T)
     else:
+        factor, formula = _scaled_formula(f.kernel)
         graph.require_room(8 * f.centers.shape[0] * (width + outputs))
-        h = _kernel_sums(graph, X, _dense(f.centers, width), f.coef.reshape(-1, outputs), f.kernel)
+        h = _kernel_sums(graph, X, _dense(f.centers, width), factor * f.coef.reshape(-1, outputs), formula)
     if f.null_space is not None:
         h = graph(
             "Add", h, graph("MatMul", _monomials(graph, X, width, f.null_space), f.null_coef.reshape(-1, outputs))
         )
     return graph("Add", h, np.ravel(f.intercept))
+
+
+def _scaled_formula(kernel: kernels.Kernel) -> tuple[float, Formula]:
+    """The kernel as a factor times a formula. A kernel whose formula has no graph is refused."""
+    factor, inner = 1.0, kernel
+    while type(inner) is kernels.Scaled:
+        factor, inner = factor * inner.scale, inner.kernel
+    # A subclass with an evaluator of its own may compute something other than its formula.
+    if isinstance(inner, FusedKernel) and type(inner).evaluator is FusedKernel.evaluator:
+        formula = inner.formula()
+        if (formula.metric, formula.profile) in _DOT_FORMULAS + _GAUSSIAN_FORMULAS:
+            return factor, Formula(DOT, POWER, degree=1) if formula.profile == IDENTITY else formula
+    refuse(f"the kernel {kernel!r}", "Use a linear, polynomial, Gaussian or sigmoid one, or a multiple of one")
 
 
 def _monomials(graph: Graph, X: Tensor, width: int, space: Any) -> Tensor:
@@ -48,9 +62,8 @@ def _monomials(graph: Graph, X: Tensor, width: int, space: Any) -> Tensor:
     return graph.beside(terms)
 
 
-def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel: Any) -> Tensor:
-    formula = kernel.formula()
-    if isinstance(kernel, kernels.Gaussian):
+def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, formula: Formula) -> Tensor:
+    if formula.profile == DECAY:
         # Measured from the median, or a large offset in a feature would cancel in ‖x‖² - 2 x·z + ‖z‖².
         origin = np.median(centers, axis=0)
         # A column that spans very many widths would cancel even so, and is subtracted from each centre instead.
@@ -67,7 +80,7 @@ def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, kernel:
     def block(start: int) -> Tensor:
         part = slice(start, start + _BLOCK_CENTERS)
         t = graph("Gemm", X, slopes[part].T, offsets[part])
-        if isinstance(kernel, kernels.Gaussian):
+        if formula.profile == DECAY:
             for cells, places in far:
                 gaps = graph("Sub", cells, places[part])
                 t = graph("Sub", t, graph("Mul", graph("Mul", gaps, gaps), formula.scale))

@@ -313,7 +313,7 @@ def _is_robust(estimator: Any) -> bool:
 
 def _has_default_width(estimator: Any) -> bool:
     """scikit-learn's rule counts differences between column means as spread, but no distance holds them."""
-    return getattr(estimator, "kernel", None) == "rbf" and getattr(estimator, "gamma", None) == "scale"
+    return getattr(estimator, "kernel", None) in ("rbf", "gaussian") and getattr(estimator, "gamma", None) == "scale"
 
 
 def _total_variance(features: Matrix, weights: Any) -> float:

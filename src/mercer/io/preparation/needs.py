@@ -14,15 +14,16 @@ from mercer.io.preparation.identifiers import is_named_as_id
 from mercer.kernels import BlackBox, ChiSquared, FeatureMap, Kernel, Spectrum, Tanimoto
 from mercer.kernels.algebra import Composite
 from mercer.kernels.columns import Columns
+from mercer.kernels.given import AdditiveChiSquared
+from mercer.registry import KERNELS
 
 
 def takes_counts(kernel: Any) -> bool:
     """Whether standardising would ruin the kernel, or a part of it."""
     if isinstance(kernel, Composite):
         return any(map(takes_counts, kernel.parts))
-    return isinstance(kernel, Tanimoto | ChiSquared) or (
-        isinstance(kernel, str) and kernel.endswith(("chi2", "tanimoto"))
-    )
+    cls = KERNELS.names.get(kernel, str) if isinstance(kernel, str) else type(kernel)
+    return issubclass(cls, Tanimoto | ChiSquared | AdditiveChiSquared)
 
 
 def takes_columns(kernel: Any) -> bool:
