@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from mercer import NotSeparableError
 from mercer.cli.console import Report
@@ -17,6 +16,7 @@ from mercer.cli.outcome import Outcome
 from mercer.compute.arrays import Indices
 from mercer.io import DataError, DataWarning, PreparedModel
 from mercer.io.data.errors import listed
+from mercer.sklearn_private import safe_indexing
 
 Fold = tuple[Indices, Indices]  # the rows to fit, and the rows held out
 
@@ -53,7 +53,7 @@ def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None 
     try:
         if rows is None:
             return model.fit(examples.X, examples.y)
-        return model.fit(_safe_indexing(examples.X, rows), examples.y[rows])
+        return model.fit(safe_indexing(examples.X, rows), examples.y[rows])
     except NotSeparableError as error:
         conflict = np.asarray(error.rows if rows is None else rows[error.rows]) + 1
         raise DataError(
@@ -73,7 +73,7 @@ def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], re
         report.progress(f"Fitting fold {number} of {len(folds)}")
         with rare_categories_expected():
             fold = fit_examples(clone(model), examples, fitted)
-            outcomes.append(Outcome.of(fold, _safe_indexing(examples.X, held), examples.y[held]))
+            outcomes.append(Outcome.of(fold, safe_indexing(examples.X, held), examples.y[held]))
     return outcomes
 
 

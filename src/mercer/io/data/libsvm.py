@@ -65,7 +65,7 @@ class LibsvmRows:
             raise ValueError(f"index_base must be 0 or 1, not {base!r}.")
         if self.index_base < base:
             raise DataError(
-                f"{self._place_of(int(self.indices.argmin()))}: there is an index 0, but features are "
+                f"{self.place_of(int(self.indices.argmin()))}: there is an index 0, but features are "
                 "numbered from 1. Number both files alike, or train with --index-base 0."
             )
         needed = self.largest_index + 1 - base
@@ -79,7 +79,8 @@ class LibsvmRows:
             X = X[:, :width]
         return X
 
-    def _place_of(self, entry: int) -> str:
+    def place_of(self, entry: int) -> str:
+        """The file and line that hold this entry of `values`."""
         return place(self.file, self.lines[np.searchsorted(np.cumsum(self.counts), entry, side="right")])
 
 
@@ -289,5 +290,5 @@ def _sorted(rows: LibsvmRows) -> LibsvmRows:
         return rows
     order = np.argsort(keys, kind="stable")
     if (repeats := order[1:][np.diff(keys[order]) == 0]).size:
-        raise DataError(f"{rows._place_of(repeats[0])}: the index {rows.indices[repeats[0]]} appears twice. Keep one.")
+        raise DataError(f"{rows.place_of(repeats[0])}: the index {rows.indices[repeats[0]]} appears twice. Keep one.")
     return LibsvmRows(rows.file, rows.lines, rows.labels, rows.counts, rows.indices[order], rows.values[order])

@@ -11,9 +11,8 @@ import mercer
 from mercer import kernels
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks, functions, preparation
-from mercer.io.models.calibration import CALIBRATION
 from mercer.io.models.entry import Entry
-from mercer.io.models.steps import FEATURES, STEPS
+from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels import null_spaces

@@ -5,17 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.utils.metadata_routing import MetadataRequest
-
 from mercer.io.models.errors import require
 from mercer.io.models.shapes import is_array, is_count
+from mercer.sklearn_private import ATTACHED_STATE, OUTPUT_CONFIG, metadata_requests, restore_metadata_requests
 
 SECTIONS = ("parameters", "defaults", "state", "extra", "requests", "output")
 
-# scikit-learn attaches these to any estimator. Requests have their own section, and callbacks are the program's.
-_ATTACHED = ("_metadata_request", "_skl_callbacks")
-# `set_output` attaches this, even before a fit. Among the attributes of scikit-learn's own steps, it is an extra one.
-_OUTPUT = "_sklearn_output_config"
 _CONTAINERS = ("default", "pandas", "polars")
 
 
@@ -50,15 +45,16 @@ class Entry:
         signature = inspect.signature(self.cls).parameters
         given = self.parameters(instance) if self.parameters else {key: getattr(instance, key) for key in signature}
         defaults = {key: value for key, value in given.items() if _is_same(value, signature[key].default)}
-        kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *_ATTACHED)
+        # Of what scikit-learn attaches, requests have their own section, and callbacks belong to the running program.
+        kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *ATTACHED_STATE)
         rest = {key: value for key, value in vars(instance).items() if key not in skipped}
-        output = {} if self.foreign else rest.pop(_OUTPUT, {})
+        output = {} if self.foreign else rest.pop(OUTPUT_CONFIG, {})  # in a foreign class's record it is an extra
         return {
             "parameters": {key: value for key, value in given.items() if key not in defaults},
             "defaults": defaults,
             "state": {key.strip("_"): rest[key] for key in kept if key in rest},
             "extra": {key: value for key, value in rest.items() if key not in kept},
-            "requests": _requests(instance),
+            "requests": metadata_requests(instance),
             "output": output,
         }
 
@@ -83,7 +79,7 @@ class Entry:
         if self.finish and (state or not attributes):
             self.finish(instance)
         if sections["requests"]:
-            _restore_requests(instance, sections["requests"])
+            restore_metadata_requests(instance, sections["requests"])
         if output := sections["output"]:
             require(
                 output in [{"transform": name} for name in _CONTAINERS], f"{self.name}'s output is of no known type"
@@ -98,21 +94,6 @@ def _check_features(instance: Any) -> None:
     if "feature_names_in_" in state:
         are_named = is_array(state["feature_names_in_"], (instance.n_features_in_,), "O")
         require(are_named, f"{name}'s features do not have one name each")
-
-
-def _requests(instance: Any) -> dict[str, dict[str, Any]]:
-    """What `set_fit_request` and its like have asked for, by method."""
-    if "_metadata_request" not in vars(instance):
-        return {}
-    methods = vars(instance._metadata_request)
-    return {name: dict(method.requests) for name, method in methods.items() if getattr(method, "requests", None)}
-
-
-def _restore_requests(instance: Any, requests: dict[str, dict[str, Any]]) -> None:
-    instance._metadata_request = MetadataRequest(owner=instance)
-    for method, aliases in requests.items():
-        for parameter, alias in aliases.items():
-            getattr(instance._metadata_request, method).add_request(param=parameter, alias=alias)
 
 
 def _is_same(value: Any, default: Any) -> bool:

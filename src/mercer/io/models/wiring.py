@@ -16,7 +16,6 @@ from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import KernelSearchCV
@@ -25,6 +24,7 @@ from mercer.io.models.errors import require
 from mercer.io.models.shapes import are_indices
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
+from mercer.sklearn_private import input_columns, one_hot_width, safe_indexing, tfidf_step
 
 Width = int | None  # a number of columns, or None where it is unknown or the rows are not a table
 
@@ -49,7 +49,7 @@ def _pipeline(pipeline: Pipeline, width: Width) -> Width:
 
 
 def _by_column(transformer: Any, width: Width) -> Width:
-    chosen, size, total = transformer._transformer_to_input_indices, transformer.n_features_in_, 0
+    chosen, size, total = input_columns(transformer), transformer.n_features_in_, 0
     used = np.unique(list(chain(*chosen.values())))  # the remainder is among them
     require(len(used) == size and (not size or are_indices(used, size)), "a ColumnTransformer's columns are wrong")
     row = np.arange(size)[None]
@@ -57,7 +57,7 @@ def _by_column(transformer: Any, width: Width) -> Width:
         pd.DataFrame(row, columns=transformer.feature_names_in_) if "feature_names_in_" in vars(transformer) else row
     )
     for name, step, columns in transformer.transformers_:
-        positions = np.ravel(_safe_indexing(table, columns, axis=1)).tolist() if np.size(columns) else []
+        positions = np.ravel(safe_indexing(table, columns, axis=1)).tolist() if np.size(columns) else []
         require(positions == list(chosen[name]), f"the step {name!r} has two sets of columns")
         given = transformer.output_indices_[name]
         if positions and step != "drop":
@@ -78,7 +78,7 @@ def _imputer(imputer: Any, width: Width) -> Width:
 
 def _vectorizer(vectorizer: Any, width: Width) -> Width:
     words = len(getattr(vectorizer, "vocabulary_", vectorizer.vocabulary))
-    return follow(getattr(vectorizer, "_tfidf", None), words)
+    return follow(tfidf_step(vectorizer), words)
 
 
 def _prepared(model: PreparedModel, width: Width) -> Width:
@@ -100,7 +100,7 @@ _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     compose.ColumnTransformer: _by_column,
     impute.SimpleImputer: _imputer,
     impute.MissingIndicator: lambda indicator, _: len(indicator.features_),
-    preprocessing.OneHotEncoder: lambda encoder, _: sum(encoder._n_features_outs),
+    preprocessing.OneHotEncoder: lambda encoder, _: one_hot_width(encoder),
     text.CountVectorizer: _vectorizer,
     text.TfidfVectorizer: _vectorizer,
     TableEncoder: lambda encoder, _: len(encoder.feature_columns()),

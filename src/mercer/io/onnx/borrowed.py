@@ -15,6 +15,7 @@ from scipy import sparse
 from mercer.compute.arrays import Floats, Matrix
 from mercer.data.collections import count, take
 from mercer.io.onnx.graph import OPSETS, Columns, Graph, Output, refuse
+from mercer.sklearn_private import training_rows
 
 try:
     import onnxruntime
@@ -65,9 +66,8 @@ def _tried(part: Any, step: Any, rows: Floats, dtype: Any) -> int:
 def _remembered_rows(step: Any) -> Floats | None:
     """Rows like those that the step was fitted on, if its attributes say where they lay."""
     state, random = vars(step), np.random.default_rng(0)
-    for name in ("X_fit_", "_fit_X"):  # the rows themselves
-        if name in state:
-            return _dense(_some(state[name]))
+    if (rows := training_rows(step)) is not None:
+        return _dense(_some(rows))
     if "quantiles_" in state:  # each column's values, and those between them
         values = state["quantiles_"]
         return random.permuted(_some(np.r_[values, (values[:-1] + values[1:]) / 2]), axis=0)

@@ -11,6 +11,7 @@ from mercer.estimators.base import KernelMachine
 from mercer.io.onnx.answers import Outputs, label_type
 from mercer.io.onnx.export import outputs_of
 from mercer.io.onnx.graph import Columns, Graph, Output, refuse, text_in_utf8
+from mercer.sklearn_private import parse_onnx_classifier
 
 try:
     import skl2onnx
@@ -50,7 +51,7 @@ def _parse_classifier(scope: Any, model: Any, inputs: list[Any], custom_parsers:
     is_by_pair = model.decision_function_shape == "ovo" and len(model.classes_) > 2
     if not hasattr(model, "predict_proba") or (is_raw and is_by_pair):
         scope.add_options(id(model), {"zipmap": False})
-    return skl2onnx._parse._parse_sklearn_classifier(scope, model, inputs, custom_parsers=custom_parsers)
+    return parse_onnx_classifier(scope, model, inputs, custom_parsers)
 
 
 def _wants_scores(scope: Any, container: Any, model: Any) -> bool:

@@ -15,6 +15,7 @@ from sklearn.random_projection import GaussianRandomProjection
 
 from mercer.compute.arrays import Floats
 from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot, refuse
+from mercer.sklearn_private import power_scaler
 
 _LEAST_SPREAD = 1e-9  # of a mean; below this, its rounding shows in the sixth digit of a standardised value
 
@@ -63,9 +64,10 @@ def _power_transformed(graph: Graph, X: Columns, step: Any) -> Columns:
         below = _box_cox(graph, graph("Sub", 1.0, graph("Min", x, 0.0)), 2 - exponents)
         values = graph("Sub", above, below)
     if step.standardize:
-        if (step._scaler.scale_ < _LEAST_SPREAD * abs(step._scaler.mean_)).any():
+        scaler = power_scaler(step)
+        if (scaler.scale_ < _LEAST_SPREAD * abs(scaler.mean_)).any():
             refuse("a PowerTransformer that magnifies its own rounding error", "Centre the columns before it")
-        values = graph("Div", graph("Sub", values, step._scaler.mean_), step._scaler.scale_)
+        values = graph("Div", graph("Sub", values, scaler.mean_), scaler.scale_)
     return Columns.of(graph, values, X.width)
 
 

@@ -20,6 +20,7 @@ from mercer.io.data.errors import listed
 from mercer.io.onnx import words
 from mercer.io.onnx.features import FEATURE_STEPS
 from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot, refuse
+from mercer.sklearn_private import dropped_group, infrequent_groups, input_columns
 
 NO_STRING = ("", "nan")  # ONNX has no missing string, and onnxruntime reads a NaN among strings as the latter
 
@@ -49,7 +50,7 @@ def _pipeline(graph: Graph, X: Columns, pipeline: Any) -> Columns:
 
 
 def _by_column(graph: Graph, X: Columns, transformer: Any) -> Columns:
-    chosen = transformer._transformer_to_input_indices
+    chosen = input_columns(transformer)
     parts = [(name, step, X.take(chosen[name])) for name, step, _ in transformer.transformers_ if len(chosen[name])]
     return _weighted(graph, parts, transformer.transformer_weights or {})
 
@@ -115,7 +116,7 @@ def _codes_of_numbers(graph: Graph, X: Columns, categories: Array) -> Tensor:
 
 def _groups(encoder: Any, column: int) -> tuple[Array, int | None]:
     """Each category's number once the infrequent ones are merged, and the number of those."""
-    groups = encoder._default_to_infrequent_mappings[column] if encoder._infrequent_enabled else None
+    groups = infrequent_groups(encoder, column)
     return (np.arange(len(encoder.categories_[column])), None) if groups is None else (groups, groups.max())
 
 
@@ -126,7 +127,7 @@ def _one_hot_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
         fallback = -1 if infrequent is None or encoder.handle_unknown == "ignore" else infrequent
         unknown = None if encoder.handle_unknown == "error" else fallback
         part = one_hot(graph, _category_values(graph, X.take([k]), categories, groups, unknown), groups.max() + 1)
-        dropped = None if encoder._drop_idx_after_grouping is None else encoder._drop_idx_after_grouping[k]
+        dropped = dropped_group(encoder, k)
         parts.append(part if dropped is None else part.take(np.arange(part.width) != dropped))
     return Columns.joined(graph, parts)
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
@@ -30,6 +29,7 @@ from mercer.io.preparation.kinds import (
     stand_ins,
 )
 from mercer.io.preparation.spellings import Spellings, merged, row_counts
+from mercer.sklearn_private import transform_output
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _FEW_ROWS = 16
@@ -127,8 +127,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for entries, count in self._entries(table):
             parts.append(entries._replace(features=entries.features + width))
             width += count
-        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        if self.sparse_output_ and output == "default":
+        if self.sparse_output_ and transform_output(self) == "default":
             rows, features = np.nonzero(numbers)
             parts.append(_Entries(rows, features, numbers[rows, features]))
             rows, features, values = map(np.concatenate, zip(*parts, strict=True))

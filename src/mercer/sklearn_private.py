@@ -1,0 +1,104 @@
+"""Every use of a private name of scikit-learn or skl2onnx, so that a release which changes one is met in one place.
+
+The only others are in `io/models/steps.py`, which checks the private state of the steps that a model file holds.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils.metadata_routing import MetadataRequest
+
+__all__ = [
+    "ATTACHED_STATE",
+    "OUTPUT_CONFIG",
+    "calibration_classes",
+    "dropped_group",
+    "infrequent_groups",
+    "input_columns",
+    "metadata_requests",
+    "one_hot_width",
+    "parse_onnx_classifier",
+    "power_scaler",
+    "restore_metadata_requests",
+    "safe_indexing",
+    "tfidf_step",
+    "training_rows",
+    "transform_output",
+]
+
+ATTACHED_STATE = ("_metadata_request", "_skl_callbacks")  # attributes that scikit-learn may give to any estimator
+OUTPUT_CONFIG = "_sklearn_output_config"  # the attribute that `set_output` gives to a transformer, even before a fit
+
+
+def transform_output(transformer: BaseEstimator) -> str:
+    """The container that `transform` is to return: "default", "pandas" or "polars"."""
+    return vars(transformer).get(OUTPUT_CONFIG, {}).get("transform", get_config()["transform_output"])
+
+
+def metadata_requests(instance: Any) -> dict[str, dict[str, Any]]:
+    """What `set_fit_request` and its like have asked for, by method."""
+    if "_metadata_request" not in vars(instance):
+        return {}
+    methods = vars(instance._metadata_request)
+    return {name: dict(method.requests) for name, method in methods.items() if getattr(method, "requests", None)}
+
+
+def restore_metadata_requests(instance: Any, requests: dict[str, dict[str, Any]]) -> None:
+    """Make the requests that `metadata_requests` gave."""
+    instance._metadata_request = MetadataRequest(owner=instance)
+    for method, aliases in requests.items():
+        for parameter, alias in aliases.items():
+            getattr(instance._metadata_request, method).add_request(param=parameter, alias=alias)
+
+
+def calibration_classes() -> tuple[type, type, type]:
+    """The classes of a `CalibratedClassifierCV`'s members, of their sigmoids, and of their temperatures."""
+    # Imported here, because it takes longer than a small fit and only model files need it.
+    from sklearn.calibration import _CalibratedClassifier, _SigmoidCalibration, _TemperatureScaling
+
+    return _CalibratedClassifier, _SigmoidCalibration, _TemperatureScaling
+
+
+def input_columns(transformer: BaseEstimator) -> dict[str, list[int]]:
+    """The positions of the columns that a fitted `ColumnTransformer` gives to each of its steps."""
+    return transformer._transformer_to_input_indices
+
+
+def infrequent_groups(encoder: BaseEstimator, column: int) -> np.ndarray | None:
+    """Each category's number once an encoder has merged the infrequent ones; None if the column has none."""
+    return encoder._default_to_infrequent_mappings[column] if encoder._infrequent_enabled else None
+
+
+def dropped_group(encoder: BaseEstimator, column: int) -> int | None:
+    """The number, after that merging, of the category that a `OneHotEncoder` drops from a column, if any."""
+    return None if encoder._drop_idx_after_grouping is None else encoder._drop_idx_after_grouping[column]
+
+
+def one_hot_width(encoder: BaseEstimator) -> int:
+    """The number of features that a fitted `OneHotEncoder` gives."""
+    return sum(encoder._n_features_outs)
+
+
+def power_scaler(transformer: BaseEstimator) -> BaseEstimator:
+    """The `StandardScaler` inside a `PowerTransformer` that standardises."""
+    return transformer._scaler
+
+
+def tfidf_step(vectorizer: BaseEstimator) -> BaseEstimator | None:
+    """The `TfidfTransformer` inside a vectorizer, if it has one."""
+    return vars(vectorizer).get("_tfidf")
+
+
+def training_rows(step: BaseEstimator) -> Any:
+    """The rows that a step such as `KernelPCA` or `KNeighborsTransformer` was fitted on; None if it keeps none."""
+    return vars(step).get("X_fit_", vars(step).get("_fit_X"))
+
+
+def parse_onnx_classifier(scope: Any, model: BaseEstimator, inputs: list[Any], custom_parsers: Any) -> Any:
+    """Declare a classifier's outputs as skl2onnx does for scikit-learn's own. That library is an optional extra."""
+    from skl2onnx._parse import _parse_sklearn_classifier
+
+    return _parse_sklearn_classifier(scope, model, inputs, custom_parsers=custom_parsers)
