@@ -81,7 +81,7 @@ def _one_line(text: str) -> str:
     return as_printed(printable(text).replace("\n", "\\n"))
 
 
-class Report:
+class Reporter:
     """Labelled lines for people, printed as they come; or the same facts as one JSON object at the end."""
 
     def __init__(self, as_json: bool, quiet: bool = False) -> None:

@@ -3,11 +3,11 @@
 import time
 
 from mercer.cli import flags
-from mercer.cli.console import Report
+from mercer.cli.console import Reporter
 from mercer.cli.examples import Examples
-from mercer.cli.recipe import Recipe
-from mercer.cli.rows import Batch, Schema
-from mercer.cli.training import Plan, run_training
+from mercer.cli.model_options import ModelOptions
+from mercer.cli.rows import RowBatch, Schema
+from mercer.cli.training import TrainOptions, run_training
 
 
 def demo(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
@@ -20,7 +20,9 @@ def demo(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
     examples = Examples(
         "8×8 handwritten digits", X, y, Schema(X.shape[1]), "classification", "the target is one of ten digits"
     )
-    run_training(examples, Recipe(C=10.0), Plan(), Report(json, quiet), ("digits", [Batch(X_test, y_test)]))
+    run_training(
+        examples, ModelOptions(C=10.0), TrainOptions(), Reporter(json, quiet), ("digits", [RowBatch(X_test, y_test)])
+    )
 
 
 def warmup(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
@@ -28,7 +30,7 @@ def warmup(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
     from mercer.compute.jit import cache_folders
     from mercer.estimators.warmup import warm_up
 
-    report, start = Report(json, quiet), time.perf_counter()
+    report, start = Reporter(json, quiet), time.perf_counter()
     report.progress("Compiling")
     warm_up()
     seconds = time.perf_counter() - start

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
-from mercer.cli.console import Report
+from mercer.cli.console import Reporter
 from mercer.cli.parts import final_estimator
 from mercer.estimators.restricted import is_restricted
 from mercer.io import PreparedModel, TableEncoder
@@ -66,7 +66,7 @@ def coverage(measures: dict[str, Any]) -> str:
 
 
 def report_preparation(
-    report: Report, model: PreparedModel, constant: Sequence[str] = (), identifiers: Sequence[str] = ()
+    report: Reporter, model: PreparedModel, constant: Sequence[str] = (), identifiers: Sequence[str] = ()
 ) -> None:
     step = model.preparation_
     if isinstance(step, TableEncoder):
@@ -106,7 +106,7 @@ def _table_steps(encoder: TableEncoder) -> list[str]:
     return lines
 
 
-def report_estimator(report: Report, model: Any) -> None:
+def report_estimator(report: Reporter, model: Any) -> None:
     estimator = final_estimator(model)
     if not hasattr(estimator, "function_"):  # a calibrated classifier holds a machine for each fold
         report.line("Model", repr(estimator), estimator=type(estimator).__name__)

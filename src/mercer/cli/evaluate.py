@@ -7,10 +7,10 @@ import numpy as np
 import typer
 
 from mercer.cli import flags
-from mercer.cli.console import Report
+from mercer.cli.console import Reporter
 from mercer.cli.describe import coverage, figure
-from mercer.cli.outcome import Outcome, measures_of
 from mercer.cli.parts import chosen_model
+from mercer.cli.predictions import Predictions, measures_of
 from mercer.cli.rows import Schema, load_estimator, read_batches
 from mercer.io.data.errors import quoted
 
@@ -20,7 +20,7 @@ _CONFUSIONS_SHOWN = 10
 
 def evaluate(
     model_file: flags.ModelFile,
-    data: flags.Data,
+    data: flags.DataFile,
     target: Annotated[
         str | None,
         typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training."),
@@ -29,7 +29,7 @@ def evaluate(
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
-    header: flags.Header = None,
+    header: flags.HeaderLine = None,
     sheet: flags.Sheet = None,
     index_base: flags.IndexBase = None,
     json: flags.Json = False,
@@ -41,17 +41,17 @@ def evaluate(
     For a regression it prints R-squared and the errors.
     """
     options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
-    report, model = Report(json, quiet), chosen_model(load_estimator(model_file))
+    report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
     schema = Schema.of(model)
     schema = dataclasses.replace(schema, target=target or schema.target)
     report.progress("Predicting")
-    measures = measures_of(Outcome.on_batches(model, read_batches(data, schema, options, True), data), model)
+    measures = measures_of(Predictions.on_batches(model, read_batches(data, schema, options, True), data), model)
     report.line("Rows", f"{measures['rows']:,}", **measures)
     (_report_regression if "r2" in measures else _report_classification)(report, measures)
     report.finish()
 
 
-def _report_regression(report: Report, measures: dict[str, Any]) -> None:
+def _report_regression(report: Reporter, measures: dict[str, Any]) -> None:
     shown = {name: figure(name, value) for name, value in measures.items()}
     report.line("R²", shown["r2"])
     report.line("RMSE", f"{shown['rmse']}; always predicting the mean gives {shown['baseline_rmse']}")
@@ -61,7 +61,7 @@ def _report_regression(report: Report, measures: dict[str, Any]) -> None:
         report.line("Coverage", coverage(measures))
 
 
-def _report_classification(report: Report, measures: dict[str, Any]) -> None:
+def _report_classification(report: Reporter, measures: dict[str, Any]) -> None:
     classes, positive = measures["classes"], measures["positive"]
     majority = max(classes, key=lambda entry: entry["rows"])["label"]
     report.line("Accuracy", f"{measures['accuracy']:.2%} ({measures['correct']:,} right)")
@@ -84,7 +84,7 @@ def _report_classification(report: Report, measures: dict[str, Any]) -> None:
     _report_confusion(report, [row[0] for row in rows], measures["confusion_matrix"])
 
 
-def _report_confusion(report: Report, labels: list[str], confusion: Any) -> None:
+def _report_confusion(report: Reporter, labels: list[str], confusion: Any) -> None:
     if len(labels) <= _WIDEST_MATRIX:
         rows = [[label, *(f"{count:,}" for count in row)] for label, row in zip(labels, confusion, strict=True)]
         report.table("Confusion matrix", [["true \\ predicted", *labels], *rows])

@@ -27,7 +27,7 @@ _MOST_CLASSES = 1000  # half a million pairs of classes
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """What the user said about the columns."""
 
     target: str | None = None
@@ -58,7 +58,7 @@ class Examples:
         return np.unique(self.y).tolist() if self.task == "classification" else []
 
 
-def read_examples(path: str, roles: Roles, options: ReadOptions, unscaled: bool = False) -> Examples:
+def read_examples(path: str, roles: ColumnRoles, options: ReadOptions, unscaled: bool = False) -> Examples:
     """With `unscaled`, a table's numbers are for a kernel on bits or counts."""
     with open_data(path, options, Expectation([roles.target] if roles.target else [])) as data:
         if isinstance(data, LibsvmFile):
@@ -68,7 +68,7 @@ def read_examples(path: str, roles: Roles, options: ReadOptions, unscaled: bool 
         return _table_examples(data, roles, options, unscaled)
 
 
-def _matrix_examples(data: LibsvmFile, roles: Roles, options: ReadOptions) -> Examples:
+def _matrix_examples(data: LibsvmFile, roles: ColumnRoles, options: ReadOptions) -> Examples:
     for name, value in {**dataclasses.asdict(roles), "missing": options.missing}.items():
         if name != "task" and (value or (name == "day_first" and value is not None)):
             raise UsageError(f"--{name.replace('_', '-')} is for tables, but {data.file} is in LIBSVM format.")
@@ -81,7 +81,7 @@ def _matrix_examples(data: LibsvmFile, roles: Roles, options: ReadOptions) -> Ex
     return Examples(data.file, X, y, Schema(X.shape[1], index_base=base), task, reason)
 
 
-def _table_examples(table: Table, roles: Roles, options: ReadOptions, unscaled: bool) -> Examples:
+def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unscaled: bool) -> Examples:
     def find(*names: str | None) -> list[str]:
         return require_columns([name for name in names if name is not None], table.names, table.file)
 

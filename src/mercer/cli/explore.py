@@ -14,7 +14,7 @@ import typer
 
 from mercer.cli import flags
 from mercer.cli.console import UsageError
-from mercer.cli.examples import Examples, Roles, read_examples
+from mercer.cli.examples import ColumnRoles, Examples, read_examples
 from mercer.compute.arrays import Floats
 from mercer.io import DataError
 from mercer.io.data.errors import counted, listed, quoted, warn
@@ -39,7 +39,7 @@ def explore(
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
-    header: flags.Header = None,
+    header: flags.HeaderLine = None,
     sheet: flags.Sheet = None,
     index_base: flags.IndexBase = None,
 ) -> None:
@@ -54,7 +54,7 @@ def explore(
 
     scenes = explorer.lessons()
     if data is not None:
-        examples = read_examples(data, Roles(target, task="classification"), options)
+        examples = read_examples(data, ColumnRoles(target, task="classification"), options)
         axes, X = _two_features(examples, names)
         if not (complete := np.isfinite(X).all(axis=1)).all():
             warn(f"{examples.file}: left out {counted((~complete).sum(), 'row')} that lack {' or '.join(axes)}.")

@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from mercer.cli import flags
-from mercer.cli.console import Report, UsageError
+from mercer.cli.console import Reporter, UsageError
 from mercer.cli.output import check_output
 from mercer.cli.parts import column_kinds
 from mercer.cli.rows import load_estimator
@@ -52,7 +52,7 @@ def export(
     output = output or model_file.with_suffix(".onnx" if format == "onnx" else ".model")
     check_output(output, model_file, kind="an ONNX model" if format == "onnx" else "a LIBSVM model")
 
-    report, model = Report(json), load_estimator(model_file)
+    report, model = Reporter(json), load_estimator(model_file)
     if format == "libsvm":
         save_libsvm(model, output)
     else:
@@ -70,7 +70,7 @@ def export(
     report.finish()
 
 
-def _report_tensors(report: Report, label: str, tensors: Any) -> None:
+def _report_tensors(report: Reporter, label: str, tensors: Any) -> None:
     from onnx import TensorProto
 
     types, by_type = {}, dict[str, list[str]]()

@@ -19,7 +19,7 @@ def flag(panel: str, description: str, *names: str, metavar: str | None = None, 
 
 _READING = "Reading (worked out from the file unless given)"
 
-Data = Annotated[
+DataFile = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
@@ -33,7 +33,7 @@ Format = Annotated[str | None, flag(_READING, ", ".join(FORMATS) + ".", metavar=
 Encoding = Annotated[str | None, flag(_READING, "Such as cp1251 or shift_jis.", metavar="NAME")]
 Separator = Annotated[str | None, flag(_READING, "The character between cells, or `tab`.", metavar="CHAR")]
 Decimal = Annotated[str | None, flag(_READING, "The decimal mark: `.` or `,`.", metavar="CHAR")]
-Header = Annotated[int | None, flag(_READING, "The line of the column names; 0 for none.", metavar="LINE")]
+HeaderLine = Annotated[int | None, flag(_READING, "The line of the column names; 0 for none.", metavar="LINE")]
 Sheet = Annotated[str | None, flag(_READING, "The sheet of a workbook.", metavar="NAME")]
 IndexBase = Annotated[int | None, flag(_READING, "A LIBSVM file's first index.", metavar="0|1")]
 

@@ -3,9 +3,9 @@
 from sklearn.base import is_classifier, is_regressor
 
 from mercer.cli import describe, flags
-from mercer.cli.console import Report
-from mercer.cli.outcome import classes_of
+from mercer.cli.console import Reporter
 from mercer.cli.parts import chosen_model, column_kinds, steps_of
+from mercer.cli.predictions import classes_of
 from mercer.cli.rows import load_estimator
 from mercer.io import PreparedModel
 from mercer.io.data.errors import counted, listed, quoted
@@ -13,7 +13,7 @@ from mercer.io.data.errors import counted, listed, quoted
 
 def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     """Describe a saved model: what it takes, how it was fitted, and its certificate."""
-    report, saved = Report(json), load_estimator(model_file)
+    report, saved = Reporter(json), load_estimator(model_file)
     model = chosen_model(saved)
     task = "regression" if is_regressor(model) else "classification" if is_classifier(model) else "novelty detection"
     target = getattr(model, "target", None)
@@ -32,7 +32,7 @@ def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     report.finish()
 
 
-def _report_prepared(report: Report, model: PreparedModel) -> None:
+def _report_prepared(report: Reporter, model: PreparedModel) -> None:
     width = counted(model.n_features_in_, "column" if model.kinds else "feature")
     base = "" if model.index_base is None else f", numbered from {model.index_base}"
     report.note(rows=model.n_rows_, features=model.n_features_in_, index_base=model.index_base)
@@ -42,7 +42,7 @@ def _report_prepared(report: Report, model: PreparedModel) -> None:
         report.line("Threshold", describe.threshold_rule(model), threshold=model.threshold)
 
 
-def _report_inputs(report: Report, model: object) -> None:
+def _report_inputs(report: Reporter, model: object) -> None:
     """Of a model saved from Python or by LIBSVM."""
     steps = steps_of(model)
     if columns := dict.fromkeys(getattr(steps[0], "feature_names_in_", ())) | column_kinds(model):

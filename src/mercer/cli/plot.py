@@ -14,9 +14,9 @@ from sklearn.base import is_classifier, is_regressor
 import mercer
 from mercer.cli import flags
 from mercer.cli.console import UsageError
-from mercer.cli.outcome import Outcome
 from mercer.cli.output import check_output
 from mercer.cli.parts import chosen_model
+from mercer.cli.predictions import Predictions
 from mercer.cli.rows import Schema, load_estimator, read_batches
 from mercer.io.data.errors import listed
 from mercer.io.writing import whole_file
@@ -27,7 +27,7 @@ _KINDS = ("decision", "margins")
 
 def plot(
     model_file: flags.ModelFile,
-    data: flags.Data,
+    data: flags.DataFile,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The picture: .png, .svg or .pdf.")],
     kind: Annotated[
         str, typer.Option(metavar="NAME", help="`decision` for the boundary or curve; `margins` for their histogram.")
@@ -44,7 +44,7 @@ def plot(
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
-    header: flags.Header = None,
+    header: flags.HeaderLine = None,
     sheet: flags.Sheet = None,
     index_base: flags.IndexBase = None,
 ) -> None:
@@ -66,7 +66,7 @@ def plot(
         raise ValueError(f"{data} has no rows to draw.")
     X, y = _stacked([batch.X for batch in batches]), None
     if labelled:
-        y = Outcome.on_batches(model, batches, data, scored=False).truth
+        y = Predictions.on_batches(model, batches, data, scored=False).truth
         X = X[~pd.isna(_stacked([batch.y for batch in batches]))]
     axes = [int(name) if name.isdecimal() and name not in (schema.columns or ()) else name for name in names]
 

@@ -15,23 +15,23 @@ from sklearn.base import is_regressor
 from tqdm import tqdm
 
 from mercer.cli import flags
-from mercer.cli.console import Report, UsageError, plain_data, printable
-from mercer.cli.outcome import classes_of, positive_of
+from mercer.cli.console import Reporter, UsageError, plain_data, printable
 from mercer.cli.output import check_output, text_output
 from mercer.cli.parts import chosen_model, final_estimator, steps_of
-from mercer.cli.rows import Batch, Schema, load_estimator, read_batches
+from mercer.cli.predictions import classes_of, positive_of
+from mercer.cli.rows import RowBatch, Schema, load_estimator, read_batches
 from mercer.io.data.cells import is_number
 
 # A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing,
 # and nor does a sign before one word, as in +ve.
 _FORMULA = re.compile(r"(?![+-][A-Za-z]+\Z)\s*[=+\-@＝＋－＠].*[\w\"(]", re.DOTALL)
 
-Columns = dict[str, list[Any]]
+OutputColumns = dict[str, list[Any]]
 
 
 def predict(
     model_file: flags.ModelFile,
-    data: flags.Data,
+    data: flags.DataFile,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
@@ -45,7 +45,7 @@ def predict(
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
-    header: flags.Header = None,
+    header: flags.HeaderLine = None,
     sheet: flags.Sheet = None,
     index_base: flags.IndexBase = None,
     json: Annotated[
@@ -74,7 +74,7 @@ def predict(
 
     names = list(dict.fromkeys(flags.column_names(keep)))
     batches = read_batches(data, Schema.of(model), options, keep=names)
-    shown = Report(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
+    shown = Reporter(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
     with text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
         for number, batch in enumerate(batches):
             columns = _columns(model, batch, scores, probabilities)
@@ -87,7 +87,7 @@ def predict(
             bar.update(batch.X.shape[0])
 
 
-def _columns(model: Any, batch: Batch, scores: bool, probabilities: bool) -> Columns:
+def _columns(model: Any, batch: RowBatch, scores: bool, probabilities: bool) -> OutputColumns:
     predicted = model.predict(batch.X)
     if is_regressor(model):
         names = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k + 1}" for k in range(predicted.shape[1])]
@@ -113,7 +113,7 @@ def _scores(model: Any, values: Any) -> dict[str, Any]:
     return {f"score_{label}": column for label, column in zip(labels, values.T, strict=True)}
 
 
-def _write_csv(stream: IO[str], columns: Columns, separator: str, with_header: bool) -> None:
+def _write_csv(stream: IO[str], columns: OutputColumns, separator: str, with_header: bool) -> None:
     on_terminal = stream.isatty()
 
     def as_text(cells: list[Any]) -> list[Any]:
@@ -131,6 +131,6 @@ def _write_csv(stream: IO[str], columns: Columns, separator: str, with_header: b
     writer.writerows(zip(*map(as_text, columns.values()), strict=True))
 
 
-def _write_json(stream: IO[str], columns: Columns) -> None:
+def _write_json(stream: IO[str], columns: OutputColumns) -> None:
     for row in zip(*columns.values(), strict=True):
         stream.write(json_format.dumps(plain_data(dict(zip(columns, row, strict=True)))) + "\n")

@@ -66,7 +66,7 @@ class Schema:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     X: Collection
     y: Array | None
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # columns to copy out, as they were written
@@ -81,7 +81,7 @@ def load_estimator(path: Path) -> Any:
 
 def read_batches(
     path: str, schema: Schema, options: ReadOptions, labelled: bool = False, keep: Sequence[str] = ()
-) -> Iterator[Batch]:
+) -> Iterator[RowBatch]:
     """The file's rows, some megabytes at a time, with their targets if `labelled`.
 
     Rows that are to be scored leave out totals, as those of training do. Otherwise every row comes.
@@ -100,10 +100,10 @@ def read_batches(
             kept = {name: [f"{label:.15g}" for label in rows.labels] for name in keep}
             width = max(schema.n_features, schema.may_be_wider * (rows.largest_index + 1 - base))
             X = kernel_to_predict(rows, schema.n_features) if schema.has_serials else rows.matrix(base, width)
-            yield Batch(X, rows.labels, pd.DataFrame(kept))
+            yield RowBatch(X, rows.labels, pd.DataFrame(kept))
 
 
-def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[str]) -> Iterator[Batch]:
+def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[str]) -> Iterator[RowBatch]:
     kept = require_columns(keep, table.names, table.file)
     targets = [] if schema.target is None else [schema.target]
     if labelled and not targets:
@@ -123,7 +123,7 @@ def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[
         X = chunk.frame[list(kinds)].assign(**{name: chunk.written(name) for name in kinds if kinds[name] == "string"})
         X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")
         y = read_known_target(chunk, targets[0], schema.classes) if targets else None
-        yield Batch(X, y, pd.DataFrame({name: chunk.written(name) for name in kept}))
+        yield RowBatch(X, y, pd.DataFrame({name: chunk.written(name) for name in kept}))
 
 
 def check_times(

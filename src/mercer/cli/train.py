@@ -9,15 +9,15 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from mercer.cli import flags
-from mercer.cli.console import Report, UsageError
-from mercer.cli.examples import Roles, read_examples
+from mercer.cli.console import Reporter, UsageError
+from mercer.cli.examples import ColumnRoles, read_examples
 from mercer.cli.flags import column_names, flag, one_of
-from mercer.cli.outcome import METRICS
+from mercer.cli.model_options import DEFAULT_LOSSES, ModelOptions, kernel_names
 from mercer.cli.output import check_output
 from mercer.cli.plot import check_picture
-from mercer.cli.recipe import DEFAULT_LOSSES, Recipe, kernel_names
+from mercer.cli.predictions import METRICS
 from mercer.cli.rows import read_batches
-from mercer.cli.training import Plan, run_training
+from mercer.cli.training import TrainOptions, run_training
 from mercer.io.preparation.threshold import ThresholdRule
 from mercer.losses.base import loss_names
 
@@ -48,7 +48,7 @@ def _choices(by_task: Mapping[str, Iterable[str]]) -> str:
 
 
 def train(
-    data: flags.Data,
+    data: flags.DataFile,
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="COLUMN", help="The column of a table to predict.")
     ] = None,
@@ -128,7 +128,7 @@ def train(
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
-    header: flags.Header = None,
+    header: flags.HeaderLine = None,
     sheet: flags.Sheet = None,
     index_base: flags.IndexBase = None,
     json: flags.Json = False,
@@ -142,21 +142,21 @@ def train(
     Example: `mercer train customers.csv --target churned --cv 5 -o churn.mercer`
     """
     given = locals()
-    recipe = Recipe(**{field.name: given[field.name] for field in dataclasses.fields(Recipe)})
-    plan = Plan(scale, cv, tune, metric, _threshold_rule(threshold), positive, plot, output)
+    model_options = ModelOptions(**{field.name: given[field.name] for field in dataclasses.fields(ModelOptions)})
+    options = TrainOptions(scale, cv, tune, metric, _threshold_rule(threshold), positive, plot, output)
     task = task and one_of(task, DEFAULT_LOSSES, "--task")
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
-    roles = Roles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers)
-    options = flags.read_options(
+    roles = ColumnRoles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers)
+    reading = flags.read_options(
         format, encoding, separator, decimal, header, sheet, missing=missing or (), index_base=index_base
     )
-    _check(plan, roles, data, test)
+    _check(options, roles, data, test)
 
-    report = Report(json, quiet)
-    examples = read_examples(data, roles, options, unscaled=recipe.takes_counts and not scale)
+    report = Reporter(json, quiet)
+    examples = read_examples(data, roles, reading, unscaled=model_options.takes_counts and not scale)
     # Read before the fit, so that a fault in the test file costs no waiting.
-    testing = None if test is None else (test, list(read_batches(test, examples.schema, options, labelled=True)))
-    run_training(examples, recipe, plan, report, testing)
+    testing = None if test is None else (test, list(read_batches(test, examples.schema, reading, labelled=True)))
+    run_training(examples, model_options, options, report, testing)
 
 
 def _threshold_rule(text: str | None) -> ThresholdRule | None:
@@ -166,16 +166,16 @@ def _threshold_rule(text: str | None) -> ThresholdRule | None:
         raise UsageError(f"--threshold {error}") from None
 
 
-def _check(plan: Plan, roles: Roles, data: str, test: str | None) -> None:
+def _check(options: TrainOptions, roles: ColumnRoles, data: str, test: str | None) -> None:
     if data == test == "-":
         raise UsageError("Only one of DATA and --test can be standard input.")
-    if roles.group is not None and not (plan.cv or plan.tune or plan.chooses_threshold):
+    if roles.group is not None and not (options.cv or options.tune or options.chooses_threshold):
         raise UsageError("--group shapes folds, so it needs --cv or --tune. To leave a column out, use --drop.")
-    if plan.plot is not None and not plan.tune:
+    if options.plot is not None and not options.tune:
         raise UsageError("--plot draws a search, so it needs --tune.")
-    if plan.plot is not None:
-        check_picture(plan.plot, data, test)
-    if plan.output is not None:
-        if plan.output.suffix.lower() == ".onnx" or plan.output == plan.plot:
+    if options.plot is not None:
+        check_picture(options.plot, data, test)
+    if options.output is not None:
+        if options.output.suffix.lower() == ".onnx" or options.output == options.plot:
             raise UsageError("--output takes a Mercer model, such as model.mercer. `mercer export` makes ONNX of one.")
-        check_output(plan.output, data, test, kind="a Mercer model")
+        check_output(options.output, data, test, kind="a Mercer model")

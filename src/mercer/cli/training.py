@@ -11,13 +11,13 @@ from sklearn.base import is_regressor
 
 import mercer
 from mercer.cli import describe
-from mercer.cli.console import Report, UsageError
+from mercer.cli.console import Reporter, UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
-from mercer.cli.outcome import METRICS, Outcome, measures_of
+from mercer.cli.model_options import ModelOptions
 from mercer.cli.plot import write_picture
-from mercer.cli.recipe import Recipe
-from mercer.cli.rows import Batch
+from mercer.cli.predictions import METRICS, Predictions, measures_of
+from mercer.cli.rows import RowBatch
 from mercer.cli.tuning import tune
 from mercer.cli.validation import Fold, cut_at, fit_examples, held_out, make_folds
 from mercer.io import PreparedModel
@@ -30,7 +30,7 @@ _CLASSES_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainOptions:
     """What to do besides one fit."""
 
     scale: bool | None = None
@@ -48,24 +48,28 @@ class Plan:
 
 
 def run_training(
-    examples: Examples, recipe: Recipe, plan: Plan, report: Report, test: tuple[str, Sequence[Batch]] | None
+    examples: Examples,
+    model_options: ModelOptions,
+    options: TrainOptions,
+    report: Reporter,
+    test: tuple[str, Sequence[RowBatch]] | None,
 ) -> None:
-    model = _unfitted(examples, recipe, plan)
-    metric = _metric(examples, plan, model)
-    open_settings = recipe.open_settings(model.estimator) if plan.tune else []
-    needs_folds = plan.cv or plan.tune or plan.chooses_threshold
-    folds = make_folds(examples, plan.cv or _DEFAULT_FOLDS, recipe.seed) if needs_folds else []
+    model = _unfitted(examples, model_options, options)
+    metric = _metric(examples, options, model)
+    open_settings = model_options.open_settings(model.estimator) if options.tune else []
+    needs_folds = options.cv or options.tune or options.chooses_threshold
+    folds = make_folds(examples, options.cv or _DEFAULT_FOLDS, model_options.seed) if needs_folds else []
     _report_examples(report, examples)
 
     start = time.perf_counter()
-    if plan.tune:
-        search = _tune(model, examples, folds, open_settings, _tuning_metric(model, plan, metric), report)
-    outcomes = held_out(model, examples, folds, report)
-    if plan.threshold is not None and plan.chooses_threshold:
-        pooled = Outcome.joined(outcomes)
+    if options.tune:
+        search = _tune(model, examples, folds, open_settings, _tuning_metric(model, options, metric), report)
+    by_fold = held_out(model, examples, folds, report)
+    if options.threshold is not None and options.chooses_threshold:
+        pooled = Predictions.joined(by_fold)
         assert pooled.scores is not None
-        model.threshold = plan.threshold.choose(pooled.truth == model.positive, pooled.scores)
-        outcomes = [cut_at(outcome, model.threshold, examples.classes, model.positive) for outcome in outcomes]
+        model.threshold = options.threshold.choose(pooled.truth == model.positive, pooled.scores)
+        by_fold = [cut_at(predictions, model.threshold, examples.classes, model.positive) for predictions in by_fold]
 
     report.progress(f"Fitting {counted(len(examples.y), 'row')}")
     fit_start = time.perf_counter()
@@ -79,47 +83,47 @@ def run_training(
     besides = f", after {fit_start - start:.2f} s on {len(folds)} folds" if folds else ""
     report.line("Time", f"{end - fit_start:.2f} s to fit{besides}", seconds=end - fit_start)
     if model.threshold is not None:
-        how = ", chosen on held-out scores" if plan.chooses_threshold else ""
+        how = ", chosen on held-out scores" if options.chooses_threshold else ""
         report.line("Threshold", describe.threshold_rule(model) + how, threshold=model.threshold)
-    if outcomes:
-        _report_validation(report, model, outcomes, metric, plan)
-    if plan.output is not None:
-        mercer.save(model, plan.output)
-        report.line("Saved", str(plan.output), model_file=str(plan.output))
-    if plan.plot is not None:
-        write_picture(plan.plot, lambda ax: mercer.plot.search(search, ax=ax))
-        report.line("Picture", str(plan.plot), plot_file=str(plan.plot))
+    if by_fold:
+        _report_validation(report, model, by_fold, metric, options)
+    if options.output is not None:
+        mercer.save(model, options.output)
+        report.line("Saved", str(options.output), model_file=str(options.output))
+    if options.plot is not None:
+        write_picture(options.plot, lambda ax: mercer.plot.search(search, ax=ax))
+        report.line("Picture", str(options.plot), plot_file=str(options.plot))
     if test is not None:
-        outcome = Outcome.on_batches(model, test[1], test[0], scored=metric in ("auc", "log_loss"))
-        measures = measures_of(outcome, model)
+        predictions = Predictions.on_batches(model, test[1], test[0], scored=metric in ("auc", "log_loss"))
+        measures = measures_of(predictions, model)
         report.line("Test", describe.summary(measures, metric), test=measures)
     elif not folds:
-        measures = measures_of(Outcome.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
+        measures = measures_of(Predictions.of(model, examples.X, examples.y, metric in ("auc", "log_loss")), model)
         report.line("Training", describe.summary(measures, metric), training=measures)
         report.line("", "This flatters the model. --cv 5 or --test FILE shows how it does on new rows.")
     report.finish()
 
 
-def _unfitted(examples: Examples, recipe: Recipe, plan: Plan) -> PreparedModel:
-    schema, estimator, classes = examples.schema, recipe.estimator(examples), examples.classes
+def _unfitted(examples: Examples, model_options: ModelOptions, options: TrainOptions) -> PreparedModel:
+    schema, estimator, classes = examples.schema, model_options.estimator(examples), examples.classes
     positive = threshold = None
     if len(classes) == 2:
         # Settled once, so that every fold has the same one.
         positive = positive_class(classes, np.unique(examples.y, return_counts=True)[1])
-        if plan.positive is not None and (positive := find_label(plan.positive, classes)) is None:
-            raise UsageError(f"--positive is {quoted(plan.positive)}, but the classes are {listed(classes)}.")
-    elif plan.threshold is not None or plan.positive is not None:
+        if options.positive is not None and (positive := find_label(options.positive, classes)) is None:
+            raise UsageError(f"--positive is {quoted(options.positive)}, but the classes are {listed(classes)}.")
+    elif options.threshold is not None or options.positive is not None:
         found = f"there are {len(classes)}" if classes else "this is a regression"
         raise UsageError(f"--threshold and --positive need two classes, but {found}.")
-    if plan.threshold is not None and not plan.chooses_threshold:
-        threshold = plan.threshold.value
+    if options.threshold is not None and not options.chooses_threshold:
+        threshold = options.threshold.value
         if hasattr(estimator, "predict_proba") and not 0 < threshold < 1:
             raise UsageError("This model has probabilities, so --threshold must be between 0 and 1.")
     return PreparedModel(
         estimator,
         kinds={name: str(kind) for name, kind in schema.columns.items()} if schema.columns else None,
         missing=schema.missing,
-        scale=plan.scale,
+        scale=options.scale,
         threshold=threshold,
         positive=positive,
         keep_outliers=True,  # the whole file was checked, and in a fold a large target may stand alone
@@ -130,19 +134,19 @@ def _unfitted(examples: Examples, recipe: Recipe, plan: Plan) -> PreparedModel:
     )
 
 
-def _metric(examples: Examples, plan: Plan, model: PreparedModel) -> str:
+def _metric(examples: Examples, options: TrainOptions, model: PreparedModel) -> str:
     choices = METRICS[examples.task]
-    metric = one_of(plan.metric or next(iter(choices)), choices, f"The task is {examples.task}, so --metric")
+    metric = one_of(options.metric or next(iter(choices)), choices, f"The task is {examples.task}, so --metric")
     if metric == "log_loss" and not hasattr(model, "predict_proba"):
         raise UsageError("--metric log_loss needs --probability.")
     return metric
 
 
-def _tuning_metric(model: PreparedModel, plan: Plan, reported: str) -> str | None:
+def _tuning_metric(model: PreparedModel, options: TrainOptions, reported: str) -> str | None:
     """Accuracy or R² would undo what a threshold, class weights or a loss such as a quantile's was asked to do."""
-    if plan.metric is not None:
+    if options.metric is not None:
         return reported
-    if plan.threshold is not None:
+    if options.threshold is not None:
         return "auc"
     if getattr(model.estimator, "class_weight", None):
         return "balanced_accuracy"
@@ -150,7 +154,7 @@ def _tuning_metric(model: PreparedModel, plan: Plan, reported: str) -> str | Non
 
 
 def _tune(
-    model: PreparedModel, examples: Examples, folds: list[Fold], names: list[str], metric: str | None, report: Report
+    model: PreparedModel, examples: Examples, folds: list[Fold], names: list[str], metric: str | None, report: Reporter
 ) -> mercer.KernelSearchCV:
     search, best = tune(model, examples, folds, names, metric, report)
     tried = len(search.cv_results_["params"])
@@ -160,14 +164,14 @@ def _tune(
     return search
 
 
-def _fit(model: PreparedModel, examples: Examples, report: Report) -> None:
+def _fit(model: PreparedModel, examples: Examples, report: Reporter) -> None:
     model.estimator.set_params(verbose=report.shows_bars)
     fit_examples(model, examples)
     for estimator in (model.estimator, model.estimator_):  # a saved model should be silent
         estimator.set_params(verbose=False)
 
 
-def _report_examples(report: Report, examples: Examples) -> None:
+def _report_examples(report: Reporter, examples: Examples) -> None:
     rows, width = examples.X.shape
     size = f"{counted(rows, 'row')} and {counted(width, 'column' if examples.schema.columns else 'feature')}"
     report.line("Data", f"{examples.file}: {size}", file=examples.file, rows=rows, features=width)
@@ -181,17 +185,19 @@ def _report_examples(report: Report, examples: Examples) -> None:
         report.line("Classes", ", ".join(shown[:_CLASSES_SHOWN]) + more, classes=classes)
 
 
-def _report_validation(report: Report, model: Any, outcomes: list[Outcome], metric: str, plan: Plan) -> None:
-    measures = measures_of(Outcome.joined(outcomes), model)
-    by_fold = [measures_of(outcome, model)[metric] for outcome in outcomes]
-    report.line("Cross-validated", describe.summary(measures, metric), cv=measures | {"folds": by_fold})
-    if defined := [value for value in by_fold if not np.isnan(value)]:
+def _report_validation(
+    report: Reporter, model: Any, by_fold: list[Predictions], metric: str, options: TrainOptions
+) -> None:
+    measures = measures_of(Predictions.joined(by_fold), model)
+    scores = [measures_of(predictions, model)[metric] for predictions in by_fold]
+    report.line("Cross-validated", describe.summary(measures, metric), cv=measures | {"folds": scores})
+    if defined := [value for value in scores if not np.isnan(value)]:
         low, high = (describe.figure(metric, value) for value in (min(defined), max(defined)))
-        report.line("", f"{describe.metric_name(metric)} from {low} to {high} over {len(by_fold)} folds")
+        report.line("", f"{describe.metric_name(metric)} from {low} to {high} over {len(scores)} folds")
     if model.threshold is not None:
         shown = (f"{describe.metric_name(n)} {describe.figure(n, measures[n])}" for n in ("precision", "recall", "f1"))
         report.line("", f"{', '.join(shown)} for the class {quoted(model.positive_)}")
-    if plan.tune or plan.chooses_threshold:
+    if options.tune or options.chooses_threshold:
         report.line("", "This is a little optimistic: the same folds chose the settings.")
     aims_at_accuracy = (
         metric == "accuracy" and model.threshold is None and not model.estimator.get_params().get("class_weight")

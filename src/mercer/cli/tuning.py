@@ -8,9 +8,9 @@ from sklearn import metrics
 from sklearn.base import clone
 
 from mercer import KernelSearchCV
-from mercer.cli.console import Report
+from mercer.cli.console import Reporter
 from mercer.cli.examples import Examples
-from mercer.cli.outcome import METRICS
+from mercer.cli.predictions import METRICS
 from mercer.cli.validation import Fold, rare_categories_expected
 from mercer.compute.arrays import Array, Floats
 from mercer.io import PreparedModel
@@ -25,7 +25,7 @@ def tune(
     folds: Sequence[Fold],
     names: Sequence[str],
     metric: str | None,
-    report: Report,
+    report: Reporter,
 ) -> tuple[KernelSearchCV, dict[str, float]]:
     """Set the named parameters of the model's estimator. With no metric, a regression goes by its own loss."""
     pipeline, X, y = clone(model).as_pipeline(examples.X, examples.y)

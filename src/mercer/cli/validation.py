@@ -10,9 +10,9 @@ from sklearn import model_selection
 from sklearn.base import clone
 
 from mercer import NotSeparableError
-from mercer.cli.console import Report
+from mercer.cli.console import Reporter
 from mercer.cli.examples import Examples
-from mercer.cli.outcome import Outcome
+from mercer.cli.predictions import Predictions
 from mercer.compute.arrays import Indices
 from mercer.io import DataError, DataWarning, PreparedModel
 from mercer.io.data.errors import listed
@@ -67,19 +67,19 @@ def rare_categories_expected() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 
-def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], report: Report) -> list[Outcome]:
-    outcomes = []
+def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], report: Reporter) -> list[Predictions]:
+    by_fold = []
     for number, (fitted, held) in enumerate(folds, 1):
         report.progress(f"Fitting fold {number} of {len(folds)}")
         with rare_categories_expected():
             fold = fit_examples(clone(model), examples, fitted)
-            outcomes.append(Outcome.of(fold, safe_indexing(examples.X, held), examples.y[held]))
-    return outcomes
+            by_fold.append(Predictions.of(fold, safe_indexing(examples.X, held), examples.y[held]))
+    return by_fold
 
 
-def cut_at(outcome: Outcome, threshold: float, classes: Sequence[Any], positive: Any) -> Outcome:
+def cut_at(predictions: Predictions, threshold: float, classes: Sequence[Any], positive: Any) -> Predictions:
     """The outcome had the model used this threshold."""
-    assert outcome.scores is not None
+    assert predictions.scores is not None
     (negative,) = (label for label in classes if label != positive)
     labels = np.array([negative, positive], object)
-    return dataclasses.replace(outcome, predicted=labels[(outcome.scores >= threshold).astype(int)])
+    return dataclasses.replace(predictions, predicted=labels[(predictions.scores >= threshold).astype(int)])

@@ -21,7 +21,7 @@ MOST_CLASSES = 7  # the colours that colour-blind readers can tell apart
 FIT_SECONDS = 2.0  # a fit that takes longer is shown as it stands
 
 Coordinate = Annotated[float, Field(ge=-1e3, le=1e3)]
-Point = tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0, lt=MOST_CLASSES)]]
+LabelledPoint = tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0, lt=MOST_CLASSES)]]
 
 _SYMBOLS = {"gamma": "γ", "degree": "p"}  # of the parameters that have a slider
 _PROBE = np.mgrid[-2:2:5j, -2:2:5j].reshape(2, -1).T  # points in every quadrant, on which a kernel is tried
@@ -79,7 +79,7 @@ class Setting(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
-    points: list[Point] = Field(max_length=MOST_POINTS)
+    points: list[LabelledPoint] = Field(max_length=MOST_POINTS)
     kernel: str = "gaussian"
     loss: str = "hinge"
     C: Annotated[float, Field(ge=1e-3, le=1e5)] | None = 1.0  # None is the hard margin

@@ -42,7 +42,7 @@ def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Ax
     if not np.isfinite(scores).any():
         raise ValueError("No setting of this search has a score, so there is nothing to draw. See its warnings.")
     searched = dict.fromkeys(name for params in results["params"] for name in params)
-    tried = {name: _Axis(name, results["params"]) for name in searched}
+    tried = {name: _SearchAxis(name, results["params"]) for name in searched}
     names = [parameters] if isinstance(parameters, str) else list(parameters or _most_telling(tried, scores))
     if not 1 <= len(names) <= 2 or not set(names) <= set(tried):
         raise ValueError(f"Name one or two of the parameters that were searched: {', '.join(tried) or 'none'}.")
@@ -61,7 +61,7 @@ def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Ax
     return ax
 
 
-class _Axis:
+class _SearchAxis:
     """One parameter: its distinct values in order, and each candidate's place among them."""
 
     def __init__(self, name: str, candidates: Sequence[dict[str, Any]]) -> None:
@@ -92,20 +92,20 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def _best_scores(axes: list[_Axis], scores: Floats) -> Floats:
+def _best_scores(axes: list[_SearchAxis], scores: Floats) -> Floats:
     """A table over these axes, with NaN where nothing was tried."""
     table = np.full([len(axis.values) for axis in axes], np.nan)
     np.fmax.at(table, tuple(axis.places for axis in axes), np.where(np.isfinite(scores), scores, np.nan))
     return table
 
 
-def _most_telling(axes: dict[str, _Axis], scores: Floats) -> list[str]:
+def _most_telling(axes: dict[str, _SearchAxis], scores: Floats) -> list[str]:
     varied = [name for name in axes if len(axes[name].values) > 1] or list(axes)[:1]
     effects = {name: np.nanstd(_best_scores([axes[name]], scores)) for name in varied}
     return sorted(sorted(varied, key=lambda name: -effects[name])[:2], key=varied.index)
 
 
-def _curve(ax: Axes, axis: _Axis, scores: Floats) -> Floats:
+def _curve(ax: Axes, axis: _SearchAxis, scores: Floats) -> Floats:
     is_scale = all(_is_number(value) and np.isfinite(value) for value in axis.values)
     x = np.array(axis.values if is_scale else range(len(scores)), np.float64)
     ax.plot(x, scores, marker="o", markersize=4, linestyle="-" if is_scale else "", color=style.colour(0), gid="scores")
@@ -117,7 +117,7 @@ def _curve(ax: Axes, axis: _Axis, scores: Floats) -> Floats:
     return x
 
 
-def _heat_map(ax: Axes, across: _Axis, up: _Axis, scores: Floats) -> None:
+def _heat_map(ax: Axes, across: _SearchAxis, up: _SearchAxis, scores: Floats) -> None:
     floor = np.nanquantile(scores, _FLOOR_QUANTILE)
     floor = floor if floor < np.nanmax(scores) else np.nanmin(scores)
     image = ax.imshow(scores.T, style.SEQUENTIAL, vmin=floor, origin="lower", aspect="auto", gid="scores")

@@ -11,7 +11,7 @@ from onnx_runs import assert_agrees, run_onnx
 
 from mercer import SVC
 from mercer.io import ModelFileError, PreparedModel, TableEncoder, to_onnx
-from mercer.io.onnx.graph import Columns, Graph, Output
+from mercer.io.onnx.graph import Graph, GraphColumns, Output
 from mercer.io.onnx.tables import encoded
 
 pytestmark = pytest.mark.filterwarnings("ignore::mercer.io.DataWarning")
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::mercer.io.DataWarning")
 
 def features(encoder, rows, dtype=np.float64):
     graph, names = Graph(dtype), list(encoder.kinds_)
-    columns = encoded(graph, Columns.named(graph, names), encoder)
+    columns = encoded(graph, GraphColumns.named(graph, names), encoder)
     exported = graph.model({"features": Output(columns.numbers(), (columns.width,), np.float64)}, names)
     onnx.checker.check_model(exported, full_check=True)
     return run_onnx(exported, rows)["features"]

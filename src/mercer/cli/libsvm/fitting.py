@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mercer.cli.libsvm import report
 from mercer.cli.libsvm.folds import c_random, deal, label_order
-from mercer.cli.libsvm.inputs import Examples, Settings
+from mercer.cli.libsvm.inputs import LibsvmExamples, LibsvmOptions
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.estimators.probabilities import CERTAIN
 from mercer.io.data.errors import DataError, warn
@@ -29,7 +29,7 @@ class Run:
     random: Iterator[int] = field(default_factory=c_random)
 
 
-def check_settings(examples: Examples, settings: Settings) -> None:
+def check_settings(examples: LibsvmExamples, settings: LibsvmOptions) -> None:
     """Refuse settings that do not suit the whole file. As in LIBSVM, no fold is checked again."""
     estimator = _estimator(settings)
     check_parameters(estimator, estimator._rules)
@@ -40,7 +40,7 @@ def check_settings(examples: Examples, settings: Settings) -> None:
         )
 
 
-def fit(examples: Examples, settings: Settings, run: Run) -> LibsvmModel:
+def fit(examples: LibsvmExamples, settings: LibsvmOptions, run: Run) -> LibsvmModel:
     """Fit a model with its probabilities, and say the lines that LIBSVM prints for it."""
     model, estimator = _solved(examples, settings)
     if run.say:
@@ -65,7 +65,7 @@ def predictions(model: LibsvmModel, X: Matrix, probability: bool) -> tuple[Array
     return model.label_[chances.argmax(axis=1)], chances
 
 
-def held_out(examples: Examples, settings: Settings, n_folds: int, run: Run) -> Floats:
+def held_out(examples: LibsvmExamples, settings: LibsvmOptions, n_folds: int, run: Run) -> Floats:
     """Each row's prediction by a model that was fitted without its fold."""
     folds = deal(examples.y, min(n_folds, len(examples.y)), settings.has_classes, run.random)
     if max(map(len, folds)) == len(examples.y):
@@ -82,7 +82,7 @@ def held_out(examples: Examples, settings: Settings, n_folds: int, run: Run) -> 
     return result
 
 
-def _for_fold(training: Examples, settings: Settings, run: Run) -> Settings:
+def _for_fold(training: LibsvmExamples, settings: LibsvmOptions, run: Run) -> LibsvmOptions:
     """A fold's classes may be less even than the file's, and it then takes the largest ν that they allow."""
     nu = min(settings.nu, training.largest_nu) if settings.svm_type == "nu_svc" else settings.nu
     # Only a classifier's probabilities change its predictions. A regressor's are fitted for their lines alone.
@@ -90,14 +90,14 @@ def _for_fold(training: Examples, settings: Settings, run: Run) -> Settings:
     return replace(settings, nu=nu, probability=settings.probability and (settings.has_classes or is_said))
 
 
-def _estimator(settings: Settings) -> Any:
+def _estimator(settings: LibsvmOptions) -> Any:
     estimator = ESTIMATORS[settings.svm_type](kernel=settings.kernel)
     return estimator.set_params(
         **{key: value for key, value in vars(settings).items() if key in estimator.get_params()}
     )
 
 
-def _solved(examples: Examples, settings: Settings) -> tuple[LibsvmModel, Any]:
+def _solved(examples: LibsvmExamples, settings: LibsvmOptions) -> tuple[LibsvmModel, Any]:
     """The model, and the estimator behind it, whose outputs have the model's order and signs; None for a constant."""
     estimator = _estimator(settings)
     y: Array = examples.y
@@ -119,7 +119,7 @@ def _solved(examples: Examples, settings: Settings) -> tuple[LibsvmModel, Any]:
     return model, estimator
 
 
-def _constant(labels: Floats, has_weight: Floats, settings: Settings) -> LibsvmModel:
+def _constant(labels: Floats, has_weight: Floats, settings: LibsvmOptions) -> LibsvmModel:
     """The classifier with no support vectors, for rows in which at most one class has any weight."""
     if len(labels) == 1:
         warn(
@@ -140,7 +140,7 @@ def _constant(labels: Floats, has_weight: Floats, settings: Settings) -> LibsvmM
     return model
 
 
-def _error_scale(examples: Examples, settings: Settings, run: Run) -> float:
+def _error_scale(examples: LibsvmExamples, settings: LibsvmOptions, run: Run) -> float:
     """The scale of a Laplace distribution, fitted to the held-out errors without their outliers."""
     errors = abs(examples.y - held_out(examples, replace(settings, probability=False), _ERROR_FOLDS, run))
     return float(errors[errors <= _OUTLYING_ERROR * errors.mean()].mean())

@@ -8,12 +8,12 @@ from mercer.compute.arrays import Floats, Indices, Matrix
 from mercer.io.data.errors import DataError, place
 from mercer.io.data.libsvm import LibsvmRows
 from mercer.io.libsvm_models.conversion import LARGEST_LABEL
-from mercer.io.libsvm_models.model import KERNELS, MAX_CLASSES, SVM_TYPES
+from mercer.io.libsvm_models.model import KERNEL_NAMES, MAX_CLASSES, SVM_TYPES
 from mercer.io.libsvm_models.precomputed import require_filled, serials_and_kernel
 
 
 @dataclass(frozen=True)
-class Settings:
+class LibsvmOptions:
     """The flags of svm-train, with its defaults."""
 
     s: int = 0
@@ -36,7 +36,7 @@ class Settings:
 
     @property
     def kernel(self) -> str:
-        return KERNELS[self.t]
+        return KERNEL_NAMES[self.t]
 
     @property
     def has_classes(self) -> bool:
@@ -51,7 +51,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Examples:
+class LibsvmExamples:
     """Labelled rows. Under a precomputed kernel, row i's own column of X is `columns[i]`."""
 
     X: Matrix
@@ -60,7 +60,7 @@ class Examples:
     columns: Indices | None = None
 
     @classmethod
-    def of(cls, rows: LibsvmRows, settings: Settings) -> "Examples":
+    def of(cls, rows: LibsvmRows, settings: LibsvmOptions) -> "LibsvmExamples":
         y = rows.labels
         if settings.has_classes and (bad := np.flatnonzero((y != y.round()) | (abs(y) > LARGEST_LABEL))).size:
             raise DataError(
@@ -89,7 +89,7 @@ class Examples:
         sizes = np.unique(self.y, return_counts=True)[1]
         return float(2 * sizes.min() / (sizes.min() + sizes.max()))
 
-    def take(self, rows: Indices) -> "Examples":
+    def take(self, rows: Indices) -> "LibsvmExamples":
         return replace(
             self, X=self.X[rows], y=self.y[rows], columns=None if self.columns is None else self.columns[rows]
         )

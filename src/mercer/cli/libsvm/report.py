@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mercer.cli.libsvm.inputs import Examples, Settings
+from mercer.cli.libsvm.inputs import LibsvmExamples, LibsvmOptions
 from mercer.compute.arrays import Array, Floats
 from mercer.io.libsvm_models.model import LibsvmModel
 
 _AT_BOUND = 1 - 1e-9  # a ν model's bound is known only to rounding
 
 
-def training_lines(model: LibsvmModel, estimator: Any, examples: Examples, settings: Settings) -> Iterator[str]:
+def training_lines(
+    model: LibsvmModel, estimator: Any, examples: LibsvmExamples, settings: LibsvmOptions
+) -> Iterator[str]:
     """For each problem: its steps, the other form's constant, its objective and its support vectors."""
     first, second = np.triu_indices(len(model.label_), 1)
     sizes = {label: int((examples.y == label).sum()) for label in model.label_}

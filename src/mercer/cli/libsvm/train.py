@@ -8,7 +8,7 @@ from typing import Any
 from mercer.cli.console import UsageError
 from mercer.cli.libsvm import report
 from mercer.cli.libsvm.fitting import Run, check_settings, fit, held_out
-from mercer.cli.libsvm.inputs import Examples, Settings
+from mercer.cli.libsvm.inputs import LibsvmExamples, LibsvmOptions
 from mercer.cli.libsvm.tool import QUIET, Flag, Tool, switch
 from mercer.cli.output import check_output
 from mercer.io import save_libsvm
@@ -76,13 +76,13 @@ _KERNEL_FLAGS = {
 
 
 def train(data_file: str, model_file: str | None = None, folds: int = 0, quiet: bool = False, **flags: Any) -> None:
-    settings, target = _with_used_constants(Settings(**flags)), Path(model_file or f"{Path(data_file).name}.model")
+    settings, target = _with_used_constants(LibsvmOptions(**flags)), Path(model_file or f"{Path(data_file).name}.model")
     if not folds:
         if data_file == "-" and model_file is None:
             raise UsageError("standard input has no name to give the model. Add a model_file.")
         check_output(target, data_file, kind="a LIBSVM model")
     rows = read_libsvm(data_file)
-    examples = Examples.of(rows, settings)
+    examples = LibsvmExamples.of(rows, settings)
     settings = replace(settings, gamma=settings.gamma or 1 / max(1, rows.largest_index))
     settings = replace(settings, weights=_used_weights(settings, rows))
     check_settings(examples, settings)
@@ -98,17 +98,17 @@ def train(data_file: str, model_file: str | None = None, folds: int = 0, quiet: 
         print(line)
 
 
-def _with_used_constants(settings: Settings) -> Settings:
+def _with_used_constants(settings: LibsvmOptions) -> LibsvmOptions:
     """Check the constants that the kernel uses, and give the others their defaults."""
     for word, flag in _KERNEL_FLAGS.items():
         if flag.name in CONSTANTS.get(settings.kernel, ()):
             flag.value(word, [str(getattr(settings, flag.name))])
         else:
-            settings = replace(settings, **{flag.name: getattr(Settings, flag.name)})
+            settings = replace(settings, **{flag.name: getattr(LibsvmOptions, flag.name)})
     return settings
 
 
-def _used_weights(settings: Settings, rows: LibsvmRows) -> tuple[tuple[int, float], ...]:
+def _used_weights(settings: LibsvmOptions, rows: LibsvmRows) -> tuple[tuple[int, float], ...]:
     """Check the weights that have an effect, and leave out the others."""
     if settings.weights and settings.svm_type != "c_svc":
         warn("-w is ignored: as in LIBSVM, it is only for C-SVC.")

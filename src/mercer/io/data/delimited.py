@@ -17,7 +17,7 @@ from mercer.io.data.header import find_header
 from mercer.io.data.parsed import Parsed
 from mercer.io.data.records import as_csv, find_separator, split_records
 from mercer.io.data.rows import data_records, say_skipped
-from mercer.io.data.source import Lines, Source
+from mercer.io.data.source import ByteSource, Lines
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request
 from mercer.io.data.totals import Totals, without_labels
 
@@ -32,7 +32,9 @@ class DelimitedTable:
     index: Sequence[str] = ()
     dialect: dict[str, Any]
 
-    def __init__(self, blocks: Iterator[Lines], source: Source, options: ReadOptions, expected: Expectation) -> None:
+    def __init__(
+        self, blocks: Iterator[Lines], source: ByteSource, options: ReadOptions, expected: Expectation
+    ) -> None:
         self.file, self._source, self._options, self._expected = source.name, source, options, expected
         head, first, separator = Lines(1, b""), options.header or 1, options.separator
         for block in blocks:

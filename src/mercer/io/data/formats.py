@@ -13,7 +13,7 @@ from pathlib import Path
 from mercer.io.data.delimited import DelimitedTable
 from mercer.io.data.errors import DataError
 from mercer.io.data.libsvm import LibsvmRows, parse_chunks
-from mercer.io.data.source import Lines, Origin, Source, open_source, text_lines
+from mercer.io.data.source import ByteSource, Lines, Origin, open_source, text_lines
 from mercer.io.data.table import Expectation, ReadOptions, Table
 from mercer.io.data.typed import arff_table, parquet_table
 from mercer.io.data.workbook import sheet_lines
@@ -73,14 +73,14 @@ def open_data(origin: Origin, options: ReadOptions, expected: Expectation) -> It
                 yield DelimitedTable(blocks, source, replace(options, separator=separator), expected)
 
 
-def _binary_format(source: Source) -> str | None:
+def _binary_format(source: ByteSource) -> str | None:
     for magic, cure in _OTHER_FILES.items():
         if source.head.startswith(magic):  # type: ignore[arg-type]
             raise DataError(f"{source.name} is {cure}.")
     return next((form for magic, form in _BINARY_FORMATS.items() if source.head.startswith(magic)), None)
 
 
-def _text_format(source: Source, head: bytes) -> str:
+def _text_format(source: ByteSource, head: bytes) -> str:
     head = b"".join(itertools.islice(io.BytesIO(head), _SNIFFED_LINES))
     if len(head.translate(None, _CONTROL_BYTES)) < 0.98 * len(head):  # random bytes have 8% of them
         raise DataError(f"{source.name} is not text, Parquet or xlsx. Save the data as CSV.")

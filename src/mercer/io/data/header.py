@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mercer.io.data.cells import is_missing, is_number, is_word, number, tidy
 from mercer.io.data.errors import DataError, place, quoted, warn
 from mercer.io.data.names import loose
-from mercer.io.data.records import Record
+from mercer.io.data.records import TextRecord
 from mercer.io.data.table import Expectation, ReadOptions
 
 _MAX_TITLE_ROWS = 30  # in a table with no numbers, nothing else shows where the data starts
@@ -30,7 +30,7 @@ class Header:
     spacers: Collection[int] = ()  # with no name and no cells: a sheet's margins, or a separator at each line's end
 
 
-def find_header(records: Sequence[Record], file: str, options: ReadOptions, expected: Expectation) -> Header:
+def find_header(records: Sequence[TextRecord], file: str, options: ReadOptions, expected: Expectation) -> Header:
     """Read the header on the line that the options give, or else find it among the first records."""
     if not (sample := [record for record in records if any(record.cells)]):
         raise DataError(f"{file} is empty: it has no rows of data.")

@@ -18,7 +18,7 @@ _SNIFFED_LINES, _SNIFFED_CHARACTERS = 24, 200  # CleverCSV's time grows faster t
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     line: int
     span: int  # its number of lines
     cells: list[str]  # stripped; none for a blank line
@@ -75,7 +75,7 @@ def as_csv(block: Lines, separator: str, file: str, width: int = 0) -> Lines:
     return Lines(block.first, content)
 
 
-def split_records(block: Lines, separator: str, file: str, is_last: bool) -> Iterator[Record]:
+def split_records(block: Lines, separator: str, file: str, is_last: bool) -> Iterator[TextRecord]:
     """The block's records. Unless it `is_last`, a final record that runs on past its end is left out."""
     # The csv module's limit on a cell is global, and by default less than a long article.
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
@@ -97,5 +97,5 @@ def split_records(block: Lines, separator: str, file: str, is_last: bool) -> Ite
             ) from None
         # A code fence comes along when a table is copied from a page.
         is_blank = len(cells) < 2 and re.fullmatch(r"\s*|```\w*\s*", lines[start])
-        yield Record(where, span, [] if is_blank else list(map(str.strip, cells)))
+        yield TextRecord(where, span, [] if is_blank else list(map(str.strip, cells)))
         start += span

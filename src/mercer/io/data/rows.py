@@ -9,12 +9,12 @@ from mercer.compute.arrays import Mask
 from mercer.io.data.cells import is_word
 from mercer.io.data.errors import DataError, counted, place, warn
 from mercer.io.data.header import Header
-from mercer.io.data.records import Record
+from mercer.io.data.records import TextRecord
 
 NOTE = re.compile(r"([#*†©]|copyright).* |(sources?|notes?|quelle|fuente)\b.{0,3}:", re.IGNORECASE)
 
 
-def data_records(records: Sequence[Record], header: Header, file: str, every_row: bool, is_last: bool) -> Mask:
+def data_records(records: Sequence[TextRecord], header: Header, file: str, every_row: bool, is_last: bool) -> Mask:
     """Which records are rows of data. One that is neither data nor anything else that is known is refused."""
     width, end = len(header.names), len(records)
     needed = max((k + 1 for k, name in enumerate(header.cells) if name), default=width)
@@ -49,7 +49,7 @@ def say_skipped(file: str, lines: Sequence[int], what: str) -> None:
     warn(f"{place(file, lines[0])}: {what} is skipped" + f", with {len(lines) - 1:,} more" * (len(lines) > 1) + ".")
 
 
-def _is_note(records: Sequence[Record], at: int, header: Header, every_row: bool) -> bool:
+def _is_note(records: Sequence[TextRecord], at: int, header: Header, every_row: bool) -> bool:
     """Whether a record at the table's foot is prose. A prediction is owed to any that could be a row."""
     cells, width = records[at].cells, len(header.names)
     column, text = next((k, cell) for k, cell in enumerate(cells) if cell)

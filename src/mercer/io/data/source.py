@@ -31,7 +31,7 @@ _DOUBTFUL_ODDS = (1.5, 2)  # of another code page over Windows-1252; below these
 
 
 @dataclass
-class Source:
+class ByteSource:
     """Decompressed content that can be read once."""
 
     name: str  # for messages
@@ -61,7 +61,7 @@ class Lines:
 
 
 @contextlib.contextmanager
-def open_source(origin: Origin) -> Iterator[Source]:
+def open_source(origin: Origin) -> Iterator[ByteSource]:
     """Open a path, a file object, or standard input (`"-"`). Compression is recognised by content."""
     with contextlib.ExitStack() as stack:
         path = None
@@ -77,7 +77,7 @@ def open_source(origin: Origin) -> Iterator[Source]:
         blocks = _blocks(content, name)
         head, suffix = next(blocks, b""), Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower())).suffix
         is_seekable = content is packed and path is not None and path.is_file()
-        yield Source(name, suffix, head, itertools.chain([head], blocks), path if is_seekable else None)
+        yield ByteSource(name, suffix, head, itertools.chain([head], blocks), path if is_seekable else None)
 
 
 class _Bytes(io.RawIOBase):
@@ -104,7 +104,7 @@ def _blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
         raise DataError(f"{name} is damaged or cut short ({error}). Copy or export it again.") from error
 
 
-def text_lines(source: Source, encoding: str | None = None, usual: str | None = None) -> Iterator[Lines]:
+def text_lines(source: ByteSource, encoding: str | None = None, usual: str | None = None) -> Iterator[Lines]:
     """The source's text. With no `encoding`, text that is not Unicode is in the `usual` one, if there is one."""
     try:
         "".encode(encoding or "ascii")  # refuses codecs that are not for text, too

@@ -16,7 +16,7 @@ from mercer.io.data.errors import DataError, quoted
 from mercer.io.data.source import Lines
 from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, too_wide
 
-Batch = Callable[[str], pd.Series]  # gives each of its columns by name
+ColumnGetter = Callable[[str], pd.Series]  # gives each of its columns by name
 
 _DECLARATION = re.compile(r"""(?im)^[ \t]*(@attribute|@relation)[ \t]+('.*?'|".*?"|[^\s{]+)[ \t]*(.*)""")
 _CHUNK_CELLS = 1 << 21  # 16 MB of numbers
@@ -27,7 +27,7 @@ class TypedTable:
     file: str
     names: list[str]
     options: ReadOptions
-    batches: Callable[[set[str], bool], Iterable[Batch]]  # of some columns, whole or in parts
+    batches: Callable[[set[str], bool], Iterable[ColumnGetter]]  # of some columns, whole or in parts
     index: Sequence[str] = ()
     dialect: dict[str, Any] = field(default_factory=dict)
 
@@ -43,7 +43,7 @@ class TypedTable:
         if not start:
             raise DataError(f"{self.file} is empty: it has no rows of data.")
 
-    def _chunk(self, batch: Batch, request: Request, start: int) -> Chunk:
+    def _chunk(self, batch: ColumnGetter, request: Request, start: int) -> Chunk:
         def locate(row: int, name: str) -> str:
             return f"{self.file}, row {start + row + 1}, column {quoted(name)}"
 
@@ -122,7 +122,7 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
             values = (array.cast(pa.string()) if pa.types.is_temporal(kind) else array).to_pandas()
             return values.astype("category") if saved.endswith("categorical") else values
 
-    def batches(names: set[str], whole: bool) -> Iterator[Batch]:
+    def batches(names: set[str], whole: bool) -> Iterator[ColumnGetter]:
         wanted, size = (
             {stored[name]: dataset.field(stored[name]) for name in names},
             1 + _CHUNK_CELLS // (1 + len(names)),

@@ -12,16 +12,16 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from mercer import registry
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.points import squared_norms
 from mercer.data.collections import as_matrix
 from mercer.estimators.pairs import class_pairs, class_scores, tally
 from mercer.estimators.probabilities import _PAIR_FLOOR, couple
 from mercer.kernels import Expansion
+from mercer.registry import KERNELS
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")  # in the order of svm-train's -s
-KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # and of its -t
+KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")  # and of its -t
 DENSITY_MARKS = 10
 MAX_VECTORS = 10_000_000  # more than any kernel machine has rows; a header that claims more is refused at once
 MAX_CLASSES = 3000  # the line rho, with a number for each pair, then stays under half the limit on a line
@@ -136,7 +136,7 @@ class LibsvmModel(BaseEstimator):
 
     @cached_property
     def function_(self) -> Expansion:
-        kernel = registry.KERNELS.make(self.kernel, vars(self))
+        kernel = KERNELS.make(self.kernel, vars(self))
         # A rho that is not finite decides its pair alone. NaN loses every comparison with 0, as an infinite rho does.
         matters = np.isfinite(self.rho_)
         rho = np.nan_to_num(self.rho_, nan=_CERTAIN, posinf=_CERTAIN, neginf=-_CERTAIN)
@@ -243,7 +243,7 @@ def is_usable(values: Array, name: str, svm_type: str) -> bool:
 
 def check_model(model: LibsvmModel) -> None:
     """Raise a ValueError unless the parts agree in size, whichever kind of file they came from."""
-    if model.svm_type not in SVM_TYPES or model.kernel not in KERNELS or model.index_base not in (0, 1):
+    if model.svm_type not in SVM_TYPES or model.kernel not in KERNEL_NAMES or model.index_base not in (0, 1):
         raise ValueError("its svm_type, kernel_type or index base is unknown")
     k = len(model.label_) if model.is_classifier else 2
     pairs, listed = k * (k - 1) // 2, k * model.is_classifier
@@ -268,4 +268,4 @@ def check_model(model: LibsvmModel) -> None:
         raise ValueError("a label is repeated, or nr_sv does not add up to total_sv")
     if model.kernel == "precomputed" and model.support_vectors_.min(initial=0) < 0:
         raise ValueError("a support vector has no serial number")
-    registry.KERNELS.make(model.kernel, vars(model)).resolve(model.support_vectors_)
+    KERNELS.make(model.kernel, vars(model)).resolve(model.support_vectors_)

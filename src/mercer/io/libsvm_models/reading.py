@@ -14,10 +14,10 @@ from scipy import sparse
 from mercer.compute.arrays import Array, Floats
 from mercer.io.data.errors import DataError, place, quoted
 from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines, joined, parse_chunks
-from mercer.io.data.source import Lines, Origin, Source, open_source, text_lines
+from mercer.io.data.source import ByteSource, Lines, Origin, open_source, text_lines
 from mercer.io.libsvm_models.model import (
     DENSITY_MARKS,
-    KERNELS,
+    KERNEL_NAMES,
     MAX_CLASSES,
     MAX_VECTORS,
     SVM_TYPES,
@@ -27,7 +27,7 @@ from mercer.io.libsvm_models.model import (
 )
 from mercer.io.models.errors import ModelFileError
 
-KERNEL_TYPES = dict(zip(KERNELS, ("linear", "polynomial", "rbf", "sigmoid", "precomputed"), strict=True))
+KERNEL_TYPES = dict(zip(KERNEL_NAMES, ("linear", "polynomial", "rbf", "sigmoid", "precomputed"), strict=True))
 CONSTANTS = {"poly": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
 LISTS = ("rho", "label", "probA", "probB", "prob_density_marks", "nr_sv")  # in the file's order
 
@@ -62,11 +62,11 @@ def load_libsvm(path: Origin, index_base: int | None = None) -> LibsvmModel:
         return read_model(source, index_base)
 
 
-def is_libsvm_model(source: Source) -> bool:
+def is_libsvm_model(source: ByteSource) -> bool:
     return re.match(rb"\W*svm_type\s", source.head[:256].replace(b"\0", b"")) is not None
 
 
-def read_model(source: Source, index_base: int | None = None) -> LibsvmModel:
+def read_model(source: ByteSource, index_base: int | None = None) -> LibsvmModel:
     try:
         blocks = text_lines(dataclasses.replace(source, blocks=_ending_in_line_break(source)))
         lines = itertools.chain.from_iterable(map(filled_lines, blocks))
@@ -77,7 +77,7 @@ def read_model(source: Source, index_base: int | None = None) -> LibsvmModel:
         raise ModelFileError(f"{source.name} is damaged: {str(error).rstrip('.')}. Copy or train it again.") from None
 
 
-def _ending_in_line_break(source: Source) -> Iterator[bytes]:
+def _ending_in_line_break(source: ByteSource) -> Iterator[bytes]:
     ending = b""
     for block in source.blocks:
         ending = block.rstrip(b"\0 \t")[-1:] or ending
@@ -148,7 +148,7 @@ def _model(header: dict[str, _Field], lines: Iterator[tuple[int, bytes]], file: 
             raise ValueError(f"it has no line {key}")
         return header[key].values[0].item()
 
-    kernel = KERNELS[_NAMES["kernel_type"].index(single("kernel_type"))]
+    kernel = KERNEL_NAMES[_NAMES["kernel_type"].index(single("kernel_type"))]
     constants = CONSTANTS.get(kernel, ())
     model = LibsvmModel(single("svm_type"), kernel, **{key: single(key) for key in constants})
     for key in (*constants, *LISTS):

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from mercer.compute.arrays import Floats, Matrix
 from mercer.data.collections import count, take
-from mercer.io.onnx.graph import OPSETS, Columns, Graph, Output, refuse
+from mercer.io.onnx.graph import OPSETS, Graph, GraphColumns, Output, refuse
 from mercer.sklearn_private import training_rows
 
 try:
@@ -29,7 +29,7 @@ _TOLERANCE = 1e-4  # of a column's range: skl2onnx keeps some constants, and som
 _NEGLIGIBLE = 1e-6  # of the widest range; a column with less holds only rounding error
 
 
-def borrowed(graph: Graph, X: Columns, step: Any) -> Columns:
+def borrowed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     name, source = type(step).__name__, X.numbers()
     trials = [rows for rows in (_remembered_rows(step), _sample_rows(graph, source, X.width)) if rows is not None]
     for dtype in (np.float64, np.float32):
@@ -49,7 +49,7 @@ def borrowed(graph: Graph, X: Columns, step: Any) -> Columns:
         graph.nodes += [entry, *part.graph.node]
         graph.constants += part.graph.initializer
         graph.opsets.update({opset.domain: OPSETS[opset.domain] for opset in part.opset_import})
-        return Columns.of(graph, graph.cast(part.graph.output[0].name), widths[0])
+        return GraphColumns.of(graph, graph.cast(part.graph.output[0].name), widths[0])
     refuse(f"the step {name} ({reason:.200})", "Apply that step before the model that you export")
 
 

@@ -10,7 +10,7 @@ import mercer
 from mercer.estimators.base import KernelMachine
 from mercer.io.onnx.answers import Outputs, label_type
 from mercer.io.onnx.export import outputs_of
-from mercer.io.onnx.graph import Columns, Graph, Output, refuse, text_in_utf8
+from mercer.io.onnx.graph import Graph, GraphColumns, Output, refuse, text_in_utf8
 from mercer.sklearn_private import parse_onnx_classifier
 
 try:
@@ -100,7 +100,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     model = operator.raw_operator
     dtype = data_types.guess_numpy_type(_number_type(operator)())
     graph = Graph(dtype, lambda hint: scope.get_unique_variable_name(f"mercer_{hint}"))
-    X = Columns.of(
+    X = GraphColumns.of(
         graph, graph.beside([graph.cast(given.full_name) for given in operator.inputs]), model.n_features_in_
     )
     with text_in_utf8():

@@ -15,7 +15,7 @@ import mercer
 from mercer.compute.arrays import Collection
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.answers import Outputs, answers, labels
-from mercer.io.onnx.graph import Columns, Graph, refuse, text_in_utf8
+from mercer.io.onnx.graph import Graph, GraphColumns, refuse, text_in_utf8
 from mercer.io.onnx.steps import is_passthrough, transformed
 from mercer.io.onnx.tables import encoded
 from mercer.io.preparation.encoder import TableEncoder
@@ -39,9 +39,9 @@ def _exported(graph: Graph, model: Any, X: Collection | None) -> Any:
     if (names := _column_names(steps)) is None:
         width = _width(steps[0], X)
         graph.require_room(8 * width)  # before anything is made for each column of a hashed feature space
-        columns = Columns.matrix(graph, "X", width)
+        columns = GraphColumns.matrix(graph, "X", width)
     else:
-        columns = Columns.named(graph, names)
+        columns = GraphColumns.named(graph, names)
     result = graph.model(outputs_of(graph, columns, model), names or ["X"])
     result.producer_version = mercer.__version__
     facts = {"classes": getattr(model, "classes_", None), "features": getattr(steps[0], "feature_names_in_", None)}
@@ -53,7 +53,7 @@ def _exported(graph: Graph, model: Any, X: Collection | None) -> Any:
     return result
 
 
-def outputs_of(graph: Graph, X: Columns, model: Any) -> Outputs:
+def outputs_of(graph: Graph, X: GraphColumns, model: Any) -> Outputs:
     if hasattr(model, "best_estimator_"):
         return outputs_of(graph, X, model.best_estimator_)
     if isinstance(model, Pipeline):
@@ -67,7 +67,7 @@ def outputs_of(graph: Graph, X: Columns, model: Any) -> Outputs:
     return answers(graph, X.numbers(), X.width, model)
 
 
-def _features(graph: Graph, X: Columns, steps: list[Any]) -> Columns:
+def _features(graph: Graph, X: GraphColumns, steps: list[Any]) -> GraphColumns:
     for number, step in enumerate(inner for outer in steps for inner in _steps(outer)):
         if not isinstance(step, TableEncoder):
             X = transformed(graph, X, step)

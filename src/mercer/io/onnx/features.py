@@ -14,13 +14,13 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.random_projection import GaussianRandomProjection
 
 from mercer.compute.arrays import Floats
-from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot, refuse
+from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
 from mercer.sklearn_private import power_scaler
 
 _LEAST_SPREAD = 1e-9  # of a mean; below this, its rounding shows in the sixth digit of a standardised value
 
 
-def _binned(graph: Graph, X: Columns, discretizer: Any) -> Columns:
+def _binned(graph: Graph, X: GraphColumns, discretizer: Any) -> GraphColumns:
     """A value's bin is the number of inner edges at or below it."""
     parts = []
     for k, edges in enumerate(discretizer.bin_edges_):
@@ -30,17 +30,19 @@ def _binned(graph: Graph, X: Columns, discretizer: Any) -> Columns:
         passed = graph("GreaterOrEqual", cells, np.append(edges[1:-1], np.inf))  # there may be no inner edge
         bins = graph.row_sums(graph.cast(passed))
         if discretizer.encode == "ordinal":
-            parts.append(Columns.of(graph, bins, 1))
+            parts.append(GraphColumns.of(graph, bins, 1))
         else:
             parts.append(one_hot(graph, graph.cast(bins, np.int64), discretizer.n_bins_[k]))
-    return Columns.joined(graph, parts)
+    return GraphColumns.joined(graph, parts)
 
 
-def _binarized(graph: Graph, X: Columns, binarizer: Any) -> Columns:
-    return Columns.of(graph, graph.cast(graph("Greater", X.numbers(), graph.rounded(binarizer.threshold))), X.width)
+def _binarized(graph: Graph, X: GraphColumns, binarizer: Any) -> GraphColumns:
+    return GraphColumns.of(
+        graph, graph.cast(graph("Greater", X.numbers(), graph.rounded(binarizer.threshold))), X.width
+    )
 
 
-def _polynomials(graph: Graph, X: Columns, step: Any) -> Columns:
+def _polynomials(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     """Each monomial is a product of columns, made up to the highest degree by a column of ones."""
     powers = step.powers_
     degrees = powers.sum(axis=1)
@@ -48,14 +50,14 @@ def _polynomials(graph: Graph, X: Columns, step: Any) -> Columns:
     factors = np.array([np.repeat(np.arange(X.width + 1), row) for row in powers])
     padded = graph("Pad", X.numbers(), [0, 0, 0, 1], 1.0)
     product = reduce(partial(graph, "Mul"), (graph("Gather", padded, columns, axis=1) for columns in factors.T))
-    return Columns.of(graph, product, len(powers))
+    return GraphColumns.of(graph, product, len(powers))
 
 
-def _projected(graph: Graph, X: Columns, step: Any) -> Columns:
-    return Columns.of(graph, graph("MatMul", X.numbers(), step.components_.T), len(step.components_))
+def _projected(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
+    return GraphColumns.of(graph, graph("MatMul", X.numbers(), step.components_.T), len(step.components_))
 
 
-def _power_transformed(graph: Graph, X: Columns, step: Any) -> Columns:
+def _power_transformed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     x, exponents = X.numbers(), step.lambdas_
     if step.method == "box-cox":
         values = _box_cox(graph, x, exponents)
@@ -68,7 +70,7 @@ def _power_transformed(graph: Graph, X: Columns, step: Any) -> Columns:
         if (scaler.scale_ < _LEAST_SPREAD * abs(scaler.mean_)).any():
             refuse("a PowerTransformer that magnifies its own rounding error", "Centre the columns before it")
         values = graph("Div", graph("Sub", values, scaler.mean_), scaler.scale_)
-    return Columns.of(graph, values, X.width)
+    return GraphColumns.of(graph, values, X.width)
 
 
 def _box_cox(graph: Graph, x: Tensor, exponents: Floats) -> Tensor:
@@ -79,7 +81,7 @@ def _box_cox(graph: Graph, x: Tensor, exponents: Floats) -> Tensor:
     return graph("Where", is_zero, logs, graph("Div", growth, np.where(is_zero, 1.0, exponents)))
 
 
-FEATURE_STEPS: dict[type, Callable[[Graph, Columns, Any], Columns]] = {
+FEATURE_STEPS: dict[type, Callable[[Graph, GraphColumns, Any], GraphColumns]] = {
     preprocessing.KBinsDiscretizer: _binned,
     preprocessing.Binarizer: _binarized,
     preprocessing.PolynomialFeatures: _polynomials,

@@ -159,7 +159,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Columns:
+class GraphColumns:
     """Some columns of a table. An input has no type until a step asks for it as numbers or as strings."""
 
     read: Callable[[Indices, bool], Tensor]  # from positions, and whether they are wanted as text
@@ -167,7 +167,7 @@ class Columns:
     is_filled: bool = False  # whether an imputer has replaced the strings that stand for a missing one
 
     @classmethod
-    def of(cls, graph: Graph, tensor: Tensor, width: int, is_text: bool = False) -> "Columns":
+    def of(cls, graph: Graph, tensor: Tensor, width: int, is_text: bool = False) -> "GraphColumns":
         def read(positions: Indices, text: bool) -> Tensor:
             if text != is_text:
                 refuse("a step that turns numbers into text, or text into numbers", "Do that before the pipeline")
@@ -176,12 +176,12 @@ class Columns:
         return cls(read, np.arange(width))
 
     @classmethod
-    def matrix(cls, graph: Graph, name: str, width: int) -> "Columns":
+    def matrix(cls, graph: Graph, name: str, width: int) -> "GraphColumns":
         """One input."""
         return cls(lambda at, text: _gathered(graph, graph.input(name, width, text), width, at), np.arange(width))
 
     @classmethod
-    def named(cls, graph: Graph, names: Sequence[str]) -> "Columns":
+    def named(cls, graph: Graph, names: Sequence[str]) -> "GraphColumns":
         """An input for each column that is used, under the column's own name."""
         uses = Counter(names)
         while any(name.startswith(graph.prefix) for name in uses):
@@ -198,7 +198,7 @@ class Columns:
         return cls(lambda at, text: graph.beside([column(names[k], text) for k in at]), np.arange(len(names)))
 
     @classmethod
-    def joined(cls, graph: Graph, parts: Sequence["Columns"]) -> "Columns":
+    def joined(cls, graph: Graph, parts: Sequence["GraphColumns"]) -> "GraphColumns":
         owners = np.repeat(np.arange(len(parts)), [part.width for part in parts])
         within = np.concatenate([np.arange(part.width) for part in parts])
 
@@ -213,7 +213,7 @@ class Columns:
     def width(self) -> int:
         return len(self.positions)
 
-    def take(self, columns: Any) -> "Columns":
+    def take(self, columns: Any) -> "GraphColumns":
         return replace(self, positions=self.positions[columns])
 
     def numbers(self) -> Tensor:
@@ -223,9 +223,9 @@ class Columns:
         return self.read(self.positions, True)
 
 
-def one_hot(graph: Graph, positions: Tensor, width: int) -> Columns:
+def one_hot(graph: Graph, positions: Tensor, width: int) -> GraphColumns:
     """From a column of positions, where -1 gives all zeros."""
-    return Columns.of(graph, graph.cast(graph("Equal", positions, np.arange(width))), width)
+    return GraphColumns.of(graph, graph.cast(graph("Equal", positions, np.arange(width))), width)
 
 
 def _gathered(graph: Graph, tensor: Tensor, width: int, positions: Indices) -> Tensor:

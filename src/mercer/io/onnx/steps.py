@@ -19,19 +19,19 @@ from mercer.compute.arrays import Array, Floats
 from mercer.io.data.errors import listed
 from mercer.io.onnx import words
 from mercer.io.onnx.features import FEATURE_STEPS
-from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot, refuse
+from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
 from mercer.sklearn_private import dropped_group, infrequent_groups, input_columns
 
 NO_STRING = ("", "nan")  # ONNX has no missing string, and onnxruntime reads a NaN among strings as the latter
 
 
-def transformed(graph: Graph, X: Columns, step: Any) -> Columns:
+def transformed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     if is_passthrough(step):
         return X
     if type(step) in _ON_COLUMNS:
         return _ON_COLUMNS[type(step)](graph, X, step)
     if type(step) in _ON_NUMBERS:
-        return Columns.of(graph, _ON_NUMBERS[type(step)](graph, X.numbers(), step), X.width)
+        return GraphColumns.of(graph, _ON_NUMBERS[type(step)](graph, X.numbers(), step), X.width)
     if getattr(type(step), "transform", None) is SelectorMixin.transform:
         return X.take(step.get_support())
     from mercer.io.onnx.borrowed import borrowed  # skl2onnx takes a second to import
@@ -43,33 +43,33 @@ def is_passthrough(step: Any) -> bool:
     return step in (None, "passthrough") or (type(step) is preprocessing.FunctionTransformer and step.func is None)
 
 
-def _pipeline(graph: Graph, X: Columns, pipeline: Any) -> Columns:
+def _pipeline(graph: Graph, X: GraphColumns, pipeline: Any) -> GraphColumns:
     for _, step in pipeline.steps:
         X = transformed(graph, X, step)
     return X
 
 
-def _by_column(graph: Graph, X: Columns, transformer: Any) -> Columns:
+def _by_column(graph: Graph, X: GraphColumns, transformer: Any) -> GraphColumns:
     chosen = input_columns(transformer)
     parts = [(name, step, X.take(chosen[name])) for name, step, _ in transformer.transformers_ if len(chosen[name])]
     return _weighted(graph, parts, transformer.transformer_weights or {})
 
 
-def _union(graph: Graph, X: Columns, union: Any) -> Columns:
+def _union(graph: Graph, X: GraphColumns, union: Any) -> GraphColumns:
     return _weighted(graph, [(name, step, X) for name, step in union.transformer_list], union.transformer_weights or {})
 
 
-def _weighted(graph: Graph, parts: list[tuple[str, Any, Columns]], weights: Mapping[str, float]) -> Columns:
+def _weighted(graph: Graph, parts: list[tuple[str, Any, GraphColumns]], weights: Mapping[str, float]) -> GraphColumns:
     results = []
     for name, step, X in (part for part in parts if part[1] != "drop"):
         X = transformed(graph, X, step)
         if name in weights:
-            X = Columns.of(graph, graph("Mul", X.numbers(), float(weights[name])), X.width)
+            X = GraphColumns.of(graph, graph("Mul", X.numbers(), float(weights[name])), X.width)
         results.append(X)
-    return Columns.joined(graph, results)
+    return GraphColumns.joined(graph, results)
 
 
-def _imputed(graph: Graph, X: Columns, imputer: Any) -> Columns:
+def _imputed(graph: Graph, X: GraphColumns, imputer: Any) -> GraphColumns:
     fills, marker = imputer.statistics_, imputer.missing_values
     parts, gaps = [], []
     for k, fill in enumerate(fills.tolist()):
@@ -81,20 +81,22 @@ def _imputed(graph: Graph, X: Columns, imputer: Any) -> Columns:
             gaps.append(graph("IsNaN", cells) if pd.isna(marker) else graph("Equal", cells, graph.rounded(marker)))
         if not pd.isna(fill):  # or else the column was empty in training, and is dropped
             filled = graph("Where", gaps[-1], np.array(fill, object if is_text else float), cells)
-            parts.append(replace(Columns.of(graph, filled, 1, is_text), is_filled=is_text and pd.isna(marker)))
+            parts.append(replace(GraphColumns.of(graph, filled, 1, is_text), is_filled=is_text and pd.isna(marker)))
     if imputer.add_indicator:
-        parts.append(Columns.of(graph, graph.cast(graph.beside(gaps)), len(gaps)).take(imputer.indicator_.features_))
-    return Columns.joined(graph, parts)
+        parts.append(
+            GraphColumns.of(graph, graph.cast(graph.beside(gaps)), len(gaps)).take(imputer.indicator_.features_)
+        )
+    return GraphColumns.joined(graph, parts)
 
 
-def _category_values(graph: Graph, X: Columns, categories: Array, values: Array, unknown: Any) -> Tensor:
+def _category_values(graph: Graph, X: GraphColumns, categories: Array, values: Array, unknown: Any) -> Tensor:
     """Each cell's value, by its category. With no value for `unknown`, a new category stops the runtime."""
     is_text = any(isinstance(category, str) for category in categories.tolist())
     codes = (_codes_of_strings if is_text else _codes_of_numbers)(graph, X, categories)
     return graph("Gather", values if unknown is None else np.append(values, unknown), codes)
 
 
-def _codes_of_strings(graph: Graph, X: Columns, categories: Array) -> Tensor:
+def _codes_of_strings(graph: Graph, X: GraphColumns, categories: Array) -> Tensor:
     missing = np.flatnonzero(pd.isna(categories))
     numbers = {category: k for k, category in enumerate(categories.tolist()) if isinstance(category, str)}
     if len(missing) + ("" in numbers) > 1 or (X.is_filled and numbers.keys() & set(NO_STRING)):
@@ -103,7 +105,7 @@ def _codes_of_strings(graph: Graph, X: Columns, categories: Array) -> Tensor:
     return graph.lookup(X.strings(), {key: int(k) for k in missing for key in NO_STRING} | numbers, len(categories))
 
 
-def _codes_of_numbers(graph: Graph, X: Columns, categories: Array) -> Tensor:
+def _codes_of_numbers(graph: Graph, X: GraphColumns, categories: Array) -> Tensor:
     given = categories[~pd.isna(categories)]
     if given.dtype.kind in "Mm" or not all(isinstance(category, Real) for category in given.tolist()):
         refuse(f"categories such as {given[0]!r}", "Use numbers or strings")
@@ -120,7 +122,7 @@ def _groups(encoder: Any, column: int) -> tuple[Array, int | None]:
     return (np.arange(len(encoder.categories_[column])), None) if groups is None else (groups, groups.max())
 
 
-def _one_hot_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
+def _one_hot_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumns:
     parts = []
     for k, categories in enumerate(encoder.categories_):
         groups, infrequent = _groups(encoder, k)
@@ -129,26 +131,26 @@ def _one_hot_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
         part = one_hot(graph, _category_values(graph, X.take([k]), categories, groups, unknown), groups.max() + 1)
         dropped = dropped_group(encoder, k)
         parts.append(part if dropped is None else part.take(np.arange(part.width) != dropped))
-    return Columns.joined(graph, parts)
+    return GraphColumns.joined(graph, parts)
 
 
-def _ordinal_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
+def _ordinal_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumns:
     parts = []
     for k, categories in enumerate(encoder.categories_):
         groups = _groups(encoder, k)[0]  # which may lack the missing category, the last
         values = np.where(pd.isna(categories), encoder.encoded_missing_value, np.resize(groups, len(categories)))
         unknown = None if encoder.handle_unknown == "error" else encoder.unknown_value
         parts.append(_category_values(graph, X.take([k]), categories, values.astype(float), unknown))
-    return Columns.of(graph, graph.beside(parts), len(parts))
+    return GraphColumns.of(graph, graph.beside(parts), len(parts))
 
 
-def _target_encoded(graph: Graph, X: Columns, encoder: Any) -> Columns:
+def _target_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumns:
     """Each column gives a feature for each class, or just one unless there are over two."""
     means, parts = np.ravel(encoder.target_mean_), []
     for number, values in enumerate(encoder.encodings_):
         k, mean = number // len(means), means[number % len(means)]
         parts.append(_category_values(graph, X.take([k]), encoder.categories_[k], values, mean))
-    return Columns.of(graph, graph.beside(parts), len(parts))
+    return GraphColumns.of(graph, graph.beside(parts), len(parts))
 
 
 def _scaled(graph: Graph, X: Tensor, center: Floats | None, scale: Floats | None) -> Tensor:
@@ -171,13 +173,13 @@ _ON_NUMBERS: dict[type, Callable[[Graph, Tensor, Any], Tensor]] = {
 }
 
 
-def _vectorized(graph: Graph, X: Columns, vectorizer: Any) -> Columns:
+def _vectorized(graph: Graph, X: GraphColumns, vectorizer: Any) -> GraphColumns:
     if X.width != 1:
         refuse(f"a {type(vectorizer).__name__} on several columns", "Give it one")
-    return Columns.of(graph, words.vectorized(graph, X.strings(), vectorizer), len(vectorizer.vocabulary_))
+    return GraphColumns.of(graph, words.vectorized(graph, X.strings(), vectorizer), len(vectorizer.vocabulary_))
 
 
-_ON_COLUMNS: dict[type, Callable[[Graph, Columns, Any], Columns]] = {
+_ON_COLUMNS: dict[type, Callable[[Graph, GraphColumns, Any], GraphColumns]] = {
     Pipeline: _pipeline,
     compose.ColumnTransformer: _by_column,
     FeatureUnion: _union,

@@ -6,12 +6,12 @@ from mercer.io.data.cells import MISSING
 from mercer.io.data.errors import quoted
 from mercer.io.onnx import characters, words
 from mercer.io.onnx.categories import category_positions
-from mercer.io.onnx.graph import Columns, Graph, Tensor, one_hot, refuse
+from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import NUMBER_KINDS, stand_ins
 
 
-def encoded(graph: Graph, X: Columns, encoder: TableEncoder) -> Columns:
+def encoded(graph: Graph, X: GraphColumns, encoder: TableEncoder) -> GraphColumns:
     """X has the columns of `kinds_`. A date comes as its days since 1970, and a duration as its seconds."""
     if strings := encoder.columns_of("string"):
         refuse(
@@ -22,18 +22,18 @@ def encoded(graph: Graph, X: Columns, encoder: TableEncoder) -> Columns:
     missing = sorted({*MISSING, *encoder.missing})
     if names := encoder.numeric_columns_:
         cells = X.take([places[name] for name in names]).numbers()
-        parts.append(Columns.of(graph, _standardised(graph, cells, encoder), len(names)))
+        parts.append(GraphColumns.of(graph, _standardised(graph, cells, encoder), len(names)))
     if categories := list(encoder.categories_.values()):
         cells = X.take([places[name] for name in encoder.categories_]).strings()
-        found = Columns.of(graph, category_positions(graph, cells, categories, missing), len(categories))
+        found = GraphColumns.of(graph, category_positions(graph, cells, categories, missing), len(categories))
         parts += [one_hot(graph, found.take([k]).numbers(), len(known)) for k, known in enumerate(categories)]
     for name, terms in encoder.terms_.items():
         cells = characters.stripped(graph, graph("Squeeze", X.take([places[name]]).strings(), [1]))
         cells = characters.extended(graph, graph("Where", graph.is_among(cells, missing), np.array(""), cells))
         counts = (_character_counts if name in encoder.character_columns_ else _word_counts)(graph, cells, terms)
         weighted = graph("Mul", graph.cast(graph("Slice", counts, [0], [-1])), encoder.idf_[name])
-        parts.append(Columns.of(graph, words.normalized(graph, weighted, "l2"), len(terms)))
-    return Columns.joined(graph, parts)
+        parts.append(GraphColumns.of(graph, words.normalized(graph, weighted, "l2"), len(terms)))
+    return GraphColumns.joined(graph, parts)
 
 
 def _standardised(graph: Graph, cells: Tensor, encoder: TableEncoder) -> Tensor:

@@ -109,7 +109,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.kinds_ = self.inferred_kinds(X) if self.kinds is None else dict(self.kinds)
         if unknown := set(self.kinds_.values()) - set(KINDS):
             raise ValueError(f"A column's kind must be one of {listed(KINDS)}, not {listed(unknown)}.")
-        table = _Table(X, self)
+        table = _KnownColumns(X, self)
         self._fit_numbers(table)
         filled = len(X) * len(self.numeric_columns_) + self._fit_categories(table) + self._fit_text(table)
         if not (width := len(self.feature_columns())):
@@ -120,7 +120,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: pd.DataFrame) -> Matrix:
         """The features of a table. Its columns are matched by name, and others are ignored."""
         check_is_fitted(self, "sparse_output_")
-        table = _Table(named_frame(X), self)
+        table = _KnownColumns(named_frame(X), self)
         numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
         numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.mean_) / self.scale_
         parts, width = [], numbers.shape[1]
@@ -175,7 +175,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_lookups"}
 
-    def _fit_numbers(self, table: "_Table") -> None:
+    def _fit_numbers(self, table: "_KnownColumns") -> None:
         names = self.columns_of(*QUANTITY_KINDS)
         written = [name for name in self.columns_of(*NUMBER_KINDS) if not table.holds_numbers(name)]
         self.decimal_ = shown_mark([table.text(name) for name in written])
@@ -195,7 +195,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.numeric_columns_ = [names[k] for k in order]
         self.fill_, self.mean_, self.scale_ = fill[order], mean[order], scale[order]
 
-    def _fit_categories(self, table: "_Table") -> int:
+    def _fit_categories(self, table: "_KnownColumns") -> int:
         """Return the number of features that are not zero, as `_fit_text` does."""
         self.categories_: dict[str, list[str]] = {}
         self.rare_columns_: list[str] = []
@@ -213,7 +213,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 filled += sum(counts[cell] for cell in kept)
         return filled
 
-    def _fit_text(self, table: "_Table") -> int:
+    def _fit_text(self, table: "_KnownColumns") -> int:
         self.terms_: dict[str, list[str]] = {}
         self.idf_: dict[str, Floats] = {}
         self.character_columns_: list[str] = []
@@ -234,7 +234,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         words = {name: {term: k for k, term in enumerate(known)} for name, known in self.terms_.items()}
         return {name: Spellings(known) for name, known in self.categories_.items()} | words
 
-    def _entries(self, table: "_Table") -> Iterator[tuple[_Entries, int]]:
+    def _entries(self, table: "_KnownColumns") -> Iterator[tuple[_Entries, int]]:
         """The entries and the number of features of each column of categories or text."""
         for name, known in self.categories_.items():
             column = table.categories(name)
@@ -253,7 +253,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
 
 
-class _Table:
+class _KnownColumns:
     """A frame's columns, under the names that an encoder knows them by."""
 
     def __init__(self, X: pd.DataFrame, encoder: TableEncoder) -> None:

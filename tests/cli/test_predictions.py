@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from mercer.cli.console import plain_data
-from mercer.cli.outcome import Outcome, classification_measures, regression_measures
+from mercer.cli.predictions import Predictions, classification_measures, regression_measures
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def regression(truth, predicted):
-    return plain_data(regression_measures(Outcome(np.array(truth), np.array(predicted))))
+    return plain_data(regression_measures(Predictions(np.array(truth), np.array(predicted))))
 
 
 def classification(truth, predicted, classes, positive=None):
-    return plain_data(classification_measures(Outcome(np.array(truth), np.array(predicted)), classes, positive))
+    return plain_data(classification_measures(Predictions(np.array(truth), np.array(predicted)), classes, positive))
 
 
 def test_regression():

@@ -28,7 +28,7 @@ def kernel_names() -> list[str]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelOptions:
     """The flags that choose the estimator; None where not given."""
 
     kernel: str = "rbf"

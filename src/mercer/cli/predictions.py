@@ -11,7 +11,7 @@ from sklearn import config_context, metrics
 from sklearn.base import is_regressor
 
 from mercer.cli.parts import final_estimator
-from mercer.cli.rows import Batch
+from mercer.cli.rows import RowBatch
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.errors import counted, listed, warn
@@ -34,14 +34,14 @@ METRICS = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Predictions:
     truth: Array
     predicted: Array
     scores: Floats | None = None  # of the positive class, or else of each class
     probabilities: Floats | None = None
 
     @classmethod
-    def of(cls, model: Any, X: Collection, y: Array, scored: bool = True) -> "Outcome":
+    def of(cls, model: Any, X: Collection, y: Array, scored: bool = True) -> "Predictions":
         """Unless `scored`, only what `predict` gives, which is faster."""
         if is_regressor(model) or not scored:
             return cls(y, model.predict(X))
@@ -55,7 +55,7 @@ class Outcome:
         return cls(y, model.predict(X), scores, probabilities)
 
     @classmethod
-    def on_batches(cls, model: Any, batches: Iterable[Batch], file: str, scored: bool = True) -> "Outcome":
+    def on_batches(cls, model: Any, batches: Iterable[RowBatch], file: str, scored: bool = True) -> "Predictions":
         parts, unanswered = [], 0
         for batch in batches:
             assert batch.y is not None
@@ -68,13 +68,13 @@ class Outcome:
             raise DataError(f"{file}: the target column is empty, so there is nothing to compare with.")
         if unanswered:
             warn(f"{file}: left out {counted(unanswered, 'row')} with no target.")
-        outcome = cls.joined(parts)
+        predictions = cls.joined(parts)
         if not is_regressor(model):
-            _check_labels(outcome.truth, classes_of(model), file)
-        return outcome
+            _check_labels(predictions.truth, classes_of(model), file)
+        return predictions
 
     @classmethod
-    def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         fields = [[getattr(part, name) for part in parts] for name in cls.__dataclass_fields__]
         return cls(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in fields))  # type: ignore[arg-type]
 
@@ -112,10 +112,10 @@ def _check_labels(truth: Array, classes: list[Any], file: str) -> None:
         warn(f"{message} They count as errors.")
 
 
-def regression_measures(outcome: Outcome) -> dict[str, Any]:
-    if outcome.predicted.size != outcome.truth.size:
+def regression_measures(predictions: Predictions) -> dict[str, Any]:
+    if predictions.predicted.size != predictions.truth.size:
         raise DataError("The model has several outputs, and a file has one target. Score it from Python.")
-    truth, predicted = outcome.truth.astype(np.float64), outcome.predicted.ravel()
+    truth, predicted = predictions.truth.astype(np.float64), predictions.predicted.ravel()
     # A prediction may have overflowed, and its error is then reported as infinite.
     with config_context(assume_finite=True), np.errstate(over="ignore", invalid="ignore"):
         return {
@@ -128,10 +128,10 @@ def regression_measures(outcome: Outcome) -> dict[str, Any]:
         }
 
 
-def classification_measures(outcome: Outcome, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
+def classification_measures(predictions: Predictions, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
     """Precision, recall, F1 and AUC are the positive class's, or else means over the classes."""
-    labels = list(dict.fromkeys([*classes, *pd.unique(outcome.truth).tolist()]))
-    truth, predicted = _codes(outcome.truth, labels), _codes(outcome.predicted, labels)
+    labels = list(dict.fromkeys([*classes, *pd.unique(predictions.truth).tolist()]))
+    truth, predicted = _codes(predictions.truth, labels), _codes(predictions.predicted, labels)
     numbers = np.arange(len(labels))
     # scikit-learn warns of a matrix of one cell, so it is given a label that no row has.
     confusion = metrics.confusion_matrix(truth, predicted, labels=np.arange(len(labels) + 1))[:-1, :-1]
@@ -147,12 +147,14 @@ def classification_measures(outcome: Outcome, classes: Sequence[Any], positive: 
         "balanced_accuracy": by_class["recall"][rows > 0].mean(),
         **{name: values[averaged].mean() for name, values in by_class.items()},
     }
-    if outcome.scores is not None:
-        columns = enumerate(outcome.scores.T) if positive is None else [(labels.index(positive), outcome.scores)]
+    if predictions.scores is not None:
+        columns = (
+            enumerate(predictions.scores.T) if positive is None else [(labels.index(positive), predictions.scores)]
+        )
         areas = [metrics.roc_auc_score(truth == k, s) for k, s in columns if 0 < rows[k] < len(truth)]
         measures["auc"] = np.mean(areas) if areas else math.nan
-    if outcome.probabilities is not None and len(labels) == len(classes):
-        measures["log_loss"] = metrics.log_loss(truth, outcome.probabilities, labels=range(len(classes)))
+    if predictions.probabilities is not None and len(labels) == len(classes):
+        measures["log_loss"] = metrics.log_loss(truth, predictions.probabilities, labels=range(len(classes)))
     per_class = [
         {"label": label, "rows": rows[k], **{name: values[k] for name, values in by_class.items()}}
         for k, label in enumerate(labels)
@@ -160,13 +162,16 @@ def classification_measures(outcome: Outcome, classes: Sequence[Any], positive: 
     return measures | {"positive": positive, "classes": per_class, "confusion_matrix": confusion}
 
 
-def measures_of(outcome: Outcome, model: Any) -> dict[str, Any]:
+def measures_of(predictions: Predictions, model: Any) -> dict[str, Any]:
     if is_regressor(model):
-        measures = regression_measures(outcome)
+        measures = regression_measures(predictions)
         if isinstance(loss := getattr(final_estimator(model), "loss_", None), Pinball):
-            measures |= {"quantile": loss.tau, "share_below": float(np.mean(outcome.truth <= outcome.predicted))}
+            measures |= {
+                "quantile": loss.tau,
+                "share_below": float(np.mean(predictions.truth <= predictions.predicted)),
+            }
         return measures
-    return classification_measures(outcome, classes_of(model), positive_of(model))
+    return classification_measures(predictions, classes_of(model), positive_of(model))
 
 
 def _codes(values: Array, labels: list[Any]) -> Indices:
