@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from mercer import explorer
-from mercer.explorer.picture import picture
+from mercer.explorer.answers import leave_one_out, picture
 from mercer.explorer.setting import MOST_POINTS
-from mercer.explorer.tuning import leave_one_out
 from mercer.plot import style
 
 LESSONS = {scene.name: scene for scene in explorer.lessons()}

@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import load_iris, make_moons
+from sklearn.datasets import load_digits, load_iris, make_moons
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -257,3 +257,34 @@ def test_a_table_is_drawn_on_columns_that_the_model_uses(library):
         model = mercer.io.PreparedModel(mercer.SVC()).fit(X, y)
     ax = mercer.plot.decision(model, X, y)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")
+
+
+def bars(ax, gid):
+    top, edges, bottom = artists(ax, gid)[0].get_data()
+    return top - bottom, edges
+
+
+def test_bars_count_each_classs_margins():
+    X, y = make_moons(120, noise=0.25, random_state=0)
+    model = SVC(C=5).fit(X, y)
+    ax, margins = plot.margins(model, X, y), model.margins(X, y).round(9)
+    for k in (0, 1):
+        heights, edges = bars(ax, f"class-{k}")
+        np.testing.assert_array_equal(heights, np.histogram(margins[y == k], edges)[0])
+    assert f"{1 - model.score(X, y):.1%} below 0" in legend(ax)
+
+
+def test_many_classes_are_counted_together():
+    X, y = (part[:200] for part in load_digits(return_X_y=True))
+    assert bars(plot.margins(SVC().fit(X, y), X, y), "class-0")[0].sum() == 200
+
+
+def test_points_of_any_sort():
+    words, y = ["tataat", "ggcgcc", "ttataa", "gcgcgg"], [1, 0, 1, 0]
+    ax = plot.margins(SVC(kernel=kernels.Spectrum(2), C=np.inf).fit(words, y), words, y)
+    assert "0.0% below 1" in legend(ax)
+
+
+def test_a_regression_has_no_margins():
+    with pytest.raises(ValueError, match="Only a classifier"):
+        plot.margins(SVR().fit([[0], [1]], [0, 1]), [[0], [1]], [0, 1])

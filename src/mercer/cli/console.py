@@ -1,6 +1,11 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Printing. Results go to standard output, and everything else to standard error.
 
+Either stream may be closed, have lost its reader, or have an encoding that lacks a character.
+"""
+
+import codecs
 import contextlib
+import io
 import json
 import math
 import os
@@ -8,18 +13,22 @@ import re
 import shutil
 import sys
 import textwrap
+import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import numpy as np
-
-from mercer.cli.streams import as_printed, dropped_on, usable_streams
 
 _LABEL_WIDTH = 17
 _MOST_WARNINGS = 20  # more would bury the result
 # Every control character but the line feed, and the marks that reverse the order in which text is shown.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+_SPELLED = "mercer.spelled"  # the name of the error handler below
+# A transliteration would give the g of Greek words, where a formula needs gamma.
+_SYMBOLS = {"α": "alpha", "γ": "gamma", "ε": "epsilon", "λ": "lambda", "ν": "nu", "σ": "sigma", "τ": "tau"}
+_SYMBOLS |= {"²": "^2", "±": "+/-"}
 
 
 class UsageError(Exception):
@@ -37,7 +46,7 @@ def plain_messages() -> Iterator[None]:
             shown.add(gist)
             _say(f"warning: {message}")
 
-    with usable_streams(), warnings.catch_warnings():
+    with _usable_streams(), warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
         try:
@@ -68,7 +77,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _say(message: str) -> None:
-    with dropped_on(OSError, sys.stderr):
+    with _dropped_on(OSError, sys.stderr):
         print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -78,7 +87,7 @@ def printable(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return as_printed(printable(text).replace("\n", "\\n"))
+    return _as_printed(printable(text).replace("\n", "\\n"))
 
 
 class Reporter:
@@ -120,9 +129,9 @@ class Reporter:
     def _print(self, label: str, lines: Sequence[str]) -> None:
         if self._as_json:
             return
-        with dropped_on(BrokenPipeError, sys.stdout):  # `mercer train -o MODEL | head` must still save its model
+        with _dropped_on(BrokenPipeError, sys.stdout):  # `mercer train -o MODEL | head` must still save its model
             for number, line in enumerate(lines):
-                print(f"{'' if number else as_printed(label):<{_LABEL_WIDTH - 1}} {line}".rstrip(), flush=True)
+                print(f"{'' if number else _as_printed(label):<{_LABEL_WIDTH - 1}} {line}".rstrip(), flush=True)
 
 
 def plain_data(value: Any) -> Any:
@@ -136,3 +145,50 @@ def plain_data(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+@contextlib.contextmanager
+def _usable_streams() -> Iterator[None]:
+    """Within this block every standard stream exists, and can print any character."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            # This takes the closed descriptor, which would otherwise go to the next file that is opened.
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
+    codecs.register_error(_SPELLED, _spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=_SPELLED)
+    try:
+        yield
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with _dropped_on(OSError, stream):  # Python would try again at exit, and change the exit status
+                stream.flush()
+
+
+@contextlib.contextmanager
+def _dropped_on(fault: type[OSError], stream: TextIO) -> Iterator[None]:
+    """If writing to the stream meets this fault, the text is dropped, and so is all later text."""
+    try:
+        yield
+    except fault:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _as_printed(text: str) -> str:
+    """The text as standard output will spell it, so that it can be measured."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, _SPELLED).decode(encoding)
+
+
+def _spelled(error: Any) -> tuple[str, int]:
+    """Spell in ASCII the characters that an encoding lacks."""
+    lacking = error.object[error.start : error.end]
+    return _SYMBOLS.get(lacking) or "".join(map(_transliterated, lacking)), error.end
+
+
+def _transliterated(character: str) -> str:
+    from anyascii import anyascii
+
+    return anyascii(character) or ("?" if unicodedata.category(character) in ("Cs", "Co", "Cn") else "")

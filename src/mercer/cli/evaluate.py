@@ -8,11 +8,9 @@ import typer
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter
-from mercer.cli.describe import coverage, figure
-from mercer.cli.parts import chosen_model
-from mercer.cli.predictions import Predictions, measures_of
-from mercer.cli.rows import Schema, load_estimator, read_batches
-from mercer.io.data.errors import quoted
+from mercer.cli.inputs import Schema, chosen_model, load_estimator, read_batches
+from mercer.cli.predictions import Predictions, coverage, figure, measures_of
+from mercer.io.errors import quoted
 
 _WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
 _CONFUSIONS_SHOWN = 10

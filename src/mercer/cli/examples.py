@@ -9,18 +9,16 @@ import numpy as np
 import pandas as pd
 
 from mercer.cli.console import UsageError
-from mercer.cli.rows import Schema, check_times
+from mercer.cli.inputs import Schema, check_times
 from mercer.compute.arrays import Array, Collection
 from mercer.io import DataError
-from mercer.io.data.columns import TextColumn
-from mercer.io.data.errors import counted, listed, quoted, warn
-from mercer.io.data.formats import LibsvmFile, open_data
+from mercer.io.data.cells import loose, require_columns
 from mercer.io.data.libsvm import joined
-from mercer.io.data.names import loose, require_columns
-from mercer.io.data.table import Expectation, ReadOptions, Request, Table
+from mercer.io.data.read import LibsvmFile, open_data
+from mercer.io.data.table import Expectation, ReadOptions, Request, Table, TextColumn
+from mercer.io.data.targets import as_labels, infer_task, read_target, stray_message, stray_rows
+from mercer.io.errors import counted, listed, quoted, warn
 from mercer.io.preparation.kinds import infer_kinds
-from mercer.io.preparation.labels import read_target
-from mercer.io.preparation.targets import as_labels, infer_task, stray_message, stray_rows
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _MOST_CLASSES = 1000  # half a million pairs of classes

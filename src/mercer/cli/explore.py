@@ -17,9 +17,9 @@ from mercer.cli.console import UsageError
 from mercer.cli.examples import ColumnRoles, Examples, read_examples
 from mercer.compute.arrays import Floats
 from mercer.io import DataError
-from mercer.io.data.errors import counted, listed, quoted, warn
-from mercer.io.data.names import require_columns
+from mercer.io.data.cells import require_columns
 from mercer.io.data.table import ReadOptions
+from mercer.io.errors import counted, listed, quoted, warn
 
 
 def explore(

@@ -8,11 +8,10 @@ import typer
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter, UsageError
+from mercer.cli.inputs import column_kinds, load_estimator
 from mercer.cli.output import check_output
-from mercer.cli.parts import column_kinds
-from mercer.cli.rows import load_estimator
 from mercer.io import save_libsvm, to_onnx
-from mercer.io.data.errors import listed
+from mercer.io.errors import listed
 from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.writing import whole_file
 

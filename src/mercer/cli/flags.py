@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from mercer.cli.console import UsageError
-from mercer.io.data.errors import listed, quoted
 from mercer.io.data.table import FORMATS, ReadOptions
+from mercer.io.errors import listed, quoted
 
 
 def flag(panel: str, description: str, *names: str, metavar: str | None = None, **settings: Any) -> Any:

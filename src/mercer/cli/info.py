@@ -1,14 +1,30 @@
-"""`mercer info`."""
+"""`mercer info`, which describes a fitted model in words. `mercer train` reports its model in the same words."""
 
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 from sklearn.base import is_classifier, is_regressor
+from sklearn.preprocessing import MinMaxScaler
 
-from mercer.cli import describe, flags
+from mercer.cli import flags
 from mercer.cli.console import Reporter
-from mercer.cli.parts import chosen_model, column_kinds, steps_of
+from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, load_estimator, steps_of
 from mercer.cli.predictions import classes_of
-from mercer.cli.rows import load_estimator
-from mercer.io import PreparedModel
-from mercer.io.data.errors import counted, listed, quoted
+from mercer.estimators.restricted import is_restricted
+from mercer.io import PreparedModel, TableEncoder
+from mercer.io.errors import counted, listed, quoted
+
+_TAKEN = {
+    "date": "dates taken as numbers of days",
+    "day_first_date": "day-first dates taken as numbers of days",
+    "month_first_date": "month-first dates taken as numbers of days",
+    "duration": "durations taken as numbers of seconds",
+    "string": "given to the kernel as strings",
+}
+_RUN_TIME_SETTINGS = ("verbose", "n_jobs", "cache_size", "random_state", "warm_start")
+_CERTIFICATE_FIELDS = ("status", "converged", "kkt_violation", "primal", "dual", "gap", "gap_error", "centers")
 
 
 def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
@@ -27,8 +43,8 @@ def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     else:
         _report_inputs(report, model)
     if (best := getattr(saved, "best_params_", None)) is not None:
-        report.line("Tuned", describe.settings(best), tuned=best)
-    describe.report_estimator(report, model)
+        report.line("Tuned", settings(best), tuned=best)
+    report_estimator(report, model)
     report.finish()
 
 
@@ -37,9 +53,9 @@ def _report_prepared(report: Reporter, model: PreparedModel) -> None:
     base = "" if model.index_base is None else f", numbered from {model.index_base}"
     report.note(rows=model.n_rows_, features=model.n_features_in_, index_base=model.index_base)
     report.line("Trained on", f"{counted(model.n_rows_, 'row')} and {width}{base}")
-    describe.report_preparation(report, model)
+    report_preparation(report, model)
     if model.threshold is not None:
-        report.line("Threshold", describe.threshold_rule(model), threshold=model.threshold)
+        report.line("Threshold", threshold_rule(model), threshold=model.threshold)
 
 
 def _report_inputs(report: Reporter, model: object) -> None:
@@ -51,3 +67,84 @@ def _report_inputs(report: Reporter, model: object) -> None:
         report.line("Features", f"{width:,}", features=width)
     if names := [type(step).__name__ for step in steps[:-1]]:
         report.line("Preparation", ", ".join(names), preparation=names)
+
+
+def report_preparation(
+    report: Reporter, model: PreparedModel, constant: Sequence[str] = (), identifiers: Sequence[str] = ()
+) -> None:
+    step = model.preparation_
+    if isinstance(step, TableEncoder):
+        lines = _table_steps(step)
+        report.note(columns=step.kinds_)
+    elif step is None:
+        lines = ["none: the features are used as they are"]
+    else:
+        lines = ["each feature scaled to [-1, 1]" + ("" if isinstance(step, MinMaxScaler) else ", keeping zeros")]
+    if constant:
+        lines.append(f"not used, being the same in every row: {listed(constant)}")
+    if identifiers:
+        lines.append(f"not used, being IDs or row numbers (--keep uses them): {listed(identifiers)}")
+        report.note(identifiers=identifiers)
+    if is_regressor(model) and (model.target_mean_, model.target_scale_) != (0, 1):
+        lines.append("the target standardised; predictions are in its own units")
+    report.note(preparation=lines)
+    for number, line in enumerate(lines):
+        report.line("" if number else "Preparation", line)
+
+
+def _table_steps(encoder: TableEncoder) -> list[str]:
+    lines, is_scaled = [], (encoder.mean_ != 0) | (encoder.scale_ != 1)
+    for done, chosen in (("standardised", is_scaled), ("not scaled", ~is_scaled)):
+        if columns := list(itertools.compress(encoder.numeric_columns_, chosen)):
+            lines.append(f"{done}, with the median for missing cells: {listed(columns)}")
+    if total := sum(map(len, encoder.categories_.values())):
+        noun = "category" if total == 1 else "categories"
+        lines.append(f"one-hot encoded, {total:,} {noun}: {listed(encoder.categories_)}")
+    lines += [f"TF-IDF of {counted(len(terms), 'term')}: {quoted(name)}" for name, terms in encoder.terms_.items()]
+    used = set(encoder.feature_columns())
+    if barren := [name for name in encoder.kinds_ if name not in used]:
+        lines.append(f"not used, having no repeated words or categories: {listed(barren)}")
+    for kind, done in _TAKEN.items():
+        if columns := encoder.columns_of(kind):
+            lines.append(f"{done}: {listed(columns)}")
+    return lines
+
+
+def report_estimator(report: Reporter, model: Any) -> None:
+    estimator = final_estimator(model)
+    if not hasattr(estimator, "function_"):  # a calibrated classifier holds a machine for each fold
+        report.line("Model", repr(estimator), estimator=type(estimator).__name__)
+        return
+    name, defaults = type(estimator).__name__, type(estimator)().get_params(deep=False)
+    parameters = estimator.get_params(deep=False)
+    telling = {
+        key: value
+        for key, value in parameters.items()
+        if key in ("kernel", "loss", "C") or (key not in _RUN_TIME_SETTINGS and repr(value) != repr(defaults[key]))
+    }
+    if isinstance(parameters.get("gamma"), str) and isinstance(estimator.kernel, str):  # show what the data made it
+        telling |= {key: value for key, value in vars(estimator.kernel_).items() if key == "gamma" and value}
+    if "lam" in parameters:
+        telling["lam"] = estimator.lam_
+    report.line("Model", f"{name}({settings(telling)})", estimator=name, parameters=parameters)
+
+    centers = np.shape(estimator.function_.stored_coef)[0]
+    is_sparse = not hasattr(estimator, "loss_") or estimator.loss_.dual_terms(np.ones(1)) is not None
+    label = "Support vectors" if is_sparse and not is_restricted(estimator) else "Centres"
+    share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
+    report.line(label, f"{centers:,}{share}", support_vectors=centers)
+
+    if (certificate := getattr(estimator, "certificate_", None)) is None:
+        report.line("Certificate", "none: the model's file does not hold one", certificate=None)
+    else:
+        facts = {field: getattr(certificate, field) for field in _CERTIFICATE_FIELDS}
+        report.line("Certificate", str(certificate), certificate=facts)
+
+
+def settings(parameters: dict[str, Any]) -> str:
+    return ", ".join(f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in parameters.items())
+
+
+def threshold_rule(model: PreparedModel) -> str:
+    score = "probability" if hasattr(model, "predict_proba") else "score"
+    return f"predict {quoted(model.positive_)} where its {score} is at least {model.threshold:.4g}"

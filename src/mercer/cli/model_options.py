@@ -11,9 +11,9 @@ from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import one_of
 from mercer.compute.formula import DECAY
-from mercer.io.data.errors import DataError, listed, quoted
+from mercer.io.data.targets import find_label
+from mercer.io.errors import DataError, listed, quoted
 from mercer.io.preparation.needs import takes_counts
-from mercer.io.preparation.targets import find_label
 from mercer.kernels.base import FusedKernel
 from mercer.losses.base import loss_names
 from mercer.registry import KERNELS, LOSSES

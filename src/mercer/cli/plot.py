@@ -14,11 +14,10 @@ from sklearn.base import is_classifier, is_regressor
 import mercer
 from mercer.cli import flags
 from mercer.cli.console import UsageError
+from mercer.cli.inputs import Schema, chosen_model, load_estimator, read_batches
 from mercer.cli.output import check_output
-from mercer.cli.parts import chosen_model
 from mercer.cli.predictions import Predictions
-from mercer.cli.rows import Schema, load_estimator, read_batches
-from mercer.io.data.errors import listed
+from mercer.io.errors import listed
 from mercer.io.writing import whole_file
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")

@@ -16,10 +16,9 @@ from tqdm import tqdm
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter, UsageError, plain_data, printable
+from mercer.cli.inputs import RowBatch, Schema, chosen_model, final_estimator, load_estimator, read_batches, steps_of
 from mercer.cli.output import check_output, text_output
-from mercer.cli.parts import chosen_model, final_estimator, steps_of
 from mercer.cli.predictions import classes_of, positive_of
-from mercer.cli.rows import RowBatch, Schema, load_estimator, read_batches
 from mercer.io.data.cells import is_number
 
 # A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing,

@@ -10,12 +10,11 @@ import pandas as pd
 from sklearn import config_context, metrics
 from sklearn.base import is_regressor
 
-from mercer.cli.parts import final_estimator
-from mercer.cli.rows import RowBatch
+from mercer.cli.inputs import RowBatch, final_estimator
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.io import DataError, PreparedModel
-from mercer.io.data.errors import counted, listed, warn
-from mercer.io.preparation.targets import respelled
+from mercer.io.data.targets import respelled
+from mercer.io.errors import counted, listed, warn
 from mercer.losses import Pinball
 
 # Each task's first metric is its default. The values are scikit-learn's names for them as scorers.
@@ -31,6 +30,16 @@ METRICS = {
     },
     "regression": {"r2": "r2", "rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"},
 }
+_NAMES = {
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "auc": "AUC",
+    "f1": "F1",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log loss",
+}
+_SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline")
 
 
 @dataclass(frozen=True)
@@ -178,3 +187,32 @@ def _codes(values: Array, labels: list[Any]) -> Indices:
     codes, distinct = pd.factorize(values)
     numbers = {label: number for number, label in enumerate(labels)}
     return np.array([numbers[value] for value in distinct.tolist()], np.intp)[codes]
+
+
+def metric_name(metric: str) -> str:
+    return _NAMES.get(metric, metric)
+
+
+def figure(metric: str, value: float) -> str:
+    if math.isnan(value):
+        return "undefined"
+    if metric in _SHARES:
+        return f"{value:.2%}"
+    if metric in ("r2", "auc", "f1", "log_loss"):
+        return f"{value:.4f}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def summary(measures: dict[str, Any], metric: str) -> str:
+    """The chosen metric, and what it takes to judge it."""
+    if "r2" in measures:
+        shown = dict.fromkeys([metric, "r2", "rmse", "mae"])
+        errors = ", ".join(f"{metric_name(name)} {figure(name, measures[name])}" for name in shown)
+        return f"{coverage(measures)}; {errors}" if "quantile" in measures else errors
+    accuracy = f"accuracy {measures['accuracy']:.2%} ({measures['correct']:,} of {measures['rows']:,})"
+    first = "" if metric == "accuracy" else f"{metric_name(metric)} {figure(metric, measures.get(metric, math.nan))}, "
+    return f"{first}{accuracy}; the majority class is {measures['majority_baseline']:.2%}"
+
+
+def coverage(measures: dict[str, Any]) -> str:
+    return f"{measures['share_below']:.1%} of targets are at most the predicted {measures['quantile']:g} quantile"

@@ -1,7 +1,12 @@
-"""The page's files and its four questions, served on loopback to whoever holds the secret."""
+"""The page's files and its four questions, served on loopback to whoever holds the secret.
+
+Loopback alone is no protection. Any user of the machine can connect to it, and any page in the browser can send to
+it, or point a name of its own at it.
+"""
 
 import contextlib
 import itertools
+import re
 import secrets
 import socket
 import warnings
@@ -13,24 +18,34 @@ import uvicorn
 from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
-from mercer.explorer.guard import OwnerOnly
-from mercer.explorer.picture import picture
+from mercer.explorer.answers import leave_one_out, picture, tune
 from mercer.explorer.scenes import Scene
 from mercer.explorer.setting import MOST_POINTS, Setting, kernel_menu, loss_menu
-from mercer.explorer.tuning import leave_one_out, tune
 
 MOST_BYTES = 128 * 1024  # MOST_POINTS at full precision take about 45 kB
 _SECRET_BYTES = 24  # as in Jupyter's token
 
 # Stated here, because some systems' registries call scripts plain text, and browsers then refuse them.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+# Any port, so that one forwarded by ssh works.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
+_HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
 
 
 def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object] = print) -> None:
@@ -108,3 +123,31 @@ async def _setting(request: Request) -> Setting:
     except ValidationError as error:
         first = error.errors()[0]
         raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
+
+
+class OwnerOnly:
+    """Refuses a request unless its path starts with the secret, its Host is loopback and any Origin is the page.
+
+    The secret is in the path and not in a cookie, because a browser sends a cookie to every port of the host, where
+    another user may be listening.
+    """
+
+    def __init__(self, app: ASGIApp, secret: str) -> None:
+        self._app, self._secret = app, secret.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message["headers"], *_HEADERS]}
+            await send(message)
+
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        is_own = _LOOPBACK.fullmatch(host) and headers.get("origin") in (None, f"http://{host}")
+        first_segment = scope["raw_path"][1:].partition(b"/")[0]
+        answer = self._app
+        if not is_own:
+            answer = PlainTextResponse("The explorer answers only its own page, on 127.0.0.1 or localhost.", 403)
+        elif not secrets.compare_digest(first_segment, self._secret):
+            answer = PlainTextResponse("Open the whole address that mercer explore printed, with its secret.", 403)
+        await answer(scope, receive, send_with_headers)

@@ -5,8 +5,7 @@ from importlib.util import find_spec
 if find_spec("matplotlib") is None:
     raise ImportError("Plots need matplotlib. Install it with: pip install 'mercer[plot]'")
 
-from mercer.plot.decisions import decision
-from mercer.plot.distributions import margins
+from mercer.plot.decisions import decision, margins
 from mercer.plot.searches import search
 from mercer.plot.spectra import kernel
 

@@ -1,4 +1,4 @@
-"""A fitted function over one or two features, with the data."""
+"""Pictures of a fitted model on its data: its function over one or two features, and the histogram of its margins."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,18 +7,149 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
+from scipy import sparse
 from scipy.ndimage import distance_transform_edt
+from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
-from mercer.compute.arrays import Collection, Floats, Indices, Mask
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
+from mercer.data.collections import count
+from mercer.estimators.restricted import is_restricted
+from mercer.kernels.retention import blanked
+from mercer.losses import Loss
 from mercer.plot import style
-from mercer.plot.fitted import Fitted
-from mercer.plot.marks import Marks, area_scale
 from mercer.plot.slices import Feature, Slice, as_table
+from mercer.plot.style import Marks
+
+_ROUNDING = 1e-6  # of f, for a fit that is exact
 
 _STREET, _BEYOND = 0.09, 0.22  # strengths of a class's tint, within its margin and past it
 _BOUNDARY: dict[str, Any] = {"color": style.INK, "linewidth": 1.6, "linestyle": "solid"}
 _MARGIN: dict[str, Any] = {"color": style.INK, "linewidth": 0.8, "linestyle": "dashed"}
 _FARTHEST_F = 4.0  # how much of f's range is shown in one dimension: past this the margins would be squeezed flat
+
+_BINS = 40
+_HATCHES = ("", "////", "....", r"\\\\", "xxxx", "----")  # repeat what the colours say
+
+
+class Fitted:
+    """`model` takes the user's rows; `core` is the kernel machine inside it."""
+
+    def __init__(self, model: Any) -> None:
+        check_is_fitted(model)
+        self.model = core = getattr(model, "best_estimator_", model)
+        self._steps = []
+        while isinstance(core, Pipeline) or hasattr(core, "preparation_"):
+            if not isinstance(core, Pipeline):
+                self._steps.append(core.features)
+            elif len(core) > 1:
+                self._steps.append(core[:-1].transform)
+            core = core[-1] if isinstance(core, Pipeline) else core.estimator_
+            core = getattr(core, "best_estimator_", core)
+        if getattr(core, "kernel", None) == "precomputed":
+            raise ValueError("A model with kernel='precomputed' knows no points to draw. Fit it with a kernel object.")
+        self.core = core
+        self.is_regressor = is_regressor(core)
+        self.classes: list[Any] = np.asarray(getattr(core, "classes_", [])).tolist()
+
+    def features(self, X: Collection) -> Collection:
+        """The rows as the core sees them."""
+        for step in self._steps:
+            X = step(X)
+        return X
+
+    def used(self, X: Collection) -> Collection:
+        """A table without the columns that a prepared model leaves out, such as IDs, which would make empty axes."""
+        kinds = getattr(getattr(self.model, "preparation_", None), "kinds_", {})
+        names = [name for name in getattr(X, "columns", ()) if name in kinds]
+        return X[names] if 0 < len(names) == len(kinds) else X
+
+    def targets(self, y: Any, n: int) -> Array:
+        """y as numbers, or as class numbers."""
+        if y is None:
+            raise ValueError("This picture needs y, the rows' true classes or values.")
+        if len(y := column_or_1d(y)) != n:
+            raise ValueError(f"X has {n} rows, but y has {len(y)}.")
+        return y.astype(np.float64) if self.is_regressor else self.class_numbers(y)
+
+    def class_numbers(self, labels: Array) -> Indices:
+        numbers = {label: number for number, label in enumerate(self.classes)}
+        try:
+            return np.array([numbers[label] for label in labels.tolist()], np.intp)
+        except KeyError as error:
+            raise ValueError(f"y has a label that the model was not fitted on: {error}.") from None
+
+    def predicted(self, X: Collection) -> Indices:
+        return self.class_numbers(self.model.predict(X))
+
+    def margins(self, X: Collection, numbers: Indices | int) -> Floats:
+        """Each row's functional margin, were it of the class with this number."""
+        numbers = np.broadcast_to(numbers, count(X))
+        if len(self.classes) == 2:
+            return self.core.decision_function(self.features(X)) * (2.0 * numbers - 1)
+        if not hasattr(self.core, "margins"):
+            raise ValueError(f"{type(self.core).__name__} has no margins for more than two classes.")
+        return self.core.margins(self.features(X), self.core.classes_[numbers])
+
+    def lead(self, X: Collection) -> Floats:
+        """With two classes, a smooth function that is positive where the second is predicted."""
+        if getattr(self.model, "threshold", None) is None:
+            return self.margins(X, 1)
+        excess = self.model.positive_score(X) - self.model.threshold
+        return excess if self.model.positive_ == self.classes[1] else -excess
+
+    @property
+    def tolerance(self) -> float:
+        """How far from its margin, or from its tube's edge, the fit may have left a point that belongs on it."""
+        certificate = getattr(self.core, "certificate_", None)
+        reached = certificate.kkt_violation if certificate else getattr(self.core, "tol", 1e-3)
+        return (2 * reached + _ROUNDING) * self._target_scale
+
+    def epsilon(self, support_errors: Floats) -> float:
+        """Half the width of a regression's tube, in the target's units; 0 if it has none."""
+        if hasattr(self.core, "nu"):  # the fit chose it, and the nearest support vectors lie on its edge
+            return float(support_errors.min()) if len(support_errors) else 0.0
+        return float(getattr(getattr(self.core, "loss_", self.core), "epsilon", 0.0)) * self._target_scale
+
+    def is_support(self, X: Collection) -> Mask:
+        """Which rows are support vectors. X need not be the training set, so they are recognised by value."""
+        core, found = self.core, np.zeros(count(X), bool)
+        is_sparse = _has_flat_part(core.loss_) if hasattr(core, "loss_") else hasattr(core, "support_vectors_")
+        if not is_sparse or is_restricted(core):
+            return found
+        tables = [self.features(X), core.function_.centers if hasattr(core, "function_") else core.support_vectors_]
+        rows, centers = (_keys(blanked(core.kernel_, table) if hasattr(core, "kernel_") else table) for table in tables)
+        support = getattr(core, "support_", np.zeros(0, np.intp))
+        if support.max(initial=0) < len(rows) and [rows[i] for i in support] == centers:
+            found[support] = True  # of two equal rows, only one may have a coefficient
+            return found
+        known = set(centers)
+        return np.array([row in known for row in rows])
+
+    @property
+    def _target_scale(self) -> float:
+        return getattr(self.model, "target_scale_", 1.0)
+
+
+def _has_flat_part(loss: Loss) -> bool:
+    """Whether rows that fit well get no coefficient. If not, nearly every row is a centre, and rings say nothing."""
+    terms = loss.dual_terms(np.ones(1))
+    return terms is not None and bool(np.any(terms.tube > 0) or np.any(terms.low == 0) or np.any(terms.high == 0))
+
+
+def _keys(X: Collection) -> list[Any]:
+    """A value for each row that is equal for equal rows, dense or sparse."""
+    try:
+        rows = sparse.csr_array(X if sparse.issparse(X) else np.asarray(X, np.float64), dtype=np.float64, copy=True)
+    except (TypeError, ValueError):  # a table that holds text
+        return [tuple(map(str, row)) for row in np.asarray(X, object)]
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    ends = rows.indptr[1:-1]
+    parts = zip(np.split(rows.indices.astype(np.int64), ends), np.split(rows.data, ends), strict=True)
+    return [indices.tobytes() + values.tobytes() for indices, values in parts][: rows.shape[0]]
 
 
 def decision(
@@ -65,7 +196,7 @@ def decision(
         _classification(ax, fitted, view, targets)
     view.label(ax)
     if legend:
-        style.legend_below(ax, area_scale(len(view.points)) ** -0.5)
+        style.legend_below(ax, style.area_scale(len(view.points)) ** -0.5)
     return ax
 
 
@@ -189,3 +320,39 @@ def _positive_spans(x: Floats, values: Floats) -> Floats:
     i = np.flatnonzero(positive[:-1] != positive[1:])
     roots = x[i] + (x[i + 1] - x[i]) * values[i] / (values[i] - values[i + 1])
     return np.r_[x[:1][positive[:1]], roots, x[-1:][positive[-1:]]].reshape(-1, 2)
+
+
+def margins(model: Any, X: Collection, y: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a histogram of a classifier's functional margins y·f(x), stacked by class.
+
+    Points left of 0 are on the wrong side, and those left of 1 have slack. X may hold points of any sort.
+    With more than seven classes, all are counted together.
+    """
+    fitted = Fitted(model)
+    if not fitted.classes:
+        raise ValueError(f"Only a classifier has margins, and this is a {type(fitted.core).__name__}.")
+    numbers = fitted.targets(y, count(X))
+    values = fitted.margins(X, numbers)
+    values[abs(values - 1) <= fitted.tolerance] = 1.0  # so that points on the margin share one bar
+    low, high = min(values.min(), 0.0), max(values.max(), 1.0)
+    width = 2.0 ** np.round(np.log2((high - low) / _BINS))  # edges then fall on 0, and on 1 if bars are that narrow
+    edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
+
+    ax, bottom = style.axes(ax, (6.4, 4.0)), np.zeros(len(edges) - 1)
+    by_class = len(fitted.classes) <= len(style.COLOURS)
+    for k, label in enumerate(fitted.classes if by_class else ["all classes"]):
+        top = bottom + np.histogram(values[numbers == k] if by_class else values, edges)[0]
+        look: dict[str, Any] = {
+            "facecolor": style.colour(k),
+            "edgecolor": "white",
+            "hatch": _HATCHES[k % len(_HATCHES)],
+        }
+        ax.stairs(top, edges, baseline=bottom, fill=True, gid=f"class-{k}", label=style.text(label), **look)
+        bottom = top
+    ax.axvline(0, color=style.INK, gid="boundary", label=f"{np.mean(values < 0):.1%} below 0")
+    ax.axvline(
+        1, color=style.INK, linewidth=0.8, linestyle="--", gid="margin", label=f"{np.mean(values < 1):.1%} below 1"
+    )
+    ax.set(xlabel="functional margin", ylabel="points")
+    style.legend_below(ax)
+    return ax

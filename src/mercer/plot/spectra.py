@@ -13,7 +13,6 @@ from mercer.compute.arrays import Collection
 from mercer.data.collections import as_pandas, count, each, take
 from mercer.kernels import Kernel
 from mercer.plot import style
-from mercer.plot.marks import area_scale
 from mercer.plot.slices import Feature, Slice
 
 _MOST_POINTS = 1000  # for a spectrum: its eigenvalues take a tenth of a second
@@ -87,7 +86,7 @@ def _section(ax: Axes, k: Kernel, X: Collection, x: Any, features: Sequence[Feat
         for label in ax.clabel(lines, fontsize=9, zorder=3):
             label.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
         across, up = view.points.T
-        ax.scatter(across, up, 12 * area_scale(count(X)), color=style.GREY, linewidths=0, gid="data")
+        ax.scatter(across, up, 12 * style.area_scale(count(X)), color=style.GREY, linewidths=0, gid="data")
         ax.scatter(here[0], here[1], gid="x", **star)
         ax.set_title("K(x, ·)", loc="left", fontsize=10)
     view.label(ax)

@@ -6,8 +6,8 @@ import pytest
 from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_rows
 
 import mercer
+from mercer.cli.inputs import Schema, read_batches
 from mercer.cli.libsvm import predict, scale, train
-from mercer.cli.rows import Schema, read_batches
 from mercer.io.data.table import ReadOptions
 
 TOOLS = {"train": train.main, "predict": predict.main, "scale": scale.main}

@@ -9,8 +9,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from mercer.io import DataError, DataWarning, read_chunks, read_data
 from mercer.io.data import libsvm, source
-from mercer.io.data.libsvm import MAX_INDEX, read_libsvm
-from mercer.io.libsvm_models.precomputed import serials_and_kernel
+from mercer.io.data.libsvm import MAX_INDEX, read_libsvm, serials_and_kernel
 
 
 def read(content, **options):

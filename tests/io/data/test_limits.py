@@ -14,7 +14,7 @@ import pytest
 from openpyxl.styles import Font
 
 from mercer.io import DataError, read_data
-from mercer.io.data import typed
+from mercer.io.data import formats
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 
@@ -115,7 +115,7 @@ def test_a_file_at_a_limit(results, name):
 
 
 def test_a_parquet_file_has_the_same_limit_on_columns(monkeypatch):
-    monkeypatch.setattr(typed, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(formats, "MAX_COLUMNS", 2)
     assert read_data(io.BytesIO(pd.DataFrame({"a": [1], "b": [2]}).to_parquet()))[0].shape == (1, 2)
     with pytest.raises(DataError, match="more than the limit"):
         read_data(io.BytesIO(pd.DataFrame({"a": [1], "b": [2], "c": [3]}).to_parquet()))

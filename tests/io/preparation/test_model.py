@@ -9,7 +9,6 @@ from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_outlier_detector, is_regressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, precision_score, recall_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
@@ -17,8 +16,7 @@ from sklearn.utils import get_tags
 
 import mercer
 from mercer.io import DataError, DataWarning, PreparedModel
-from mercer.io.preparation.targets import as_labels, infer_task, positive_class, respelled, stray_rows
-from mercer.io.preparation.threshold import ThresholdRule
+from mercer.io.data.targets import stray_rows
 
 
 @pytest.fixture
@@ -189,57 +187,3 @@ def test_looking_at_a_model_never_raises_and_computes_no_standard_errors(table, 
     for model in models:
         assert all(hasattr(model, name) for name in dir(model))
         assert "PreparedModel" in repr(model) and "PreparedModel" in model._repr_mimebundle_()["text/html"]
-
-
-@pytest.mark.parametrize(
-    ("y", "task"),
-    [
-        (np.array(["a", "b"], object), "classification"),
-        (np.array([0.5, 1.5] * 3), "classification"),
-        (np.arange(100.0) % 5, "classification"),
-        (np.arange(2600) % 26 + 1, "classification"),
-        (np.random.default_rng(0).poisson(8, 5000), "regression"),
-        (np.arange(2000) % 50 + 18, "regression"),
-        (np.array([120, 340, 90, 500]), "regression"),
-        (np.array([0.5, 1, 2] * 9), "regression"),
-    ],
-)
-def test_task(y, task):
-    assert infer_task(y)[0] == task
-
-
-def test_labels():
-    assert as_labels(np.array([1.0, -1.0]), {}).dtype.kind == "i"
-    assert as_labels(np.array([0.5, 1.0]), {}).tolist() == ["0.5", "1.0"]
-    assert respelled(np.array(["Yes.", "no", "maybe"]), ["no", "yes"]).tolist() == ["yes", "no", "maybe"]
-    assert respelled(np.array(["+1", "-1.0"]), [-1, 1]).tolist() == [1, -1]
-    for labels, want in [([0, 1], 1), ([False, True], True), (["No", "Yes"], "Yes"), (["bad", "ok"], "bad")]:
-        assert positive_class(labels, np.array([1, 9])) == want
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_threshold_rules_against_brute_force(seed):
-    random = np.random.default_rng(seed)
-    truth = random.random(80) < 0.3
-    scores = (2 * truth + random.normal(size=80)).round(1)
-
-    def measures(cut):
-        return [measure(truth, scores >= cut) for measure in (f1_score, precision_score, recall_score)]
-
-    def chosen(rule):
-        return measures(ThresholdRule.parse(rule).choose(truth, scores))
-
-    f1, precision, recall = np.array([measures(cut) for cut in np.unique(scores)]).T
-    assert chosen("F1")[0] == pytest.approx(f1.max())
-    assert chosen("recall=0.9")[1] == precision[recall >= 0.9].max()
-    assert chosen("recall = 0.9")[2] >= 0.9
-    assert chosen("precision=0.8")[2] == recall[precision >= 0.8].max()
-    assert ThresholdRule.parse("-0.25").choose(truth, scores) == -0.25
-    with pytest.raises(DataError, match="No threshold reaches"):
-        ThresholdRule.parse("precision=0.9").choose(truth, np.zeros(80))
-
-
-@pytest.mark.parametrize("text", ["", "nan", "recall=90", "recall", "f1=3", "best"])
-def test_a_bad_threshold_rule(text):
-    with pytest.raises(ValueError, match="is not a number, f1"):
-        ThresholdRule.parse(text)

@@ -5,14 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from mercer.cli.console import UsageError
-from mercer.cli.libsvm import report
 from mercer.cli.libsvm.fitting import predictions
-from mercer.cli.libsvm.tool import QUIET, Tool, switch
+from mercer.cli.libsvm.tool import QUIET, Tool, error_model, prediction_lines, switch
 from mercer.cli.output import check_output
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.io import LibsvmModel, load_libsvm
-from mercer.io.data.libsvm import LibsvmRows, libsvm_chunks
-from mercer.io.libsvm_models.precomputed import kernel_to_predict
+from mercer.io.data.libsvm import LibsvmRows, kernel_to_predict, libsvm_chunks
 from mercer.io.writing import whole_file
 
 _USAGE = """\
@@ -44,10 +42,10 @@ def predict(data_file: str, model_file: str, output_file: str, probability: bool
             truth.append(rows.labels)
     if not quiet:
         if probability and model.is_regressor:
-            print(report.error_model(model))
+            print(error_model(model))
         elif not probability and model.has_probabilities:
             print("Model supports probability estimates, but disabled in prediction.")
-        print(*report.prediction_lines(np.concatenate(predicted), np.concatenate(truth), model.is_regressor), sep="\n")
+        print(*prediction_lines(np.concatenate(predicted), np.concatenate(truth), model.is_regressor), sep="\n")
 
 
 def _features(rows: LibsvmRows, model: LibsvmModel) -> Matrix:

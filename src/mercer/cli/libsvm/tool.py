@@ -1,13 +1,21 @@
-"""LIBSVM's manners: one-letter flags whose values may be negative, and the exit status 1 for every error."""
+"""The conventions of LIBSVM's tools, on which scripts rely.
 
+Flags have one letter and their values may be negative, every error exits with 1, and scores are printed in fixed words.
+"""
+
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mercer.cli.console import UsageError, plain_messages
-from mercer.io.data.errors import quoted
+from mercer.compute.arrays import Array, Floats
+from mercer.io.errors import quoted
+from mercer.io.libsvm_models.model import LibsvmModel
 
 
 @dataclass(frozen=True)
@@ -95,3 +103,30 @@ def _number(text: str) -> float | None:
         return None if "_" in text else float(text)
     except ValueError:
         return None
+
+
+def error_model(model: LibsvmModel, space: str = "") -> str:
+    return (
+        "Prob. model for test data: target value = predicted value + z,\n"
+        f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={space}{model.probA_[0]:g}"
+    )
+
+
+def validation_lines(predicted: Array, y: Floats, regression: bool) -> list[str]:
+    if not regression:
+        return [f"Cross Validation Accuracy = {100 * np.mean(predicted == y):g}%"]
+    return [f"Cross Validation {line}" for line in _regression_lines(predicted, y)]
+
+
+def prediction_lines(predicted: Array, y: Floats, regression: bool) -> list[str]:
+    if regression:
+        return [f"{line} (regression)" for line in _regression_lines(predicted, y)]
+    right = np.count_nonzero(predicted == y)
+    return [f"Accuracy = {right / len(y) * 100:g}% ({right}/{len(y)}) (classification)"]
+
+
+def _regression_lines(predicted: Floats, y: Floats) -> list[str]:
+    with np.errstate(all="ignore"):
+        error = np.mean((predicted - y) ** 2)
+        correlation = np.corrcoef(predicted, y)[0, 1] if np.ptp(y) and np.ptp(predicted) else math.nan
+    return [f"Mean squared error = {error:g}", f"Squared correlation coefficient = {correlation**2:g}"]

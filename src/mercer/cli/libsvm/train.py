@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mercer.cli.console import UsageError
-from mercer.cli.libsvm import report
-from mercer.cli.libsvm.fitting import Run, check_settings, fit, held_out
-from mercer.cli.libsvm.inputs import LibsvmExamples, LibsvmOptions
-from mercer.cli.libsvm.tool import QUIET, Flag, Tool, switch
+from mercer.cli.libsvm.fitting import LibsvmExamples, LibsvmOptions, Run, check_settings, fit, held_out
+from mercer.cli.libsvm.tool import QUIET, Flag, Tool, switch, validation_lines
 from mercer.cli.output import check_output
 from mercer.io import save_libsvm
-from mercer.io.data.errors import warn
 from mercer.io.data.libsvm import LibsvmRows, read_libsvm
-from mercer.io.libsvm_models.reading import CONSTANTS
+from mercer.io.errors import warn
+from mercer.io.libsvm_models.files import CONSTANTS
 
 _USAGE = """\
 Usage: mercer-svm-train [options] training_file [model_file]
@@ -90,7 +88,7 @@ def train(data_file: str, model_file: str | None = None, folds: int = 0, quiet: 
         if folds > len(rows):
             warn(f"there are more folds than rows, so each of the {len(rows)} rows is held out alone.")
         predicted = held_out(examples, settings, folds, Run(None if quiet else print))
-        print(*report.validation_lines(predicted, examples.y, settings.is_regression), sep="\n")
+        print(*validation_lines(predicted, examples.y, settings.is_regression), sep="\n")
         return
     lines: list[str] = []  # printed last, so that a reader who stops early, such as `head`, does not cost the model
     save_libsvm(fit(examples, settings, Run(None if quiet else lines.append)), target)

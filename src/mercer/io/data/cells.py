@@ -1,7 +1,15 @@
-"""What the text of a cell means: nothing, a number as people write it, or just text."""
+"""What the text of a cell means: nothing, a number as people write it, or one of the spellings of a name or value."""
 
+import difflib
 import re
 import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from mercer.compute.arrays import Indices
+from mercer.io.errors import DataError, listed, quoted, warn
 
 MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "-nan", "NULL", "null", "<NA>", "NaT", "\\N"}
@@ -9,6 +17,10 @@ MISSING = frozenset(
 )
 # These may be real categories, so they are missing only among numbers.
 _NO_NUMBER = frozenset({"-", "--", "–", "—", ".", "none", "na", "n/a", "n.a.", "nan", "null", "missing"})
+
+_TYPED = str.maketrans("‘’“”–—", "''\"\"--")  # as a keyboard has them
+_INITIALS = frozenset("yntfm")  # of yes, no, true, false, female and male
+_SLIP = 0.2  # a spelling with less than this share of another's rows was not meant to differ from it
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -66,3 +78,94 @@ def number(cell: str, decimal: str) -> float | None:
         if not _PATTERNS[decimal].fullmatch(cell):
             return None
     return float(re.sub(rf"[^\deE+\-{decimal}]", "", cell).replace(",", "."))
+
+
+def loose(name: str) -> str:
+    """What is left of a name without its case, spacing and Unicode spelling."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _key(name: str) -> str:
+    """pandas has its own name for a column with none, and keeps the # that may start a header."""
+    unnamed = re.fullmatch(r"Unnamed: (\d{1,9})", name)
+    return f"column {int(unnamed[1]) + 1}" if unnamed else loose(name).lstrip("# ")
+
+
+def match_columns(wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
+    """Map each wanted name to the column of that name, or else the only one loosely so named."""
+    exact, alike = set(wanted).intersection(present), dict[str, list[str]]()
+    for name in set(present) - exact if len(exact) < len(wanted) else ():
+        alike.setdefault(_key(name), []).append(name)
+    found = {name: [name] if name in exact else alike.get(_key(name), []) for name in wanted}
+    return {name: columns[0] for name, columns in found.items() if len(columns) == 1}
+
+
+def require_columns(wanted: Iterable[str], present: Sequence[str], where: str) -> list[str]:
+    """The column for each wanted name, in order."""
+    wanted = list(wanted)
+    matches = match_columns(wanted, present)
+    if absent := [name for name in wanted if name not in matches]:
+        others = sorted(set(present) - set(matches.values()))
+        close = difflib.get_close_matches(absent[0], others, n=1) if len(absent) == 1 else []
+        hint = f"Did you mean {quoted(close[0])}?" if close else f"Its columns are {listed(present, 20)}."
+        raise DataError(f"{where} has no column named {listed(absent)}. {hint}")
+    return [matches[name] for name in wanted]
+
+
+def spelling_key(cell: str) -> str | float:
+    """Equal for `Pear` and `pear.`, and for `7`, `07` and `7.0`."""
+    value = number(cell, ".")
+    return loose(cell).translate(_TYPED).rstrip(".") if value is None or BOUND.match(cell) else value
+
+
+def _strict_key(cell: str) -> str | float:
+    """As `spelling_key`, but codes such as `1.1` and `1.10`, or `7` and `07`, differ."""
+    return re.sub(r"^\+|[.,]0*$", "", cell) if is_number(cell) else spelling_key(cell)
+
+
+def row_counts(cells: Sequence[str], codes: Indices) -> Counter[str]:
+    """The number of rows of each cell, where row i holds cells[codes[i]]."""
+    counts = Counter[str]()
+    for cell, count in zip(cells, np.bincount(codes, minlength=len(cells)).tolist(), strict=True):
+        counts[cell] += count
+    return counts
+
+
+def merged(counts: Mapping[str, int], name: str) -> dict[str, str]:
+    """Map each cell of a column to the commonest spelling of its value, and say so where two are taken as one."""
+    groups = defaultdict(list)
+    for cell in sorted(counts, key=lambda cell: -counts[cell]):
+        groups[_strict_key(cell)].append(cell)
+    usual, said = dict[str, str](), False
+    for key, cells in groups.items():
+        # The case of a letter can be all that a code says, as in a and A, or in the genotypes AA, Aa and aa.
+        is_code = len(cells) > 1 and re.fullmatch(r"([^\W\d])\1?", str(key)) and not _INITIALS.issuperset(groups)
+        is_apart = is_code and counts[cells[1]] >= max(2, _SLIP * counts[cells[0]])
+        usual |= {cell: cell if is_apart else cells[0] for cell in cells}
+        if len(cells) > 1 and not (is_apart or said or is_number(cells[0])):
+            said = True
+            warn(f"In the column {quoted(name)}, spellings such as {listed(cells, 3)} are taken as one value.")
+    return usual
+
+
+class Spellings:
+    """The position of the one known value that a cell spells, as `+1` spells 1 and `Yes.` spells yes."""
+
+    def __init__(self, known: Iterable[object]) -> None:
+        self._exact = {str(value): position for position, value in enumerate(known)}
+        self._alike: list[dict[str | float, int]] = []
+
+    def position(self, cell: str) -> int:
+        """It is -1 if the cell spells none of the values, or several."""
+        if cell in self._exact or not cell:
+            return self._exact.get(cell, -1)
+        keys = (_strict_key, spelling_key)
+        if not self._alike:
+            self._alike = [self._positions(map(key, self._exact)) for key in keys]
+        return max(alike.get(key(cell), -1) for key, alike in zip(keys, self._alike, strict=True))
+
+    def _positions(self, keys: Iterable[str | float]) -> dict[str | float, int]:
+        positions: dict[str | float, int] = {}
+        for key, position in zip(keys, self._exact.values(), strict=True):
+            positions[key] = -1 if key in positions else position
+        return positions

@@ -3,6 +3,8 @@
 A block of lines is parsed at once by array operations. A block that is at all irregular is read
 again one word at a time, which is where every error message comes from. A very long line is parsed
 in pieces, so that the scratch memory stays that of a block.
+
+For a precomputed kernel, each row is `label 0:serial 1:K(x, x₁) 2:K(x, x₂) ...`.
 """
 
 import itertools
@@ -16,8 +18,8 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
-from mercer.io.data.errors import DataError, place, quoted, warn
 from mercer.io.data.source import Lines, Origin, open_source, text_lines
+from mercer.io.errors import DataError, place, quoted, warn
 
 MAX_INDEX = 2**31 - 2  # the width then fits in 32 bits, as in LIBSVM
 _MAX_DIGITS = len(str(MAX_INDEX))
@@ -30,6 +32,9 @@ _WORD = re.compile(r"\S++(?:(?<=:)[ \t]++\S++)?")  # blanks may follow a colon
 _WORD_END = re.compile(rb"[^\s:](?=[ \t])")
 _FILLED = re.compile(rb"\s*+(?=.)")
 _REGULAR_BYTES = b"0123456789+-.eE: \t\n"
+
+_MAX_SPARSITY = 100  # values in the matrix, for each one that its file gives
+_FREE_VALUES = 1 << 20  # a matrix of up to this many may be as empty as it likes
 
 
 @dataclass(frozen=True)
@@ -292,3 +297,29 @@ def _sorted(rows: LibsvmRows) -> LibsvmRows:
     if (repeats := order[1:][np.diff(keys[order]) == 0]).size:
         raise DataError(f"{rows.place_of(repeats[0])}: the index {rows.indices[repeats[0]]} appears twice. Keep one.")
     return LibsvmRows(rows.file, rows.lines, rows.labels, rows.counts, rows.indices[order], rows.values[order])
+
+
+def serials_and_kernel(rows: LibsvmRows) -> tuple[Floats, Floats]:
+    """A row with no serial number gets 0. None is checked here, since only a training row's is ever used."""
+    require_filled(rows, rows.largest_index)
+    full = rows.matrix(0, rows.largest_index + 1).toarray()
+    return full[:, 0], full[:, 1:]
+
+
+def kernel_to_predict(rows: LibsvmRows, needed: int) -> Floats:
+    """The kernel values alone, for a model that uses the first `needed` training rows."""
+    if rows.largest_index < needed:
+        raise DataError(
+            f"{rows.file} has kernel values up to index {rows.largest_index}, but the model needs {needed}. "
+            "Give each row its value against every training row."
+        )
+    return serials_and_kernel(rows)[1]
+
+
+def require_filled(rows: LibsvmRows, width: int) -> None:
+    """Every value of a precomputed kernel is written out, so a mostly empty matrix of this width is something else."""
+    if len(rows) * width > max(_MAX_SPARSITY * len(rows.values), _FREE_VALUES):
+        raise DataError(
+            f"{rows.file} is too sparse to be a precomputed kernel: it gives under 1 in {_MAX_SPARSITY} of the "
+            "matrix's values. Write them all, or choose another kernel."
+        )

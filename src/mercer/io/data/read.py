@@ -1,18 +1,105 @@
-"""A data file of any format as features and targets."""
+"""A data file as features and targets. Its format is recognised by its content first, and its name second."""
 
+import contextlib
+import io
+import itertools
+import os
+import re
+import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from mercer.compute.arrays import Array, Collection
-from mercer.io.data.errors import DataError
-from mercer.io.data.formats import LibsvmFile, open_data
-from mercer.io.data.libsvm import joined
-from mercer.io.data.names import require_columns
-from mercer.io.data.source import Origin
+from mercer.io.data.cells import require_columns
+from mercer.io.data.delimited import DelimitedTable
+from mercer.io.data.formats import arff_table, parquet_table, sheet_lines
+from mercer.io.data.libsvm import LibsvmRows, joined, parse_chunks
+from mercer.io.data.source import ByteSource, Lines, Origin, open_source, text_lines
 from mercer.io.data.table import Expectation, ReadOptions, Request, Table
-from mercer.io.preparation.labels import read_known_target, read_target
+from mercer.io.data.targets import read_known_target, read_target
+from mercer.io.errors import DataError
+
+_BINARY_FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
+_OTHER_FILES = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as xlsx or CSV",
+    b"\x93NUMPY": "a NumPy array. Save it as CSV or Parquet",
+    b"ARROW1": "an Arrow file. Save it as Parquet",
+    b"SQLite format": "a database. Export a table as CSV",
+    b"%PDF": "a PDF document. Export the table as CSV",
+    (b'[{"', b'{"'): "JSON. Save it as CSV or Parquet",
+    b"<!DOCTYPE": "a web page. Download the data file itself",
+}
+_SNIFFED_LINES = 1000
+_CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x1A)])
+# A label, then pairs to the end of the line. A date followed by a time of day does not match.
+_LIBSVM_LINE = re.compile(rb"[+-]?[\d.,]++(?:[eE][+-]?\d++)?(?:[ \t]++(?:\d++|qid):[^\s:;#]++)++\s*+(?:#.*)?")
+_LIBSVM_START = re.compile(rb"(?:[^\s,;]+|\d++(?:, ?\d++)++)[ \t]+(\d+|qid):[^\s:;]*(\s|$)|\d+:\S+ \d+:")
+
+
+@dataclass(frozen=True)
+class LibsvmFile:
+    file: str
+    chunks: Iterator[LibsvmRows]
+
+
+@contextlib.contextmanager
+def open_data(origin: Origin, options: ReadOptions, expected: Expectation) -> Iterator[Table | LibsvmFile]:
+    """Open a data file of any format, or a folder of Parquet files."""
+    if isinstance(origin, str | os.PathLike) and (folder := Path(origin).expanduser()).is_dir():
+        yield parquet_table(folder, os.fspath(origin), options)
+        return
+    with open_source(origin) as source, contextlib.ExitStack() as stack:
+        if not source.head:
+            raise DataError(f"{source.name} is empty: it has no rows of data.")
+        form = options.format or _binary_format(source)
+        if form in _BINARY_FORMATS.values() and source.path is None:  # their readers seek
+            source.path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy")
+            with source.path.open("wb") as copy:
+                copy.writelines(source.blocks)
+        if form == "parquet" and source.path:
+            yield parquet_table(source.path, source.name, options)
+        elif form == "xlsx" and source.path:
+            lines = sheet_lines(source.path, source.name, options.sheet, options.decimal)
+            yield DelimitedTable(iter([lines]), source, replace(options, separator=","), expected)
+        else:
+            blocks = text_lines(source, options.encoding, expected.dialect.get("encoding"))
+            head = next(blocks, Lines(1, b""))
+            blocks, form = itertools.chain([head], blocks), form or _text_format(source, head.content)
+            if form == "libsvm":
+                yield LibsvmFile(source.name, parse_chunks(blocks, source.name))
+            elif form == "arff":
+                yield arff_table(blocks, source.name, options)
+            else:
+                separator = options.separator or ("\t" if form == "tsv" else None)
+                yield DelimitedTable(blocks, source, replace(options, separator=separator), expected)
+
+
+def _binary_format(source: ByteSource) -> str | None:
+    for magic, cure in _OTHER_FILES.items():
+        if source.head.startswith(magic):  # type: ignore[arg-type]
+            raise DataError(f"{source.name} is {cure}.")
+    return next((form for magic, form in _BINARY_FORMATS.items() if source.head.startswith(magic)), None)
+
+
+def _text_format(source: ByteSource, head: bytes) -> str:
+    head = b"".join(itertools.islice(io.BytesIO(head), _SNIFFED_LINES))
+    if len(head.translate(None, _CONTROL_BYTES)) < 0.98 * len(head):  # random bytes have 8% of them
+        raise DataError(f"{source.name} is not text, Parquet or xlsx. Save the data as CSV.")
+    if source.suffix in (".svm", ".libsvm", ".svmlight"):
+        return "libsvm"
+    if re.match(rb"(?i)\s*+(?:%.*+\s*+)*+@relation\s", head):
+        return "arff"
+    head = head.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    lines = [line for line in map(bytes.strip, head.split(b"\n")) if line and not line.startswith(b"#")]
+    if source.suffix in (".csv", ".tsv"):
+        return "libsvm" if lines and all(map(_LIBSVM_LINE.fullmatch, lines[:100])) else "csv"
+    # A row whose features are all zero is a bare label.
+    telling = next((line for line in lines if not re.fullmatch(rb"[+-]?[\d.]+", line)), None)
+    return "libsvm" if not telling or _LIBSVM_START.match(telling) else "csv"
 
 
 def read_data(source: Origin, target: str | None = None, **options: Any) -> tuple[Collection, Array | None]:

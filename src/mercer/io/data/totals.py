@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Floats, Indices, Mask
-from mercer.io.data.columns import TextColumn
+from mercer.io.data.table import TextColumn
 
 _SUM = r"(grand |sub-? ?|sous-)?total[se]?|totaal|suma?|(zwischen)?summe|(ins)?gesamt\w*|ergebnis|итого|всего|合计|合計"
 _LABEL = re.compile(rf"((\S{{1,20}}+ ){{0,3}}({_SUM})\b.{{0,40}}|all|overall|mean|average)$", re.IGNORECASE)

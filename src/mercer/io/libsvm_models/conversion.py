@@ -13,9 +13,8 @@ from mercer import kernels
 from mercer.compute.arrays import Array
 from mercer.estimators.libsvm_attributes import packed_coef
 from mercer.estimators.restricted import is_restricted
-from mercer.io.data.errors import listed
+from mercer.io.errors import ModelFileError, listed
 from mercer.io.libsvm_models.model import MAX_CLASSES, MAX_VECTORS, SVM_TYPES, LibsvmModel
-from mercer.io.models.errors import ModelFileError
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels.given import Precomputed
 from mercer.losses import Loss

@@ -1,18 +1,23 @@
-"""The container: a ZIP file of `model.json` and `arrays/<number>.npy`, each under a checksum."""
+"""The container: a ZIP file of `model.json` and `arrays/<number>.npy`, each under a checksum.
 
+There are limits on how deeply it may nest and how far it may unpack, so that a small file cannot exhaust a machine.
+"""
+
+import contextlib
 import io
 import json
 import math
+import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 
 from mercer.compute.arrays import Array
-from mercer.io.models.errors import require
-from mercer.io.models.limits import DOCUMENT_BYTES, TOTAL_BYTES, check_nesting, check_size, packs_too_tightly
+from mercer.io.errors import ModelFileError
+from mercer.io.models.entry import require
 
 MAGIC = b"PK\x03\x04"
 DOCUMENT = "model.json"
@@ -24,6 +29,17 @@ _BLOCK_BYTES = 1 << 22
 _HEADER_BYTES = 1024  # more than the header of any .npy member takes
 _HEADER_READERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
 
+# Each term of a sum of kernels adds two levels, and Python's stack ends a fit before 200 terms.
+DEEPEST = 700
+# A file may unpack to this many times its size. Pixels shrink to a fifth, and a run of zeros to a thousandth.
+RATIO = 200
+# However small it is, it may unpack to this much in all, and this much of JSON, which takes far more once parsed.
+TOTAL_BYTES = 500_000_000
+DOCUMENT_BYTES = 20_000_000
+
+_DEFLATED_BYTES = 1 << 20
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
 
 def array_name(number: int) -> str:
     return f"arrays/{number}.npy"
@@ -32,14 +48,14 @@ def array_name(number: int) -> str:
 def write_archive(stream: IO[bytes], document: dict[str, Any], arrays: Sequence[Array]) -> None:
     """A member that would take the file past a limit on unpacking is stored without compression."""
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
-    check_nesting(text, "The model")
+    _check_nesting(text, "The model")
     is_large = len(text) > DOCUMENT_BYTES or len(text) + sum(a.nbytes + _HEADER_BYTES for a in arrays) > TOTAL_BYTES
     with zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(_member(DOCUMENT, not (is_large and packs_too_tightly(np.frombuffer(text, np.uint8)))), text)
+        archive.writestr(_member(DOCUMENT, not (is_large and _packs_too_tightly(np.frombuffer(text, np.uint8)))), text)
         for number, array in enumerate(arrays):
             sample = array.flat[: _SAMPLE_BYTES // max(1, array.itemsize)].tobytes()
             shrinks = len(zlib.compress(sample, 1)) < _WORTH_DEFLATING * len(sample)
-            member = _member(array_name(number), shrinks and not (is_large and packs_too_tightly(array)))
+            member = _member(array_name(number), shrinks and not (is_large and _packs_too_tightly(array)))
             member.file_size = array.nbytes  # which tells ZipFile whether it needs 64-bit sizes
             with archive.open(member, "w") as out:
                 np.lib.format.write_array(out, array, allow_pickle=False)
@@ -69,11 +85,11 @@ class Archive:
         members, length = self._zip.infolist(), self._zip.getinfo(DOCUMENT).file_size
         are_bounded = all(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members)
         require(are_bounded, "a member is compressed by a method other than deflate")
-        check_size(sum(member.file_size for member in members), self._size, TOTAL_BYTES, self._name)
-        check_size(length, self._size, DOCUMENT_BYTES, f"The {DOCUMENT} in {self._name}")
+        _check_size(sum(member.file_size for member in members), self._size, TOTAL_BYTES, self._name)
+        _check_size(length, self._size, DOCUMENT_BYTES, f"The {DOCUMENT} in {self._name}")
         with self._zip.open(DOCUMENT) as member:
             text = member.read(length)
-        check_nesting(text, self._name)
+        _check_nesting(text, self._name)
         return json.loads(text.decode())
 
     def array(self, name: str) -> Array:
@@ -100,3 +116,49 @@ def _read_array(member: io.BufferedIOBase | IO[bytes], name: str) -> Array:
     require(len(content) == size, f"{name} is not of the size that its header gives")
     array = np.ndarray(shape, dtype, content, order="F" if fortran else "C")
     return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _check_size(unpacked: int, packed: int, allowance: int, subject: str) -> None:
+    """Refuse a file of `packed` bytes whose members are to take `unpacked`."""
+    if unpacked > max(allowance, RATIO * packed):
+        raise ModelFileError(
+            f"{subject} unpacks to {unpacked / 1e6:,.0f} MB, from a file of {packed / 1e6:,.2f} MB. The limit is "
+            f"{allowance / 1e6:,.0f} MB, or {RATIO} times the file's size if that is more. If you trust the file, "
+            "unzip it and zip it again without compression."
+        )
+
+
+def _packs_too_tightly(array: Array) -> bool:
+    """Whether deflating this array would come near the limit. For any other, it stops after a small part."""
+    content, compressor, packed = array.ravel("A").view(np.uint8), zlib.compressobj(), 0
+    for start in range(0, len(content), _DEFLATED_BYTES):
+        packed += len(compressor.compress(content[start : start + _DEFLATED_BYTES].data))
+        if RATIO * packed > 2 * len(content):
+            return False
+    return RATIO * (packed + len(compressor.flush())) <= 2 * len(content)
+
+
+def _check_nesting(text: bytes, subject: str) -> None:
+    """Refuse JSON that nests too deeply. This comes before parsing, which is recursive."""
+    marks = np.frombuffer(re.sub(rb"\\.", b"", text).translate(None, _NOT_STRUCTURE), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~is_quote & ~np.logical_xor.accumulate(is_quote)]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > DEEPEST:
+        raise _too_deep(subject)
+
+
+@contextlib.contextmanager
+def nesting_as_error(subject: str) -> Iterator[None]:
+    """Python's stack may end before the limit does, if the caller has used much of it."""
+    try:
+        yield
+    except RecursionError:
+        raise _too_deep(subject) from None
+
+
+def _too_deep(subject: str) -> ModelFileError:
+    return ModelFileError(
+        f"{subject} is nested too deeply: a model file holds at most {DEEPEST} levels, or fewer if Python's stack is "
+        "short. Add up a long sum of kernels in groups, as in sum(map(sum, groups))."
+    )

@@ -16,8 +16,7 @@ from mercer.data.collections import count
 from mercer.estimators.pairs import class_pairs
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
 from mercer.io.models import functions
-from mercer.io.models.errors import require
-from mercer.io.models.shapes import are_indices, are_labels, is_array, is_count, is_number
+from mercer.io.models.entry import are_indices, are_labels, is_array, is_count, is_number, require
 from mercer.kernels import Expansion
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NullSpace

@@ -10,8 +10,7 @@ from scipy import sparse
 from mercer import kernels
 from mercer.compute.arrays import Collection
 from mercer.data.collections import count, take
-from mercer.io.models.errors import require
-from mercer.io.models.shapes import are_indices, is_array, is_count, is_vector
+from mercer.io.models.entry import are_indices, is_array, is_count, is_vector, require
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NullSpace, Polynomials, Stacked
 from mercer.parameters import check_parameters

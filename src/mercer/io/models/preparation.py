@@ -6,12 +6,11 @@ from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
-from mercer.io.data.errors import quoted
-from mercer.io.models.errors import require
-from mercer.io.models.shapes import are_strings, is_array, is_count, is_number
+from mercer.io.errors import quoted
+from mercer.io.models.entry import are_strings, is_array, is_count, is_number, require
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import KINDS, QUANTITY_KINDS
-from mercer.io.preparation.memory import check_dialect, check_spellings
+from mercer.io.preparation.model import check_dialect, check_spellings
 
 
 def table_encoder(encoder: TableEncoder) -> None:

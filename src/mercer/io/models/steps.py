@@ -17,9 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array
 from mercer.io.models.archive import ARRAY_KINDS
-from mercer.io.models.entry import Entry
-from mercer.io.models.errors import require
-from mercer.io.models.shapes import are_indices, are_labels, is_array, is_count, is_number, is_vector
+from mercer.io.models.entry import Entry, are_indices, are_labels, is_array, is_count, is_number, is_vector, require
 from mercer.sklearn_private import calibration_classes
 
 FEATURES = ("n_features_in_", "feature_names_in_")

@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Matrix
+from mercer.io.errors import ModelFileError
 from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
 from mercer.io.models.catalogue import entry_named, entry_of
-from mercer.io.models.entry import SECTIONS, Entry
-from mercer.io.models.errors import ModelFileError, require
-from mercer.io.models.shapes import is_array, is_count
+from mercer.io.models.entry import SECTIONS, Entry, is_array, is_count, require
 
 _SPARSE = {
     "csr_array": sparse.csr_array,

@@ -11,8 +11,7 @@ import numpy as np
 
 from mercer.compute.arrays import Floats
 from mercer.io.models.archive import Archive
-from mercer.io.models.errors import require
-from mercer.io.models.shapes import are_indices, is_array
+from mercer.io.models.entry import are_indices, is_array, require
 from mercer.io.models.values import read
 
 Record = dict[str, Any]

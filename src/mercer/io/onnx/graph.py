@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Indices
-from mercer.io.data.errors import quoted
-from mercer.io.models.errors import ModelFileError
+from mercer.io.errors import ModelFileError, quoted
 
 try:
     import onnx

@@ -1,21 +1,31 @@
-"""A `TableEncoder`: raw columns to features."""
+"""A `TableEncoder` as a graph, from raw columns to features."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from mercer.io.data.cells import MISSING
-from mercer.io.data.errors import quoted
-from mercer.io.onnx import characters, words
-from mercer.io.onnx.categories import category_positions
+from mercer.io.data.cells import MISSING, Spellings, spelling_key
+from mercer.io.errors import quoted
+from mercer.io.onnx import strings
 from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import NUMBER_KINDS, stand_ins
 
+# The limits keep the number within float64, outside which the runtime's cast would fail.
+_PLAIN_NUMBER = r"^[+-]?(?:\d{1,99}(?:\.\d{0,99})?|\.\d{1,99})(?:[eE][+-]?\d\d?)?$"
+_START = -2  # the code before a cell's first character, so that only a whole cell matches
+_UNLISTED = -2  # the position of a form that a column does not list; that of a missing cell is -1
+
 
 def encoded(graph: Graph, X: GraphColumns, encoder: TableEncoder) -> GraphColumns:
     """X has the columns of `kinds_`. A date comes as its days since 1970, and a duration as its seconds."""
-    if strings := encoder.columns_of("string"):
+    if raw := encoder.columns_of("string"):
         refuse(
-            f"the column {quoted(strings[0])}, whose strings go to the kernel as they are",
+            f"the column {quoted(raw[0])}, whose strings go to the kernel as they are",
             "Make it a column of text or of categories, under a kernel on numbers",
         )
     places, parts = {name: k for k, name in enumerate(encoder.kinds_)}, []
@@ -25,14 +35,14 @@ def encoded(graph: Graph, X: GraphColumns, encoder: TableEncoder) -> GraphColumn
         parts.append(GraphColumns.of(graph, _standardised(graph, cells, encoder), len(names)))
     if categories := list(encoder.categories_.values()):
         cells = X.take([places[name] for name in encoder.categories_]).strings()
-        found = GraphColumns.of(graph, category_positions(graph, cells, categories, missing), len(categories))
+        found = GraphColumns.of(graph, _category_positions(graph, cells, categories, missing), len(categories))
         parts += [one_hot(graph, found.take([k]).numbers(), len(known)) for k, known in enumerate(categories)]
     for name, terms in encoder.terms_.items():
-        cells = characters.stripped(graph, graph("Squeeze", X.take([places[name]]).strings(), [1]))
-        cells = characters.extended(graph, graph("Where", graph.is_among(cells, missing), np.array(""), cells))
+        cells = strings.stripped(graph, graph("Squeeze", X.take([places[name]]).strings(), [1]))
+        cells = strings.extended(graph, graph("Where", graph.is_among(cells, missing), np.array(""), cells))
         counts = (_character_counts if name in encoder.character_columns_ else _word_counts)(graph, cells, terms)
         weighted = graph("Mul", graph.cast(graph("Slice", counts, [0], [-1])), encoder.idf_[name])
-        parts.append(GraphColumns.of(graph, words.normalized(graph, weighted, "l2"), len(terms)))
+        parts.append(GraphColumns.of(graph, strings.normalized(graph, weighted, "l2"), len(terms)))
     return GraphColumns.joined(graph, parts)
 
 
@@ -47,13 +57,95 @@ def _standardised(graph: Graph, cells: Tensor, encoder: TableEncoder) -> Tensor:
 
 
 def _word_counts(graph: Graph, cells: Tensor, terms: list[str]) -> Tensor:
-    return words.ngram_counts(graph, words.words_of(graph, cells), [([term], k) for k, term in enumerate(terms)])
+    return strings.ngram_counts(graph, strings.words_of(graph, cells), [([term], k) for k, term in enumerate(terms)])
 
 
 def _character_counts(graph: Graph, cells: Tensor, terms: list[str]) -> Tensor:
     """As in scikit-learn's analyzer, two or more spaces of any kind count as one plain space."""
-    codes = characters.coded(graph, cells, str.lower, set(characters.SPACES).union(*terms))
-    is_space = characters.is_one_of(graph, codes, characters.SPACES)
-    is_followed, is_repeated = (graph("And", is_space, characters.shifted(graph, is_space, step)) for step in (-1, 1))
-    codes = characters.without(graph, graph("Where", is_followed, characters.codes_of(" "), codes), is_repeated)
-    return words.ngram_counts(graph, codes, [(characters.codes_of(term), k) for k, term in enumerate(terms)])
+    codes = strings.coded(graph, cells, str.lower, set(strings.SPACES).union(*terms))
+    is_space = strings.is_one_of(graph, codes, strings.SPACES)
+    is_followed, is_repeated = (graph("And", is_space, strings.shifted(graph, is_space, step)) for step in (-1, 1))
+    codes = strings.without(graph, graph("Where", is_followed, strings.codes_of(" "), codes), is_repeated)
+    return strings.ngram_counts(graph, codes, [(strings.codes_of(term), k) for k, term in enumerate(terms)])
+
+
+def _category_positions(
+    graph: Graph, cells: Tensor, categories: Sequence[list[str]], missing: Collection[str]
+) -> Tensor:
+    """The position of each cell among the categories of its column, or -1, as `Spellings.position` finds it.
+
+    A cell is looked up in three forms: without the space around it, as the letters of `spelling_key`, and as a number.
+    All the columns share this work, which is done once for each distinct cell.
+    """
+    width = len(categories)
+    distinct, _, inverse = graph.node("Unique", 3, graph("Reshape", cells, [-1]))
+    distinct = strings.extended(graph, strings.stripped(graph, distinct))
+    inverse = graph("Reshape", inverse, [-1, width])
+
+    def positions(find: Callable[[Graph, Tensor, Any], Tensor], tables: list[dict[Any, int]]) -> Tensor:
+        """`find` gives the number of each distinct cell's form, from 1, or else 0. Each column has a table of forms."""
+        forms = {form: number for number, form in enumerate(dict.fromkeys(f for table in tables for f in table), 1)}
+        pairs = {forms[form] * width + k: at for k, table in enumerate(tables) for form, at in table.items()}
+        numbers = graph("Gather", find(graph, distinct, forms), inverse)
+        return graph.lookup(graph("Add", graph("Mul", numbers, width), np.arange(width)), pairs, _UNLISTED)
+
+    found = positions(_find_spellings, [_spellings(known) | dict.fromkeys(missing, -1) for known in categories])
+    for find, form_of in ((_find_letters, _letters), (_find_numbers, _value)):
+        if any(tables := [_unambiguous([form_of(category) for category in known]) for known in categories]):
+            found = graph("Where", graph("Equal", found, _UNLISTED), positions(find, tables), found)
+    return graph("Max", found, -1)
+
+
+def _unambiguous(forms: Sequence[Hashable]) -> dict[Any, int]:
+    """A form that two categories share stands for neither."""
+    counts = Counter(forms)
+    return {form: position for position, form in enumerate(forms) if form is not None and counts[form] == 1}
+
+
+def _spellings(known: list[str]) -> dict[str, int]:
+    """Each category, and the spellings of it that the other forms would not tell from its neighbours: 7.0 from 07."""
+    positions: dict[str, int] = {}
+    find = Spellings(known).position
+    for category in known:
+        numbers = () if _value(category) is None else (f"+{category}", f"{category}.0")
+        positions |= {cell: position for cell in numbers if (position := find(cell)) >= 0}
+    for position, category in enumerate(known):
+        positions |= {category: position, unicodedata.normalize("NFD", category): position}
+    return positions
+
+
+def _find_spellings(graph: Graph, cells: Tensor, forms: Mapping[str, int]) -> Tensor:
+    return graph.lookup(cells, forms, 0)
+
+
+def _fold(character: str) -> str:
+    """What `spelling_key` makes of a character inside a word, with any accent apart, as a cell may have it."""
+    return unicodedata.normalize("NFD", str(spelling_key(f"|{character}|"))[1:-1])
+
+
+def _letters(category: str) -> str:
+    return " ".join("".join(map(_fold, category)).split()).rstrip(".")
+
+
+def _find_letters(graph: Graph, cells: Tensor, forms: Mapping[str, int]) -> Tensor:
+    codes = strings.coded(graph, cells, _fold, set(" .").union(*forms))
+    is_space = strings.is_one_of(graph, codes, " ")
+    is_repeated = graph("And", is_space, strings.shifted(graph, is_space, 1))
+    is_filler = graph("Or", strings.is_one_of(graph, codes, "."), graph("Equal", codes, 0))
+    still_to_come = graph("CumSum", graph.cast(graph("Not", is_filler), np.int64), 1, reverse=1)
+    codes = strings.without(graph, codes, graph("Or", is_repeated, graph("Equal", still_to_come, 0)))
+    codes = graph("Pad", graph("Pad", codes, [0, 0, 0, 1]), [0, 1, 0, 0], _START)
+    terms = [([_START, *strings.codes_of(form), 0], number) for form, number in forms.items()]
+    return graph("ArgMax", strings.ngram_counts(graph, codes, terms), axis=1, keepdims=0)
+
+
+def _value(category: str) -> float | None:
+    key = spelling_key(category)
+    return key if isinstance(key, float) else None
+
+
+def _find_numbers(graph: Graph, cells: Tensor, forms: Mapping[float, int]) -> Tensor:
+    digits = strings.first_match(graph, cells, _PLAIN_NUMBER)
+    values = graph.cast(graph("Where", graph.is_among(digits, [""]), np.array("NaN"), digits))
+    matches = graph("Equal", graph("Unsqueeze", values, [1]), [math.nan, *forms])
+    return graph("ArgMax", graph.cast(matches, np.float32), axis=1, keepdims=0)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Floats
-from mercer.io.data.columns import Locate, TextColumn
-from mercer.io.data.errors import DataError
+from mercer.io.data.table import Locate, TextColumn
+from mercer.io.errors import DataError
 
 DATE_KINDS = ("date", "day_first_date", "month_first_date")
 

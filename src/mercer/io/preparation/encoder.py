@@ -1,39 +1,44 @@
-"""A raw table as a matrix of features. Its fitted state is plain lists and arrays."""
+"""A raw table as a matrix of features. Its fitted state is plain lists and arrays.
+
+Free text gets the terms and weights of scikit-learn's `TfidfVectorizer(min_df=2)`.
+"""
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas
-from mercer.io.data.columns import TextColumn, refuse_infinities, shown_mark
-from mercer.io.data.errors import DataError, listed, quoted, warn
-from mercer.io.data.names import require_columns
-from mercer.io.preparation import terms
+from mercer.io.data.cells import Spellings, merged, require_columns, row_counts
+from mercer.io.data.table import TextColumn, refuse_infinities, shown_mark
+from mercer.io.errors import DataError, listed, quoted, warn
 from mercer.io.preparation.kinds import (
     KINDS,
     NUMBER_KINDS,
     QUANTITY_KINDS,
+    UNSPACED_SCRIPTS,
     infer_kinds,
     quantities,
     refuse_overflow,
     stand_ins,
 )
-from mercer.io.preparation.spellings import Spellings, merged, row_counts
 from mercer.sklearn_private import transform_output
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _FEW_ROWS = 16
 _SPARSE_BELOW = 0.05  # a dense matrix is faster until about this share of it is non-zero
+
+_SAMPLE = 1000
 
 
 class _Entries(NamedTuple):
@@ -220,10 +225,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         filled = 0
         for name in self.columns_of("text"):
             column = table.text(name)
-            by_character = terms.is_unspaced(column)
-            known, rows = terms.repeated_terms(column, by_character)
+            by_character = is_unspaced(column)
+            known, rows = repeated_terms(column, by_character)
             if known:
-                self.terms_[name], self.idf_[name] = known, terms.idf(rows, len(column.codes))
+                self.terms_[name], self.idf_[name] = known, idf(rows, len(column.codes))
                 if by_character:
                     self.character_columns_.append(name)
                 filled += int(rows.sum())
@@ -248,7 +253,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name, known in self.terms_.items():
             by_character = name in self.character_columns_
             yield (
-                _Entries(*terms.tf_idf(table.text(name), self._lookups[name], self.idf_[name], by_character)),
+                _Entries(*tf_idf(table.text(name), self._lookups[name], self.idf_[name], by_character)),
                 len(known),
             )
 
@@ -314,3 +319,43 @@ def named_frame(X: Any) -> pd.DataFrame:
     if len(set(names)) < len(names):
         raise DataError(f"Two columns are named {quoted(X.columns[X.columns.duplicated()][0])}. Rename one.")
     return X
+
+
+def is_unspaced(column: TextColumn) -> bool:
+    """Whether the text is in a script that puts no spaces between words."""
+    sample = "".join(column.cells[:_SAMPLE])
+    return len(UNSPACED_SCRIPTS.findall(sample)) > len(sample) / 4
+
+
+@cache
+def _analyzer(by_character: bool) -> Callable[[str], list[str]]:
+    settings = {"analyzer": "char", "ngram_range": (1, 2)} if by_character else {"token_pattern": r"(?u)\b\w\w+\b"}
+    return CountVectorizer(**settings).build_analyzer()
+
+
+def repeated_terms(column: TextColumn, by_character: bool) -> tuple[list[str], Indices]:
+    """The terms of two rows or more, and the number of rows of each. A term of one row is noise, or someone's name."""
+    rows = Counter[str]()
+    for cell, count in row_counts(column.cells, column.codes).items():
+        distinct = set(_analyzer(by_character)(cell))
+        rows.update(distinct if count == 1 else dict.fromkeys(distinct, count))
+    terms = sorted(term for term, count in rows.items() if count > 1)
+    return terms, np.array([rows[term] for term in terms], np.intp)
+
+
+def idf(rows: Indices, total: int) -> Floats:
+    return np.log((1 + total) / (1 + rows)) + 1
+
+
+def tf_idf(
+    column: TextColumn, positions: Mapping[str, int], weights: Floats, by_character: bool
+) -> tuple[Indices, Indices, Floats]:
+    """The rows, terms and values of the entries that are not zero. Each row has a length of 1."""
+    analyze = _analyzer(by_character)
+    found = [np.array([positions[t] for t in analyze(cell) if t in positions], np.intp) for cell in column.cells]
+    by_row = [found[code] for code in column.codes.tolist()]
+    rows = np.repeat(np.arange(len(by_row)), [len(terms) for terms in by_row])
+    keys, counts = np.unique(rows * len(weights) + np.concatenate([rows[:0], *by_row]), return_counts=True)
+    rows, terms = np.divmod(keys, len(weights))
+    values = counts * weights[terms]
+    return rows, terms, values / np.sqrt(np.bincount(rows, values**2))[rows]

@@ -1,4 +1,7 @@
-"""The kinds of column: how each is recognised, and the plain values that it is brought to."""
+"""The kinds of column: how each is recognised, and the plain values that it is brought to.
+
+Columns that name or number the rows get no kind. They say nothing of a new row, and may give away a file's order.
+"""
 
 import re
 from collections.abc import Collection
@@ -9,10 +12,9 @@ import pandas as pd
 
 from mercer.compute.arrays import Floats
 from mercer.io.data.cells import number
-from mercer.io.data.columns import Locate, TextColumn
-from mercer.io.data.errors import DataError, quoted
+from mercer.io.data.table import Locate, TextColumn
+from mercer.io.errors import DataError, quoted
 from mercer.io.preparation.dates import DATE_KINDS, are_durations, date_kinds, days, seconds
-from mercer.io.preparation.identifiers import is_identifier
 
 NUMBER_KINDS = ("number", "unscaled")
 QUANTITY_KINDS = (*NUMBER_KINDS, *DATE_KINDS, "duration")
@@ -23,6 +25,20 @@ _TEXT_WORDS = 2.5  # the mean length, in words, from which cells are sentences a
 _MANY_CATEGORIES = 200  # more than the world has countries
 _LARGEST = 1e145  # squares of these still add up, over any number of rows
 _EITHER_ORDER = "date of either order"
+
+_MANY = 20  # with fewer values, a column named like an ID is a list of categories, and any column may be all different
+_NEARLY_ALL = 0.9
+_ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid)$|^(?i:id)[\W_]|^(id|ID)[A-Z][a-z]|[a-z]I[dD]$")
+# The names of row numbers, in lower-case words. Most that end in "id" are such, but not acid, paid or solid.
+_COUNTER = re.compile(
+    r"|(column|unnamed|level)( \d+)+|identifier|s n|index|idx|key|pk|seq|serial"
+    r"|rows?( ?(names?|num|number|index))?|(s|sl|sr)no"
+    r"|obs|observation|record|case|entry|instance|item|sample|subject|patient|participant|respondent|customer|person"
+    r"|(?!([abkm]|vo|\w*(ac|lip|pa|flu|qu|[ao]l|gr|hum|rap|br|cov|ro))id$)\w*id"
+    r"|(?!(day|week|month|quarter|year|hour|atomic) )(.* )?(no|nr|num|number|nº|n°)"
+)
+# A Reynolds number is all different too.
+_MEASURE = re.compile(r"(?!(invoice|order|account|customer|serial|ticket|policy|ref\w*|\w*phone) ).* num(ber)?")
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ def infer_kinds(
         if (
             kind in ("number", "unscaled", "category")
             and name not in keep
-            and is_identifier(name, values, kind != "category")
+            and _is_identifier(name, values, kind != "category")
         ):
             identifiers.append(name)
         elif kind is not None:
@@ -117,3 +133,33 @@ def refuse_overflow(numbers: Floats, subject: str) -> None:
             f"{subject} holds {numbers[huge][0]:g}, whose square float64 cannot sum. Use larger units, or if it "
             "marks a missing cell, name it with --missing."
         )
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID.search(name))
+
+
+def _is_identifier(name: str, values: pd.Series, are_numbers: bool) -> bool:
+    """Whether a column of numbers or categories is an ID. A count with a real name, such as `year`, is not."""
+    words = " ".join(re.findall(r"[^\W_]+°?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+    is_counter = bool(_COUNTER.fullmatch(words))
+    if are_numbers and not (is_named_as_id(name) or is_counter or name in ("X", "X.1", "0", "1", "...1")):
+        return False
+    rows, values = len(values), values.dropna()
+    if are_numbers and (values != values.round()).any():
+        return False
+    distinct = values.nunique()
+    if is_named_as_id(name):
+        return distinct >= min(_MANY, len(values))
+    if not are_numbers:
+        return (len(values) >= _MANY or is_counter) and distinct > _NEARLY_ALL * len(values)
+    if is_counter and rows >= _MANY and (values.diff() == 1).mean() > _NEARLY_ALL:  # even if it skips or starts again
+        return True
+    if distinct < rows:
+        return False
+    # Prices are all different too, but they are not packed together.
+    is_packed = values.max() - values.min() < len(values) * (2 if len(values) >= _MANY else 1)
+    if is_counter:
+        return bool(is_packed or (len(values) >= _MANY and not _MEASURE.fullmatch(words)))
+    # R calls row numbers X or ...1, and in a table with no names they come first.
+    return bool(len(values) >= _MANY and is_packed and values.min() in (0, 1) and values.is_monotonic_increasing)

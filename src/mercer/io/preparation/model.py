@@ -19,16 +19,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas, take
-from mercer.io.data.errors import DataError, DataWarning, listed, quoted, warn
+from mercer.io.data.table import ReadOptions
+from mercer.io.data.targets import positive_class, stray_message, stray_rows
+from mercer.io.errors import DataError, DataWarning, listed, quoted, warn
 from mercer.io.preparation.encoder import TableEncoder, named_frame
 from mercer.io.preparation.kinds import refuse_overflow
-from mercer.io.preparation.memory import check_dialect, check_spellings
 from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
-from mercer.io.preparation.targets import positive_class, stray_message, stray_rows
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
 _MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not
 _ROBUST_LOSSES = ("epsiloninsensitive", "huber", "pinball", "tukey")  # no one row can pull such a fit far
+
+_DIALECT_TYPES = {"separator": str, "header": int, "decimal": str, "encoding": str, "comma_columns": list}
 
 
 def _inner_has(method: str) -> Any:
@@ -324,3 +326,25 @@ def _total_variance(features: Matrix, weights: Any) -> float:
     if sparse.issparse(features):
         return float((features.multiply(features).T @ weights - means**2).sum())
     return float(weights @ np.square(features - means).sum(axis=1))
+
+
+def check_dialect(dialect: Any) -> None:
+    if dialect is None:
+        return
+    if type(dialect) is not dict or not dialect.keys() <= _DIALECT_TYPES.keys():
+        raise ValueError(f"dialect must be a dict with some of the keys {', '.join(_DIALECT_TYPES)}")
+    for key, value in dialect.items():
+        is_sound = type(value) is _DIALECT_TYPES[key] or (value is None and key != "comma_columns")
+        if not is_sound or (key == "comma_columns" and not all(type(name) is str for name in value)):
+            raise ValueError(f"the dialect's {key} is of the wrong type")
+    try:
+        options = ReadOptions(**{key: value for key, value in dialect.items() if key != "comma_columns"})
+        "a".encode("utf-8" if options.encoding is None else options.encoding)
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"the dialect is wrong: {error}") from error
+
+
+def check_spellings(spellings: Any) -> None:
+    are_text = type(spellings) is dict and all(type(text) is str for text in [*spellings, *spellings.values()])
+    if spellings is not None and not (are_text and len(set(spellings.values())) == len(spellings)):
+        raise ValueError("spellings must be a dict from strings to distinct strings")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from mercer.io.data.errors import DataError, listed
-from mercer.io.data.names import require_columns
+from mercer.io.data.cells import require_columns
+from mercer.io.errors import DataError, listed
 from mercer.io.preparation.encoder import TableEncoder
-from mercer.io.preparation.identifiers import is_named_as_id
+from mercer.io.preparation.kinds import is_named_as_id
 from mercer.kernels import BlackBox, ChiSquared, FeatureMap, Kernel, Spectrum, Tanimoto
 from mercer.kernels.algebra import Composite
 from mercer.kernels.columns import Columns

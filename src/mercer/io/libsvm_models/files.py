@@ -1,20 +1,25 @@
-"""Reading a LIBSVM model file. Unlike LIBSVM, this notices when one is cut short."""
+"""Reading and writing LIBSVM's model files.
+
+Unlike LIBSVM, the reader notices when a file is cut short. The writer gives every number the digits that read back as
+the same float64.
+"""
 
 import dataclasses
 import itertools
 import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mercer.compute.arrays import Array, Floats
-from mercer.io.data.errors import DataError, place, quoted
+from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines, joined, parse_chunks
 from mercer.io.data.source import ByteSource, Lines, Origin, open_source, text_lines
+from mercer.io.errors import DataError, ModelFileError, place, quoted
+from mercer.io.libsvm_models.conversion import as_libsvm
 from mercer.io.libsvm_models.model import (
     DENSITY_MARKS,
     KERNEL_NAMES,
@@ -25,15 +30,15 @@ from mercer.io.libsvm_models.model import (
     check_model,
     is_usable,
 )
-from mercer.io.models.errors import ModelFileError
+from mercer.io.writing import PathLike, whole_file
 
-KERNEL_TYPES = dict(zip(KERNEL_NAMES, ("linear", "polynomial", "rbf", "sigmoid", "precomputed"), strict=True))
+_KERNEL_TYPES = dict(zip(KERNEL_NAMES, ("linear", "polynomial", "rbf", "sigmoid", "precomputed"), strict=True))
 CONSTANTS = {"poly": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
-LISTS = ("rho", "label", "probA", "probB", "prob_density_marks", "nr_sv")  # in the file's order
+_LISTS = ("rho", "label", "probA", "probB", "prob_density_marks", "nr_sv")  # in the file's order
 
 _SINGLES = ("degree", "gamma", "coef0", "nr_class", "total_sv")
 _WHOLE = ("degree", "nr_class", "total_sv", "label", "nr_sv")
-_NAMES = {"svm_type": SVM_TYPES, "kernel_type": tuple(KERNEL_TYPES.values())}
+_NAMES = {"svm_type": SVM_TYPES, "kernel_type": tuple(_KERNEL_TYPES.values())}
 _LIMITS = {"nr_class": MAX_CLASSES, "total_sv": MAX_VECTORS}
 _BATCH_BYTES = 1 << 18  # of support vectors that are parsed at once, as much as a block of data
 _WORD = re.compile(rb"\S++")
@@ -93,7 +98,7 @@ def _header(lines: Iterator[tuple[int, bytes]], file: str) -> dict[str, _Field]:
         key = next(words, "")
         if key == "SV" and not any(words):
             return header
-        if key in header or key not in (*_NAMES, *_SINGLES, *LISTS):
+        if key in header or key not in (*_NAMES, *_SINGLES, *_LISTS):
             raise DataError(f"{where}: {quoted(key)} does not belong here in a LIBSVM model.")
         if key in _NAMES:
             values = np.array(list(itertools.islice(words, 2)))
@@ -151,10 +156,10 @@ def _model(header: dict[str, _Field], lines: Iterator[tuple[int, bytes]], file: 
     kernel = KERNEL_NAMES[_NAMES["kernel_type"].index(single("kernel_type"))]
     constants = CONSTANTS.get(kernel, ())
     model = LibsvmModel(single("svm_type"), kernel, **{key: single(key) for key in constants})
-    for key in (*constants, *LISTS):
+    for key in (*constants, *_LISTS):
         if key in header and not is_usable(header[key].values, key, model.svm_type):
             raise _not_finite(key, header[key].where)
-    for key in LISTS:
+    for key in _LISTS:
         empty = np.zeros(0, np.int64 if key in _WHOLE else float)
         setattr(model, f"{key}_", header[key].values if key in header else empty)
     k, total = single("nr_class"), single("total_sv")
@@ -223,3 +228,39 @@ def _serials(rows: LibsvmRows) -> Array:
     if (rows.counts != 1).any() or rows.indices.any() or ((values != values.round()) | (abs(values) > MAX_INDEX)).any():
         raise ValueError("with a precomputed kernel, each support vector must be 0:serial")
     return values.astype(np.intp)
+
+
+def save_libsvm(model: Any, path: PathLike) -> None:
+    """Write a model that LIBSVM's `svm-predict` reads. The file appears whole or not at all.
+
+    A model that the format cannot hold exactly, such as one with preprocessing, raises a `ModelFileError`.
+    """
+    contents = as_libsvm(model)
+    with whole_file(path) as stream:
+        stream.writelines(line.encode() for line in _lines(contents))
+
+
+def data_lines(heads: Iterable[str], X: Matrix, index_base: int, style: str) -> Iterator[str]:
+    """`head index:value ...` for each row of a CSR matrix, with the values in a %-style. Zeros are left out."""
+    for head, start, stop in zip(heads, X.indptr[:-1].tolist(), X.indptr[1:].tolist(), strict=True):
+        kept = start + X.data[start:stop].nonzero()[0]
+        pairs = [0] * (2 * len(kept))
+        pairs[::2], pairs[1::2] = (X.indices[kept] + np.int64(index_base)).tolist(), X.data[kept].tolist()
+        yield f"{head} {f'%d:{style} ' * len(kept) % tuple(pairs)}\n"
+
+
+def _lines(model: LibsvmModel) -> Iterator[str]:
+    yield f"svm_type {model.svm_type}\nkernel_type {_KERNEL_TYPES[model.kernel]}\n"
+    for name in CONSTANTS.get(model.kernel, ()):
+        yield f"{name} {getattr(model, name)}\n"
+    yield f"nr_class {model.sv_coef_.shape[1] + 1}\ntotal_sv {len(model.sv_coef_)}\n"
+    always = ("rho", "probA", "probB") if model.empty_probabilities else ("rho",)
+    for name in _LISTS:
+        if len(values := getattr(model, f"{name}_")) or name in always:
+            yield " ".join([name, *map(repr, values.tolist())]) + "\n"
+    yield "SV\n"
+    heads, vectors = (" ".join(map(repr, row.tolist())) for row in model.sv_coef_), model.support_vectors_
+    if sparse.issparse(vectors):
+        yield from data_lines(heads, vectors, model.index_base, "%r")
+    else:
+        yield from (f"{head} 0:{row + 1} \n" for head, row in zip(heads, vectors.tolist(), strict=True))

@@ -1,4 +1,7 @@
-"""Reading a data file in the form that a given model takes."""
+"""A saved model, and a data file read in the form that it takes.
+
+The model may be made of searches, pipelines and preparation, nested in any order.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,21 +11,61 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
 
 from mercer.cli.console import UsageError
-from mercer.cli.parts import column_kinds, steps_of, table_encoders
 from mercer.compute.arrays import Array, Collection
 from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
-from mercer.io.data.columns import TextColumn
-from mercer.io.data.errors import counted
-from mercer.io.data.formats import LibsvmFile, open_data
-from mercer.io.data.names import match_columns, require_columns
-from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table
+from mercer.io.data.cells import match_columns, require_columns
+from mercer.io.data.libsvm import kernel_to_predict
+from mercer.io.data.read import LibsvmFile, open_data
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn
+from mercer.io.data.targets import read_known_target
 from mercer.io.data.totals import without_labels
-from mercer.io.libsvm_models.precomputed import kernel_to_predict
+from mercer.io.errors import counted
 from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
-from mercer.io.preparation.labels import read_known_target
+
+
+def chosen_model(model: Any) -> Any:
+    """The model without the searches and pipelines around it that only pass rows on."""
+    parts = steps_of(model)
+    return parts[0] if len(parts) == 1 else getattr(model, "best_estimator_", model)
+
+
+def steps_of(model: Any) -> list[Any]:
+    """The steps that a row goes through, in order. A prepared model is one step."""
+    if hasattr(model, "best_estimator_"):
+        return steps_of(model.best_estimator_)
+    if isinstance(model, Pipeline):
+        return [part for _, step in model.steps if step not in (None, "passthrough") for part in steps_of(step)]
+    return [model]
+
+
+def final_estimator(model: Any) -> Any:
+    """The kernel machine inside any searches, pipelines and preparation."""
+    last = steps_of(model)[-1]
+    return final_estimator(last.estimator_) if isinstance(last, PreparedModel) else last
+
+
+def column_kinds(model: Any) -> dict[str, str]:
+    """The kind of each input column that a `TableEncoder` takes."""
+    return {name: kind for encoder in _table_encoders(model) for name, kind in encoder.kinds_.items()}
+
+
+def _table_encoders(model: Any) -> list[TableEncoder]:
+    """The encoders that take the model's own input, whole or some columns each."""
+    for first in steps_of(model)[:1]:
+        if isinstance(first, TableEncoder):
+            return [first]
+        if isinstance(first, PreparedModel):
+            return _table_encoders(first.estimator_ if first.preparation_ is None else first.preparation_)
+        if isinstance(first, ColumnTransformer):
+            # A step that was given no columns was never fitted.
+            found = (encoder for _, step, _ in first.transformers_ for encoder in _table_encoders(step))
+            return [encoder for encoder in found if hasattr(encoder, "kinds_")]
+    return []
 
 
 @dataclass(frozen=True)
@@ -47,7 +90,7 @@ class Schema:
 
     @classmethod
     def _of_inputs(cls, model: Any) -> "Schema":
-        first, encoders, kinds = steps_of(model)[0], table_encoders(model), column_kinds(model)
+        first, encoders, kinds = steps_of(model)[0], _table_encoders(model), column_kinds(model)
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
             return cls(first.n_features_in_, kinds or None, missing, first.target, first.index_base)

@@ -1,4 +1,4 @@
-"""What a reader says when a file is wrong, or is read in a way that the user should know of."""
+"""The errors and warnings about data files and model files, and the phrases that their messages share."""
 
 import warnings
 from collections.abc import Iterable
@@ -43,3 +43,7 @@ def counted(count: int, noun: str) -> str:
 
 def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=3)
+
+
+class ModelFileError(ValueError):
+    """The model cannot go into this format, or the file is not a sound model. The message gives the cure."""
