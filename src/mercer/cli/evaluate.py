@@ -1,49 +1,39 @@
 """`mercer evaluate`."""
 
-import dataclasses
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import typer
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter
 from mercer.cli.inputs import Schema, chosen_model, load_estimator, read_batches
 from mercer.cli.predictions import Predictions, coverage, figure, measures_of
+from mercer.io.data.table import ReadOptions
 from mercer.io.errors import quoted
 
 _WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
 _CONFUSIONS_SHOWN = 10
 
 
+@flags.reads_data
 def evaluate(
     model_file: flags.ModelFile,
     data: flags.DataFile,
-    target: Annotated[
-        str | None,
-        typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training."),
-    ] = None,
-    format: flags.Format = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.HeaderLine = None,
-    sheet: flags.Sheet = None,
-    index_base: flags.IndexBase = None,
+    target: flags.TargetColumn = None,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Compare a model's predictions with the right answers in a data file.
 
     For classes it prints the confusion matrix, precision, recall, AUC and the majority baseline.
     For a regression it prints R-squared and the errors.
     """
-    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
     report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
-    schema = Schema.of(model)
-    schema = dataclasses.replace(schema, target=target or schema.target)
+    schema = Schema.of(model, target)
     report.progress("Predicting")
-    measures = measures_of(Predictions.on_batches(model, read_batches(data, schema, options, True), data), model)
+    measures = measures_of(Predictions.on_batches(model, read_batches(data, schema, reading, True), data), model)
     report.line("Rows", f"{measures['rows']:,}", **measures)
     (_report_regression if "r2" in measures else _report_classification)(report, measures)
     report.finish()

@@ -22,6 +22,7 @@ from mercer.io.data.table import ReadOptions
 from mercer.io.errors import counted, listed, quoted, warn
 
 
+@flags.reads_data
 def explore(
     data: Annotated[
         str | None, typer.Argument(metavar="[DATA]", help="A data file with classes, to explore beside the lessons.")
@@ -35,18 +36,12 @@ def explore(
     ] = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 for any free one.")] = 0,
     browser: Annotated[bool, typer.Option(metavar="", help="Open the page in a browser.")] = True,
-    format: flags.Format = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.HeaderLine = None,
-    sheet: flags.Sheet = None,
-    index_base: flags.IndexBase = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Open a local page where you drag points and watch the margin follow. Ctrl-C ends it."""
-    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
     names = flags.column_names(features)
-    if data is None and (target or names or options != ReadOptions()):
+    if data is None and (target or names or reading != ReadOptions()):
         raise UsageError("Those flags describe a data file. Name one, or leave them out.")
     if names and not len(set(names)) == len(names) == 2:
         raise UsageError("--features takes two different columns, such as --features height,weight.")
@@ -54,7 +49,7 @@ def explore(
 
     scenes = explorer.lessons()
     if data is not None:
-        examples = read_examples(data, ColumnRoles(target, task="classification"), options)
+        examples = read_examples(data, ColumnRoles(target, task="classification"), reading)
         axes, X = _two_features(examples, names)
         if not (complete := np.isfinite(X).all(axis=1)).all():
             warn(f"{examples.file}: left out {counted((~complete).sum(), 'row')} that lack {' or '.join(axes)}.")

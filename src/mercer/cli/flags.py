@@ -1,7 +1,10 @@
 """Arguments and flags that several commands share."""
 
 import csv
-from collections.abc import Collection, Sequence
+import functools
+import inspect
+import math
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,8 +20,6 @@ def flag(panel: str, description: str, *names: str, metavar: str | None = None, 
     return typer.Option(*names, help=description, rich_help_panel=panel, metavar=metavar, **settings)
 
 
-_READING = "Reading (worked out from the file unless given)"
-
 DataFile = Annotated[
     str,
     typer.Argument(
@@ -29,29 +30,49 @@ DataFile = Annotated[
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by Mercer or by LIBSVM.")]
 Json = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON, for scripts.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", metavar="", help="Show no progress.")]
-Format = Annotated[str | None, flag(_READING, ", ".join(FORMATS) + ".", metavar="NAME")]
-Encoding = Annotated[str | None, flag(_READING, "Such as cp1251 or shift_jis.", metavar="NAME")]
-Separator = Annotated[str | None, flag(_READING, "The character between cells, or `tab`.", metavar="CHAR")]
-Decimal = Annotated[str | None, flag(_READING, "The decimal mark: `.` or `,`.", metavar="CHAR")]
-HeaderLine = Annotated[int | None, flag(_READING, "The line of the column names; 0 for none.", metavar="LINE")]
-Sheet = Annotated[str | None, flag(_READING, "The sheet of a workbook.", metavar="NAME")]
-IndexBase = Annotated[int | None, flag(_READING, "A LIBSVM file's first index.", metavar="0|1")]
+TargetColumn = Annotated[
+    str | None, typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training.")
+]
+
+_READING = "Reading (worked out from the file unless given)"
+_READING_FLAGS = {  # by their fields of `ReadOptions`
+    "format": Annotated[str | None, flag(_READING, ", ".join(FORMATS) + ".", metavar="NAME")],
+    "encoding": Annotated[str | None, flag(_READING, "Such as cp1251 or shift_jis.", metavar="NAME")],
+    "separator": Annotated[str | None, flag(_READING, "The character between cells, or `tab`.", metavar="CHAR")],
+    "decimal": Annotated[str | None, flag(_READING, "The decimal mark: `.` or `,`.", metavar="CHAR")],
+    "header": Annotated[int | None, flag(_READING, "The line of the column names; 0 for none.", metavar="LINE")],
+    "sheet": Annotated[str | None, flag(_READING, "The sheet of a workbook.", metavar="NAME")],
+    "index_base": Annotated[int | None, flag(_READING, "A LIBSVM file's first index.", metavar="0|1")],
+}
 
 
-def read_options(
-    format: str | None,
-    encoding: str | None,
-    separator: str | None,
-    decimal: str | None,
-    header: int | None,
-    sheet: str | None,
-    **more: Any,
-) -> ReadOptions:
-    separator = "\t" if separator in ("tab", "\\t") else separator
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags that say how to read a data file. It gets them as one argument, `reading`."""
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        options = {name: given.pop(name) for name in _READING_FLAGS}
+        if options["separator"] in ("tab", "\\t"):
+            options["separator"] = "\t"
+        try:
+            reading = ReadOptions(**options)
+        except ValueError as error:
+            raise UsageError("--" + str(error).replace("index_base", "index-base")) from None
+        command(**given, reading=reading)
+
+    own = dict(inspect.signature(command).parameters)
+    template = own.pop("reading")
+    added = [template.replace(name=name, annotation=kind, default=None) for name, kind in _READING_FLAGS.items()]
+    with_flags.__signature__ = inspect.Signature([*own.values(), *added])  # type: ignore[attr-defined]
+    return with_flags
+
+
+def as_number(text: str) -> float:
+    """The number that was typed, or NaN, which is in no range."""
     try:
-        return ReadOptions(format, encoding, separator, decimal, header, sheet, **more)
-    except ValueError as error:
-        raise UsageError("--" + str(error).replace("index_base", "index-base")) from None
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def column_names(values: Sequence[str] | None) -> list[str]:

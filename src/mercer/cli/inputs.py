@@ -83,10 +83,11 @@ class Schema:
     classes: Sequence[str] = ()  # those that are strings
 
     @classmethod
-    def of(cls, model: Any) -> "Schema":
+    def of(cls, model: Any, target: str | None = None) -> "Schema":
+        """The schema of a saved model. The target column is that of its training file, unless one is named."""
         classes = [label for label in np.asarray(getattr(model, "classes_", ())).tolist() if isinstance(label, str)]
-        dialect = getattr(steps_of(model)[0], "dialect", None) or {}
-        return dataclasses.replace(cls._of_inputs(model), dialect=dialect, classes=classes)
+        schema, dialect = cls._of_inputs(model), getattr(steps_of(model)[0], "dialect", None) or {}
+        return dataclasses.replace(schema, target=target or schema.target, dialect=dialect, classes=classes)
 
     @classmethod
     def _of_inputs(cls, model: Any) -> "Schema":

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 import mercer
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
-from mercer.cli.flags import one_of
+from mercer.cli.flags import as_number, one_of
 from mercer.compute.formula import DECAY
 from mercer.io.data.targets import find_label
 from mercer.io.errors import DataError, listed, quoted
@@ -150,7 +150,7 @@ class ModelOptions:
     def _gamma(self) -> float | str | None:
         if self.gamma in (None, "scale", "auto"):
             return self.gamma
-        if not 0 < (gamma := _number(str(self.gamma))) < math.inf:
+        if not 0 < (gamma := as_number(str(self.gamma))) < math.inf:
             raise UsageError(f"--gamma must be a positive number, scale or auto, not {quoted(self.gamma)}.")
         return gamma
 
@@ -161,7 +161,7 @@ class ModelOptions:
         most_commas = max(str(label).count(",") for label in classes)
         for piece in self.class_weight.split(","):  # a label may itself hold commas and equals signs
             name, _, number = (rest + piece).rpartition("=")
-            label, weight = find_label(name.strip(), classes), _number(number)
+            label, weight = find_label(name.strip(), classes), as_number(number)
             rest = rest + piece + "," if label is None or not 0 <= weight < math.inf else ""
             weights[label] = weight
             weights.pop(None, None)
@@ -197,10 +197,3 @@ def _flag(name: str) -> str:
 
 def _given(parameters: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value is not None}
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

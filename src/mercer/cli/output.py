@@ -8,6 +8,7 @@ import contextlib
 import csv
 import gzip
 import io
+import itertools
 import json
 import lzma
 import os
@@ -20,6 +21,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from mercer.cli.console import UsageError
+from mercer.io.data.source import BLOCK_BYTES, open_source
 from mercer.io.models.archive import DOCUMENT
 from mercer.io.models.versions import FORMAT
 from mercer.io.writing import whole_file
@@ -41,9 +43,8 @@ Kind = Literal[
 ]
 
 _HEAD_BYTES = 1 << 20  # enough for a header of tens of thousands of columns
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_UNREADABLE = (OSError, EOFError, KeyError, ValueError, RuntimeError)
-_DAMAGED = (csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_UNREADABLE = (OSError, EOFError, ImportError, KeyError, ValueError, RuntimeError)
+_DAMAGED = (csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 # `mercer predict` writes the kept columns, then the predictions, then only scores and probabilities.
 _PREDICTION = re.compile(r"prediction(_\d+)?")
@@ -115,9 +116,9 @@ def _is_of_kind(path: Path, kind: Kind) -> bool:
         return False
 
 
-def _head(path: Path, opener: Any = open) -> bytes:
-    with opener(path, "rb") as file:
-        return bytes(file.read(_HEAD_BYTES))
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
 
 
 def _starts_with(pattern: bytes) -> Callable[[Path], object]:
@@ -130,9 +131,8 @@ def _is_model(path: Path) -> object:
 
 
 def _is_prediction_table(path: Path) -> bool:
-    head = _head(path)
-    opener = next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), open)
-    text = _head(path, opener).decode("utf-8-sig", "replace")
+    with open_source(path) as source:  # which decompresses it
+        text = b"".join(itertools.islice(source.blocks, _HEAD_BYTES // BLOCK_BYTES)).decode("utf-8-sig", "replace")
     if not text:
         return True
     if text.startswith('{"'):

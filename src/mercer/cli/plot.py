@@ -1,6 +1,5 @@
 """`mercer plot`."""
 
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +16,7 @@ from mercer.cli.console import UsageError
 from mercer.cli.inputs import Schema, chosen_model, load_estimator, read_batches
 from mercer.cli.output import check_output
 from mercer.cli.predictions import Predictions
+from mercer.io.data.table import ReadOptions
 from mercer.io.errors import listed
 from mercer.io.writing import whole_file
 
@@ -24,6 +24,7 @@ _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 _KINDS = ("decision", "margins")
 
 
+@flags.reads_data
 def plot(
     model_file: flags.ModelFile,
     data: flags.DataFile,
@@ -35,32 +36,22 @@ def plot(
         list[str] | None,
         typer.Option(metavar="A,B", help="The axes: one or two column names, or positions from 0."),
     ] = None,
-    target: Annotated[
-        str | None,
-        typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training."),
-    ] = None,
-    format: flags.Format = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.HeaderLine = None,
-    sheet: flags.Sheet = None,
-    index_base: flags.IndexBase = None,
+    target: flags.TargetColumn = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Draw a model over a data file: its boundary, margins and support vectors, or its fitted curve.
 
     With more than two features the picture is a slice, with the others at their typical values.
     """
-    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
     kind, names = flags.one_of(kind, _KINDS, "--kind"), flags.column_names(features)
     if kind == "margins" and names:
         raise UsageError("--features chooses the axes of --kind decision; a histogram of margins has none.")
     check_picture(output, model_file, data)
     model = chosen_model(load_estimator(model_file))
-    schema = Schema.of(model)
-    schema = dataclasses.replace(schema, target=target or schema.target)
+    schema = Schema.of(model, target)
     labelled = is_classifier(model) or is_regressor(model)
-    batches = list(read_batches(data, schema, options, labelled))
+    batches = list(read_batches(data, schema, reading, labelled))
     if not batches:
         raise ValueError(f"{data} has no rows to draw.")
     X, y = _stacked([batch.X for batch in batches]), None

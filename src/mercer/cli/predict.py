@@ -20,6 +20,7 @@ from mercer.cli.inputs import RowBatch, Schema, chosen_model, final_estimator, l
 from mercer.cli.output import check_output, text_output
 from mercer.cli.predictions import classes_of, positive_of
 from mercer.io.data.cells import is_number
+from mercer.io.data.table import ReadOptions
 
 # A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing,
 # and nor does a sign before one word, as in +ve.
@@ -28,6 +29,7 @@ _FORMULA = re.compile(r"(?![+-][A-Za-z]+\Z)\s*[=+\-@＝＋－＠].*[\w\"(]", re.
 OutputColumns = dict[str, list[Any]]
 
 
+@flags.reads_data
 def predict(
     model_file: flags.ModelFile,
     data: flags.DataFile,
@@ -40,17 +42,12 @@ def predict(
         bool, typer.Option("--probabilities", "--probability", metavar="", help="Add each class's probability.")
     ] = False,
     keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns from DATA.")] = None,
-    format: flags.Format = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.HeaderLine = None,
-    sheet: flags.Sheet = None,
-    index_base: flags.IndexBase = None,
     json: Annotated[
         bool, typer.Option("--json", metavar="", help="Write one JSON object a line, in place of CSV.")
     ] = False,
     quiet: flags.Quiet = False,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Predict each row of a data file, as CSV.
 
@@ -58,7 +55,6 @@ def predict(
 
     Example: `mercer predict churn.mercer new.csv --keep id -o predictions.csv`
     """
-    options = flags.read_options(format, encoding, separator, decimal, header, sheet, index_base=index_base)
     output = None if output == Path("-") else output
     suffixes = set() if output is None else {suffix.lower() for suffix in output.suffixes[-2:]}
     if suffixes & {".xlsx", ".parquet"}:
@@ -72,7 +68,7 @@ def predict(
         raise UsageError(f"{model_file} has no probabilities. Train a classifier with --probability.")
 
     names = list(dict.fromkeys(flags.column_names(keep)))
-    batches = read_batches(data, Schema.of(model), options, keep=names)
+    batches = read_batches(data, Schema.of(model), reading, keep=names)
     shown = Reporter(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
     with text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
         for number, batch in enumerate(batches):

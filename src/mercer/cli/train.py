@@ -25,6 +25,7 @@ from mercer.cli.plot import check_picture, write_picture
 from mercer.cli.predictions import METRICS, Predictions, figure, measures_of, metric_name, summary
 from mercer.cli.validation import Fold, ThresholdRule, cut_at, fit_examples, held_out, make_folds, search_settings
 from mercer.io import PreparedModel
+from mercer.io.data.table import ReadOptions
 from mercer.io.data.targets import find_label, positive_class
 from mercer.io.errors import counted, listed, quoted, warn
 from mercer.losses.base import loss_names
@@ -76,6 +77,7 @@ def _choices(by_task: Mapping[str, Iterable[str]]) -> str:
     return " ".join(f"For {task}: {', '.join(names)}." for task, names in by_task.items())
 
 
+@flags.reads_data
 def train(
     data: flags.DataFile,
     target: Annotated[
@@ -153,15 +155,10 @@ def train(
     max_time: Annotated[float | None, flag(_LIMITS, "For each fit, and for --tune.", metavar="SECONDS")] = None,
     jobs: Annotated[int | None, flag(_LIMITS, "Threads; all cores by default.", metavar="N", min=1)] = None,
     cache_size: Annotated[float | None, flag(_LIMITS, "Memory for kernel values.", metavar="MB")] = None,
-    format: flags.Format = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    header: flags.HeaderLine = None,
-    sheet: flags.Sheet = None,
-    index_base: flags.IndexBase = None,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Fit a model to a data file, and report how good it is.
 
@@ -176,9 +173,7 @@ def train(
     task = task and one_of(task, DEFAULT_LOSSES, "--task")
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
     roles = ColumnRoles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers)
-    reading = flags.read_options(
-        format, encoding, separator, decimal, header, sheet, missing=missing or (), index_base=index_base
-    )
+    reading = dataclasses.replace(reading, missing=missing or ())
     _check(options, roles, data, test)
 
     report = Reporter(json, quiet)

@@ -18,6 +18,7 @@ from sklearn.metrics import precision_recall_curve
 from mercer import KernelSearchCV, NotSeparableError
 from mercer.cli.console import Reporter
 from mercer.cli.examples import Examples
+from mercer.cli.flags import as_number
 from mercer.cli.predictions import METRICS, Predictions
 from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.io import DataError, DataWarning, PreparedModel
@@ -106,10 +107,7 @@ class ThresholdRule:
         goal, _, level = "".join(text.lower().split()).rpartition("=")
         if (goal, level) == ("", "f1"):
             return cls("f1")
-        try:
-            value = float(level)
-        except ValueError:
-            value = math.nan
+        value = as_number(level)
         if not goal and math.isfinite(value):
             return cls("fixed", value)
         if goal in ("recall", "precision") and 0 < value <= 1:

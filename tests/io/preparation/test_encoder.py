@@ -165,3 +165,21 @@ def test_feature_names_and_set_output():
     assert sparse.issparse(TableEncoder().fit_transform(many))
     with config_context(transform_output="polars"):
         assert TableEncoder().fit_transform(many).shape == (200, 100)
+
+
+def test_fit_transform_gives_exactly_what_a_fit_and_then_transform_give():
+    X = pd.DataFrame(
+        {
+            "price": ["1,5", "2,25", None, "4,0"] * 5,
+            "day": ["31/01/24", "15/06/71", "01/02/99", None] * 5,
+            "colour": ["red", "blue", None, "red"] * 5,
+            "note": [f"very very good word{k}" if k % 3 else "a bad one" for k in range(19)] + [None],
+            "empty": ["a", "b", None, "c"] * 5,
+        }
+    )
+    kinds = {"price": "number", "day": "day_first_date", "colour": "category", "note": "text", "empty": "text"}
+    encoder = TableEncoder(kinds)
+    features = encoder.fit_transform(X)
+    assert encoder.terms_ == {"note": ["bad", "good", "one", "very"]}
+    np.testing.assert_array_equal(features, TableEncoder(kinds).fit(X).transform(X))
+    np.testing.assert_array_equal(features[1:2], encoder.transform(X[1:2]))

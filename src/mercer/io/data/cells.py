@@ -4,7 +4,8 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -152,7 +153,8 @@ class Spellings:
     """The position of the one known value that a cell spells, as `+1` spells 1 and `Yes.` spells yes."""
 
     def __init__(self, known: Iterable[object]) -> None:
-        self._exact = {str(value): position for position, value in enumerate(known)}
+        self._cells = [str(value) for value in known]
+        self._exact = {cell: position for position, cell in enumerate(self._cells)}
         self._alike: list[dict[str | float, int]] = []
 
     def position(self, cell: str) -> int:
@@ -161,11 +163,11 @@ class Spellings:
             return self._exact.get(cell, -1)
         keys = (_strict_key, spelling_key)
         if not self._alike:
-            self._alike = [self._positions(map(key, self._exact)) for key in keys]
+            self._alike = [unambiguous_positions([key(known) for known in self._cells]) for key in keys]
         return max(alike.get(key(cell), -1) for key, alike in zip(keys, self._alike, strict=True))
 
-    def _positions(self, keys: Iterable[str | float]) -> dict[str | float, int]:
-        positions: dict[str | float, int] = {}
-        for key, position in zip(keys, self._exact.values(), strict=True):
-            positions[key] = -1 if key in positions else position
-        return positions
+
+def unambiguous_positions(keys: Sequence[Hashable]) -> dict[Any, int]:
+    """The position of each key that occurs only once and is not None. A key that two values share means neither."""
+    counts = Counter(keys)
+    return {key: position for position, key in enumerate(keys) if key is not None and counts[key] == 1}

@@ -91,8 +91,7 @@ class LibsvmRows:
 
 def read_libsvm(origin: Origin) -> LibsvmRows:
     """All the rows of a LIBSVM file."""
-    with open_source(origin) as source:
-        return joined(list(parse_chunks(text_lines(source), source.name)))
+    return joined(list(libsvm_chunks(origin)))
 
 
 def libsvm_chunks(origin: Origin) -> Iterator[LibsvmRows]:

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, OutlierMixin
-from sklearn.pipeline import Pipeline
 
 import mercer
 from mercer.estimators.base import KernelMachine
 from mercer.io.onnx.answers import Outputs, label_type
-from mercer.io.onnx.export import outputs_of
+from mercer.io.onnx.export import flat_steps, outputs_of
 from mercer.io.onnx.graph import Graph, GraphColumns, Output, refuse, text_in_utf8
 from mercer.sklearn_private import parse_onnx_classifier
 
@@ -62,14 +61,8 @@ def _wants_scores(scope: Any, container: Any, model: Any) -> bool:
     given, owners = container.options or {}, [operator.raw_operator for operator in scope.operators.values()]
     asked = [owner for owner in owners if given.get(id(owner), {}).get("raw_scores")]
     asked += [member.estimator for owner in owners for member in getattr(owner, "calibrated_classifiers_", ())]
-    is_meant = any(_last(owner) is model for owner in asked)
+    is_meant = any(step is model for owner in asked for step in flat_steps(owner))
     return is_meant or bool(container.get_options(model, {"raw_scores": False})["raw_scores"])
-
-
-def _last(model: Any) -> Any:
-    if isinstance(model, Pipeline):
-        return _last(model[-1])
-    return _last(model.best_estimator_) if hasattr(model, "best_estimator_") else model
 
 
 def _number_type(operator: Any) -> Any:

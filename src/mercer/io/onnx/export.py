@@ -35,7 +35,7 @@ def export(model: Any, X: Collection | None, dtype: Any) -> Any:
 
 
 def _exported(graph: Graph, model: Any, X: Collection | None) -> Any:
-    steps = _steps(model)
+    steps = flat_steps(model)
     if (names := _column_names(steps)) is None:
         width = _width(steps[0], X)
         graph.require_room(8 * width)  # before anything is made for each column of a hashed feature space
@@ -68,7 +68,7 @@ def outputs_of(graph: Graph, X: GraphColumns, model: Any) -> Outputs:
 
 
 def _features(graph: Graph, X: GraphColumns, steps: list[Any]) -> GraphColumns:
-    for number, step in enumerate(inner for outer in steps for inner in _steps(outer)):
+    for number, step in enumerate(inner for outer in steps for inner in flat_steps(outer)):
         if not isinstance(step, TableEncoder):
             X = transformed(graph, X, step)
         elif number:
@@ -95,14 +95,14 @@ def _finished(graph: Graph, outputs: Outputs, model: PreparedModel) -> Outputs:
     return outputs | {"label": labels(graph, model.classes_[[1 - second, second]], chosen)}
 
 
-def _steps(model: Any) -> list[Any]:
+def flat_steps(model: Any) -> list[Any]:
     """All that a row passes through, in order."""
     if hasattr(model, "best_estimator_"):
-        return _steps(model.best_estimator_)
+        return flat_steps(model.best_estimator_)
     if isinstance(model, PreparedModel):
-        return _steps(model.preparation_) + _steps(model.estimator_)
+        return flat_steps(model.preparation_) + flat_steps(model.estimator_)
     if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in _steps(step)]
+        return [inner for _, step in model.steps for inner in flat_steps(step)]
     return [] if is_passthrough(model) else [model]
 
 

@@ -2,13 +2,12 @@
 
 import math
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mercer.io.data.cells import MISSING, Spellings, spelling_key
+from mercer.io.data.cells import MISSING, Spellings, spelling_key, unambiguous_positions
 from mercer.io.errors import quoted
 from mercer.io.onnx import strings
 from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
@@ -91,15 +90,9 @@ def _category_positions(
 
     found = positions(_find_spellings, [_spellings(known) | dict.fromkeys(missing, -1) for known in categories])
     for find, form_of in ((_find_letters, _letters), (_find_numbers, _value)):
-        if any(tables := [_unambiguous([form_of(category) for category in known]) for known in categories]):
+        if any(tables := [unambiguous_positions([form_of(category) for category in known]) for known in categories]):
             found = graph("Where", graph("Equal", found, _UNLISTED), positions(find, tables), found)
     return graph("Max", found, -1)
-
-
-def _unambiguous(forms: Sequence[Hashable]) -> dict[Any, int]:
-    """A form that two categories share stands for neither."""
-    counts = Counter(forms)
-    return {form: position for position, form in enumerate(forms) if form is not None and counts[form] == 1}
 
 
 def _spellings(known: list[str]) -> dict[str, int]:

@@ -3,8 +3,9 @@
 Free text gets the terms and weights of scikit-learn's `TfidfVectorizer(min_df=2)`.
 """
 
+import itertools
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _FEW_ROWS = 16
 _SPARSE_BELOW = 0.05  # a dense matrix is faster until about this share of it is non-zero
 
-_SAMPLE = 1000
+_SAMPLE = 1000  # cells, which are enough to show a column's script
 
 
 class _Entries(NamedTuple):
@@ -109,40 +110,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> "TableEncoder":
         """Learn the columns of a pandas, Polars or Arrow table."""
-        X = named_frame(X)
-        self.__dict__.pop("_lookups", None)
-        self.kinds_ = self.inferred_kinds(X) if self.kinds is None else dict(self.kinds)
-        if unknown := set(self.kinds_.values()) - set(KINDS):
-            raise ValueError(f"A column's kind must be one of {listed(KINDS)}, not {listed(unknown)}.")
-        table = _KnownColumns(X, self)
-        self._fit_numbers(table)
-        filled = len(X) * len(self.numeric_columns_) + self._fit_categories(table) + self._fit_text(table)
-        if not (width := len(self.feature_columns())):
-            raise DataError("There is nothing to learn from: every column is constant, empty or an ID. See --keep.")
-        self.sparse_output_ = filled < _SPARSE_BELOW * len(X) * width and not self.columns_of("string")
+        self._fit(named_frame(X))
         return self
 
     def transform(self, X: pd.DataFrame) -> Matrix:
         """The features of a table. Its columns are matched by name, and others are ignored."""
         check_is_fitted(self, "sparse_output_")
-        table = _KnownColumns(named_frame(X), self)
-        numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
-        numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.mean_) / self.scale_
-        parts, width = [], numbers.shape[1]
-        for entries, count in self._entries(table):
-            parts.append(entries._replace(features=entries.features + width))
-            width += count
-        if self.sparse_output_ and transform_output(self) == "default":
-            rows, features = np.nonzero(numbers)
-            parts.append(_Entries(rows, features, numbers[rows, features]))
-            rows, features, values = map(np.concatenate, zip(*parts, strict=True))
-            return sparse.csr_matrix((values, (rows, features)), shape=(len(numbers), width))
-        dense = np.zeros((len(numbers), width))
-        dense[:, : numbers.shape[1]] = numbers
-        for entries in parts:
-            dense[entries.rows, entries.features] = entries.values
-        strings = [table.strings(name) for name in self.columns_of("string")]
-        return np.column_stack([dense.astype(object), *strings]) if strings else dense
+        return self._features(_KnownColumns(named_frame(X), self))
+
+    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> Matrix:
+        """Learn the columns of a table and give its features. Its text is tidied and split into terms only once."""
+        return self._features(self._fit(named_frame(X)))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The features' names, such as `mass`, `colour=red` and `review:fine`."""
@@ -179,6 +157,38 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_lookups"}
+
+    def _fit(self, X: pd.DataFrame) -> "_KnownColumns":
+        self.__dict__.pop("_lookups", None)
+        self.kinds_ = self.inferred_kinds(X) if self.kinds is None else dict(self.kinds)
+        if unknown := set(self.kinds_.values()) - set(KINDS):
+            raise ValueError(f"A column's kind must be one of {listed(KINDS)}, not {listed(unknown)}.")
+        table = _KnownColumns(X, self)
+        self._fit_numbers(table)
+        filled = len(X) * len(self.numeric_columns_) + self._fit_categories(table) + self._fit_text(table)
+        if not (width := len(self.feature_columns())):
+            raise DataError("There is nothing to learn from: every column is constant, empty or an ID. See --keep.")
+        self.sparse_output_ = filled < _SPARSE_BELOW * len(X) * width and not self.columns_of("string")
+        return table
+
+    def _features(self, table: "_KnownColumns") -> Matrix:
+        numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
+        numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.mean_) / self.scale_
+        parts, width = [], numbers.shape[1]
+        for entries, count in self._entries(table):
+            parts.append(entries._replace(features=entries.features + width))
+            width += count
+        if self.sparse_output_ and transform_output(self) == "default":
+            rows, features = np.nonzero(numbers)
+            parts.append(_Entries(rows, features, numbers[rows, features]))
+            rows, features, values = map(np.concatenate, zip(*parts, strict=True))
+            return sparse.csr_matrix((values, (rows, features)), shape=(len(numbers), width))
+        dense = np.zeros((len(numbers), width))
+        dense[:, : numbers.shape[1]] = numbers
+        for entries in parts:
+            dense[entries.rows, entries.features] = entries.values
+        strings = [table.strings(name) for name in self.columns_of("string")]
+        return np.column_stack([dense.astype(object), *strings]) if strings else dense
 
     def _fit_numbers(self, table: "_KnownColumns") -> None:
         names = self.columns_of(*QUANTITY_KINDS)
@@ -224,14 +234,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.character_columns_: list[str] = []
         filled = 0
         for name in self.columns_of("text"):
-            column = table.text(name)
-            by_character = is_unspaced(column)
-            known, rows = repeated_terms(column, by_character)
-            if known:
-                self.terms_[name], self.idf_[name] = known, idf(rows, len(column.codes))
+            by_character = _is_unspaced(table.text(name))
+            vocabulary, (_, terms, _) = table.terms(name, by_character)
+            rows = np.bincount(terms, minlength=len(vocabulary))
+            is_kept = rows > 1  # a term of one row is noise, or someone's name
+            if is_kept.any():
+                self.terms_[name] = list(itertools.compress(vocabulary, is_kept))
+                self.idf_[name] = np.log((1 + len(table)) / (1 + rows[is_kept])) + 1
                 if by_character:
                     self.character_columns_.append(name)
-                filled += int(rows.sum())
+                filled += int(rows[is_kept].sum())
         return filled
 
     @cached_property
@@ -251,15 +263,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             (rows,) = np.nonzero(features >= 0)
             yield _Entries(rows, features[rows], np.ones(len(rows))), len(known)
         for name, known in self.terms_.items():
-            by_character = name in self.character_columns_
-            yield (
-                _Entries(*tf_idf(table.text(name), self._lookups[name], self.idf_[name], by_character)),
-                len(known),
-            )
+            vocabulary, (rows, terms, counts) = table.terms(name, name in self.character_columns_)
+            features = np.array([self._lookups[name].get(term, -1) for term in vocabulary], np.intp)[terms]
+            is_known = features >= 0
+            rows, features = rows[is_known], features[is_known]
+            values = counts[is_known] * self.idf_[name][features]
+            yield _Entries(rows, features, values / np.sqrt(np.bincount(rows, values**2))[rows]), len(known)
 
 
 class _KnownColumns:
-    """A frame's columns, under the names that an encoder knows them by."""
+    """A frame's columns, under the names that an encoder knows them by. Each is parsed only once."""
 
     def __init__(self, X: pd.DataFrame, encoder: TableEncoder) -> None:
         self._X, self._kinds, self._missing = X, encoder.kinds_, encoder.missing
@@ -269,14 +282,26 @@ class _KnownColumns:
         self._names, self._types = names, X.dtypes.tolist()
         # On a few rows, pandas' cost for each column that is taken would outweigh all the work.
         self._cells = X.to_numpy(object) if len(X) <= _FEW_ROWS else None
+        self._texts: dict[str, TextColumn] = {}
+        self._terms: dict[str, tuple[list[str], _Entries]] = {}
+
+    def __len__(self) -> int:
+        return len(self._X)
 
     def holds_numbers(self, name: str) -> bool:
         return self._types[self._positions[name]].kind in "biuf" and self._kinds[name] in (*NUMBER_KINDS, "duration")
 
     def text(self, name: str) -> TextColumn:
-        k = self._positions[name]
-        cells = self._X.iloc[:, k] if self._cells is None else self._cells[:, k]
-        return TextColumn.of(self._names[k], cells, self._missing)
+        if name not in self._texts:
+            k = self._positions[name]
+            cells = self._X.iloc[:, k] if self._cells is None else self._cells[:, k]
+            self._texts[name] = TextColumn.of(self._names[k], cells, self._missing)
+        return self._texts[name]
+
+    def terms(self, name: str, by_character: bool) -> tuple[list[str], _Entries]:
+        if name not in self._terms:
+            self._terms[name] = _count_terms(self.text(name), by_character)
+        return self._terms[name]
 
     def categories(self, name: str) -> TextColumn:
         column = self.text(name)
@@ -321,7 +346,7 @@ def named_frame(X: Any) -> pd.DataFrame:
     return X
 
 
-def is_unspaced(column: TextColumn) -> bool:
+def _is_unspaced(column: TextColumn) -> bool:
     """Whether the text is in a script that puts no spaces between words."""
     sample = "".join(column.cells[:_SAMPLE])
     return len(UNSPACED_SCRIPTS.findall(sample)) > len(sample) / 4
@@ -333,29 +358,15 @@ def _analyzer(by_character: bool) -> Callable[[str], list[str]]:
     return CountVectorizer(**settings).build_analyzer()
 
 
-def repeated_terms(column: TextColumn, by_character: bool) -> tuple[list[str], Indices]:
-    """The terms of two rows or more, and the number of rows of each. A term of one row is noise, or someone's name."""
-    rows = Counter[str]()
-    for cell, count in row_counts(column.cells, column.codes).items():
-        distinct = set(_analyzer(by_character)(cell))
-        rows.update(distinct if count == 1 else dict.fromkeys(distinct, count))
-    terms = sorted(term for term, count in rows.items() if count > 1)
-    return terms, np.array([rows[term] for term in terms], np.intp)
-
-
-def idf(rows: Indices, total: int) -> Floats:
-    return np.log((1 + total) / (1 + rows)) + 1
-
-
-def tf_idf(
-    column: TextColumn, positions: Mapping[str, int], weights: Floats, by_character: bool
-) -> tuple[Indices, Indices, Floats]:
-    """The rows, terms and values of the entries that are not zero. Each row has a length of 1."""
-    analyze = _analyzer(by_character)
-    found = [np.array([positions[t] for t in analyze(cell) if t in positions], np.intp) for cell in column.cells]
+def _count_terms(column: TextColumn, by_character: bool) -> tuple[list[str], _Entries]:
+    """All the terms of a column of text, sorted, and the number of times that each row holds each."""
+    analyze, numbers = _analyzer(by_character), defaultdict[str, int](itertools.count().__next__)
+    found = [list(map(numbers.__getitem__, analyze(cell))) for cell in column.cells]
     by_row = [found[code] for code in column.codes.tolist()]
+    vocabulary = sorted(numbers)
+    ranks = np.argsort([numbers[term] for term in vocabulary])
     rows = np.repeat(np.arange(len(by_row)), [len(terms) for terms in by_row])
-    keys, counts = np.unique(rows * len(weights) + np.concatenate([rows[:0], *by_row]), return_counts=True)
-    rows, terms = np.divmod(keys, len(weights))
-    values = counts * weights[terms]
-    return rows, terms, values / np.sqrt(np.bincount(rows, values**2))[rows]
+    terms = ranks[np.fromiter(itertools.chain.from_iterable(by_row), np.intp, len(rows))]
+    keys, counts = np.unique(rows * len(ranks) + terms, return_counts=True)
+    rows, terms = np.divmod(keys, len(ranks))
+    return vocabulary, _Entries(rows, terms, counts.astype(float))
