@@ -82,7 +82,7 @@ def _say(message: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Text from a file must not steer the terminal."""
+    """The text with its control characters escaped, so that text from a file cannot steer the terminal."""
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
@@ -106,7 +106,7 @@ class Reporter:
             _say(f"{message} ...")
 
     def note(self, **facts: Any) -> None:
-        """Facts for scripts."""
+        """Record facts that only the JSON output shows."""
         self._facts.update(facts)
 
     def line(self, label: str, text: str, **facts: Any) -> None:
@@ -117,7 +117,7 @@ class Reporter:
         self._print(label, lines)
 
     def table(self, label: str, rows: Sequence[Sequence[str]]) -> None:
-        """The first column is set to the left, and the others to the right."""
+        """Print a table, with its first column aligned to the left and the others to the right."""
         rows = [[_one_line(cell) for cell in row] for row in rows]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         self._print(label, ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows])

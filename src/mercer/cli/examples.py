@@ -57,7 +57,7 @@ class Examples:
 
 
 def read_examples(path: str, roles: ColumnRoles, options: ReadOptions, unscaled: bool = False) -> Examples:
-    """With `unscaled`, a table's numbers are for a kernel on bits or counts."""
+    """Read a training file. With `unscaled`, a table's numbers are marked as bits or counts, to stay as they are."""
     with open_data(path, options, Expectation([roles.target] if roles.target else [])) as data:
         if isinstance(data, LibsvmFile):
             return _matrix_examples(data, roles, options)

@@ -66,7 +66,7 @@ def explore(
 
 
 def open_browser(address: str, private_folder: Path) -> None:
-    """Every user can read a browser's command line, so it gets a private file that leads to the secret address."""
+    """Open the address through a private file, because every user can read a browser's command line."""
     page, link = private_folder / "explorer.html", html.escape(address)
     page.touch(0o600)
     page.write_text(

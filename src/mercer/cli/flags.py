@@ -76,7 +76,7 @@ def as_number(text: str) -> float:
 
 
 def column_names(values: Sequence[str] | None) -> list[str]:
-    """From a flag that may be repeated, or list names with commas. A name with a comma goes in quotes."""
+    """The names in a flag that may be repeated, or list them with commas. A name with a comma goes in quotes."""
     try:
         return [name for row in csv.reader(values or [], skipinitialspace=True) for name in row if name]
     except csv.Error:

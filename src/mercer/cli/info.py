@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
 from mercer.cli import flags
@@ -59,7 +59,7 @@ def _report_prepared(report: Reporter, model: PreparedModel) -> None:
 
 
 def _report_inputs(report: Reporter, model: object) -> None:
-    """Of a model saved from Python or by LIBSVM."""
+    """Report the columns and steps of a model that was saved from Python or by LIBSVM."""
     steps = steps_of(model)
     if columns := dict.fromkeys(getattr(steps[0], "feature_names_in_", ())) | column_kinds(model):
         report.line("Columns", listed(columns, 30), columns=columns, features=len(columns))
@@ -110,7 +110,7 @@ def _table_steps(encoder: TableEncoder) -> list[str]:
     return lines
 
 
-def report_estimator(report: Reporter, model: Any) -> None:
+def report_estimator(report: Reporter, model: BaseEstimator) -> None:
     estimator = final_estimator(model)
     if not hasattr(estimator, "function_"):  # a calibrated classifier holds a machine for each fold
         report.line("Model", repr(estimator), estimator=type(estimator).__name__)

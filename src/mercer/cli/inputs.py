@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
@@ -28,13 +29,13 @@ from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
 
 
-def chosen_model(model: Any) -> Any:
+def chosen_model(model: BaseEstimator) -> BaseEstimator:
     """The model without the searches and pipelines around it that only pass rows on."""
     parts = steps_of(model)
     return parts[0] if len(parts) == 1 else getattr(model, "best_estimator_", model)
 
 
-def steps_of(model: Any) -> list[Any]:
+def steps_of(model: BaseEstimator) -> list[BaseEstimator]:
     """The steps that a row goes through, in order. A prepared model is one step."""
     if hasattr(model, "best_estimator_"):
         return steps_of(model.best_estimator_)
@@ -43,18 +44,18 @@ def steps_of(model: Any) -> list[Any]:
     return [model]
 
 
-def final_estimator(model: Any) -> Any:
+def final_estimator(model: BaseEstimator) -> BaseEstimator:
     """The kernel machine inside any searches, pipelines and preparation."""
     last = steps_of(model)[-1]
     return final_estimator(last.estimator_) if isinstance(last, PreparedModel) else last
 
 
-def column_kinds(model: Any) -> dict[str, str]:
+def column_kinds(model: BaseEstimator) -> dict[str, str]:
     """The kind of each input column that a `TableEncoder` takes."""
     return {name: kind for encoder in _table_encoders(model) for name, kind in encoder.kinds_.items()}
 
 
-def _table_encoders(model: Any) -> list[TableEncoder]:
+def _table_encoders(model: BaseEstimator) -> list[TableEncoder]:
     """The encoders that take the model's own input, whole or some columns each."""
     for first in steps_of(model)[:1]:
         if isinstance(first, TableEncoder):
@@ -83,14 +84,14 @@ class Schema:
     classes: Sequence[str] = ()  # those that are strings
 
     @classmethod
-    def of(cls, model: Any, target: str | None = None) -> "Schema":
+    def of(cls, model: BaseEstimator, target: str | None = None) -> "Schema":
         """The schema of a saved model. The target column is that of its training file, unless one is named."""
         classes = [label for label in np.asarray(getattr(model, "classes_", ())).tolist() if isinstance(label, str)]
         schema, dialect = cls._of_inputs(model), getattr(steps_of(model)[0], "dialect", None) or {}
         return dataclasses.replace(schema, target=target or schema.target, dialect=dialect, classes=classes)
 
     @classmethod
-    def _of_inputs(cls, model: Any) -> "Schema":
+    def _of_inputs(cls, model: BaseEstimator) -> "Schema":
         first, encoders, kinds = steps_of(model)[0], _table_encoders(model), column_kinds(model)
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
@@ -116,7 +117,7 @@ class RowBatch:
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # columns to copy out, as they were written
 
 
-def load_estimator(path: Path) -> Any:
+def load_estimator(path: Path) -> BaseEstimator:
     model = load(path)
     if not hasattr(model, "predict"):
         raise DataError(f"{path} holds a {type(model).__name__}, which does not predict. Use it from Python.")
@@ -173,7 +174,10 @@ def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[
 def check_times(
     chunk: Chunk, kinds: Mapping[str, str | None], missing: Sequence[str] = (), every_row: bool = False
 ) -> None:
-    """Read the dates and durations here, where an error can name its line. With `every_row`, totals have none."""
+    """Parse the dates and durations now, while an error can still name its line.
+
+    With `every_row` the chunk may hold totals, whose labels then count as missing cells.
+    """
     for name, kind in kinds.items():
         if kind in (*DATE_KINDS, "duration"):
             column = TextColumn.of(name, chunk.frame[name], missing)
@@ -183,7 +187,7 @@ def check_times(
 
 
 def _positional_features(table: Table, schema: Schema, kept: Sequence[str]) -> list[str]:
-    """A model fitted on a matrix has no names, so it takes the table's columns in order."""
+    """The columns for a model that was fitted on a matrix. It has no names, so it takes them in order."""
     target = match_columns([schema.target] if schema.target else [], table.names).values()
     names = [name for name in table.names if name not in target]
     if len(names) > schema.n_features:

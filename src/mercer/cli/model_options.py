@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 import mercer
@@ -71,7 +72,7 @@ class ModelOptions:
     def takes_counts(self) -> bool:
         return takes_counts(self._kernel_parameters()["kernel"])
 
-    def estimator(self, examples: Examples) -> Any:
+    def estimator(self, examples: Examples) -> BaseEstimator:
         loss = self._loss(examples.task)
         limits = {
             "tol": self.tol,
@@ -96,7 +97,7 @@ class ModelOptions:
                 return self._support_vector_machine(examples.task, parameters | {"C": _other_form(self.lam, examples)})
         return self._general(examples, loss, parameters)
 
-    def open_settings(self, estimator: Any) -> list[str]:
+    def open_settings(self, estimator: BaseEstimator) -> list[str]:
         """The estimator's parameters that --tune may choose: its penalty and its kernel's width, unless given."""
         parameters = estimator.get_params()
         names = [name for name in ("C", "lam") if name in parameters and (self.C, self.lam) == (None, None)]
@@ -106,7 +107,7 @@ class ModelOptions:
             raise UsageError("--tune chooses C or λ, and a radial kernel's γ, but the other flags leave neither open.")
         return names
 
-    def _support_vector_machine(self, task: str, parameters: dict[str, Any]) -> Any:
+    def _support_vector_machine(self, task: str, parameters: dict[str, Any]) -> BaseEstimator:
         parameters |= _given({"C": self.C, "nu": self.nu, "epsilon": self.epsilon})
         if self.nu is not None:
             self._refuse("--nu", "C" if task == "classification" else "epsilon")
@@ -116,7 +117,7 @@ class ModelOptions:
             parameters |= {"probability": True, "random_state": self.seed}
         return (mercer.SVC if self.nu is None else mercer.NuSVC)(**parameters)
 
-    def _general(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> Any:
+    def _general(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> BaseEstimator:
         setting = f"the {loss} loss" if self.centers is None else "--centers"
         self._refuse(setting, "nu")
         if math.inf == self.C:
@@ -187,7 +188,7 @@ def _has_width(name: str) -> bool:
 
 
 def _other_form(penalty: float, examples: Examples) -> float:
-    """λ from C, or C from λ: 2nCλ = 1."""
+    """Convert C to λ, or λ to C, by 2nCλ = 1."""
     return 1 / (2 * len(examples.y) * penalty)
 
 

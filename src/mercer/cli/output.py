@@ -90,7 +90,7 @@ def _is_same_file(path: Path, source: str | Path) -> bool:
 
 @contextlib.contextmanager
 def text_output(path: Path | None) -> Iterator[IO[str]]:
-    """UTF-8 on standard output, or in a file that appears once it is whole, compressed as its name says."""
+    """A UTF-8 stream to standard output, or to a file that appears whole and is compressed as its name says."""
     if path is None:
         if sys.__stdout__ is None:
             raise UsageError("Standard output is closed. Name a file to write with --output.")
@@ -146,7 +146,7 @@ def _ends_in_predictions(names: list[str]) -> bool:
 
 
 def _is_prediction_list(path: Path) -> bool:
-    """`svm-predict` writes one number on each line or, under a line of labels, several."""
+    """Whether the file is like svm-predict's output, which has one number a line or starts with a line of labels."""
     head = _head(path)
     lines = (head if len(head) < _HEAD_BYTES else head.rsplit(b"\n", 1)[0]).splitlines() or [b""]
     has_header = re.fullmatch(rb"labels( -?\d+)+|label normal outlier", lines[0]) is not None

@@ -11,7 +11,7 @@ from typing import IO, Annotated, Any
 
 import numpy as np
 import typer
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 from tqdm import tqdm
 
 from mercer.cli import flags
@@ -82,7 +82,7 @@ def predict(
             bar.update(batch.X.shape[0])
 
 
-def _columns(model: Any, batch: RowBatch, scores: bool, probabilities: bool) -> OutputColumns:
+def _columns(model: BaseEstimator, batch: RowBatch, scores: bool, probabilities: bool) -> OutputColumns:
     predicted = model.predict(batch.X)
     if is_regressor(model):
         names = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k + 1}" for k in range(predicted.shape[1])]
@@ -99,7 +99,7 @@ def _columns(model: Any, batch: RowBatch, scores: bool, probabilities: bool) -> 
     return {name: values.tolist() for name, values in (kept | added).items()}
 
 
-def _scores(model: Any, values: Any) -> dict[str, Any]:
+def _scores(model: BaseEstimator, values: Any) -> dict[str, Any]:
     labels = classes_of(model)
     if values.ndim == 1:
         return {"score": values if positive_of(model) == labels[1] else -values}
@@ -112,7 +112,7 @@ def _write_csv(stream: IO[str], columns: OutputColumns, separator: str, with_hea
     on_terminal = stream.isatty()
 
     def as_text(cells: list[Any]) -> list[Any]:
-        """A spreadsheet would run a cell that looks like a formula, unless an apostrophe leads."""
+        """Put an apostrophe before each cell that a spreadsheet would otherwise run as a formula."""
         if not isinstance(cells[0], str):
             return cells
         cells = ["'" + cell if _FORMULA.match(cell) and not is_number(cell.strip()) else cell for cell in cells]

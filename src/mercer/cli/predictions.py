@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import config_context, metrics
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 
 from mercer.cli.inputs import RowBatch, final_estimator
 from mercer.compute.arrays import Array, Collection, Floats, Indices
@@ -50,8 +50,8 @@ class Predictions:
     probabilities: Floats | None = None
 
     @classmethod
-    def of(cls, model: Any, X: Collection, y: Array, scored: bool = True) -> "Predictions":
-        """Unless `scored`, only what `predict` gives, which is faster."""
+    def of(cls, model: BaseEstimator, X: Collection, y: Array, scored: bool = True) -> "Predictions":
+        """Predict the rows of X. Scores and probabilities take time, so they are computed only if `scored`."""
         if is_regressor(model) or not scored:
             return cls(y, model.predict(X))
         probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
@@ -64,7 +64,9 @@ class Predictions:
         return cls(y, model.predict(X), scores, probabilities)
 
     @classmethod
-    def on_batches(cls, model: Any, batches: Iterable[RowBatch], file: str, scored: bool = True) -> "Predictions":
+    def on_batches(
+        cls, model: BaseEstimator, batches: Iterable[RowBatch], file: str, scored: bool = True
+    ) -> "Predictions":
         parts, unanswered = [], 0
         for batch in batches:
             assert batch.y is not None
@@ -88,23 +90,23 @@ class Predictions:
         return cls(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in fields))  # type: ignore[arg-type]
 
 
-def classes_of(model: Any) -> list[Any]:
+def classes_of(model: BaseEstimator) -> list[Any]:
     """A one-class model calls its inliers 1 and its outliers -1."""
     labels = np.asarray(getattr(model, "classes_", [-1, 1])).tolist()
     return [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
 
 
-def positive_of(model: Any) -> Any:
+def positive_of(model: BaseEstimator) -> Any:
     labels = classes_of(model)
     return model.positive_ if isinstance(model, PreparedModel) else labels[1] if len(labels) == 2 else None
 
 
-def _has_class_scores(model: Any) -> bool:
+def _has_class_scores(model: BaseEstimator) -> bool:
     by_pair = getattr(final_estimator(model), "decision_function_shape", None) == "ovo"
     return hasattr(model, "decision_function") and not (by_pair and len(classes_of(model)) > 2)
 
 
-def _comparable(y: Array, model: Any, file: str) -> Array:
+def _comparable(y: Array, model: BaseEstimator, file: str) -> Array:
     if not is_regressor(model):
         return respelled(y, classes_of(model))
     if y.dtype.kind not in "iuf":
@@ -138,7 +140,7 @@ def regression_measures(predictions: Predictions) -> dict[str, Any]:
 
 
 def classification_measures(predictions: Predictions, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
-    """Precision, recall, F1 and AUC are the positive class's, or else means over the classes."""
+    """A classifier's measures. Precision, recall, F1 and AUC are the positive class's, or else means over classes."""
     labels = list(dict.fromkeys([*classes, *pd.unique(predictions.truth).tolist()]))
     truth, predicted = _codes(predictions.truth, labels), _codes(predictions.predicted, labels)
     numbers = np.arange(len(labels))
@@ -171,7 +173,7 @@ def classification_measures(predictions: Predictions, classes: Sequence[Any], po
     return measures | {"positive": positive, "classes": per_class, "confusion_matrix": confusion}
 
 
-def measures_of(predictions: Predictions, model: Any) -> dict[str, Any]:
+def measures_of(predictions: Predictions, model: BaseEstimator) -> dict[str, Any]:
     if is_regressor(model):
         measures = regression_measures(predictions)
         if isinstance(loss := getattr(final_estimator(model), "loss_", None), Pinball):

@@ -301,7 +301,10 @@ def _metric(examples: Examples, options: TrainOptions, model: PreparedModel) -> 
 
 
 def _tuning_metric(model: PreparedModel, options: TrainOptions, reported: str) -> str | None:
-    """Accuracy or R² would undo what a threshold, class weights or a loss such as a quantile's was asked to do."""
+    """The metric to tune by, or None for the model's own loss.
+
+    Tuning by accuracy or R² would undo the effect of a threshold, of class weights or of a quantile's loss.
+    """
     if options.metric is not None:
         return reported
     if options.threshold is not None:
@@ -344,7 +347,7 @@ def _report_examples(report: Reporter, examples: Examples) -> None:
 
 
 def _report_validation(
-    report: Reporter, model: Any, by_fold: list[Predictions], metric: str, options: TrainOptions
+    report: Reporter, model: PreparedModel, by_fold: list[Predictions], metric: str, options: TrainOptions
 ) -> None:
     measures = measures_of(Predictions.joined(by_fold), model)
     scores = [measures_of(predictions, model)[metric] for predictions in by_fold]

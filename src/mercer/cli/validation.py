@@ -32,7 +32,7 @@ _STEP = "estimator__"  # as `PreparedModel.as_pipeline` names it
 
 
 def make_folds(examples: Examples, count: int, seed: int) -> list[Fold]:
-    """Shuffled, with classes spread evenly and each group kept whole."""
+    """Cut the rows into shuffled folds, with the classes spread evenly and each group kept whole."""
     y, groups, stratified = examples.y, examples.groups, examples.task == "classification"
     if groups is not None:
         available, units = groups.max() + 1, "groups"
@@ -73,7 +73,7 @@ def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None 
 
 
 def _rare_categories_expected() -> warnings.catch_warnings:
-    """A held-out row may have a category that its fold never saw, which is no news."""
+    """Silence warnings about the data, since a held-out row may well have a category that its fold never saw."""
     return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 
@@ -88,7 +88,7 @@ def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], re
 
 
 def cut_at(predictions: Predictions, threshold: float, classes: Sequence[Any], positive: Any) -> Predictions:
-    """The outcome had the model used this threshold."""
+    """The predictions that the model would have made with this threshold."""
     assert predictions.scores is not None
     (negative,) = (label for label in classes if label != positive)
     labels = np.array([negative, positive], object)
@@ -143,7 +143,7 @@ def search_settings(
     metric: str | None,
     report: Reporter,
 ) -> tuple[KernelSearchCV, dict[str, float]]:
-    """Set the named parameters of the model's estimator. With no metric, a regression goes by its own loss."""
+    """Search the named parameters, and set the best on the model. With no metric, a regression goes by its loss."""
     pipeline, X, y = clone(model).as_pipeline(examples.X, examples.y)
     search = KernelSearchCV(
         pipeline,
@@ -164,7 +164,7 @@ def search_settings(
 
 
 def _scorer(metric: str, examples: Examples, positive: Any) -> Any:
-    """The same measure that the report gives."""
+    """The scorer that computes the metric exactly as the report does."""
     if metric in _OF_ONE_CLASS:
         scope = {"average": "macro", "pos_label": None} if positive is None else {"pos_label": positive}
         return metrics.make_scorer(_OF_ONE_CLASS[metric], zero_division=0, **scope)

@@ -15,7 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 import mercer
 from mercer import NotSeparableError, kernels
 from mercer.compute.arrays import Floats
-from mercer.explorer.setting import FIT_SECONDS, Setting
+from mercer.explorer.setting import FIT_SECONDS, Classifier, Setting
 from mercer.registry import LOSSES
 
 _GRID = (137, 103)  # a node for every six pixels; outlines are interpolated between them
@@ -45,7 +45,7 @@ def picture(setting: Setting) -> dict[str, Any]:
     return result | ({"lift": _lift(setting)} if setting.lift else {})
 
 
-def _fitted(setting: Setting, X: Floats) -> Any:
+def _fitted(setting: Setting, X: Floats) -> Classifier:
     return setting.estimator().set_params(max_time=FIT_SECONDS).fit(X, setting.y)
 
 
@@ -54,8 +54,8 @@ def _is_sparse(setting: Setting) -> bool:
     return LOSSES.make(setting.loss).dual_terms(np.ones(1)) is not None
 
 
-def _summary(model: Any) -> dict[str, Any]:
-    """With several classes: the sums over their pairs, and the narrowest margin."""
+def _summary(model: Classifier) -> dict[str, Any]:
+    """The panel's figures. With several classes they are the sums over the pairs, and the narrowest margin."""
     parts, norm = model.certificate_.parts or [model.certificate_], float(np.max(model.function_.norm()))
     return {
         "status": model.certificate_.status,
@@ -65,7 +65,7 @@ def _summary(model: Any) -> dict[str, Any]:
     }
 
 
-def _marks(model: Any, setting: Setting) -> dict[str, Any]:
+def _marks(model: Classifier, setting: Setting) -> dict[str, Any]:
     """For each point: its α (the largest, with several classes), its margin, its ring and whether it is wrong."""
     X, y, coef = setting.X, setting.y, model.function_.coef
     alpha, margins = np.zeros(len(y)), model.margins(X, y)
@@ -76,7 +76,7 @@ def _marks(model: Any, setting: Setting) -> dict[str, Any]:
     return {name: values.tolist() for name, values in marks.items()}
 
 
-def _regions(model: Any, setting: Setting) -> dict[str, Any]:
+def _regions(model: Classifier, setting: Setting) -> dict[str, Any]:
     """For each class, the closed outlines within which its margin is above 0, and above 1."""
     left, right, bottom, top = setting.window
     columns, rows = _GRID if _is_sparse(setting) else _COARSE_GRID
@@ -98,7 +98,7 @@ def _regions(model: Any, setting: Setting) -> dict[str, Any]:
 
 
 def _thinned(line: Floats) -> list[Any]:
-    """Without the vertices at which it does not turn, for a browser spends time on each."""
+    """The line without the vertices at which it does not turn, since a browser spends time on each."""
     steps = np.diff(line, axis=0)
     turns = abs(np.diff(np.arctan2(*steps.T))) > _STRAIGHT
     return np.round(line[np.r_[True, turns, True]], 4).tolist()
@@ -125,7 +125,7 @@ def _lift(setting: Setting) -> dict[str, Any]:
 
 
 def _finite(value: float) -> float | None:
-    """JSON has no infinity, which is the primal objective of a hard margin that was stopped early."""
+    """The value, or None if JSON cannot hold it. A hard margin that was stopped early has an infinite objective."""
     return float(value) if math.isfinite(value) else None
 
 

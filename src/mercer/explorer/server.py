@@ -70,7 +70,7 @@ def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object]
 
 
 def application(scenes: Sequence[Scene], secret: str) -> Starlette:
-    """Every route lies under `/secret/`. The page names its files and questions by relative addresses."""
+    """The web application. Every route lies under `/secret/`, which the page reaches by relative addresses."""
     start = {
         "scenes": [scene.model_dump() for scene in scenes],
         "menus": {"kernel": {name: choice.label for name, choice in kernel_menu().items()}, "loss": loss_menu()},
@@ -80,7 +80,7 @@ def application(scenes: Sequence[Scene], secret: str) -> Starlette:
     tickets, newest = itertools.count(1), 0
 
     def question(answer: Callable[[Setting, Callable[[], bool]], Any]) -> Callable[[Request], Awaitable[Response]]:
-        """`answer` also gets a test of whether its question is still the newest."""
+        """An endpoint that calls `answer` with the setting, and with a test of whether no newer question has come."""
 
         async def endpoint(request: Request) -> Response:
             nonlocal newest
@@ -108,7 +108,7 @@ def application(scenes: Sequence[Scene], secret: str) -> Starlette:
 
 
 async def _setting(request: Request) -> Setting:
-    # Another site's form cannot send this type without first asking leave, which is never given.
+    # Another site's form cannot send this type without a CORS preflight, which this server never grants.
     if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
         raise HTTPException(415, "Send application/json.")
     body = bytearray()

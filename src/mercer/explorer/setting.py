@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
@@ -20,6 +20,7 @@ MOST_POINTS = 1000  # past this a refit no longer follows the pointer
 MOST_CLASSES = 7  # the colours that colour-blind readers can tell apart
 FIT_SECONDS = 2.0  # a fit that takes longer is shown as it stands
 
+Classifier: TypeAlias = mercer.SVC | mercer.KernelClassifier
 Coordinate = Annotated[float, Field(ge=-1e3, le=1e3)]
 LabelledPoint = tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0, lt=MOST_CLASSES)]]
 
@@ -115,7 +116,7 @@ class Setting(BaseModel):
     def sliders(self) -> tuple[str, ...]:
         return kernel_menu()[self.kernel].sliders
 
-    def estimator(self) -> Any:
+    def estimator(self) -> Classifier:
         """An unfitted model. It raises ValueError if there is nothing to fit."""
         if len(set(self.y)) < 2:
             raise ValueError("Add points of two classes: choose a class, then click on the plane.")

@@ -13,7 +13,7 @@ class DataWarning(UserWarning):
 
 
 def place(file: str, line: int | None = None, column: str | int | None = None) -> str:
-    """`train.csv, line 7, column 'age'`."""
+    """A place in a file, in words such as `train.csv, line 7, column 'age'`."""
     parts = [file]
     if line is not None:
         parts.append(f"line {line}")
@@ -30,14 +30,14 @@ def quoted(value: object, limit: int = 60) -> str:
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:
-    """`'a', 'b' and 5 more`."""
+    """The first few values, in words such as `'a', 'b' and 5 more`."""
     items = list(values)
     shown = ", ".join(map(quoted, items[:limit]))
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `2,500 rows`."""
+    """A count with its noun, such as `1 row` or `2,500 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from scipy import sparse
 from scipy.ndimage import distance_transform_edt
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
@@ -35,9 +35,12 @@ _HATCHES = ("", "////", "....", r"\\\\", "xxxx", "----")  # repeat what the colo
 
 
 class Fitted:
-    """`model` takes the user's rows; `core` is the kernel machine inside it."""
+    """What the pictures ask of a fitted model, which may sit inside a search, a pipeline or a prepared model.
 
-    def __init__(self, model: Any) -> None:
+    `model` takes the user's rows, and `core` is the kernel machine inside it.
+    """
+
+    def __init__(self, model: BaseEstimator) -> None:
         check_is_fitted(model)
         self.model = core = getattr(model, "best_estimator_", model)
         self._steps = []
@@ -67,7 +70,7 @@ class Fitted:
         return X[names] if 0 < len(names) == len(kinds) else X
 
     def targets(self, y: Any, n: int) -> Array:
-        """y as numbers, or as class numbers."""
+        """The targets as numbers, or as the numbers of their classes."""
         if y is None:
             raise ValueError("This picture needs y, the rows' true classes or values.")
         if len(y := column_or_1d(y)) != n:
@@ -153,7 +156,7 @@ def _keys(X: Collection) -> list[Any]:
 
 
 def decision(
-    model: Any,
+    model: BaseEstimator,
     X: Collection,
     y: Any = None,
     *,
@@ -322,7 +325,7 @@ def _positive_spans(x: Floats, values: Floats) -> Floats:
     return np.r_[x[:1][positive[:1]], roots, x[-1:][positive[-1:]]].reshape(-1, 2)
 
 
-def margins(model: Any, X: Collection, y: Any, *, ax: Axes | None = None) -> Axes:
+def margins(model: BaseEstimator, X: Collection, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw a histogram of a classifier's functional margins y·f(x), stacked by class.
 
     Points left of 0 are on the wrong side, and those left of 1 have slack. X may hold points of any sort.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.plot import style
@@ -18,7 +19,7 @@ _FLOOR_QUANTILE = 0.25  # scores below this share one colour, which leaves the s
 _STAR: dict[str, Any] = {"marker": "*", "s": 240, "color": style.colour(5), "edgecolors": "white", "zorder": 3}
 
 
-def search(fitted: Any, *, parameters: Sequence[str] | str | None = None, ax: Axes | None = None) -> Axes:
+def search(fitted: BaseEstimator, *, parameters: Sequence[str] | str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a fitted `KernelSearchCV` or `GridSearchCV`, with a star on its choice.
 
     One parameter gives a curve, and two a heat map in which untried cells are hatched. Each place shows the best

@@ -63,7 +63,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 5.0)) -> Axes:
 
 
 def legend_below(ax: Axes, marker_scale: float = 1.0) -> None:
-    """Under the axes, where it hides no point. Every artist with both a gid and a label has an entry."""
+    """Put a legend under the axes, where it hides no point. Every artist with a gid and a label has an entry."""
     entries = [artist for artist in ax.get_children() if _has_entry(artist)]
     ax.legend(
         entries,
@@ -81,7 +81,7 @@ def legend_below(ax: Axes, marker_scale: float = 1.0) -> None:
 
 
 def _has_entry(artist: Artist) -> bool:
-    """A class has an entry even if its label is like those that matplotlib gives to artists that have none."""
+    """Whether an artist belongs in the legend. A class does, even if its label is like matplotlib's own defaults."""
     gid, label = artist.get_gid() or "", str(artist.get_label() or "")
     return gid.startswith("class-") or bool(gid and label and not label.startswith(("_child", "_nolegend_")))
 

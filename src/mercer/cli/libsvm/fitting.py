@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from mercer.cli.libsvm.tool import error_model
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
@@ -21,9 +21,10 @@ from mercer.io.libsvm_models.conversion import ESTIMATORS, LARGEST_LABEL, as_lib
 from mercer.io.libsvm_models.model import DENSITY_MARKS, KERNEL_NAMES, MAX_CLASSES, SVM_TYPES, LibsvmModel
 from mercer.parameters import check_parameters
 
-_ERROR_FOLDS, _OUTLYING_ERROR = 5, 5 * 2**0.5  # LIBSVM's: the latter is five standard deviations, in mean errors
+_ERROR_FOLDS = 5  # LIBSVM's number, for the distribution of a regressor's errors
+_OUTLYING_ERROR = 5 * 2**0.5  # mean errors: LIBSVM's limit of five standard deviations of a Laplace distribution
 _AT_BOUND = 1 - 1e-9  # a ν model's bound is known only to rounding
-_NU_ROUNDING = 1e-12  # by which a ν that was typed as the largest feasible one may pass it
+_NU_ROUNDING = 1e-12  # the largest feasible ν may be exceeded by this share, since a typed one is rounded
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,10 @@ def fit(examples: LibsvmExamples, settings: LibsvmOptions, run: Run) -> LibsvmMo
 
 
 def predictions(model: LibsvmModel, X: Matrix, probability: bool) -> tuple[Array, Floats | None]:
-    """With probabilities, which come in the file's order of classes, LIBSVM predicts the likeliest."""
+    """The predictions, and any probabilities in the file's order of classes.
+
+    With probabilities, LIBSVM predicts the likeliest class, which may not be the one with most votes.
+    """
     if not probability or model.is_regressor:
         return model.predict(X), None
     if not model.is_classifier:
@@ -205,21 +209,21 @@ def held_out(examples: LibsvmExamples, settings: LibsvmOptions, n_folds: int, ru
 
 
 def _for_fold(training: LibsvmExamples, settings: LibsvmOptions, run: Run) -> LibsvmOptions:
-    """A fold's classes may be less even than the file's, and it then takes the largest ν that they allow."""
+    """The options for one fold. If its classes are too uneven for ν, it takes the largest ν that they allow."""
     nu = min(settings.nu, training.largest_nu) if settings.svm_type == "nu_svc" else settings.nu
     # Only a classifier's probabilities change its predictions. A regressor's are fitted for their lines alone.
     is_said = settings.is_regression and run.say is not None and len(training.y) > 1
     return replace(settings, nu=nu, probability=settings.probability and (settings.has_classes or is_said))
 
 
-def _estimator(settings: LibsvmOptions) -> Any:
+def _estimator(settings: LibsvmOptions) -> BaseEstimator:
     estimator = ESTIMATORS[settings.svm_type](kernel=settings.kernel)
     return estimator.set_params(
         **{key: value for key, value in vars(settings).items() if key in estimator.get_params()}
     )
 
 
-def _solved(examples: LibsvmExamples, settings: LibsvmOptions) -> tuple[LibsvmModel, Any]:
+def _solved(examples: LibsvmExamples, settings: LibsvmOptions) -> tuple[LibsvmModel, BaseEstimator]:
     """The model, and the estimator behind it, whose outputs have the model's order and signs; None for a constant."""
     estimator = _estimator(settings)
     y: Array = examples.y
@@ -280,9 +284,9 @@ def _density_marks(values: Floats) -> Floats:
 
 
 def _training_lines(
-    model: LibsvmModel, estimator: Any, examples: LibsvmExamples, settings: LibsvmOptions
+    model: LibsvmModel, estimator: BaseEstimator, examples: LibsvmExamples, settings: LibsvmOptions
 ) -> Iterator[str]:
-    """For each problem: its steps, the other form's constant, its objective and its support vectors."""
+    """The lines that svm-train prints for each problem: its steps, its C, ν or ε, objective and support vectors."""
     first, second = np.triu_indices(len(model.label_), 1)
     sizes = {label: int((examples.y == label).sum()) for label in model.label_}
     for number, rho in enumerate(model.rho_):
@@ -309,8 +313,8 @@ def _training_lines(
         yield f"Total nSV = {len(model.sv_coef_)}"
 
 
-def _solution(estimator: Any, number: int) -> tuple[Floats, float, int]:
-    """One problem's coefficients that are not 0, its objective and its steps."""
+def _solution(estimator: BaseEstimator, number: int) -> tuple[Floats, float, int]:
+    """The non-zero coefficients, the objective and the number of steps of one of the estimator's problems."""
     coef = estimator.function_.stored_coef
     coef = coef if coef.ndim == 1 else coef.data[coef.indptr[number] : coef.indptr[number + 1]]
     certificate = (estimator.certificate_.parts or [estimator.certificate_])[number]

@@ -44,7 +44,7 @@ _BLOCK_ENTRIES = 1 << 18  # scaling may fill in every zero, so the output is mad
 
 
 class Interval(NamedTuple):
-    """Two numbers, or two arrays of them."""
+    """The ends of an interval, or arrays of the ends of many."""
 
     low: Floats | float
     high: Floats | float
@@ -84,7 +84,7 @@ class Ranges:
         return replace(self, indices=self.indices[varies], low=self.low[varies], high=self.high[varies])
 
     def with_index_0(self, values: Floats) -> "Ranges":
-        """These ranges, which lack the index 0, with that of these values for it."""
+        """These ranges, with one added for the index 0 that spans the given values."""
         low, high = np.r_[values.min(), self.low], np.r_[values.max(), self.high]
         return replace(self, indices=np.insert(self.indices, 0, 0), low=low, high=high)
 

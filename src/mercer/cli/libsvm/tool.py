@@ -51,7 +51,7 @@ QUIET = Flag("quiet", count=0)
 
 @dataclass(frozen=True)
 class Tool:
-    """`work` takes the file names in order, and the flags that were given by name."""
+    """A command that parses its arguments as LIBSVM does, and calls `work` with the file names and the flags."""
 
     usage: str
     flags: Mapping[str, Flag]

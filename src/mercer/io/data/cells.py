@@ -87,7 +87,7 @@ def loose(name: str) -> str:
 
 
 def _key(name: str) -> str:
-    """pandas has its own name for a column with none, and keeps the # that may start a header."""
+    """The form in which column names are compared. It undoes pandas' `Unnamed: 0`, and the # before a header."""
     unnamed = re.fullmatch(r"Unnamed: (\d{1,9})", name)
     return f"column {int(unnamed[1]) + 1}" if unnamed else loose(name).lstrip("# ")
 
@@ -114,7 +114,7 @@ def require_columns(wanted: Iterable[str], present: Sequence[str], where: str) -
 
 
 def spelling_key(cell: str) -> str | float:
-    """Equal for `Pear` and `pear.`, and for `7`, `07` and `7.0`."""
+    """A key that is equal for spellings of one value, such as `Pear` and `pear.`, or `7`, `07` and `7.0`."""
     value = number(cell, ".")
     return loose(cell).translate(_TYPED).rstrip(".") if value is None or BOUND.match(cell) else value
 
@@ -158,7 +158,7 @@ class Spellings:
         self._alike: list[dict[str | float, int]] = []
 
     def position(self, cell: str) -> int:
-        """It is -1 if the cell spells none of the values, or several."""
+        """The position of the value that the cell spells, or -1 if it spells none of them, or several."""
         if cell in self._exact or not cell:
             return self._exact.get(cell, -1)
         keys = (_strict_key, spelling_key)

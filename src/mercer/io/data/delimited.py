@@ -45,7 +45,10 @@ _CHUNK_BYTES, _CHUNK_ROWS = 1 << 23, 1 << 16  # these keep a parsed chunk within
 
 
 class Parsed:
-    """Unless the records are `checked`, any that pandas refuses give an empty frame."""
+    """Records as pandas reads them. Columns go by position, and each is either plain numbers or text.
+
+    If pandas refuses records that have not been `checked`, the frame is empty.
+    """
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class Parsed:
 
     def values(self, decimal: str | None) -> tuple[Floats, Indices]:
         """All the numbers, with NaN in place of words, and the positions of their columns."""
-        more = {k: column.rough(decimal) for k, column in self.texts.items() if column.is_number.any()}
+        more = {k: column.guessed_numbers(decimal) for k, column in self.texts.items() if column.is_number.any()}
         values = np.column_stack([self.numbers, *more.values()]) if more else self.numbers
         return values, np.array([*self.plain, *more], np.intp)
 
@@ -117,7 +120,7 @@ class Parsed:
 
 
 class DelimitedTable:
-    """A block of regular lines goes straight to pandas. Any other is first walked record by record."""
+    """A table in delimited text. A regular block goes straight to pandas; any other is first split into records."""
 
     index: Sequence[str] = ()
     dialect: dict[str, Any]

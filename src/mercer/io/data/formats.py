@@ -92,7 +92,10 @@ def arff_table(blocks: Iterable[Lines], file: str, options: ReadOptions) -> Type
 
 
 def _declared(found: re.Match[str]) -> str:
-    """liac-arff wants single spaces, has no dates, and would round an integer. Dates are found as any table's are."""
+    """Rewrite a declaration for liac-arff, which wants single spaces, has no dates, and would round an integer.
+
+    A date is declared as a string, and later recognised as in any other table.
+    """
     kind = re.sub(r"(?i)^date\b.*", "string", re.sub(r"(?i)^(integer|real|numeric)\b.*", "real", found[3]))
     return f"{found[1]} {found[2]} {re.sub(r'%[^}]*$', '', kind)}"
 
@@ -156,7 +159,7 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
 
 
 def sheet_lines(path: Path, file: str, sheet: str | None, decimal: str | None) -> Lines:
-    """Each row is one line, in which a cell's own line breaks are carriage returns."""
+    """A workbook's sheet as CSV. Each row is one line, in which a cell's own line breaks are carriage returns."""
     try:
         import openpyxl
     except ImportError as error:
@@ -215,7 +218,7 @@ def _filled_rows(page: Any, file: str, most_bytes: int) -> Iterator[tuple[int, l
 
 
 def _check_formulas(values: Any, formulas: Any, file: str, is_stale: bool) -> None:
-    """A program that cannot calculate saves a formula with no value, or with 0 and a request to calculate."""
+    """Refuse formulas that were never calculated. They are saved with no value, or with 0 in a stale workbook."""
     formulas.reset_dimensions()
     pairs = zip(itertools.chain.from_iterable(values), itertools.chain.from_iterable(formulas), strict=True)
     saved = [cell for cell, formula in pairs if formula.data_type == "f"]

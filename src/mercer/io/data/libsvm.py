@@ -53,7 +53,7 @@ class LibsvmRows:
 
     @property
     def index_base(self) -> int:
-        """0 if the index 0 occurs, else 1."""
+        """The first index, which is 0 if that occurs, and otherwise 1."""
         return int(self.indices.min(initial=1))
 
     @property
@@ -124,7 +124,7 @@ def joined(parts: Sequence[LibsvmRows]) -> LibsvmRows:
 
 
 def filled_lines(block: Lines) -> Iterator[tuple[int, bytes]]:
-    """The number and text of each line that is not blank. Blank lines cost no step of Python's."""
+    """The number and text of each line that is not blank. A regular expression skips the blank ones quickly."""
     content, line, end = block.content, block.first, 0
     while found := _FILLED.match(content, end):
         line += content.count(b"\n", end, found.end())
@@ -299,7 +299,10 @@ def _sorted(rows: LibsvmRows) -> LibsvmRows:
 
 
 def serials_and_kernel(rows: LibsvmRows) -> tuple[Floats, Floats]:
-    """A row with no serial number gets 0. None is checked here, since only a training row's is ever used."""
+    """Split the rows of a precomputed kernel into their serial numbers and their kernel values.
+
+    A row with no serial number gets 0. The numbers are not checked here, since only training uses them.
+    """
     require_filled(rows, rows.largest_index)
     full = rows.matrix(0, rows.largest_index + 1).toarray()
     return full[:, 0], full[:, 1:]
@@ -316,7 +319,7 @@ def kernel_to_predict(rows: LibsvmRows, needed: int) -> Floats:
 
 
 def require_filled(rows: LibsvmRows, width: int) -> None:
-    """Every value of a precomputed kernel is written out, so a mostly empty matrix of this width is something else."""
+    """Refuse rows that are too sparse to be a precomputed kernel of this width, whose values are all written out."""
     if len(rows) * width > max(_MAX_SPARSITY * len(rows.values), _FREE_VALUES):
         raise DataError(
             f"{rows.file} is too sparse to be a precomputed kernel: it gives under 1 in {_MAX_SPARSITY} of the "

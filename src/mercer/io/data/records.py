@@ -26,8 +26,8 @@ _SNIFFED_LINES, _SNIFFED_CHARACTERS = 24, 200  # CleverCSV's time grows faster t
 _MAX_QUOTED_CHARACTERS = 1 << 24  # a long book in one cell; past it, a quote was surely left open
 
 _MAX_TITLE_ROWS = 30  # in a table with no numbers, nothing else shows where the data starts
-_PROBED = 40  # columns at either side; those between say no more
-_VARIED = 45  # different cells among 60
+_PROBED = 40  # columns at either side that are examined; those between would add nothing
+_VARIED = 45  # distinct cells, among the 60 sampled, from which a column holds names and not categories
 _NO_NAME = re.compile(r"$|[(\[]|units?$", re.IGNORECASE)
 _YEAR = re.compile(r"(1[89]|2[01])\d\d")
 
@@ -41,7 +41,7 @@ class TextRecord(NamedTuple):
 
 
 def find_separator(text: str, may_be_spaces: bool, usual: str | None) -> str:
-    """CleverCSV chooses among the marks that most of a table's first lines hold."""
+    """The separator of a table. If most of its first lines hold several candidates, CleverCSV chooses."""
     lines = [line for line in _QUOTED.sub("q", text.replace("\0", "")).split("\n") if line.strip()]
     marks = [m for m in dict.fromkeys(",;\t|" + (usual or "").strip()) if 2 * sum(m in s for s in lines) >= len(lines)]
     if not lines or (marks == [","] and "," not in lines[0] and all(map(is_number, map(str.strip, lines[1:])))):
@@ -215,10 +215,10 @@ def _mostly_numbers(column: list[str]) -> bool:
 
 
 def _are_names(cells: list[str], below: list[list[str]]) -> bool | None:
-    """Among words, a row of data shows in the columns of categories, where its cells come again."""
+    """Whether a row of words is a header, or None if in doubt. A row of data has categories that recur below it."""
     columns = zip(cells, *(row for row in below if len(row) == len(cells) and row != cells), strict=True)
     recur = [cell in column for cell, *column in columns if cell and 0 < 2 * len(set(column)) <= len(column)]
-    share = sum(recur) / max(1, len(recur))  # one cell proves nothing, since a column named spam may hold spam
+    share = sum(recur) / max(1, len(recur))  # one cell proves nothing: a column's name may be among its values
     return True if share < 1 / 3 else False if share >= 0.8 and len(recur) > 1 else None
 
 
@@ -292,7 +292,7 @@ def say_skipped(file: str, lines: Sequence[int], what: str) -> None:
 
 
 def _is_note(records: Sequence[TextRecord], at: int, header: Header, every_row: bool) -> bool:
-    """Whether a record at the table's foot is prose. A prediction is owed to any that could be a row."""
+    """Whether a record at the table's foot is prose. With `every_row`, one that could be data is more often kept."""
     cells, width = records[at].cells, len(header.names)
     column, text = next((k, cell) for k, cell in enumerate(cells) if cell)
     is_alone, are_words = not any(cells[column + 1 :]), all(map(is_word, filter(None, cells)))

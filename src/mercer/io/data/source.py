@@ -81,7 +81,7 @@ def open_source(origin: Origin) -> Iterator[ByteSource]:
 
 
 class _Bytes(io.RawIOBase):
-    """Any object with a `read`, of text or bytes, as a stream that fills each request. A pipe may trickle."""
+    """A binary stream over any object with a `read`. It fills each request, even if a pipe gives a little at a time."""
 
     def __init__(self, stream: IO[Any]) -> None:
         self._stream, self._rest = stream, b""
@@ -137,7 +137,7 @@ def text_lines(source: ByteSource, encoding: str | None = None, usual: str | Non
 
 
 def _encoding(sample: bytes, name: str, usual: str | None) -> str:
-    """A file that starts as UTF-8 is held to it, so that a mixture of encodings is refused and not misread."""
+    """The encoding of a sample. A file that starts as UTF-8 is held to it, so that a mixture is refused."""
     if b"\0" not in sample:
         lines = list(itertools.islice((line for line in io.BytesIO(sample) if not line.isascii()), _SNIFFED_LINES))
         with contextlib.suppress(UnicodeError):
@@ -150,7 +150,7 @@ def _encoding(sample: bytes, name: str, usual: str | None) -> str:
             return usual or "cp1252"
     import chardet
 
-    choices = _UNICODE + _LATIN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))  # a lone £ is no word
+    choices = _UNICODE + _LATIN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))  # a lone £ is Latin
     found = chardet.detect_all(sample, True, compat_names=False, include_encodings=choices)
     best, scores = str(found[0]["encoding"] or "utf-8").lower(), {f["encoding"]: f["confidence"] for f in found}
     if best in _UNICODE or usual is not None:

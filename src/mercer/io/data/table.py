@@ -67,7 +67,7 @@ class TextColumn:
     def is_word(self) -> Mask:
         return ~self.is_number & np.array([not is_missing(cell) for cell in self.cells], bool)
 
-    def rough(self, decimal: str | None = None) -> Floats:
+    def guessed_numbers(self, decimal: str | None = None) -> Floats:
         """Each row's number, or NaN, under the decimal mark that the column shows or else the given one."""
         return self.readings[shown_mark([self]) or decimal or "."][self.codes]
 
@@ -98,7 +98,7 @@ class TextColumn:
             return (bool(numbers.any()) and not self.are_bands) or not any(self.cells)
         if self.rows(words) >= self.rows(numbers) or self.are_bands:
             return False
-        most = _MANY_NUMBERS * words.sum() if words.sum() > 1 else _MANY_NUMBERS / 2  # one word may mean "unknown"
+        most = _MANY_NUMBERS * words.sum() if words.sum() > 1 else _MANY_NUMBERS / 2  # a single word may mean "unknown"
         if self.rows(words) <= max(1, _RARE_WORDS * self.rows(numbers)) or numbers.sum() > most:
             return True
         warn(f"{self.first(words, locate)} is not a number, so the whole column is read as categories.")
@@ -132,7 +132,7 @@ class TextColumn:
         return pd.Series(pd.array([cell or None for cell in self.cells], "str").take(self.codes))
 
     def truth_values(self) -> pd.Series | None:
-        """True and False, if the column holds nothing else."""
+        """The column as truth values, or None if it holds anything but true and false."""
         if not all(cell.lower() in _TRUTH for cell in self.cells if cell):
             return None
         values = pd.Series(np.array([_TRUTH.get(cell.lower(), np.nan) for cell in self.cells])[self.codes])
@@ -145,7 +145,7 @@ class TextColumn:
 
 
 def tidy_all(cells: pd.Series, missing: Collection[str]) -> pd.Series:
-    """What `TextColumn.text` gives, with no step of Python's for each cell in ASCII."""
+    """The cells as `TextColumn.text` would give them, by array operations, which are faster on many distinct cells."""
     stripped, is_ascii = cells.str.strip(), cells.str.isascii()
     cells = cells if stripped.equals(cells) else stripped.mask(stripped.isin([*MISSING, *missing]))
     return cells if is_ascii.all() else cells.where(is_ascii, cells[~is_ascii].str.normalize("NFC"))
@@ -165,7 +165,7 @@ def refuse_infinities(values: Floats, names: Sequence[str], locate: Locate) -> N
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each is worked out from the file unless it is given."""
+    """How to read a data file. Each option is worked out from the file unless it is given."""
 
     format: str | None = None  # one of FORMATS
     encoding: str | None = None

@@ -86,7 +86,10 @@ def _cells(chunk: Chunk, name: str) -> tuple[Indices, list[str]]:
 
 
 def _classes(counts: Counter[str], is_numeric: bool) -> dict[str, int]:
-    """The cells that name a class, with their numbers of rows. None is no bedrooms, unless 0 or False says that."""
+    """The cells that name a class, with their numbers of rows.
+
+    `None` is a class, as in a count of bedrooms, unless the column also has 0 or False to mean that.
+    """
     keys = {spelling_key(cell) for cell in counts if not is_missing(cell)}
     has_zero = bool(keys & {"true", "false"}) or (is_numeric and 0 in keys)
 
@@ -97,7 +100,10 @@ def _classes(counts: Counter[str], is_numeric: bool) -> dict[str, int]:
 
 
 def _is_na_a_class(counts: Counter[str], others: list[str], text: bytes) -> bool:
-    """NA is North America among codes, beside empty cells, or where it is common. It never answers yes or no."""
+    """Whether `NA` names a class, such as North America, and not a missing cell.
+
+    It does among short codes, beside empty cells, or where it is common; but never among answers of yes and no.
+    """
     # R quotes every word, so that its bare NA is none.
     is_bare = all(f'"{cell}"'.encode() in text for cell in others[:5]) and b'"NA"' not in text
     are_codes = all(cell.isupper() and len(cell) <= _LONGEST_CODE for cell in others)
@@ -106,7 +112,7 @@ def _is_na_a_class(counts: Counter[str], others: list[str], text: bytes) -> bool
 
 
 def infer_task(y: Array) -> tuple[str, str]:
-    """Classification or regression, and the reason."""
+    """The task that the targets ask for, classification or regression, and the reason in words."""
     if y.dtype.kind not in "iuf":
         return "classification", "the target is not numeric"
     values, counts = np.unique(y, return_counts=True)

@@ -1,4 +1,4 @@
-"""Rows that sum up others. A label alone is not enough, since Total is also a company and Subtotal an operation."""
+"""Finding the rows that sum up others. A label alone is not enough, since `Total` is also the name of a company."""
 
 import re
 from collections.abc import Mapping
@@ -68,7 +68,7 @@ class Totals:
         return 3 * is_close.sum(axis=1) >= (np.nan_to_num(values[rows]) != 0).sum(axis=1).clip(1)
 
     def _ends_in_sums(self, values: Floats, positions: Indices, known: Mask) -> bool:
-        """The last row needs no known label, if its sums are exact."""
+        """Whether the last row holds the exact sums of the others. It is then a total, whatever its label."""
         is_large = values[-1] > np.nansum(abs(values[-_FEW_ROWS - 1 : -1]), axis=0) + abs(np.nan_to_num(values[-2]))
         terms = np.nan_to_num(values[:-1, is_large][~known[:-1]])
         agrees = np.isclose(values[-1, is_large], self._all[positions[is_large]] + terms.sum(axis=0), 1e-4)
@@ -77,12 +77,15 @@ class Totals:
 
 
 def without_labels(column: TextColumn) -> TextColumn:
-    """A column of numbers or dates, in which the label of a total is a missing cell."""
+    """The column of numbers or dates, with the labels of totals made into missing cells."""
     return replace(column, cells=["" if _LABEL.match(cell) else cell for cell in column.cells], series=None)
 
 
 def abridged(name: str, cells: pd.Series, may_label: bool) -> TextColumn:
-    """A column of many different words, in which all but those that may not belong to data count as one."""
+    """A column of many different words, shortened for the search for totals.
+
+    Only missing cells, repeated headings, the last rows and likely labels stay apart. All others become one word.
+    """
     is_kept = np.array(cells.isna() | (cells == name))
     is_kept[-_FOOT:] = True
     if may_label and (is_short := (cells.str.len() < _LONGEST_LABEL).to_numpy()).any():

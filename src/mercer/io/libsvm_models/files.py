@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines, joined, parse_chunks
@@ -192,7 +193,7 @@ def _vectors(lines: Iterator[tuple[int, bytes]], width: int, file: str) -> tuple
 
 
 def _as_data(lines: Iterator[tuple[int, bytes]], width: int, coef: "array[float]", file: str) -> Iterator[Lines]:
-    """Move each line's coefficients to `coef`. With a label in their place, it is a line of data."""
+    """Yield the support vectors as lines of data with the label 0, and append their coefficients to `coef`."""
     texts: list[bytes] = []
     first = last = size = 0
     for number, line in lines:
@@ -230,7 +231,7 @@ def _serials(rows: LibsvmRows) -> Array:
     return values.astype(np.intp)
 
 
-def save_libsvm(model: Any, path: PathLike) -> None:
+def save_libsvm(model: BaseEstimator, path: PathLike) -> None:
     """Write a model that LIBSVM's `svm-predict` reads. The file appears whole or not at all.
 
     A model that the format cannot hold exactly, such as one with preprocessing, raises a `ModelFileError`.

@@ -119,7 +119,7 @@ class LibsvmModel(BaseEstimator):
 
     @property
     def has_probabilities(self) -> bool:
-        """For a regressor, this means that `probA_` holds the scale of a Laplace distribution of its errors."""
+        """Whether the file holds probabilities. A regressor's are the scale of its errors' Laplace distribution."""
         return bool(len(self.probA_) or len(self.prob_density_marks_) or self.empty_probabilities)
 
     @property

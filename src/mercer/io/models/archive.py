@@ -46,7 +46,7 @@ def array_name(number: int) -> str:
 
 
 def write_archive(stream: IO[bytes], document: dict[str, Any], arrays: Sequence[Array]) -> None:
-    """A member that would take the file past a limit on unpacking is stored without compression."""
+    """Write a model file. A member is left uncompressed if deflating it would break a limit on unpacking."""
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
     _check_nesting(text, "The model")
     is_large = len(text) > DOCUMENT_BYTES or len(text) + sum(a.nbytes + _HEADER_BYTES for a in arrays) > TOTAL_BYTES
@@ -62,7 +62,7 @@ def write_archive(stream: IO[bytes], document: dict[str, Any], arrays: Sequence[
 
 
 def _member(name: str, deflate: bool) -> zipfile.ZipInfo:
-    """It has no date, so that one model always gives the same bytes."""
+    """The header of a member. It has no date, so that one model always gives the same bytes."""
     member = zipfile.ZipInfo(name)
     member.compress_type = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
     member.external_attr = 0o644 << 16
@@ -106,7 +106,7 @@ class Archive:
 
 
 def _read_array(member: io.BufferedIOBase | IO[bytes], name: str) -> Array:
-    """Memory is taken as the bytes arrive, and never on the word of a header."""
+    """Read a .npy member. Memory is taken only as the bytes arrive, since the header may overstate the size."""
     shape, fortran, dtype = _HEADER_READERS[np.lib.format.read_magic(member)](member)
     require(dtype.kind in ARRAY_KINDS, f"{name} holds Python objects")
     require(dtype.itemsize and min(shape, default=0) >= 0, f"{name} has a header that no array has")
@@ -150,7 +150,7 @@ def _check_nesting(text: bytes, subject: str) -> None:
 
 @contextlib.contextmanager
 def nesting_as_error(subject: str) -> Iterator[None]:
-    """Python's stack may end before the limit does, if the caller has used much of it."""
+    """Report the end of Python's stack as nesting that is too deep. It may come first if the caller used much."""
     try:
         yield
     except RecursionError:

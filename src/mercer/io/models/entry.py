@@ -16,7 +16,7 @@ _CONTAINERS = ("default", "pandas", "polars")
 
 
 def require(condition: object, fault: str) -> None:
-    """State one thing that holds in every sound file."""
+    """Raise a ValueError that names the fault, unless the condition holds, as it does in every sound file."""
     if not condition:
         raise ValueError(fault)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import sklearn
 from sklearn import compose, impute, preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
@@ -36,7 +37,7 @@ from mercer.sklearn_private import input_columns, one_hot_width, safe_indexing, 
 Width = int | None  # a number of columns, or None where it is unknown or the rows are not a table
 
 
-def save(model: Any, path: PathLike | IO[bytes]) -> None:
+def save(model: BaseEstimator | mercer.kernels.Expansion, path: PathLike | IO[bytes]) -> None:
     """Write a fitted model as JSON and arrays. The file appears whole or not at all.
 
     Parameters
@@ -142,7 +143,7 @@ def _version(document: Any, name: str) -> int:
 
 
 def _diagnosis(name: str, document: Any, error: Exception) -> str:
-    """A later release may write new types and parameters in the same version of the format."""
+    """The message for a file that failed to load. It blames a newer release, if one wrote it, and else damage."""
     fault = str(error).rstrip(".") if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
     written_by = document.get("written_by") if isinstance(document, dict) else None
     for library, installed in (("mercer", mercer.__version__), ("scikit-learn", sklearn.__version__)):
@@ -179,7 +180,7 @@ def _pipeline(pipeline: Pipeline, width: Width) -> Width:
     return width
 
 
-def _by_column(transformer: Any, width: Width) -> Width:
+def _by_column(transformer: compose.ColumnTransformer, width: Width) -> Width:
     chosen, size, total = input_columns(transformer), transformer.n_features_in_, 0
     used = np.unique(list(chain(*chosen.values())))  # the remainder is among them
     require(len(used) == size and (not size or are_indices(used, size)), "a ColumnTransformer's columns are wrong")
@@ -201,13 +202,13 @@ def _by_column(transformer: Any, width: Width) -> Width:
     return total
 
 
-def _imputer(imputer: Any, width: Width) -> Width:
+def _imputer(imputer: impute.SimpleImputer, width: Width) -> Width:
     fills = imputer.statistics_
     kept = len(fills) if imputer.keep_empty_features else int((fills == fills).sum())  # NaN marks an empty column
     return kept + ((_follow(imputer.indicator_, width) or 0) if imputer.add_indicator else 0)
 
 
-def _vectorizer(vectorizer: Any, width: Width) -> Width:
+def _vectorizer(vectorizer: text.CountVectorizer, width: Width) -> Width:
     words = len(getattr(vectorizer, "vocabulary_", vectorizer.vocabulary))
     return _follow(tfidf_step(vectorizer), words)
 
@@ -216,7 +217,7 @@ def _prepared(model: PreparedModel, width: Width) -> Width:
     return _follow(model.estimator_, _follow(model.preparation_, width))
 
 
-def _search(search: Any, width: Width) -> Width:
+def _search(search: GridSearchCV | KernelSearchCV, width: Width) -> Width:
     return _follow(getattr(search, "best_estimator_", None), width)
 
 

@@ -10,11 +10,11 @@ from mercer.io.errors import quoted
 from mercer.io.models.entry import are_strings, is_array, is_count, is_number, require
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import KINDS, QUANTITY_KINDS
-from mercer.io.preparation.model import check_dialect, check_spellings
+from mercer.io.preparation.model import PreparedModel, check_dialect, check_spellings
 
 
 def table_encoder(encoder: TableEncoder) -> None:
-    """Of an encoder's parameters, only `missing` is still read after the fit."""
+    """Check an encoder's state, and `missing`, which is the only parameter that it still reads after the fit."""
     kinds = encoder.kinds_
     require(type(kinds) is dict and are_strings(list(kinds)), "an encoder's columns do not have names")
     for name, kind in kinds.items():
@@ -67,7 +67,7 @@ def _are_among(names: Any, columns: Collection[str]) -> bool:
     return are_strings(names) and set(names) <= set(columns)
 
 
-def prepared(model: Any) -> None:
+def prepared(model: PreparedModel) -> None:
     require(is_count(model.n_rows_, 1), "the number of training rows is not a count")
     kinds = [(is_classifier(part), is_regressor(part)) for part in (model, model.estimator_)]
     require(kinds[0] == kinds[1], "the fitted estimator is of another kind")

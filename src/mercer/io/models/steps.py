@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import calibration, compose, impute, model_selection, preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
@@ -28,14 +29,14 @@ _CALIBRATORS = {"sigmoid": _SIGMOID, "isotonic": IsotonicRegression, "temperatur
 
 
 def _step(cls: type, *state: str, optional: tuple[str, ...] = (), finish: Callable[[Any], None] | None = None) -> Entry:
-    # The last of these is an address in memory, which only saves a repeated warning.
+    # `_stop_words_id` is not saved: it is an address in memory, which only prevents a repeated warning.
     return Entry(cls.__name__, cls, state, optional + FEATURES, ("_stop_words_id",), finish, foreign=True)
 
 
 def _scaler(cls: type, *vectors: str, **switched: str) -> Entry:
-    """`switched` names, for each vector that may be None, the parameter that calls for it."""
+    """The entry for a scaler. `switched` maps each vector that may be None to the parameter that calls for it."""
 
-    def finish(scaler: Any) -> None:
+    def finish(scaler: BaseEstimator) -> None:
         shape = (scaler.n_features_in_,)
         for name in (*vectors, *switched):
             vector, is_needed = getattr(scaler, name), name in vectors or getattr(scaler, switched[name])
@@ -47,7 +48,7 @@ def _scaler(cls: type, *vectors: str, **switched: str) -> Entry:
     return _step(cls, *vectors, *switched, optional=("n_samples_seen_",), finish=finish)
 
 
-def _finish_imputer(imputer: Any) -> None:
+def _finish_imputer(imputer: impute.SimpleImputer) -> None:
     kinds = "f" if imputer.strategy in ("mean", "median") else _ANY_KIND
     is_sound = is_array(imputer.statistics_, (imputer.n_features_in_,), kinds, finite=False)
     require(is_sound, "an imputer lacks a value for each column")
@@ -58,13 +59,13 @@ def _finish_imputer(imputer: Any) -> None:
     require(has_indicator or not imputer.add_indicator, "an imputer lacks its indicator")
 
 
-def _finish_indicator(indicator: Any) -> None:
+def _finish_indicator(indicator: impute.MissingIndicator) -> None:
     columns, width = indicator.features_, indicator.n_features_in_
     require(indicator._n_features == width, "an indicator has two widths")
     require(are_indices(columns, width) and (columns[:-1] < columns[1:]).all(), "an indicator's columns are wrong")
 
 
-def _groups(encoder: Any, apart: Container[int] = ()) -> list[Array]:
+def _groups(encoder: BaseEstimator, apart: Container[int] = ()) -> list[Array]:
     """Check an encoder's categories, and return the group of each. In the columns `apart`, the last has no group."""
     lists = [encoder.categories_]
     if encoder._infrequent_enabled:
@@ -87,8 +88,8 @@ def _groups(encoder: Any, apart: Container[int] = ()) -> list[Array]:
     return result
 
 
-def _finish_one_hot(encoder: Any) -> None:
-    """These numbers become a sparse matrix's indices and width, unchecked."""
+def _finish_one_hot(encoder: BaseEstimator) -> None:
+    """Check the numbers of the categories, which scikit-learn trusts as a sparse matrix's indices and width."""
     groups, before, after = _groups(encoder), encoder.drop_idx_, encoder._drop_idx_after_grouping
     widths = [int(group.max(initial=-1)) + 1 for group in groups]
     if before is not None or after is not None:
@@ -102,15 +103,15 @@ def _finish_one_hot(encoder: Any) -> None:
     require(widths == encoder._n_features_outs, "the categories do not have one feature each")
 
 
-def _finish_ordinal(encoder: Any) -> None:
+def _finish_ordinal(encoder: BaseEstimator) -> None:
     _groups(encoder, encoder._missing_indices)
     for column, position in encoder._missing_indices.items():
         is_last = is_count(column) and position == len(encoder.categories_[column]) - 1
         require(is_last and np.isnan(encoder.categories_[column][position]), "a missing category is out of place")
 
 
-def _finish_vectorizer(vectorizer: Any) -> None:
-    """The words' numbers also become a sparse matrix's indices, unchecked."""
+def _finish_vectorizer(vectorizer: text.CountVectorizer) -> None:
+    """Check the numbers of the words, which scikit-learn trusts as a sparse matrix's indices."""
     numbers = np.sort(list(vectorizer.vocabulary_.values()))
     require(are_indices(numbers) and (numbers == np.arange(len(numbers))).all(), "the words are not numbered from 0")
     shortest, longest = vectorizer.ngram_range
@@ -121,7 +122,7 @@ def _finish_vectorizer(vectorizer: Any) -> None:
         require(shortest <= min(lengths) and max(lengths) <= longest, "a word is outside the range of n-grams")
 
 
-def _finish_tfidf(transformer: Any) -> None:
+def _finish_tfidf(transformer: text.TfidfTransformer) -> None:
     require(not transformer.use_idf or is_array(transformer.idf_, (transformer.n_features_in_,)), "idf is misshapen")
 
 
@@ -174,15 +175,15 @@ STEPS = (
 )
 
 
-def _finish_ensemble(model: Any) -> None:
+def _finish_ensemble(model: calibration.CalibratedClassifierCV) -> None:
     members = model.calibrated_classifiers_
     require(are_labels(model.classes_), "there are not two or more classes, in order")
     require({type(member) for member in members} == {_MEMBER}, "nothing is calibrated")
     require({member.classes.shape for member in members} == {model.classes_.shape}, "the members' classes differ")
 
 
-def _finish_member(member: Any) -> None:
-    """A fold may lack a class, which then has no calibrator."""
+def _finish_member(member: BaseEstimator) -> None:
+    """Check one fold's classifier and calibrators. A fold may lack a class, which then has no calibrator."""
     own = member.estimator.classes_
     require(are_labels(member.classes) and len(own) <= len(member.classes), "the classes are not the estimator's")
     wanted = 1 if member.method == "temperature" or len(own) == 2 else len(own)
@@ -192,11 +193,11 @@ def _finish_member(member: Any) -> None:
         check_is_fitted(calibrator)
 
 
-def _finish_curve(curve: Any) -> None:
+def _finish_curve(curve: BaseEstimator) -> None:
     require(all(is_number(value) and math.isfinite(value) for value in vars(curve).values()), "a curve is not finite")
 
 
-def _finish_isotonic(curve: Any) -> None:
+def _finish_isotonic(curve: BaseEstimator) -> None:
     x, y = curve.X_thresholds_, curve.y_thresholds_
     require(is_vector(x) and is_array(y, x.shape), "an isotonic curve's knots do not have one value each")
     require((x[:-1] < x[1:]).all(), "an isotonic curve's knots are out of order")

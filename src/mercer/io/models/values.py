@@ -31,7 +31,7 @@ class Writer:
         self._numbers: dict[int, int] = {}
 
     def write(self, value: Any, where: str) -> Any:
-        """`where` says how a user would reach the value, such as `model.steps[0]`."""
+        """The JSON for a value. Messages call it `where`, which is a path such as `model.steps[0]`."""
         if isinstance(value, np.bool_ | np.integer | np.floating | np.str_) and value.dtype.char not in "gm":
             value = value.item()
         if type(value) is float and not math.isfinite(value):
@@ -166,13 +166,13 @@ def _masked(data: Array, mask: Array) -> Array:
 
 
 def _column(values: Array) -> Array:
-    """pandas would repeat a single value down a whole column."""
+    """Check that the values are a vector, since pandas would repeat a single value down a whole column."""
     require(isinstance(values, np.ndarray) and values.ndim == 1, "a column is not a vector")
     return values
 
 
 def _sparse(layout: str, shape: list[int], data: Array, indices: Array, indptr: Array) -> Matrix:
-    """Compiled code, SciPy's and ours, trusts these indices."""
+    """Build a sparse matrix, after checking its indices, which compiled code trusts."""
     require(all(map(is_count, shape)), "a matrix's shape is not a pair of counts")
     height, width = shape if layout.startswith("csr") else shape[::-1]
     require(data.dtype.kind in "biuf" and indices.dtype.kind == indptr.dtype.kind == "i", "a matrix is not numeric")

@@ -3,13 +3,14 @@
 from typing import Any
 
 from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Collection
 
 __all__ = ["register_onnx_converters", "to_onnx"]
 
 
-def to_onnx(model: Any, X: Collection | None = None, *, dtype: DTypeLike | None = None) -> Any:
+def to_onnx(model: BaseEstimator, X: Collection | None = None, *, dtype: DTypeLike | None = None) -> Any:
     """A fitted model, with its preprocessing, threshold and probabilities, as an `onnx.ModelProto`.
 
     A model that cannot be exported whole raises a `ModelFileError` that names the part.

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Floats, Matrix
 from mercer.data.collections import count, take
@@ -29,7 +30,7 @@ _TOLERANCE = 1e-4  # of a column's range: skl2onnx keeps some constants, and som
 _NEGLIGIBLE = 1e-6  # of the widest range; a column with less holds only rounding error
 
 
-def borrowed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
+def borrowed(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColumns:
     name, source = type(step).__name__, X.numbers()
     trials = [rows for rows in (_remembered_rows(step), _sample_rows(graph, source, X.width)) if rows is not None]
     for dtype in (np.float64, np.float32):
@@ -53,7 +54,7 @@ def borrowed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     refuse(f"the step {name} ({reason:.200})", "Apply that step before the model that you export")
 
 
-def _tried(part: Any, step: Any, rows: Floats, dtype: Any) -> int:
+def _tried(part: onnx.ModelProto, step: BaseEstimator, rows: Floats, dtype: Any) -> int:
     """The width of the step's output, if its graph gives that output. The step sees the rows before any rounding."""
     got, wanted = _run(part, {part.graph.input[0].name: rows.astype(dtype)}), _dense(step.transform(rows))
     ranges = np.ptp(wanted, axis=0)
@@ -63,7 +64,7 @@ def _tried(part: Any, step: Any, rows: Floats, dtype: Any) -> int:
     return wanted.shape[1]
 
 
-def _remembered_rows(step: Any) -> Floats | None:
+def _remembered_rows(step: BaseEstimator) -> Floats | None:
     """Rows like those that the step was fitted on, if its attributes say where they lay."""
     state, random = vars(step), np.random.default_rng(0)
     if (rows := training_rows(step)) is not None:
@@ -102,11 +103,11 @@ def _sample_rows(graph: Graph, source: str, width: int) -> Floats | None:
 
 
 def _some(rows: Any) -> Any:
-    """No more rows than a trial takes, from all through them."""
+    """An evenly spaced sample of the rows, no larger than a trial takes."""
     return take(rows, slice(None, None, 1 + count(rows) // (_TRIAL_ROWS + 1)))
 
 
-def _run(model: Any, feed: dict[str, Any]) -> Any:
+def _run(model: onnx.ModelProto, feed: dict[str, Any]) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"]).run(None, feed)[0]

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, OutlierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 
 import mercer
 from mercer.estimators.base import KernelMachine
@@ -39,10 +39,10 @@ def register() -> None:
             )
 
 
-def _parse_classifier(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    """A map has an entry for each class, so it takes only what has a column for each.
+def _parse_classifier(scope: Any, model: BaseEstimator, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    """Declare a classifier's outputs, with a ZipMap only if they have one column for each class.
 
-    As for scikit-learn's SVC, it takes no scores that were not asked for, since they would pass for probabilities.
+    As for scikit-learn's SVC, scores that were not asked for get no ZipMap, since they would pass for probabilities.
     """
     if label_type(model.classes_) is np.uint64:
         refuse(f"the label {model.classes_[-1]} through skl2onnx, whose labels are int64", "Use mercer.io.to_onnx")
@@ -53,7 +53,7 @@ def _parse_classifier(scope: Any, model: Any, inputs: list[Any], custom_parsers:
     return parse_onnx_classifier(scope, model, inputs, custom_parsers)
 
 
-def _wants_scores(scope: Any, container: Any, model: Any) -> bool:
+def _wants_scores(scope: Any, container: Any, model: BaseEstimator) -> bool:
     """Whether `raw_scores` is set on the model, or meant for it.
 
     skl2onnx does not pass the option into a pipeline, and a `CalibratedClassifierCV` cannot set it on a search.
@@ -83,7 +83,7 @@ def _shapes(operator: Any) -> None:
         output.type = declared
 
 
-def _has_text_labels(model: Any) -> bool:
+def _has_text_labels(model: BaseEstimator) -> bool:
     return isinstance(model.classes_.tolist()[0], str)
 
 
@@ -111,7 +111,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.add_node("Identity", result, output.full_name, name=scope.get_unique_operator_name("Identity"))
 
 
-def _conventional(graph: Graph, outputs: Outputs, model: Any) -> list[Output]:
+def _conventional(graph: Graph, outputs: Outputs, model: BaseEstimator) -> list[Output]:
     if not isinstance(model, ClassifierMixin):
         return [
             out if out.shape else Output(graph("Unsqueeze", out.tensor, [1]), (1,), out.dtype)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
@@ -22,7 +22,7 @@ from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 
 
-def export(model: Any, X: Collection | None, dtype: Any) -> Any:
+def export(model: BaseEstimator, X: Collection | None, dtype: Any) -> Any:
     if not hasattr(model, "fit"):
         raise TypeError(f"to_onnx takes a fitted model, not a {type(model).__name__}.")
     check_is_fitted(model)
@@ -34,7 +34,7 @@ def export(model: Any, X: Collection | None, dtype: Any) -> Any:
         return _exported(Graph(dtype, sample=X), model, X)
 
 
-def _exported(graph: Graph, model: Any, X: Collection | None) -> Any:
+def _exported(graph: Graph, model: BaseEstimator, X: Collection | None) -> Any:
     steps = flat_steps(model)
     if (names := _column_names(steps)) is None:
         width = _width(steps[0], X)
@@ -53,7 +53,7 @@ def _exported(graph: Graph, model: Any, X: Collection | None) -> Any:
     return result
 
 
-def outputs_of(graph: Graph, X: GraphColumns, model: Any) -> Outputs:
+def outputs_of(graph: Graph, X: GraphColumns, model: BaseEstimator) -> Outputs:
     if hasattr(model, "best_estimator_"):
         return outputs_of(graph, X, model.best_estimator_)
     if isinstance(model, Pipeline):
@@ -67,7 +67,7 @@ def outputs_of(graph: Graph, X: GraphColumns, model: Any) -> Outputs:
     return answers(graph, X.numbers(), X.width, model)
 
 
-def _features(graph: Graph, X: GraphColumns, steps: list[Any]) -> GraphColumns:
+def _features(graph: Graph, X: GraphColumns, steps: list[BaseEstimator]) -> GraphColumns:
     for number, step in enumerate(inner for outer in steps for inner in flat_steps(outer)):
         if not isinstance(step, TableEncoder):
             X = transformed(graph, X, step)
@@ -79,7 +79,7 @@ def _features(graph: Graph, X: GraphColumns, steps: list[Any]) -> GraphColumns:
 
 
 def _finished(graph: Graph, outputs: Outputs, model: PreparedModel) -> Outputs:
-    """With the target's units, or the threshold."""
+    """The estimator's outputs, put back in the target's units or cut at the prepared model's threshold."""
     if is_regressor(model):
         inner = outputs["prediction"]
         values = graph("Add", graph("Mul", inner.tensor, model.target_scale_), model.target_mean_)
@@ -95,8 +95,8 @@ def _finished(graph: Graph, outputs: Outputs, model: PreparedModel) -> Outputs:
     return outputs | {"label": labels(graph, model.classes_[[1 - second, second]], chosen)}
 
 
-def flat_steps(model: Any) -> list[Any]:
-    """All that a row passes through, in order."""
+def flat_steps(model: BaseEstimator) -> list[BaseEstimator]:
+    """The steps that a row passes through, in order, with searches, pipelines and prepared models opened up."""
     if hasattr(model, "best_estimator_"):
         return flat_steps(model.best_estimator_)
     if isinstance(model, PreparedModel):
@@ -106,7 +106,7 @@ def flat_steps(model: Any) -> list[Any]:
     return [] if is_passthrough(model) else [model]
 
 
-def _column_names(steps: list[Any]) -> list[str] | None:
+def _column_names(steps: list[BaseEstimator]) -> list[str] | None:
     """A model that tells a table's columns apart has an input for each. Any other takes one matrix."""
     if isinstance(steps[0], TableEncoder):
         return list(steps[0].kinds_)
@@ -114,7 +114,7 @@ def _column_names(steps: list[Any]) -> list[str] | None:
     return steps[0].feature_names_in_.tolist() if by_column and hasattr(steps[0], "feature_names_in_") else None
 
 
-def _width(first: Any, X: Collection | None) -> int:
+def _width(first: BaseEstimator, X: Collection | None) -> int:
     width = int(getattr(first, "n_features_in_", 1))  # a vectorizer has none
     shape: tuple[int, ...] = getattr(X, "shape", ())
     given = int(shape[1]) if len(shape) == 2 else width

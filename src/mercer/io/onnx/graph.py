@@ -100,7 +100,7 @@ class Graph:
         return self("Concat", *tensors, axis=1)
 
     def row_sums(self, tensor: Tensor) -> Tensor:
-        """As a column."""
+        """The sum of each row, as a column."""
         return self("ReduceSum", tensor, [1])
 
     def lookup(self, cells: Tensor, numbers: Mapping[Any, int], default: int) -> Tensor:
@@ -176,12 +176,12 @@ class GraphColumns:
 
     @classmethod
     def matrix(cls, graph: Graph, name: str, width: int) -> "GraphColumns":
-        """One input."""
+        """The columns of one input that is a matrix."""
         return cls(lambda at, text: _gathered(graph, graph.input(name, width, text), width, at), np.arange(width))
 
     @classmethod
     def named(cls, graph: Graph, names: Sequence[str]) -> "GraphColumns":
-        """An input for each column that is used, under the column's own name."""
+        """Columns that are each an input, under their own names. Only those that a step reads are declared."""
         uses = Counter(names)
         while any(name.startswith(graph.prefix) for name in uses):
             graph.prefix = "_" + graph.prefix
@@ -223,7 +223,7 @@ class GraphColumns:
 
 
 def one_hot(graph: Graph, positions: Tensor, width: int) -> GraphColumns:
-    """From a column of positions, where -1 gives all zeros."""
+    """One-hot encode a column of positions. The position -1 gives all zeros."""
     return GraphColumns.of(graph, graph.cast(graph("Equal", positions, np.arange(width))), width)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import compose, impute, preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction import text
 from sklearn.feature_selection import SelectorMixin
@@ -31,7 +32,7 @@ NO_STRING = ("", "nan")  # ONNX has no missing string, and onnxruntime reads a N
 _LEAST_SPREAD = 1e-9  # of a mean; below this, its rounding shows in the sixth digit of a standardised value
 
 
-def transformed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
+def transformed(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColumns:
     if is_passthrough(step):
         return X
     if type(step) in _ON_COLUMNS:
@@ -45,23 +46,23 @@ def transformed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     return borrowed(graph, X, step)
 
 
-def is_passthrough(step: Any) -> bool:
+def is_passthrough(step: BaseEstimator) -> bool:
     return step in (None, "passthrough") or (type(step) is preprocessing.FunctionTransformer and step.func is None)
 
 
-def _pipeline(graph: Graph, X: GraphColumns, pipeline: Any) -> GraphColumns:
+def _pipeline(graph: Graph, X: GraphColumns, pipeline: Pipeline) -> GraphColumns:
     for _, step in pipeline.steps:
         X = transformed(graph, X, step)
     return X
 
 
-def _by_column(graph: Graph, X: GraphColumns, transformer: Any) -> GraphColumns:
+def _by_column(graph: Graph, X: GraphColumns, transformer: compose.ColumnTransformer) -> GraphColumns:
     chosen = input_columns(transformer)
     parts = [(name, step, X.take(chosen[name])) for name, step, _ in transformer.transformers_ if len(chosen[name])]
     return _weighted(graph, parts, transformer.transformer_weights or {})
 
 
-def _union(graph: Graph, X: GraphColumns, union: Any) -> GraphColumns:
+def _union(graph: Graph, X: GraphColumns, union: FeatureUnion) -> GraphColumns:
     return _weighted(graph, [(name, step, X) for name, step in union.transformer_list], union.transformer_weights or {})
 
 
@@ -75,7 +76,7 @@ def _weighted(graph: Graph, parts: list[tuple[str, Any, GraphColumns]], weights:
     return GraphColumns.joined(graph, results)
 
 
-def _imputed(graph: Graph, X: GraphColumns, imputer: Any) -> GraphColumns:
+def _imputed(graph: Graph, X: GraphColumns, imputer: impute.SimpleImputer) -> GraphColumns:
     fills, marker = imputer.statistics_, imputer.missing_values
     parts, gaps = [], []
     for k, fill in enumerate(fills.tolist()):
@@ -122,13 +123,13 @@ def _codes_of_numbers(graph: Graph, X: GraphColumns, categories: Array) -> Tenso
     return graph("ArgMax", graph("Pad", graph.cast(matches), [0, 0, 0, 1], 0.5), axis=1)
 
 
-def _groups(encoder: Any, column: int) -> tuple[Array, int | None]:
+def _groups(encoder: BaseEstimator, column: int) -> tuple[Array, int | None]:
     """Each category's number once the infrequent ones are merged, and the number of those."""
     groups = infrequent_groups(encoder, column)
     return (np.arange(len(encoder.categories_[column])), None) if groups is None else (groups, groups.max())
 
 
-def _one_hot_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumns:
+def _one_hot_encoded(graph: Graph, X: GraphColumns, encoder: BaseEstimator) -> GraphColumns:
     parts = []
     for k, categories in enumerate(encoder.categories_):
         groups, infrequent = _groups(encoder, k)
@@ -140,7 +141,7 @@ def _one_hot_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumn
     return GraphColumns.joined(graph, parts)
 
 
-def _ordinal_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumns:
+def _ordinal_encoded(graph: Graph, X: GraphColumns, encoder: BaseEstimator) -> GraphColumns:
     parts = []
     for k, categories in enumerate(encoder.categories_):
         groups = _groups(encoder, k)[0]  # which may lack the missing category, the last
@@ -150,7 +151,7 @@ def _ordinal_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumn
     return GraphColumns.of(graph, graph.beside(parts), len(parts))
 
 
-def _target_encoded(graph: Graph, X: GraphColumns, encoder: Any) -> GraphColumns:
+def _target_encoded(graph: Graph, X: GraphColumns, encoder: BaseEstimator) -> GraphColumns:
     """Each column gives a feature for each class, or just one unless there are over two."""
     means, parts = np.ravel(encoder.target_mean_), []
     for number, values in enumerate(encoder.encodings_):
@@ -164,7 +165,7 @@ def _scaled(graph: Graph, X: Tensor, center: Floats | None, scale: Floats | None
     return X if scale is None else graph("Div", X, scale)
 
 
-def _clipped(graph: Graph, X: Tensor, scaler: Any) -> Tensor:
+def _clipped(graph: Graph, X: Tensor, scaler: BaseEstimator) -> Tensor:
     low, high = getattr(scaler, "feature_range", (-1, 1))
     return graph("Min", graph("Max", X, float(low)), float(high)) if getattr(scaler, "clip", False) else X
 
@@ -179,14 +180,14 @@ _ON_NUMBERS: dict[type, Callable[[Graph, Tensor, Any], Tensor]] = {
 }
 
 
-def _vectorized(graph: Graph, X: GraphColumns, vectorizer: Any) -> GraphColumns:
+def _vectorized(graph: Graph, X: GraphColumns, vectorizer: text.CountVectorizer) -> GraphColumns:
     if X.width != 1:
         refuse(f"a {type(vectorizer).__name__} on several columns", "Give it one")
     return GraphColumns.of(graph, strings.vectorized(graph, X.strings(), vectorizer), len(vectorizer.vocabulary_))
 
 
-def _binned(graph: Graph, X: GraphColumns, discretizer: Any) -> GraphColumns:
-    """A value's bin is the number of inner edges at or below it."""
+def _binned(graph: Graph, X: GraphColumns, discretizer: preprocessing.KBinsDiscretizer) -> GraphColumns:
+    """Apply a `KBinsDiscretizer`. A value's bin is the number of inner edges at or below it."""
     parts = []
     for k, edges in enumerate(discretizer.bin_edges_):
         cells = X.take([k]).numbers()
@@ -201,14 +202,14 @@ def _binned(graph: Graph, X: GraphColumns, discretizer: Any) -> GraphColumns:
     return GraphColumns.joined(graph, parts)
 
 
-def _binarized(graph: Graph, X: GraphColumns, binarizer: Any) -> GraphColumns:
+def _binarized(graph: Graph, X: GraphColumns, binarizer: preprocessing.Binarizer) -> GraphColumns:
     return GraphColumns.of(
         graph, graph.cast(graph("Greater", X.numbers(), graph.rounded(binarizer.threshold))), X.width
     )
 
 
-def _polynomials(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
-    """Each monomial is a product of columns, made up to the highest degree by a column of ones."""
+def _polynomials(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColumns:
+    """Apply `PolynomialFeatures`. Each monomial is a product of columns, padded to the top degree with ones."""
     powers = step.powers_
     degrees = powers.sum(axis=1)
     powers = np.c_[powers, max(degrees.max(), 1) - degrees]
@@ -218,11 +219,11 @@ def _polynomials(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
     return GraphColumns.of(graph, product, len(powers))
 
 
-def _projected(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
+def _projected(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColumns:
     return GraphColumns.of(graph, graph("MatMul", X.numbers(), step.components_.T), len(step.components_))
 
 
-def _power_transformed(graph: Graph, X: GraphColumns, step: Any) -> GraphColumns:
+def _power_transformed(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColumns:
     x, exponents = X.numbers(), step.lambdas_
     if step.method == "box-cox":
         values = _box_cox(graph, x, exponents)

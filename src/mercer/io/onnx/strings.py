@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from mercer.io.onnx.graph import Graph, Tensor, refuse
@@ -69,7 +70,10 @@ def coded(graph: Graph, strings: Tensor, fold: Callable[[str], str], alphabet: C
 
 @cache
 def _changes(fold: Callable[[str], str]) -> Mapping[str, str]:
-    """Most code points are unassigned, or are letters that have no case and no parts. Those need not be tried."""
+    """Each character that `fold` changes, with what it becomes.
+
+    Most code points are unassigned, or are letters that have no case and no parts. Those need not be tried.
+    """
     characters = (
         character
         for character in map(chr, range(_LAST_CHANGED + 1))
@@ -96,8 +100,8 @@ def without(graph: Graph, codes: Tensor, is_dropped: Tensor) -> Tensor:
     return graph("Pad", graph("ScatterElements", zeros, places, codes, axis=1), [0, -1, 0, 0])
 
 
-def vectorized(graph: Graph, strings: Tensor, vectorizer: Any) -> Tensor:
-    """From one column of strings."""
+def vectorized(graph: Graph, strings: Tensor, vectorizer: CountVectorizer) -> Tensor:
+    """Apply a `CountVectorizer` or a `TfidfVectorizer` to one column of strings."""
     name, defaults, (shortest, longest) = type(vectorizer).__name__, CountVectorizer(), vectorizer.ngram_range
     for setting in _FIXED:
         if (value := getattr(vectorizer, setting)) != getattr(defaults, setting):
@@ -138,7 +142,7 @@ def ngram_counts(graph: Graph, tokens: Tensor, terms: Iterable[tuple[Sequence[An
     )
 
 
-def tfidf(graph: Graph, counts: Tensor, settings: Any) -> Tensor:
+def tfidf(graph: Graph, counts: Tensor, settings: BaseEstimator) -> Tensor:
     if settings.sublinear_tf:
         present = graph.cast(graph("Greater", counts, 0.0))
         counts = graph("Add", graph("Log", graph("Add", counts, graph("Sub", 1.0, present))), present)
@@ -147,7 +151,7 @@ def tfidf(graph: Graph, counts: Tensor, settings: Any) -> Tensor:
 
 
 def normalized(graph: Graph, X: Tensor, norm: str) -> Tensor:
-    """A row of zeros stays as it is."""
+    """Scale each row to a norm of 1. A row of zeros stays as it is."""
     if norm == "l2":
         norms = graph("Sqrt", graph.row_sums(graph("Mul", X, X)))
     else:

@@ -21,7 +21,7 @@ _UNLISTED = -2  # the position of a form that a column does not list; that of a 
 
 
 def encoded(graph: Graph, X: GraphColumns, encoder: TableEncoder) -> GraphColumns:
-    """X has the columns of `kinds_`. A date comes as its days since 1970, and a duration as its seconds."""
+    """Apply an encoder to the columns of its `kinds_`. Dates come as days since 1970, and durations as seconds."""
     if raw := encoder.columns_of("string"):
         refuse(
             f"the column {quoted(raw[0])}, whose strings go to the kernel as they are",
@@ -46,7 +46,7 @@ def encoded(graph: Graph, X: GraphColumns, encoder: TableEncoder) -> GraphColumn
 
 
 def _standardised(graph: Graph, cells: Tensor, encoder: TableEncoder) -> Tensor:
-    """A stand-in such as -999 is missing among numbers, but is a real day or second."""
+    """Fill and scale the numbers. A stand-in such as -999 is missing, except among days and seconds."""
     is_missing = graph("IsNaN", cells)
     is_number = np.array([encoder.kinds_[name] in NUMBER_KINDS for name in encoder.numeric_columns_])
     for value in stand_ins(encoder.missing):
@@ -60,7 +60,7 @@ def _word_counts(graph: Graph, cells: Tensor, terms: list[str]) -> Tensor:
 
 
 def _character_counts(graph: Graph, cells: Tensor, terms: list[str]) -> Tensor:
-    """As in scikit-learn's analyzer, two or more spaces of any kind count as one plain space."""
+    """Count characters and their pairs. As in scikit-learn, two or more spaces of any kind count as one."""
     codes = strings.coded(graph, cells, str.lower, set(strings.SPACES).union(*terms))
     is_space = strings.is_one_of(graph, codes, strings.SPACES)
     is_followed, is_repeated = (graph("And", is_space, strings.shifted(graph, is_space, step)) for step in (-1, 1))
@@ -82,7 +82,7 @@ def _category_positions(
     inverse = graph("Reshape", inverse, [-1, width])
 
     def positions(find: Callable[[Graph, Tensor, Any], Tensor], tables: list[dict[Any, int]]) -> Tensor:
-        """`find` gives the number of each distinct cell's form, from 1, or else 0. Each column has a table of forms."""
+        """Look up each cell's form in its column's table. `find` numbers the forms from 1, and gives 0 for none."""
         forms = {form: number for number, form in enumerate(dict.fromkeys(f for table in tables for f in table), 1)}
         pairs = {forms[form] * width + k: at for k, table in enumerate(tables) for form, at in table.items()}
         numbers = graph("Gather", find(graph, distinct, forms), inverse)

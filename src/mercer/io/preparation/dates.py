@@ -85,7 +85,7 @@ def days(column: TextColumn, kind: str, locate: Locate, near: float | None = Non
 
 
 def _days(cells: Sequence[str], kind: str, either: bool = False) -> Floats:
-    """Dates and times of day are read apart, since far fewer of each are distinct."""
+    """Each cell's days since 1970. Dates and times of day are parsed apart, since far fewer of each are distinct."""
     parts = [(_TIME.sub("", cell, 1), found[1]) if (found := _TIME.search(cell)) else (cell, "") for cell in cells]
     dates = {date: _date(date, kind, either) for date in {date for date, _ in parts}}
     times = {

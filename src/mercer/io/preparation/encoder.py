@@ -150,7 +150,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         keep = require_columns(keep, list(X.columns), "The table")
         X = X if among is None else X[[name for name in X if name in among]]
         found = infer_kinds(X, self.missing, set(keep), self.day_first, unscaled)
-        # Names that are all different would have had no features, so their loss is no news.
+        # Names that are all different would have had no features, so leaving them out needs no warning.
         if lost := [name for name in found.identifiers if X[name].dtype.kind in "iuf" or not X[name].is_unique]:
             warn(f"Left out, as IDs or row numbers: {listed(lost)}. To use such a column, name it in keep.")
         return found.kinds
@@ -211,7 +211,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.fill_, self.mean_, self.scale_ = fill[order], mean[order], scale[order]
 
     def _fit_categories(self, table: "_KnownColumns") -> int:
-        """Return the number of features that are not zero, as `_fit_text` does."""
+        """Learn the categories. Like `_fit_text`, return the number of non-zero entries that they give."""
         self.categories_: dict[str, list[str]] = {}
         self.rare_columns_: list[str] = []
         filled = 0
@@ -309,7 +309,7 @@ class _KnownColumns:
         return TextColumn(name, column.codes, cells)
 
     def strings(self, name: str) -> Array:
-        """A string kernel compares cells as they are, and `NA` may be a peptide."""
+        """The cells exactly as they are, for a string kernel. No spelling counts as missing: `NA` may be a peptide."""
         cells = self._X.iloc[:, self._positions[name]].tolist()
         return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
 

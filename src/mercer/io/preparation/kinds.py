@@ -37,7 +37,7 @@ _COUNTER = re.compile(
     r"|(?!([abkm]|vo|\w*(ac|lip|pa|flu|qu|[ao]l|gr|hum|rap|br|cov|ro))id$)\w*id"
     r"|(?!(day|week|month|quarter|year|hour|atomic) )(.* )?(no|nr|num|number|nº|n°)"
 )
-# A Reynolds number is all different too.
+# Names such as `Reynolds number` are those of measurements, whose values are all different too.
 _MEASURE = re.compile(r"(?!(invoice|order|account|customer|serial|ticket|policy|ref\w*|\w*phone) ).* num(ber)?")
 
 
@@ -88,7 +88,7 @@ def _kind(name: str, values: pd.Series, missing: Collection[str], is_unscaled: b
         given = numbers[~np.isnan(numbers)]
         if len(given) and given.min() < given.max():
             return number_kind, values
-        if 0 < len(given) < len(numbers):  # one value or nothing is a tick box, which filling in would erase
+        if 0 < len(given) < len(numbers):  # a tick box: one value or none, which filling in would erase
             return "category", values
         return (number_kind if is_unscaled and given.any() else None), values
     column = TextColumn.of(name, values, missing)
@@ -100,7 +100,7 @@ def _kind(name: str, values: pd.Series, missing: Collection[str], is_unscaled: b
         return "duration", values
     is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
     if not is_categorical and column.is_number.any() and not column.is_word.any() and not column.are_bands:
-        return number_kind, pd.Series(column.rough())
+        return number_kind, pd.Series(column.guessed_numbers())
     cells = [cell for cell in column.cells if cell]
     if orders := date_kinds(cells):
         return (orders[0] if len(orders) == 1 else _EITHER_ORDER), values

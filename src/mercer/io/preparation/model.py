@@ -80,7 +80,7 @@ class PreparedModel(BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         kinds: Mapping[str, str] | None = None,
         missing: Sequence[str] = (),
@@ -179,7 +179,7 @@ class PreparedModel(BaseEstimator):
             X = X.toarray() if sparse.issparse(X) else X
         return Pipeline(steps), X, y
 
-    def _encoder(self, X: pd.DataFrame, estimator: Any, scale: bool) -> TableEncoder:
+    def _encoder(self, X: pd.DataFrame, estimator: BaseEstimator, scale: bool) -> TableEncoder:
         """An encoder that suits the estimator's kernel. A kernel that names columns is pointed at their features."""
         encoder = TableEncoder(self.kinds, scale, self.missing, self.keep, self.day_first)
         kernel = getattr(estimator, "kernel", None)
@@ -203,7 +203,7 @@ class PreparedModel(BaseEstimator):
             return X if self.preparation_ is None else self.preparation_.transform(X)
 
     def predict(self, X: Collection, **params: Any) -> Any:
-        """Labels, or values in the target's own units. So are the errors that `return_std=True` adds."""
+        """Predict labels, or values in the target's own units. Errors from `return_std=True` are in those units too."""
         if self.threshold is not None:
             chosen = self.positive_score(X, **params) >= self.threshold
             return self.classes_[(chosen == (self.classes_[1] == self.positive_)).astype(int)]
@@ -270,7 +270,7 @@ class PreparedModel(BaseEstimator):
         return getattr(self.estimator_, method)(features, **params)
 
     def _targets(self, y: Any, scale: bool, rows: Indices | None) -> Any:
-        """y as the estimator is to see it."""
+        """The targets as the estimator is to see them. This also records the classes, or the target's scale."""
         if y is None and (is_classifier(self) or is_regressor(self)):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if is_classifier(self):
@@ -307,14 +307,17 @@ class PreparedModel(BaseEstimator):
         return (y - self.target_mean_) / self.target_scale_
 
 
-def _is_robust(estimator: Any) -> bool:
+def _is_robust(estimator: BaseEstimator) -> bool:
     loss = getattr(estimator, "loss", "")
     name = loss.replace("_", "") if isinstance(loss, str) else type(loss).__name__.lower()
     return name in _ROBUST_LOSSES or (not loss and type(estimator).__name__.endswith("SVR"))
 
 
-def _has_default_width(estimator: Any) -> bool:
-    """scikit-learn's rule counts differences between column means as spread, but no distance holds them."""
+def _has_default_width(estimator: BaseEstimator) -> bool:
+    """Whether γ is left to the rule "scale", which a table replaces by one over its features' total variance.
+
+    scikit-learn's rule counts the differences between the columns' means as spread, although no distance holds them.
+    """
     return getattr(estimator, "kernel", None) in ("rbf", "gaussian") and getattr(estimator, "gamma", None) == "scale"
 
 
