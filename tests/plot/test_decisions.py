@@ -7,6 +7,7 @@ import pytest
 from artists import artists, legend, places, rows, vertices
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from registered import Exponential, WideHinge
 from scipy import sparse
 from sklearn import svm
 from sklearn.datasets import load_digits, load_iris, make_moons
@@ -288,3 +289,10 @@ def test_points_of_any_sort():
 def test_a_regression_has_no_margins():
     with pytest.raises(ValueError, match="Only a classifier"):
         plot.margins(SVR().fit([[0], [1]], [0, 1]), [[0], [1]], [0, 1])
+
+
+def test_a_loss_of_your_own_gets_rings_if_it_has_a_flat_part():
+    X, y = make_moons(60, noise=0.2, random_state=0)
+    for loss, has_rings in ((WideHinge(), True), (Exponential(), False)):
+        ax = plot.decision(KernelClassifier(loss).fit(X, y), X, y)
+        assert bool(artists(ax, "support-past")) == has_rings
