@@ -9,7 +9,7 @@ lint:
 	lint-imports
 
 test:
-	python -m pytest
+	python -m pytest -n auto
 
 site:
 	mkdocs build --strict

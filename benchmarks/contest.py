@@ -95,17 +95,17 @@ def _measure(library, path, repeats, check):
 
 def _count_evaluations():
     """Returns a function that gives the kernel values computed by Mercer's latest fit."""
-    from mercer.estimators.base import KernelMachine
     from mercer.estimators.warmup import warm_up
+    from mercer.fitting import Formulation
 
     warm_up()
-    make_settings, latest = KernelMachine._settings, [None]
+    make_gram, latest = Formulation.gram, [None]
 
-    def noting_the_gram(self, monitor, gram, *arguments):
-        latest[0] = gram
-        return make_settings(self, monitor, gram, *arguments)
+    def noting_the_gram(self, memory):
+        latest[0] = make_gram(self, memory)
+        return latest[0]
 
-    KernelMachine._settings = noting_the_gram
+    Formulation.gram = noting_the_gram
     return lambda: latest[0].evaluations
 
 

@@ -37,7 +37,6 @@ from sklearn.datasets import load_digits, load_iris, make_blobs, make_classifica
 
 import mercer
 from mercer.compute.host import thread_count
-from mercer.gram import gram
 
 _TILE_SIDE = 4096  # points; too few for any to be skipped as far apart
 _GAP = 0.4  # on either side of the surface between well-separated classes
@@ -155,9 +154,9 @@ def tile(options):
     for name in options.tasks:
         task = gaussian_task(name, options)
         X = task.data.X[:_TILE_SIDE]
-        K = gram(mercer.kernels.Gaussian(task.settings["gamma"]), X, math.inf, thread_count())
+        K = mercer.kernels.Gaussian(task.settings["gamma"]).training_gram(X, math.inf)
         rows, times = np.arange(X.shape[0]), []
-        for product, dtype in ((K.rough_matvec, np.float32), (K.matvec, np.float64)):
+        for product, dtype in ((K.float32_product, np.float32), (K.product, np.float64)):
             A, out = (X.toarray() if sparse.issparse(X) else X).astype(dtype), np.empty((len(rows),) * 2, dtype)
             # The columns are reversed, or symmetry would halve the work.
             times.append(timed(product, rows, rows[::-1].copy(), np.ones(len(rows)), repeats=30)[0])

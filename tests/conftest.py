@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# The tests run side by side, and the idle threads of one process's BLAS would spin against the others.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_collection_modifyitems(items):

@@ -4,25 +4,41 @@ import cvxpy as cp
 import numpy as np
 
 from mercer import kernels
-from mercer.gram import gram
-from mercer.problems import DualQP, svm
+from mercer.losses import EpsilonInsensitive, Hinge
+from mercer.problems import Problem, Risk, svm
 from mercer.problems.conditions import make_terms
+from mercer.problems.dual import DualQP
+from mercer.solvers import Settings
+from mercer.solvers.dual.course import solve_dual
 
 FORMS = ("hinge", "tube", "one class", "nu hinge", "nu tube", "squared hinge", "expectile", "no intercept")
+
+
+def stated(gram, rows, y, weights, objective, starts=None):
+    """A problem with an intercept."""
+    return Problem(gram, rows, y, weights, np.ones((len(rows), 1)), objective, starts)
+
+
+def dual_of(gram, rows, y, weights, objective, starts=None):
+    return objective.form(stated(gram, rows, y, weights, objective, starts))
+
+
+def solve(problem, start=None, settings=None):
+    return solve_dual(problem, start, settings or Settings())
 
 
 def make_problem(form, n, kernel=None, d=3, C=5.0, scales=1.0):
     rng = np.random.default_rng(n)
     X, rows, weights = rng.normal(size=(n, d)), np.arange(n), rng.choice([0.0, 0.5, 1.0, 2.0], n)
     y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.5 * rng.normal(size=n)
-    signs, K = np.where(y > 0, 1.0, -1.0), gram(kernel or kernels.Gaussian(1.5 / d), X * scales, 1e8, 1)
+    signs, K = np.where(y > 0, 1.0, -1.0), (kernel or kernels.Gaussian(1.5 / d)).training_gram(X * scales, 1e8)
     edge = np.where(weights > 0, signs * np.inf, 0.0)
     return {
-        "hinge": lambda: svm.classification(K, rows, signs, weights, C),
-        "tube": lambda: svm.regression(K, rows, y, weights, C, 0.2),
-        "one class": lambda: svm.one_class(K, rows, weights, 0.3),
-        "nu hinge": lambda: svm.nu_classification(K, rows, signs, weights, 0.6),
-        "nu tube": lambda: svm.nu_regression(K, rows, y, weights, C, 0.4),
+        "hinge": lambda: dual_of(K, rows, signs, weights, Risk(Hinge(), C)),
+        "tube": lambda: dual_of(K, rows, y, weights, Risk(EpsilonInsensitive(0.2), C)),
+        "one class": lambda: dual_of(K, rows, y, weights, svm.OneClass(0.3)),
+        "nu hinge": lambda: dual_of(K, rows, signs, weights, svm.NuClassification(0.6)),
+        "nu tube": lambda: dual_of(K, rows, y, weights, svm.NuRegression(0.4, C)),
         "squared hinge": lambda: DualQP(
             K, rows, make_terms(signs, np.minimum(edge, 0), np.maximum(edge, 0), above=1 / C, below=1 / C)
         ),

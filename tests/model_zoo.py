@@ -110,6 +110,8 @@ ZOO = {
         THREE,
     ),
     "svr": (lambda: SVR(kernel="linear"), X, NUMBERS),
+    "svr_outputs": (lambda: SVR(kernel=2 * kernels.Gaussian(0.5) + 1), X, np.c_[NUMBERS, X[:, 2]]),
+    "kernel_regressor_outputs": (lambda: KernelRegressor("huber", null_space="linear"), X, np.c_[NUMBERS, X[:, 2]]),
     "nu_svr": (lambda: NuSVR(kernel="sigmoid", gamma=0.01, coef0=-1), X, NUMBERS),
     "one_class": (lambda: OneClassSVM(nu=0.2), X, None),
     "kernel_classifier": (lambda: KernelClassifier(losses.Ramp(2), lam=0.01, null_space="linear"), X, TWO),

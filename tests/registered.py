@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer import kernels, losses
 from mercer.compute.formula import DECAY, SQUARED, Formula
-from mercer.kernels.base import FusedKernel
+from mercer.kernels.fused import FusedKernel
 from mercer.registry import KERNELS, LOSSES
 
 

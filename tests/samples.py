@@ -1,6 +1,13 @@
-"""Small seeded data for the tests of searches and paths."""
+"""Small seeded data, and names for tests."""
+
+import re
 
 import numpy as np
+
+
+def label(value):
+    """A test's name for a parameter. It is the same in every process, as running tests side by side requires."""
+    return re.sub(r" at 0x\w+", "", repr(sorted(value) if isinstance(value, set) else value))
 
 
 def classes(n, k=2, seed=0):

@@ -45,6 +45,13 @@ WHOLE = number("an integer, 0 or more", lambda value: value >= 0, Integral)
 COUNT = number("an integer, 1 or more", lambda value: value >= 1, Integral)
 GAMMA = NON_NEGATIVE | one_of("scale", "auto")
 
+# How a fit or a search runs.
+RUNNING = {
+    "n_jobs": number("an integer other than 0", lambda value: value != 0, Integral) | NONE,
+    "max_time": POSITIVE_OR_INFINITE | NONE,
+    "verbose": BOOLEAN | WHOLE,
+}
+
 
 def check_parameters(owner: Any, rules: Mapping[str, Rule]) -> None:
     """Raise a ValueError for the first attribute of `owner` that breaks its rule."""

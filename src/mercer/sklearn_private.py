@@ -8,22 +8,47 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.metrics._scorer import _BaseScorer as BaseScorer
+from sklearn.metrics._scorer import _MultimetricScorer as MultimetricScorer
+from sklearn.metrics._scorer import _PassthroughScorer as PassthroughScorer
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._search import _search_estimator_has as search_estimator_has
+from sklearn.model_selection._validation import _insert_error_scores as insert_error_scores
+from sklearn.model_selection._validation import _score as call_scorer
+from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures as report_fit_failures
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.metaestimators import _safe_split as safe_split
+from sklearn.utils.validation import _check_method_params as check_method_params
+from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
     "ATTACHED_STATE",
     "OUTPUT_CONFIG",
+    "BaseScorer",
+    "BaseSearchCV",
+    "MultimetricScorer",
+    "PassthroughScorer",
     "calibration_classes",
+    "call_scorer",
+    "check_method_params",
     "dropped_group",
     "infrequent_groups",
     "input_columns",
+    "insert_error_scores",
     "metadata_requests",
+    "named_scorers",
+    "num_samples",
     "one_hot_width",
     "parse_onnx_classifier",
     "power_scaler",
+    "report_fit_failures",
+    "response_methods",
     "restore_metadata_requests",
     "safe_indexing",
+    "safe_split",
+    "search_estimator_has",
+    "search_scorer",
     "tfidf_step",
     "training_rows",
     "transform_output",
@@ -102,3 +127,19 @@ def parse_onnx_classifier(scope: Any, model: BaseEstimator, inputs: list[Any], c
     from skl2onnx._parse import _parse_sklearn_classifier
 
     return _parse_sklearn_classifier(scope, model, inputs, custom_parsers=custom_parsers)
+
+
+def named_scorers(scorer: Any) -> dict[str, Any] | None:
+    """The parts of a scorer of several metrics, or None for a scorer of one."""
+    return dict(scorer._scorers) if isinstance(scorer, MultimetricScorer) else None
+
+
+def response_methods(scorer: Any) -> Any:
+    """The method that a scorer calls, or a list of those that it tries."""
+    return getattr(scorer, "_response_method", "score")
+
+
+def search_scorer(search: Any) -> Any:
+    """What a search keeps as `scorer_`."""
+    scorer, _ = search._get_scorers()
+    return named_scorers(scorer) or scorer

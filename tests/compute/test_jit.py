@@ -93,20 +93,14 @@ def modules_behind(function):
 
 
 def test_each_cache_key_covers_all_the_code_that_it_stands_for(monkeypatch):
-    read, original = set(), jit.source_digest.__wrapped__
-
-    def digest(module):
-        if result := original(module):
-            read.add(module)
-        return result
-
-    monkeypatch.setattr(jit, "source_digest", digest)
+    read, original = set(), jit._read_source
+    monkeypatch.setattr(jit, "_read_source", lambda module: read.add(module) or original(module))
     paths = [path for path in PACKAGE.rglob("*.py") if "\n@compiled\n" in path.read_text("utf-8")]
     assert len(paths) >= 6
     for path in paths:
         module = importlib.import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
         read.clear()
-        digest(module.__name__)
+        jit.source_digest.__wrapped__(module.__name__)
         for value in vars(module).values():
             if isinstance(value, Dispatcher) and value.py_func.__module__ == module.__name__:
                 assert modules_behind(value.py_func) <= read

@@ -18,7 +18,7 @@ def test_layouts_hold_the_centred_points(form, compress, n):
     rng = np.random.default_rng(n)
     X = rng.integers(0, 3, (n, 6)) * [1.0, 0, 1, 1, 0, 1]
     center = X[0].copy()
-    points = lay_out(form(X), center, compress, threads=2)
+    points = lay_out(form(X), center, compress)
     np.testing.assert_array_equal(as_array(points, n), X - center)
     np.testing.assert_array_equal(points.norms, ((X - center) ** 2).sum(axis=1))
     assert points.longest >= np.count_nonzero(X - center, axis=1).max()

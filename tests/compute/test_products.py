@@ -14,7 +14,8 @@ def test_products_through_the_weights_at_every_tail_length(compress):
     rows, cols, coef, out = np.array([5, 0, 5, 2]), np.array([1, 5, 3]), rng.normal(size=3), np.empty(4)
     for d in range(1, 2 * lane_count(float) + 2):
         X = rng.normal(size=(6, d)) * (rng.random((6, d)) < 0.7)
-        through_weights(lay_out(X, None, compress), rows, cols, coef, np.zeros((2, d)), out)
+        points = lay_out(X, None, compress)
+        through_weights(points, rows, points, cols, coef, np.zeros((2, d)), out)
         np.testing.assert_allclose(out, X[rows] @ X[cols].T @ coef, atol=1e-12)
 
 
@@ -36,5 +37,6 @@ def test_sums_of_sorted_terms_keep_their_digits(compress):
     X.flags.writeable = False
     stored, scratch = np.zeros(d), np.zeros((2, d))
     combine_rows(X, rows, np.arange(d), coef, stored, np.zeros(d))
-    through_weights(lay_out(X, None, compress), rows[:0], rows, coef, scratch, np.empty(0))
+    points = lay_out(X, None, compress)
+    through_weights(points, rows[:0], points, rows, coef, scratch, np.empty(0))
     assert abs(np.array([stored, scratch[0]]) - want).max() < 1e-14  # a plain sum is off by 1e-12

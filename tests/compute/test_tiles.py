@@ -6,12 +6,18 @@ from scipy import sparse
 
 from mercer.compute import formula as f
 from mercer.compute import tiles
+from mercer.compute.budget import Budget
 from mercer.compute.cells import Neighbours
 from mercer.compute.formula import Formula
 from mercer.compute.points import lay_out
 from mercer.compute.vectors import wide_lane_count
 
 GAUSSIAN = Formula(f.SQUARED, f.DECAY, 0.3)
+
+
+def square_product(A, rows, coef, threads):
+    with Budget(threads=threads).active():
+        return tiles.product(GAUSSIAN, A, rows, A, rows, coef)[0]
 
 
 def squared(x, z):
@@ -69,11 +75,11 @@ def check(formula, X, rows, Z, cols, dtype, compress):
     A, B = points(X, dtype, compress), points(Z, dtype, compress)
     atol = 40 * np.finfo(dtype).eps * max(1, abs(want).max())
     out = np.full((len(rows) + 1, len(cols) + 3), -7, dtype)
-    tiles.block(formula, A, rows, B, cols, out, 1)
+    tiles.block(formula, A, rows, B, cols, out)
     assert abs(out[:-1, :-3] - want).max() <= atol
     assert (out[-1] == -7).all() and (out[:, -3:] == -7).all()
     coef = np.cos(np.arange(len(cols)))
-    sums, masses = tiles.product(formula, A, rows, B, cols, coef, 1)
+    sums, masses = tiles.product(formula, A, rows, B, cols, coef)
     assert abs(sums[0] - want @ coef).max() <= atol * len(cols)
     if dtype == np.float32:
         assert abs(masses[0] - want @ abs(coef)).max() <= atol * len(cols)
@@ -121,7 +127,7 @@ def test_a_symmetric_block_at_every_tail_length(dtype, compress):
     for length in range(1, 2 * wide_lane_count(dtype) + 2):
         X, rows, out = matrix(length, 3, length), np.arange(length), np.full((length, length), np.nan, dtype)
         A = points(X, dtype, compress)
-        tiles.block(GAUSSIAN, A, rows, A, rows, out, 1)
+        tiles.block(GAUSSIAN, A, rows, A, rows, out)
         np.testing.assert_allclose(out, REFERENCES[GAUSSIAN](X[:, None], X[None]), atol=40 * np.finfo(dtype).eps)
 
 
@@ -139,7 +145,7 @@ def test_sparse_points_with_no_values_at_all(dtype):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_several_outputs_share_each_value(form):
     X, Z, coef = matrix(40, 3, 0), matrix(130, 3, 1), matrix(130, 5, 2) * [1, -1, 0, 2, 1]
-    sums, _ = tiles.product(GAUSSIAN, points(X, float), np.arange(40), points(Z, float), np.arange(130), form(coef), 1)
+    sums, _ = tiles.product(GAUSSIAN, points(X, float), np.arange(40), points(Z, float), np.arange(130), form(coef))
     np.testing.assert_allclose(sums.T, REFERENCES[GAUSSIAN](X[:, None], Z[None]) @ coef, atol=1e-13)
 
 
@@ -148,7 +154,7 @@ def test_cells_that_are_not_near_are_left_out():
     of_rows, of_cols = (rows >= 2 * width).astype(np.int16), (rows // 70).astype(np.int16)
     near = np.array([[1, 0, 1], [0, 1, 0], [0, 0, 0]], bool)
     A, coef = points(X, float), np.sin(rows)
-    sums, _ = tiles.product(GAUSSIAN, A, rows, A, rows, coef, 1, Neighbours(of_rows, of_cols, near))
+    sums, _ = tiles.product(GAUSSIAN, A, rows, A, rows, coef, Neighbours(of_rows, of_cols, near))
     want = REFERENCES[GAUSSIAN](X[:, None], X[None]) * near[np.ix_(of_rows, of_cols)]
     np.testing.assert_allclose(sums[0], want @ coef, atol=1e-13)
 
@@ -156,20 +162,20 @@ def test_cells_that_are_not_near_are_left_out():
 @precisions
 def test_threads_do_not_change_a_bit(dtype):
     A, rows, coef = points(matrix(1500, 20, 0), dtype), np.arange(1500), np.sin(np.arange(1500))
-    one, three = (tiles.product(GAUSSIAN, A, rows, A, rows, coef, threads)[0] for threads in (1, 3))
+    one, three = (square_product(A, rows, coef, threads) for threads in (1, 3))
     np.testing.assert_array_equal(one, three)
 
 
 def test_no_rows_or_no_columns():
     A, some, none = points(matrix(4, 2, 0), float), np.arange(4), np.arange(0)
-    assert tiles.product(GAUSSIAN, A, none, A, some, np.ones(4), 1)[0].shape == (1, 0)
-    assert tiles.product(GAUSSIAN, A, some, A, none, np.ones(0), 1)[0].tolist() == [[0, 0, 0, 0]]
+    assert tiles.product(GAUSSIAN, A, none, A, some, np.ones(4))[0].shape == (1, 0)
+    assert tiles.product(GAUSSIAN, A, some, A, none, np.ones(0))[0].tolist() == [[0, 0, 0, 0]]
 
 
 def profile(formula, t, dtype):
     """The profile of t·1, so that the metric adds no error of its own."""
     out, A, B = np.empty((1, len(t)), dtype), points(np.ones((1, 1)), dtype), points(t[:, None], dtype)
-    tiles.block(formula, A, np.arange(1), B, np.arange(len(t)), out, 1)
+    tiles.block(formula, A, np.arange(1), B, np.arange(len(t)), out)
     return out[0]
 
 
@@ -198,7 +204,7 @@ def test_the_logarithm_is_good_to_a_few_units_in_the_last_place(dtype):
 def test_the_gaussian_never_passes_one(dtype):
     A, rows = points(1e3 + matrix(60, 5, 0) * 1e-6, dtype), np.arange(60)
     out = np.empty((60, 60), dtype)
-    tiles.block(GAUSSIAN, A, rows, A, rows, out, 1)
+    tiles.block(GAUSSIAN, A, rows, A, rows, out)
     assert 0 <= out.min() <= out.max() <= 1
 
 
@@ -209,11 +215,11 @@ def test_a_symmetric_product_is_right_for_any_number_of_threads(n, dtype, compre
     X, coef = matrix(n + 5, 7, 0), np.cos(np.arange(n))
     A, rows = points(X, dtype, compress), np.arange(n)[::-1] + 5
     K = REFERENCES[GAUSSIAN](X[rows, None], X[None, rows])
-    sums, masses = tiles.product(GAUSSIAN, A, rows, A, rows.copy(), coef, 1)
-    assert tiles.is_worth_halving(rows, rows.copy())
+    sums, masses = tiles.product(GAUSSIAN, A, rows, A, rows.copy(), coef)
+    assert tiles.is_symmetric(A, rows, A, rows.copy(), coef)
     assert abs(sums[0] - K @ coef).max() <= n * np.finfo(dtype).eps
     assert masses.size == 0 if dtype == np.float64 else np.allclose(masses[0], K @ abs(coef), rtol=1e-5)
-    np.testing.assert_array_equal(tiles.product(GAUSSIAN, A, rows, A, rows, coef, 3)[0], sums)
+    np.testing.assert_array_equal(square_product(A, rows, coef, 3), sums)
 
 
 def test_the_hyperbolic_tangent_keeps_its_digits_near_zero():

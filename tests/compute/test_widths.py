@@ -14,9 +14,9 @@ from mercer.compute.vectors import lane_count
 
 TESTS = Path(__file__).parents[1]
 WIDTHS = ("128", "256", "512")
-VECTOR_TESTS = ["compute/test_tiles.py", "compute/test_linear.py", "solvers/test_smo.py"]
-# Costly to compile, and their only vectors are those of test_linear.py, so one width does.
-INDEX_TESTS = ["compute/test_points.py", "solvers/test_active_set.py", "solvers/test_working_set.py"]
+VECTOR_TESTS = ["compute/test_tiles.py", "compute/test_products.py", "solvers/dual/test_smo.py"]
+# Costly to compile, and their only vectors are those of test_products.py, so one width does.
+INDEX_TESTS = ["compute/test_points.py", "solvers/dual/test_active_set.py", "solvers/dual/test_working_set.py"]
 
 
 @pytest.fixture(scope="module")
@@ -51,4 +51,4 @@ def test_the_settings_took_effect():
     if os.environ.get("NUMBA_BOUNDSCHECK") == "1":  # explicit vectors must honour it too
         X, first = lay_out(np.ones((1, lane_count(float))), None, False), np.arange(1)
         with pytest.raises(IndexError):
-            through_weights(X, first, first, np.ones(1), np.zeros((2, X.width - 1)), np.empty(1))
+            through_weights(X, first, X, first, np.ones(1), np.zeros((2, X.width - 1)), np.empty(1))

@@ -65,7 +65,7 @@ def assert_optimal(loss, null_space, n, kernel, lam=1e-3):
         assert value == pytest.approx(best, rel=1e-6)
 
 
-@pytest.mark.parametrize("null_space", NULL_SPACES, ids=str)
+@pytest.mark.parametrize("null_space", NULL_SPACES)
 @pytest.mark.parametrize("loss", CONVEX, ids=repr)
 def test_every_convex_loss_and_null_space_matches_cvxpy(loss, null_space):
     assert_optimal(loss, null_space, 70, kernels.Gaussian(0.7))
@@ -180,6 +180,12 @@ def test_joint_fits_match_cvxpy(loss, n, null_space):
     ours = (model.function_.norm() ** 2).sum() / 2 + costs[loss](model.decision_function(X)).value
     for value in (ours, model.certificate_.primal, model.certificate_.dual):
         assert value == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_null_space_does_not_keep_a_large_problem_from_a_tight_tolerance(seed):
+    model = KernelClassifier("hinge", "rbf", 1e-3, "linear", gamma=0.02, multi_class="joint", tol=1e-8)
+    assert model.fit(*make_blobs(300, cluster_std=1.5, random_state=seed)).certificate_.status == "optimal"
 
 
 @pytest.mark.parametrize("multi_class", ["ovo", "joint"])

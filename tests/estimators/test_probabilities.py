@@ -15,9 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from mercer import SVC, NuSVC
-from mercer.estimators import svc
-from mercer.estimators.platt import Sigmoid, fit_sigmoid
-from mercer.estimators.probabilities import couple
+from mercer.compute.budget import Budget
+from mercer.fitting import model as fitting
+from mercer.fitting.calibration import PlattSigmoid, fit_sigmoid
+from mercer.fitting.coding import couple
 
 
 def data(n, classes=2, seed=0, **options):
@@ -40,7 +41,7 @@ def test_the_sigmoid_is_the_likeliest_for_softened_targets():
 
 @pytest.mark.parametrize("scores", [[1.0, 2, -1, -2], [3.0, 3, 3, 3], [-1e-16, 0, 1e-16, 0]])
 def test_scores_that_mislead_or_say_nothing_get_the_plain_sigmoid(scores):
-    assert fit_sigmoid(np.array(scores), np.array([-1.0, -1, 1, 1]), np.ones(4))[0] == Sigmoid(1, 0)
+    assert fit_sigmoid(np.array(scores), np.array([-1.0, -1, 1, 1]), np.ones(4))[0] == PlattSigmoid(1, 0)
 
 
 def test_coupling_recovers_consistent_probabilities():
@@ -171,13 +172,13 @@ def test_probabilities_exist_only_when_asked_for():
 
 
 def test_running_out_of_time_to_calibrate_is_reported(monkeypatch):
-    solve = svc.solve
+    solve_many = fitting.solve_many
 
-    def solve_and_spend_the_rest(problem, start, settings):
-        solution = solve(problem, start, settings)
-        monkeypatch.setattr(time, "monotonic", lambda: np.inf)
-        return solution
+    def solve_and_spend_the_rest(*arguments):
+        solutions = solve_many(*arguments)
+        Budget.current().deadline.end = time.time()
+        return solutions
 
-    monkeypatch.setattr(svc, "solve", solve_and_spend_the_rest)
+    monkeypatch.setattr(fitting, "solve_many", solve_and_spend_the_rest)
     with pytest.warns(ConvergenceWarning, match="calibrate"):
         assert SVC(probability=True, max_time=1000).fit(*data(100)).probA_ == -1

@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from samples import label
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -18,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mercer
 from mercer import KernelClassifier, KernelRegressor, KernelRidge, kernels, losses
+from mercer.problems.nystroem.basis import NystroemBasis
 
 
 def data(n=120, d=3, classes=2, seed=0):
@@ -73,7 +75,7 @@ def test_with_every_row_a_centre_a_classifier_is_the_exact_one(loss, classes, mu
         KernelRegressor(kernel="poly", null_space=np.cos),
         KernelRegressor(kernel=rbf_kernel),
     ],
-    ids=repr,
+    ids=label,
 )
 def test_any_kernel_and_null_space_give_the_exact_fit(model):
     assert_equals_exact(model, *data(d=2)[:2])
@@ -132,7 +134,7 @@ def test_far_apart_clusters_are_solved_apart_with_the_same_answer():
     centers = X[:900].copy()
     X[-300:, 1] = np.linspace(0, 9, 300)  # rows that are near two clusters
     model = KernelRidge(kernel="rbf", gamma=4, centers=centers, fit_intercept=True, tol=1e-9).fit(X, y)
-    assert len(mercer.problems.nystroem.basis.NystroemBasis(model.kernel_, centers, model._null_space, 1).islands) == 3
+    assert len(NystroemBasis(model.kernel_, centers, model.null_space_, model.null_space_(X)).islands) == 3
     F = features(model, X)
     np.testing.assert_allclose(model.predict(X), Ridge(1).fit(F, y).predict(F), atol=1e-4)
 

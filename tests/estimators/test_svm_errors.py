@@ -51,7 +51,7 @@ def test_bad_data_leaves_the_last_model(kind, points, weights, message):
         (SVC(), Y[:29], "X has 30 and y has 29"),
         (SVC(), None, "requires y"),
         (SVR(), spoilt(Y, np.nan), "y contains NaN"),
-        (SVR(), np.c_[Y, Y], "1d array"),
+        (SVC(), np.c_[Y, Y], "1d array"),
         (SVC(C=0), Y, "'?C'?"),
         (SVC(C=np.nan), Y, "'?C'?"),
         (NuSVR(C=np.inf), Y, "'?C'?"),

@@ -11,11 +11,11 @@ from mercer import KernelClassifier
 from mercer.explorer import lessons
 from mercer.explorer.answers import leave_one_out, picture, tune
 from mercer.explorer.scenes import moons
-from mercer.explorer.setting import Setting, kernel_menu, loss_menu
+from mercer.explorer.setting import PlaneSetting, kernel_menu, loss_menu
 
 LESSONS = {scene.name: scene.setting for scene in lessons()}
 POINTS = moons(40)
-MOONS = Setting(points=moons(60), gamma=2, C=10)
+MOONS = PlaneSetting(points=moons(60), gamma=2, C=10)
 
 
 def within_window(lines):
@@ -41,7 +41,7 @@ def test_the_picture_is_libsvms_model():
 
 
 def test_two_points_have_a_street_as_wide_as_their_distance():
-    drawn = picture(Setting(points=[(0, 0, 0), (0.6, 0.8, 3)], kernel="linear", C=None))["model"]
+    drawn = picture(PlaneSetting(points=[(0, 0, 0), (0.6, 0.8, 3)], kernel="linear", C=None))["model"]
     assert drawn["width"] == pytest.approx(1)
     assert [region["class"] for region in drawn["regions"]] == [0, 3]
 
@@ -66,7 +66,7 @@ def test_the_lifts_plane_is_the_quadratic_kernels_boundary():
 @pytest.mark.parametrize("kernel", kernel_menu())
 def test_every_pair_on_the_menus_draws_three_classes(kernel, loss):
     points = [*moons(20), (1.5, 1.2, 2), (1.7, 1.0, 2)]
-    drawn = picture(Setting(points=points, kernel=kernel, loss=loss, C=3))["model"]
+    drawn = picture(PlaneSetting(points=points, kernel=kernel, loss=loss, C=3))["model"]
     assert drawn["status"] in ("optimal", "stationary")
     assert len(drawn["regions"]) == 3
     assert any(drawn["ring"]) == (loss not in ("logistic", "squared"))
@@ -77,7 +77,7 @@ def test_the_menu_holds_only_kernels_that_are_valid_on_any_points_of_the_plane()
     assert {"linear", "polynomial", "homogeneous", "gaussian", "laplacian", "cosine"} <= kernel_menu().keys()
     for name in ("chi2", "additive_chi2", "sigmoid", "precomputed"):
         with pytest.raises(ValueError, match="must be one of"):
-            Setting(points=[], kernel=name)
+            PlaneSetting(points=[], kernel=name)
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
@@ -88,7 +88,7 @@ def test_a_registered_kernel_and_loss_are_offered_drawn_and_copied(loss, has_rin
     pyplot.switch_backend("Agg")
     with registered():
         assert kernel_menu()["Cauchy-2"].label == "Cauchy-2: 1/(1 + γ ‖x - z‖²)"
-        setting, script = Setting(points=moons(30), kernel="Cauchy-2", loss=loss, gamma=4), {}
+        setting, script = PlaneSetting(points=moons(30), kernel="Cauchy-2", loss=loss, gamma=4), {}
         drawn = picture(setting)["model"]
         exec(setting.python(), script)
     pyplot.close("all")
@@ -99,15 +99,15 @@ def test_a_registered_kernel_and_loss_are_offered_drawn_and_copied(loss, has_rin
 
 @pytest.mark.parametrize("points", [[], [(0, 0, 1), (1, 1, 1)]], ids=["none", "one class"])
 def test_with_nothing_to_fit_it_says_what_to_do(points):
-    drawn = picture(Setting(points=points, lift=True))
+    drawn = picture(PlaneSetting(points=points, lift=True))
     assert "two classes" in drawn["message"]
     assert drawn["lift"]["plane"] is None
 
 
 def test_points_on_top_of_each_other():
     twins = [(0.5, 0.5, 0), (0.5, 0.5, 1)]
-    assert picture(Setting(points=twins, C=None))["conflict"] == [0, 1]
-    assert picture(Setting(points=twins))["model"]["width"] is None
+    assert picture(PlaneSetting(points=twins, C=None))["conflict"] == [0, 1]
+    assert picture(PlaneSetting(points=twins))["model"]["width"] is None
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
@@ -130,17 +130,17 @@ def test_the_copied_python_reproduces_the_view(changes):
     [("hinge", svm.SVC(C=3, gamma=8)), ("logistic", KernelClassifier(loss="logistic", gamma=8, lam=1 / (2 * 40 * 3)))],
 )
 def test_leave_one_out_equals_brute_force(loss, oracle):
-    setting = Setting(points=[*POINTS, (0, 1.4, 2)], loss=loss, C=3, gamma=8)
+    setting = PlaneSetting(points=[*POINTS, (0, 1.4, 2)], loss=loss, C=3, gamma=8)
     errors = np.count_nonzero(cross_val_score(oracle, setting.X, setting.y, cv=LeaveOneOut()) == 0)
     assert leave_one_out(setting, lambda: True) == {"errors": errors}
 
 
 def test_it_gives_up_once_unwanted():
-    assert leave_one_out(Setting(points=POINTS), lambda: False) == {"errors": None}
+    assert leave_one_out(PlaneSetting(points=POINTS), lambda: False) == {"errors": None}
 
 
 def test_tuning_reports_the_accuracy_of_what_it_chose():
-    setting = Setting(points=POINTS, C=None, gamma=0.01)
+    setting = PlaneSetting(points=POINTS, C=None, gamma=0.01)
     tuned, folds = tune(setting), StratifiedKFold(5, shuffle=True, random_state=0)
     scores = cross_val_score(svm.SVC(**tuned["chosen"]), setting.X, setting.y, cv=folds)
     assert tuned["accuracy"] == pytest.approx(scores.mean())
@@ -148,6 +148,6 @@ def test_tuning_reports_the_accuracy_of_what_it_chose():
 
 
 def test_tuning_another_loss_and_kernel():
-    assert set(tune(Setting(points=POINTS, loss="squared", kernel="polynomial"))["chosen"]) == {"C", "degree"}
+    assert set(tune(PlaneSetting(points=POINTS, loss="squared", kernel="polynomial"))["chosen"]) == {"C", "degree"}
     with pytest.raises(ValueError, match="two points of each class"):
-        tune(Setting(points=[*POINTS, (0, 0, 2)]))
+        tune(PlaneSetting(points=[*POINTS, (0, 0, 2)]))

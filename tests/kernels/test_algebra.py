@@ -88,12 +88,12 @@ def test_a_grid_search_reaches_nested_parameters():
 
 
 def test_a_sum_of_fused_kernels_never_writes_a_block(monkeypatch):
-    evaluator = (Gaussian().on([0]) + 0.5 * Polynomial().normalized()).evaluator(X)
+    gram = (Gaussian().on([0]) + 0.5 * Polynomial().normalized()).evaluator(X)
     monkeypatch.delattr(tiles, "block")
     rows = np.arange(len(X))
-    values = evaluator.product(evaluator.centers, rows, evaluator.centers, rows, X[:, 0], 1)
-    assert evaluator.fused
-    np.testing.assert_allclose(values[0], evaluator.few(X) @ X[:, 0])
+    values = gram.product(rows, rows, X[:, 0])
+    assert gram.fused
+    np.testing.assert_allclose(values, gram.to_array() @ X[:, 0])
     assert not (Gaussian() + kernels.BlackBox(np.dot)).evaluator(X).fused
 
 
@@ -106,7 +106,8 @@ def test_a_scale_beyond_float32_gives_the_same_fit(scale):
 
 
 def test_a_few_predictions_run_no_compiled_code(monkeypatch):
-    from mercer.kernels import fused, splines
+    from mercer.gram import fused
+    from mercer.kernels import splines
 
     kernel = Gaussian() * kernels.Matern(nu=1) + CubicSpline().on(0) + kernels.FeatureMap(np.sin).normalized() ** 2
     f = kernels.Expansion(kernel, X, X[:, 0])

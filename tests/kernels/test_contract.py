@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+from samples import label
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.gaussian_process import kernels as gp
@@ -125,6 +126,9 @@ CASES = [
     ),
     Case(kernels.Gaussian(0.3) * kernels.Linear().on(-1), lambda x, z: gaussian(x, z, 0.3) * x[-1] * z[-1]),
     Case((kernels.Linear() + Cauchy()) ** 2, lambda x, z: (x @ z + 1 / (1 + norm(x - z) ** 2)) ** 2),
+    Case(2.5 * kernels.Gaussian(0.3).on([0, 2]) + 0.5, lambda x, z: 2.5 * gaussian(x[[0, 2]], z[[0, 2]], 0.3) + 0.5),
+    Case(3 * (1 + kernels.Linear()), lambda x, z: 3 + 3 * x @ z),
+    Case(2 * kernels.Spectrum(2) + 1, lambda a, b: 2 * matches(a, b) + 1, words),
     Case(kernels.Linear().normalized(), lambda x, z: ratio(x @ z, norm(x) * norm(z))),
     Case(
         kernels.Spectrum(2).normalized() + kernels.BlackBox(shared_letters),
@@ -139,21 +143,18 @@ CASES = [
 
 
 def cases(test=lambda case: True):
-    return pytest.mark.parametrize(
-        "case", list(filter(test, CASES)), ids=lambda case: repr(case.kernel).split("(func")[0]
-    )
+    return pytest.mark.parametrize("case", list(filter(test, CASES)), ids=lambda case: label(case.kernel))
 
 
 def close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-13 * abs(expected).max())
 
 
-def through_tiles(kernel, X, Z):
-    """The block, by the evaluator that fits use; `kernel(X, Z)` goes through NumPy at this size."""
+def thfloat32_tiles(kernel, X, Z):
+    """The block, by the Gram that fits use; `kernel(X, Z)` goes through NumPy at this size."""
     kernel = kernel.resolve(Z)
-    evaluator = kernel.evaluator(kernel.points(Z))
-    A, rows = evaluator.encode(kernel.points(X)), np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
-    return evaluator.block(A, rows, evaluator.centers, np.arange(evaluator.size), 2)
+    gram = kernel.evaluator(kernel.points(Z)).at(kernel.points(X))
+    return gram.block(np.arange(gram.size), np.arange(gram.width))
 
 
 def test_every_public_kernel_has_a_case():
@@ -169,7 +170,7 @@ def test_both_paths_give_the_formula(case):
     X, Z = case.points(19), case.points(53)
     expected = np.array([[case.pair(x, z) for z in Z] for x in X], float)
     close(case.kernel(X, Z), expected)
-    close(through_tiles(case.kernel, X, Z), expected)
+    close(thfloat32_tiles(case.kernel, X, Z), expected)
 
 
 @cases()
@@ -178,7 +179,7 @@ def test_gram_is_symmetric_with_its_diagonal(case):
     K = case.kernel(X)
     close(K, K.T)
     close(K, case.kernel(X, X))
-    close(K, through_tiles(case.kernel, X, X))
+    close(K, thfloat32_tiles(case.kernel, X, X))
     close(case.kernel.diag(X), K.diagonal())
     assert case.kernel(take(X, slice(0)), X).shape == (0, 40)
 
@@ -194,7 +195,7 @@ def test_sparse_equals_dense(case):
     expected = case.kernel(X, Z)
     for A, B in [(sparse.csr_array(X), sparse.csr_matrix(Z)), (X, sparse.coo_array(Z)), (sparse.csc_array(X), Z)]:
         close(case.kernel(A, B), expected)
-        close(through_tiles(case.kernel, A, B), expected)
+        close(thfloat32_tiles(case.kernel, A, B), expected)
     close(case.kernel.diag(sparse.csr_array(Z)), case.kernel.diag(Z))
 
 
@@ -203,17 +204,17 @@ def test_products_equal_the_block_times_the_coefficients(case):
     n = 500  # enough for distances to come from norms, and for dense rows to be compressed
     X, rng = case.points(n), np.random.default_rng(0)
     kernel = case.kernel.resolve(X)
-    evaluator, rows, cols = kernel.evaluator(kernel.points(X)), rng.integers(n, size=37), rng.permutation(n)[:101]
-    where, K = (evaluator.centers, rows, evaluator.centers, cols), kernel(take(X, rows), take(X, cols))
+    gram, rows, cols = kernel.evaluator(kernel.points(X)), rng.integers(n, size=37), rng.permutation(n)[:101]
+    K = kernel(take(X, rows), take(X, cols))
     for coef in [rng.normal(size=101), rng.normal(size=(101, 2)), sparse.csc_array(np.eye(101, 3))]:
-        expected = np.atleast_2d((K @ coef).T)
-        close(evaluator.product(*where, coef, 2), expected)
-        values, errors = evaluator.rough_product(*where, coef, 2)
+        expected = K @ coef
+        close(gram.product(rows, cols, coef), expected)
+        values, errors = gram.float32_product(rows, cols, coef)
         assert (abs(values - expected) <= errors + 1e-12 * abs(expected).max()).all()
-    out = np.zeros((37, 112), np.float64 if evaluator.float32_error is None else np.float32)
-    evaluator.fill(*where, out, 2)
-    assert abs(out[:, :101] - K).max() <= (evaluator.float32_error or 1e-12 * abs(K).max())
-    assert evaluator.cost > 0
+    out = np.zeros((37, 112), np.float64 if gram.float32_error is None else np.float32)
+    gram.fill(rows, cols, out)
+    assert abs(out[:, :101] - K).max() <= (gram.float32_error or 1e-12 * abs(K).max())
+    assert gram.cost > 0 or "Linear()" in repr(kernel)  # whose products go through the weights
 
 
 @cases()

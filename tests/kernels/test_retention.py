@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from samples import label
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -74,7 +75,7 @@ def test_ignored_columns_are_not_held(make, form):
         (Gaussian().on("a") + Linear().on(0)).on(["c", "patient", "a", "b"]),
         CubicSpline().on("a") + CubicSpline().on("c"),
     ],
-    ids=repr,
+    ids=label,
 )
 def test_a_composite_keeps_what_any_part_reads(kernel):
     frame = FRAME if not kernel.numeric else FRAME[list("abcd")]
@@ -134,7 +135,7 @@ def test_rows_of_no_weight_are_not_held(make, form):
     assert holds_any(content, X) and not holds_any(content, X[WEIGHTS == 0])
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf", BlackBox(np.dot)], ids=repr)
+@pytest.mark.parametrize("kernel", ["linear", "rbf", BlackBox(np.dot)], ids=label)
 def test_ridge_keeps_a_row_for_each_row_and_answers_as_without_them(kernel):
     used, far = WEIGHTS > 0, X + 1e6 * (kernel == "rbf")
     model = KernelRidge(kernel=kernel).fit(far, Y, WEIGHTS)

@@ -20,7 +20,11 @@ def sample(loss):
 
 
 def test_the_list_is_complete():
-    built_in = {getattr(losses, name) for name in losses.__all__} - {losses.Loss, losses.DualTerms, losses.Softmax}
+    built_in = {getattr(losses, name) for name in losses.__all__ if name != "register"} - {
+        losses.Loss,
+        losses.DualTerms,
+        losses.Softmax,
+    }
     assert built_in == {type(loss) for loss in EVERY}
 
 

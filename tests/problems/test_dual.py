@@ -1,11 +1,13 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from dual_problems import FORMS, make_problem, matrix, objective, optimum, violation
+from dual_problems import FORMS, make_problem, matrix, objective, optimum, solve, violation
 
-from mercer.problems import Certificate, Iterate, NotSeparableError
-from mercer.solvers import solve
+from mercer.problems import NotSeparableError
+from mercer.problems.certificate import certificate_of, make_evidence
+from mercer.problems.dual import Iterate
 
 
 def iterate_at(problem, c):
@@ -18,7 +20,7 @@ def test_any_feasible_point_is_measured_truly_and_brackets_the_optimum(form):
     best = -optimum(problem)
     for start in (None, rng.normal(size=len(problem)), 100 * rng.normal(size=len(problem))):
         c = problem.feasible(start)
-        certificate = problem.certify(iterate_at(problem, c), 1e-3, 0, "max_iter").certificate
+        certificate = problem.certify(iterate_at(problem, c), 1e-3, "none", 0, "max_iter").certificate
         assert certificate.status == "max_iter" and not certificate.converged
         assert certificate.kkt_violation == pytest.approx(violation(problem, c))
         assert certificate.dual == pytest.approx(-objective(problem, c))
@@ -37,22 +39,23 @@ def test_float32_cannot_hide_a_violation():
     solution = solve(problem)
     c = problem.feasible(0.9 * solution.coef)
     flattering = Iterate(problem.gram, problem.rows, c, solution.h.copy(), abs(solution.h - matrix(problem) @ c) + 1e-9)
-    assert problem.certify(flattering, 1e-3, 0, None).certificate.kkt_violation == pytest.approx(violation(problem, c))
+    assert problem.certify(flattering, 1e-3, "none", 0, None).certificate.kkt_violation == pytest.approx(
+        violation(problem, c)
+    )
 
 
 def test_the_optimum_of_other_totals_is_not_certified():
     problem = make_problem("one class", 60)
     c = solve(problem).coef
-    problem.totals = (1.0001 * problem.totals[0],)
-    assert problem.certify(iterate_at(problem, c), 1e-3, 0, None).certificate.status == "stalled"
+    problem = replace(problem, totals=(1.0001 * problem.totals[0],))
+    assert problem.certify(iterate_at(problem, c), 1e-3, "none", 0, None).certificate.status == "stalled"
 
 
 def test_the_worst_part_speaks_for_several():
-    parts = [
-        Certificate(status, kkt, 2.0, 1.5, 0.0) for status, kkt in [("optimal", 9), ("max_iter", 1), ("max_iter", 2)]
-    ]
-    whole = Certificate.worst_of(parts)
-    assert (whole.status, whole.kkt_violation, whole.gap, whole.parts) == ("max_iter", 2, 0.5, tuple(parts))
+    evidence = make_evidence(3, "max_iter", violation=[9, 1, 2], primal=2.0, dual=1.5, holds=[1, 0, 0], convex=True)
+    whole = certificate_of(evidence)
+    assert (whole.status, whole.kkt_violation, whole.gap) == ("max_iter", 2, 0.5)
+    assert [part.status for part in whole.parts] == ["optimal", "max_iter", "max_iter"]
     assert "the worst of 3" in str(whole)
 
 

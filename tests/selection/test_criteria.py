@@ -24,7 +24,7 @@ from mercer import (
     kernels,
     losses,
 )
-from mercer.selection import estimates
+from mercer.selection import generalized
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(majority class|does not support sample_weight)")
 
@@ -196,7 +196,7 @@ def test_randomized_gacv_tends_to_gacv(monkeypatch, n, cache_size):
     wanted, training = value(model, "gacv", X, y), log_loss(y, clone(model).fit(X, y).predict_proba(X))
     model.set_params(cache_size=cache_size)
     assert value(model, "rangacv", X, y) - training == pytest.approx(wanted - training, rel=0.3)
-    monkeypatch.setattr(estimates, "PROBES", 300)
+    monkeypatch.setattr(generalized, "PROBES", 300)
     assert value(model, "rangacv", X, y) - training == pytest.approx(wanted - training, rel=0.04)
 
 
@@ -208,9 +208,9 @@ def test_randomized_gacv_for_the_hinge_tends_to_its_traces(monkeypatch):
     W = 4 * expit((1 - margins) / 0.25) * expit((margins - 1) / 0.25) / 0.25
     K = fit.kernel_(X) + 1e5  # a constant with next to no penalty
     variances = np.linalg.solve(np.eye(120) + K * W, K).diagonal()
-    grad_up = alpha.sum() * variances.sum() / (120 - variances @ W) / 120
-    monkeypatch.setattr(estimates, "PROBES", 1000)
-    assert value(model, "rangacv", X, y) - np.maximum(1 - margins, 0).mean() == pytest.approx(grad_up, rel=0.03)
+    rise = alpha.sum() * variances.sum() / (120 - variances @ W) / 120
+    monkeypatch.setattr(generalized, "PROBES", 1000)
+    assert value(model, "rangacv", X, y) - np.maximum(1 - margins, 0).mean() == pytest.approx(rise, rel=0.03)
 
 
 @pytest.mark.parametrize("criterion", ["alo", "gacv", "rangacv"])

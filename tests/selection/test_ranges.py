@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from samples import classes, numbers
+from samples import classes, label, numbers
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -83,7 +83,7 @@ def test_hopeless_settings_are_dropped():
         (KernelClassifier("logistic"), {"lam", "gamma"}),
         (make_pipeline(StandardScaler(), SVC()), {"svc__C", "svc__gamma"}),
     ],
-    ids=repr,
+    ids=label,
 )
 def test_classifiers_get_their_own_axes(model, names):
     search = KernelSearchCV(model, cv=3, error_score="raise").fit(*classes(90))
@@ -100,7 +100,7 @@ def test_classifiers_get_their_own_axes(model, names):
         (KernelRegressor(n_centers=20), {"lam", "gamma"}),
         (KernelRegressor(kernel=kernels.ThinPlate()), {"lam"}),
     ],
-    ids=repr,
+    ids=label,
 )
 def test_regressors_get_their_own_axes(model, names):
     search = KernelSearchCV(model, cv=3, scoring="r2", error_score="raise").fit(*numbers(90))

@@ -221,7 +221,7 @@ def test_settings_are_spread_over_a_dask_cluster(final, grid):
     with distributed.Client(processes=False, n_workers=2, dashboard_address=None) as client:
         with joblib.parallel_config(backend="dask"):
             spread = KernelSearchCV(model, grid).fit(X, Y)
-        assert any("_walk_remotely" in str(task) for task in client.cluster.scheduler.transition_log)
+        assert any("_run_remotely" in str(task) for task in client.cluster.scheduler.transition_log)
     here = KernelSearchCV(model, grid).fit(X, Y)
     assert spread.cv_results_["mean_test_score"].tolist() == here.cv_results_["mean_test_score"].tolist()
 

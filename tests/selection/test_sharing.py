@@ -28,7 +28,8 @@ from mercer import (
     kernels,
     losses,
 )
-from mercer.paths import spectrum
+from mercer.solvers import routes
+from mercer.solvers.smooth import spectral
 
 
 def checksum(y, f):
@@ -189,10 +190,12 @@ def test_a_costly_kernel_is_evaluated_once_for_all_folds_and_settings():
 
 
 def test_one_decomposition_serves_every_penalty_and_fold(monkeypatch):
-    sizes, eigh = [], spectrum.linalg.eigh
-    monkeypatch.setattr(spectrum.linalg, "eigh", lambda A, **options: sizes.append(len(A)) or eigh(A, **options))
-    monkeypatch.setattr(KernelRegressor, "_solve", None)
-    KernelSearchCV(KernelRegressor(gamma=0.5), {"lam": np.logspace(-6, 0, 7)}, refit=False).fit(*numbers(100))
+    sizes, eigh = [], spectral.eigh
+    monkeypatch.setattr(spectral, "eigh", lambda A: sizes.append(len(A)) or eigh(A))
+    monkeypatch.delattr(routes, "solve_smooth")
+    KernelSearchCV(KernelRegressor(gamma=0.5), {"lam": np.logspace(-6, 0, 7)}, refit=False, error_score="raise").fit(
+        *numbers(100)
+    )
     assert sizes == [100]
 
 

@@ -13,7 +13,7 @@ from mercer.cli.examples import Examples
 from mercer.cli.explore import explore
 from mercer.cli.export import export
 from mercer.cli.info import info
-from mercer.cli.inputs import RowBatch, Schema
+from mercer.cli.inputs import ExpectedColumns, RowBatch
 from mercer.cli.model_options import ModelOptions
 from mercer.cli.plot import plot
 from mercer.cli.predict import predict
@@ -28,7 +28,7 @@ def demo(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
     examples = Examples(
-        "8×8 handwritten digits", X, y, Schema(X.shape[1]), "classification", "the target is one of ten digits"
+        "8×8 handwritten digits", X, y, ExpectedColumns(X.shape[1]), "classification", "the target is one of ten digits"
     )
     run_training(
         examples, ModelOptions(C=10.0), TrainOptions(), Reporter(json, quiet), ("digits", [RowBatch(X_test, y_test)])

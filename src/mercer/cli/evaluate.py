@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter
-from mercer.cli.inputs import Schema, chosen_model, load_estimator, read_batches
+from mercer.cli.inputs import ExpectedColumns, chosen_model, load_estimator, read_batches
 from mercer.cli.predictions import Predictions, coverage, figure, measures_of
 from mercer.io.data.table import ReadOptions
 from mercer.io.errors import quoted
@@ -31,7 +31,7 @@ def evaluate(
     For a regression it prints R-squared and the errors.
     """
     report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
-    schema = Schema.of(model, target)
+    schema = ExpectedColumns.of(model, target)
     report.progress("Predicting")
     measures = measures_of(Predictions.on_batches(model, read_batches(data, schema, reading, True), data), model)
     report.line("Rows", f"{measures['rows']:,}", **measures)

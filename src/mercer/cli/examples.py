@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mercer.cli.console import UsageError
-from mercer.cli.inputs import Schema, check_times
+from mercer.cli.inputs import ExpectedColumns, check_times
 from mercer.compute.arrays import Array, Collection
 from mercer.io import DataError
 from mercer.io.data.cells import loose, require_columns
@@ -44,7 +44,7 @@ class Examples:
     file: str
     X: Collection
     y: Array
-    schema: Schema
+    schema: ExpectedColumns
     task: str
     reason: str  # for the task
     groups: Array | None = None
@@ -76,7 +76,7 @@ def _matrix_examples(data: LibsvmFile, roles: ColumnRoles, options: ReadOptions)
     base = rows.index_base if options.index_base is None else options.index_base
     X = rows.matrix(base)
     y, task, reason = _targets(rows.labels, roles.task, data.file, {})
-    return Examples(data.file, X, y, Schema(X.shape[1], index_base=base), task, reason)
+    return Examples(data.file, X, y, ExpectedColumns(X.shape[1], index_base=base), task, reason)
 
 
 def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unscaled: bool) -> Examples:
@@ -122,7 +122,7 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
     dialect = {key: value for key, value in table.dialect.items() if key != "comma_columns"}
     if by_comma := [name for name in table.dialect.get("comma_columns", ()) if name in (*kinds, target)]:
         dialect["comma_columns"] = by_comma
-    schema = Schema(len(features), kinds, tuple(options.missing), target, dialect=dialect, classes=classes)
+    schema = ExpectedColumns(len(features), kinds, tuple(options.missing), target, dialect=dialect, classes=classes)
     groups = _groups(frame[group[0]]) if group else None
     return Examples(table.file, X, y, schema, task, reason, groups, inferred.identifiers, spellings or None)
 

@@ -12,7 +12,6 @@ from mercer.cli import flags
 from mercer.cli.console import Reporter
 from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, load_estimator, steps_of
 from mercer.cli.predictions import classes_of
-from mercer.estimators.restricted import is_restricted
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.errors import counted, listed, quoted
 
@@ -130,7 +129,7 @@ def report_estimator(report: Reporter, model: BaseEstimator) -> None:
 
     centers = np.shape(estimator.function_.stored_coef)[0]
     is_sparse = not hasattr(estimator, "loss_") or estimator.loss_.dual_terms(np.ones(1)) is not None
-    label = "Support vectors" if is_sparse and not is_restricted(estimator) else "Centres"
+    label = "Support vectors" if is_sparse and not getattr(estimator, "has_centers", False) else "Centres"
     share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
     report.line(label, f"{centers:,}{share}", support_vectors=centers)
 

@@ -70,7 +70,7 @@ def _table_encoders(model: BaseEstimator) -> list[TableEncoder]:
 
 
 @dataclass(frozen=True)
-class Schema:
+class ExpectedColumns:
     """What a model expects of a file."""
 
     n_features: int
@@ -84,14 +84,14 @@ class Schema:
     classes: Sequence[str] = ()  # those that are strings
 
     @classmethod
-    def of(cls, model: BaseEstimator, target: str | None = None) -> "Schema":
-        """The schema of a saved model. The target column is that of its training file, unless one is named."""
+    def of(cls, model: BaseEstimator, target: str | None = None) -> "ExpectedColumns":
+        """Those of a saved model. The target column is that of its training file, unless one is named."""
         classes = [label for label in np.asarray(getattr(model, "classes_", ())).tolist() if isinstance(label, str)]
         schema, dialect = cls._of_inputs(model), getattr(steps_of(model)[0], "dialect", None) or {}
         return dataclasses.replace(schema, target=target or schema.target, dialect=dialect, classes=classes)
 
     @classmethod
-    def _of_inputs(cls, model: BaseEstimator) -> "Schema":
+    def _of_inputs(cls, model: BaseEstimator) -> "ExpectedColumns":
         first, encoders, kinds = steps_of(model)[0], _table_encoders(model), column_kinds(model)
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
@@ -125,7 +125,7 @@ def load_estimator(path: Path) -> BaseEstimator:
 
 
 def read_batches(
-    path: str, schema: Schema, options: ReadOptions, labelled: bool = False, keep: Sequence[str] = ()
+    path: str, schema: ExpectedColumns, options: ReadOptions, labelled: bool = False, keep: Sequence[str] = ()
 ) -> Iterator[RowBatch]:
     """The file's rows, some megabytes at a time, with their targets if `labelled`.
 
@@ -148,7 +148,7 @@ def read_batches(
             yield RowBatch(X, rows.labels, pd.DataFrame(kept))
 
 
-def _table_batches(table: Table, schema: Schema, labelled: bool, keep: Sequence[str]) -> Iterator[RowBatch]:
+def _table_batches(table: Table, schema: ExpectedColumns, labelled: bool, keep: Sequence[str]) -> Iterator[RowBatch]:
     kept = require_columns(keep, table.names, table.file)
     targets = [] if schema.target is None else [schema.target]
     if labelled and not targets:
@@ -186,7 +186,7 @@ def check_times(
             chunk.frame[name] = column.text()
 
 
-def _positional_features(table: Table, schema: Schema, kept: Sequence[str]) -> list[str]:
+def _positional_features(table: Table, schema: ExpectedColumns, kept: Sequence[str]) -> list[str]:
     """The columns for a model that was fitted on a matrix. It has no names, so it takes them in order."""
     target = match_columns([schema.target] if schema.target else [], table.names).values()
     names = [name for name in table.names if name not in target]

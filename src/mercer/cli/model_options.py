@@ -15,7 +15,7 @@ from mercer.compute.formula import DECAY
 from mercer.io.data.targets import find_label
 from mercer.io.errors import DataError, listed, quoted
 from mercer.io.preparation.needs import takes_counts
-from mercer.kernels.base import FusedKernel
+from mercer.kernels.fused import FusedKernel
 from mercer.losses.base import loss_names
 from mercer.registry import KERNELS, LOSSES
 

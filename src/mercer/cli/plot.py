@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 import mercer
 from mercer.cli import flags
 from mercer.cli.console import UsageError
-from mercer.cli.inputs import Schema, chosen_model, load_estimator, read_batches
+from mercer.cli.inputs import ExpectedColumns, chosen_model, load_estimator, read_batches
 from mercer.cli.output import check_output
 from mercer.cli.predictions import Predictions
 from mercer.io.data.table import ReadOptions
@@ -49,7 +49,7 @@ def plot(
         raise UsageError("--features chooses the axes of --kind decision; a histogram of margins has none.")
     check_picture(output, model_file, data)
     model = chosen_model(load_estimator(model_file))
-    schema = Schema.of(model, target)
+    schema = ExpectedColumns.of(model, target)
     labelled = is_classifier(model) or is_regressor(model)
     batches = list(read_batches(data, schema, reading, labelled))
     if not batches:

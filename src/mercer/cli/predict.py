@@ -16,7 +16,15 @@ from tqdm import tqdm
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter, UsageError, plain_data, printable
-from mercer.cli.inputs import RowBatch, Schema, chosen_model, final_estimator, load_estimator, read_batches, steps_of
+from mercer.cli.inputs import (
+    ExpectedColumns,
+    RowBatch,
+    chosen_model,
+    final_estimator,
+    load_estimator,
+    read_batches,
+    steps_of,
+)
 from mercer.cli.output import check_output, text_output
 from mercer.cli.predictions import classes_of, positive_of
 from mercer.io.data.cells import is_number
@@ -68,7 +76,7 @@ def predict(
         raise UsageError(f"{model_file} has no probabilities. Train a classifier with --probability.")
 
     names = list(dict.fromkeys(flags.column_names(keep)))
-    batches = read_batches(data, Schema.of(model), reading, keep=names)
+    batches = read_batches(data, ExpectedColumns.of(model), reading, keep=names)
     shown = Reporter(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
     with text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
         for number, batch in enumerate(batches):

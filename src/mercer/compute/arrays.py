@@ -1,10 +1,11 @@
-"""Names for the array types that pass between layers."""
+"""The array types that pass between layers, and where an array's memory lies."""
 
+import ctypes
 import mmap
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -12,6 +13,16 @@ Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
 Collection: TypeAlias = Any  # points of any sort: a Matrix, a data frame, or a sequence of objects
+
+CACHE_LINE = 64  # bytes
+
+
+def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array that starts on a cache line. A vector load that straddles two lines costs double."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE
+    return raw[start : start + size].view(dtype)
 
 
 def is_mapped(X: Any) -> bool:

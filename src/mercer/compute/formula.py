@@ -28,13 +28,15 @@ TINY = 1e-300  # stands in for a zero denominator; such a ratio is 0
 
 
 class Formula(NamedTuple):
-    """profile(metric(x, z)), with the profile's constants."""
+    """factor·profile(metric(x, z)) + shift, with the profile's constants."""
 
     metric: int
     profile: int = IDENTITY
     scale: float = 1.0
     offset: float = 0.0
     degree: int = 0
+    factor: float = 1.0
+    shift: float = 0.0
 
     @property
     def uses_differences(self) -> bool:
@@ -58,9 +60,13 @@ class Formula(NamedTuple):
         return self.from_metric(dots)
 
     def from_metric(self, t: Floats) -> Floats:
-        """The profile, in NumPy."""
+        """The values, in NumPy, from those of the metric."""
+        values = self._profile(t)
+        return values if self.factor == 1 and not self.shift else self.factor * values + self.shift
+
+    def _profile(self, t: Floats) -> Floats:
         if self.profile == POWER:
-            return _power(self.scale * t + self.offset, self.degree)
+            return whole_power(self.scale * t + self.offset, self.degree)
         if self.profile == TANH:
             return np.tanh(self.scale * t + self.offset)
         if self.profile == DECAY:
@@ -69,14 +75,14 @@ class Formula(NamedTuple):
             s = self.scale * np.sqrt(t)
             return np.polyval([1 / 3, 1.0, 1.0][2 - self.degree :], s) * np.exp(-s)
         if self.profile == POLYHARMONIC:
-            power = self.scale * _power(np.sqrt(t), self.degree)
+            power = self.scale * whole_power(np.sqrt(t), self.degree)
             return power if self.degree % 2 else power * np.log(np.maximum(t, TINY)) / 2
         return t
 
 
-def _power(base: Floats, degree: int) -> Floats:
+def whole_power(base: Floats, degree: int) -> Floats:
     """By repeated squaring: `**` calls `pow` for each element, which is a hundred times slower."""
     if degree <= 1:
         return base if degree else np.ones_like(base)
-    half = _power(base, degree // 2)
+    half = whole_power(base, degree // 2)
     return half * half * base if degree % 2 else half * half

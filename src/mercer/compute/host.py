@@ -4,13 +4,12 @@ import functools
 import math
 import os
 import platform
-from pathlib import Path
 
 import joblib
 import llvmlite.binding
-import psutil
+import proclimits
 
-_CGROUP = Path("/sys/fs/cgroup")
+_UNKNOWN_MEMORY = 4 << 30  # bytes that a system is taken to have if it does not say
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -41,7 +40,8 @@ def configured_jobs() -> int | None:
 @functools.cache
 def memory_bytes() -> int:
     """The memory that this process may use: the machine's, or its container's if that is less."""
-    return min([int(psutil.virtual_memory().total), *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")])
+    limits = proclimits.get_memory_budget()
+    return int(limits.limit if limits else proclimits.get_machine_memory_bytes() or _UNKNOWN_MEMORY)
 
 
 def vector_registers() -> tuple[int, int]:
@@ -64,16 +64,6 @@ def vector_registers() -> tuple[int, int]:
 
 @functools.cache
 def _cpu_quota() -> int | None:
-    numbers = _cgroup_numbers("cpu.max") or _cgroup_numbers("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return math.ceil(numbers[0] / numbers[1]) if len(numbers) == 2 else None
-
-
-def _cgroup_numbers(*names: str) -> list[int]:
-    """The positive numbers in these control-group files. "max" and -1, which mean no limit, are left out."""
-    words: list[str] = []
-    for name in names:
-        try:
-            words += (_CGROUP / name).read_text().split()
-        except OSError:
-            continue
-    return [int(word) for word in words if word.isdigit() and int(word) > 0]
+    """The cores that this process's container allows, or any container around that one."""
+    limit = proclimits.get_cpu_limit()
+    return None if limit is None else math.ceil(limit)

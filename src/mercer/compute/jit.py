@@ -26,6 +26,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import numba
 from numba.core import caching, codegen, compiler, serialize
 
+from mercer.compute.budget import off_the_clock
 from mercer.compute.host import vector_registers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -70,13 +71,22 @@ def cache_folders() -> list[Path]:
 
 @functools.cache
 def source_digest(module: str) -> bytes:
-    """A hash of a module's source and of all that it imports from `compute`, or from modules with compiled code."""
+    """A hash of the source of a module, and of every module of Mercer's that it imports from, however indirectly."""
+    seen: dict[str, bytes] = {}
+    pending = [module]
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen[name], imported = _read_source(name)
+            pending += imported
+    return hashlib.sha256(b"".join(seen[name] for name in sorted(seen))).digest()
+
+
+@functools.cache
+def _read_source(module: str) -> tuple[bytes, list[str]]:
+    """A module's own hash, and the modules that it imports from."""
     package, name = resources.files("mercer"), module.removeprefix("mercer.").replace(".", "/")
     source = (package / (f"{name}/__init__.py" if (package / name).is_dir() else f"{name}.py")).read_bytes()
-    if b"from mercer.compute.jit import" not in source and not module.startswith("mercer.compute."):
-        return b""
-    imported = sorted({name.decode() for name in _IMPORT.findall(source)})
-    return hashlib.sha256(source + b"".join(map(source_digest, imported))).digest()
+    return hashlib.sha256(source).digest(), [name.decode() for name in _IMPORT.findall(source)]
 
 
 def _switched_off(*arguments: Any) -> NoReturn:
@@ -91,9 +101,10 @@ def _off_the_main_thread(compile_for: Callable[..., Any], *arguments: Any) -> An
     main, executor, was_collecting = threading.main_thread(), ThreadPoolExecutor(1), gc.isenabled()
     gc.disable()  # Numba makes so many objects that collections would take a tenth of the time
     try:
-        if threading.current_thread() is not main or not main.is_alive():  # no executor runs once the program ends
-            return compile_for(*arguments)
-        return executor.submit(compile_for, *arguments).result()
+        with off_the_clock():
+            if threading.current_thread() is not main or not main.is_alive():  # no executor runs once the program ends
+                return compile_for(*arguments)
+            return executor.submit(compile_for, *arguments).result()
     finally:
         executor.shutdown(wait=False)
         if was_collecting:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.compute.arrays import CACHE_LINE, Array, Floats, Indices, Matrix
 from mercer.compute.jit import subroutine
 from mercer.compute.panels import Scratch
 from mercer.compute.vectors import (
-    CACHE_LINE,
     absolute,
     add_to,
     fma,

@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.compute.arrays import Array, Indices
+from mercer.compute.arrays import CACHE_LINE, Array, Indices, aligned
 from mercer.compute.formula import DIRECT, MANHATTAN, Formula
 from mercer.compute.jit import subroutine
 from mercer.compute.points import Points
 from mercer.compute.vectors import (
-    CACHE_LINE,
     absolute,
-    aligned,
     fma,
     if_greater,
     item,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats, Matrix
+from mercer.compute.budget import Budget
 from mercer.compute.jit import compiled
 from mercer.compute.threads import together
 from mercer.compute.vectors import item, take_ticket
@@ -45,7 +46,7 @@ def median_row(X: Matrix) -> Floats:
     sample = sample_rows(X)
     middle = sample.shape[0] // 2
     if not sparse.issparse(X):
-        columns = np.array(sample.T, np.float64, order="C")  # sorted in place, this is several times as quick
+        columns = np.array(sample.T, np.float64, order="C")
         columns.sort()
         return columns[:, middle].copy()
     columns, counts = np.unique(sample.indices, return_counts=True)
@@ -76,7 +77,7 @@ def squared_norms(X: Matrix) -> Floats:
     return norms
 
 
-def lay_out(X: Matrix, center: Floats | None, compress: bool, threads: int = 1) -> Points:
+def lay_out(X: Matrix, center: Floats | None, compress: bool) -> Points:
     """A private float64 copy of X - center. Sparse input must be CSR with no repeated entries."""
     n, width = X.shape
     if sparse.issparse(X) and compress:
@@ -89,7 +90,8 @@ def lay_out(X: Matrix, center: Floats | None, compress: bool, threads: int = 1) 
 
     def visit(values: Floats, indices: Array, starts: Array) -> Points:
         points, ticket = Points(values, indices, starts, np.empty(n), width, width), np.zeros(1, np.int64)
-        together(lambda: _fill(source, center, points, ticket), threads if X.size > _THREADED_ELEMENTS else 1)
+        threads = Budget.current().threads if X.size > _THREADED_ELEMENTS else 1
+        together(lambda: _fill(source, center, points, ticket), threads)
         return points
 
     if not compress:

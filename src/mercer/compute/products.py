@@ -72,23 +72,25 @@ def sum_rows(matrix: Array, variables: Indices, coef: Floats, out: Array) -> Non
 
 
 @compiled
-def through_weights(X: Points, rows: Indices, cols: Indices, coef: Floats, scratch: Floats, out: Floats) -> None:
-    """out = X[rows] (X[cols]ᵀ coef), in time linear in the rows. `scratch` is two rows of zeros, as wide as X."""
-    weights, carry, whole = scratch[0], scratch[1], X.width - X.width % lanes(coef)
+def through_weights(
+    X: Points, rows: Indices, Z: Points, cols: Indices, coef: Floats, scratch: Floats, out: Floats
+) -> None:
+    """out = X[rows] (Z[cols]ᵀ coef), in time linear in the rows. `scratch` is two rows of zeros, as wide as either."""
+    weights, carry, whole = scratch[0], scratch[1], Z.width - Z.width % lanes(coef)
     for j in range(cols.size):
-        if X.starts.size == 0:
+        if Z.starts.size == 0:
             for k in range(0, whole, lanes(coef)):
-                terms = load(X.values, cols[j] * X.width + k) * coef[j]
+                terms = load(Z.values, cols[j] * Z.width + k) * coef[j]
                 sums, carries = _add_with_carry(load(weights, k), load(carry, k), terms)
                 store(weights, k, sums)
                 store(carry, k, carries)
-            for k in range(whole, X.width):
-                term = coef[j] * item(X.values, cols[j] * X.width + k)
+            for k in range(whole, Z.width):
+                term = coef[j] * item(Z.values, cols[j] * Z.width + k)
                 weights[k], carry[k] = _add_with_carry(weights[k], carry[k], term)
             continue
-        for at in range(X.starts[cols[j]], X.starts[cols[j] + 1]):
-            k = item(X.indices, at)
-            weights[k], carry[k] = _add_with_carry(weights[k], carry[k], coef[j] * item(X.values, at))
+        for at in range(Z.starts[cols[j]], Z.starts[cols[j] + 1]):
+            k = item(Z.indices, at)
+            weights[k], carry[k] = _add_with_carry(weights[k], carry[k], coef[j] * item(Z.values, at))
     for i in range(rows.size):
         if X.starts.size == 0:
             out[i] = dot(weights, 0, X.values, rows[i] * X.width, X.width)

@@ -44,9 +44,8 @@ def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: in
         rate = splat(tile, -LOG2_E * formula.scale)
         for at in range(0, count * width, lanes(tile)):
             store(tile, at, exp2(load(tile, at) * rate))
-        return
     scale, offset = splat(tile, formula.scale), splat(tile, formula.offset)
-    for at in range(0, count * width if formula.profile else 0, lanes(tile)):
+    for at in range(0, count * width if formula.profile and formula.profile != DECAY else 0, lanes(tile)):
         t = load(tile, at)
         if formula.profile == POWER:
             t = _power(fma(t, scale, offset), formula.degree, splat(tile, 1.0))
@@ -59,6 +58,8 @@ def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: in
         elif formula.profile == POLYHARMONIC:
             t = _power(t, formula.degree // 2, scale) * (sqrt(t) if formula.degree % 2 else log2(t) * (0.5 / LOG2_E))
         store(tile, at, t)
+    for at in range(0, count * width if formula.factor != 1 or formula.shift != 0 else 0, lanes(tile)):
+        store(tile, at, fma(load(tile, at), formula.factor, formula.shift))
 
 
 @subroutine

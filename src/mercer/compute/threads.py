@@ -1,10 +1,11 @@
 """A plain thread pool that is safe under threads, nesting and `fork`.
 
-The caller always works too, and never waits for a helper that has not started. So a busy pool only
-means less help, and a task may itself use the pool.
+The caller always works too, and never waits for a helper that has not started. So a busy pool only means less help,
+and a task may itself use the pool. There is one pool, as large as the most threads that were ever asked for.
 """
 
 import contextlib
+import contextvars
 import itertools
 import os
 import queue
@@ -19,19 +20,27 @@ Result = TypeVar("Result")
 def together(work: Callable[[], object], threads: int, helpers: int | None = None) -> None:
     """Call `work` here and on up to `helpers` other threads at once; the calls share out the job.
 
-    `threads` names the pool, so that nested uses together never exceed it.
+    Only the pool's first `threads - 1` helpers are asked, so that nested uses together never exceed `threads`.
+    Helpers run in the caller's context, which holds its budget.
     """
-    helpers = threads - 1 if helpers is None else min(helpers, threads - 1)
-    if helpers <= 0:
+    wanted = threads - 1 if helpers is None else min(helpers, threads - 1)
+    if wanted <= 0:
         work()
         return
-    job, inbox = _Job(work), _inbox(threads)
-    for _ in range(helpers):
-        inbox.put(job)
+    job = _Job(work)
+    hired: list[_Helper] = []
     try:
+        for helper in _helpers(threads - 1):
+            if len(hired) < wanted and helper.hired.acquire(blocking=False):
+                hired.append(helper)
+                helper.inbox.put(job)
         work()
     finally:
-        job.close()
+        try:
+            job.close()
+        finally:
+            for helper in hired:
+                helper.hired.release()
     if job.error is not None:
         raise job.error
 
@@ -76,6 +85,7 @@ class _Job:
     def __init__(self, work: Callable[[], object]) -> None:
         self._work: Callable[[], object] | None = work
         self._running: list[threading.Lock] = []
+        self._context = contextvars.copy_context()
         self.error: BaseException | None = None
 
     def help(self) -> None:
@@ -86,7 +96,7 @@ class _Job:
             work = self._work
             try:
                 if work is not None:
-                    work()
+                    self._context.copy().run(work)
             except BaseException as error:
                 self.error = error
 
@@ -97,21 +107,26 @@ class _Job:
                 pass
 
 
-_inboxes: dict[int, "queue.SimpleQueue[_Job]"] = {}
+class _Helper:
+    """A thread of the pool. Whoever holds `hired` may give it a job."""
+
+    def __init__(self) -> None:
+        self.inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.hired = threading.Lock()
+        threading.Thread(target=self._serve, name="mercer", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            self.inbox.get().help()
+
+
+_pool: list[_Helper] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_inboxes.clear)  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.clear)  # a child has none of its parent's threads
 
 
-def _inbox(threads: int) -> "queue.SimpleQueue[_Job]":
-    fresh: queue.SimpleQueue[_Job] = queue.SimpleQueue()
-    inbox = _inboxes.setdefault(threads, fresh)
-    if inbox is fresh:
-        with contextlib.suppress(RuntimeError):  # a process may be allowed no more threads, as when it is ending
-            for _ in range(threads - 1):
-                threading.Thread(target=_serve, args=(inbox,), name="mercer", daemon=True).start()
-    return inbox
-
-
-def _serve(inbox: "queue.SimpleQueue[_Job]") -> None:
-    while True:
-        inbox.get().help()
+def _helpers(count: int) -> list[_Helper]:
+    with contextlib.suppress(RuntimeError):  # a process may be allowed no more threads, as when it is ending
+        while len(_pool) < count:
+            _pool.append(_Helper())
+    return _pool[:count]

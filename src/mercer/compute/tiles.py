@@ -5,11 +5,13 @@ memory. Threads take whole panels of rows and never share a sum: the result does
 how many there are.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.compute.budget import Budget
 from mercer.compute.cells import EVERYONE, Neighbours
 from mercer.compute.formula import DOT, Formula
 from mercer.compute.jit import compiled, subroutine
@@ -28,13 +30,7 @@ from mercer.compute.panels import RUN, Scratch, measure, pack, release_slots
 from mercer.compute.points import NO_POINTS, Points
 from mercer.compute.profiles import apply
 from mercer.compute.threads import together
-from mercer.compute.vectors import (
-    aligned,
-    item,
-    take_ticket,
-    wide_lane_count,
-    wide_lanes,
-)
+from mercer.compute.vectors import item, take_ticket, wide_lane_count, wide_lanes
 
 _FLIPPED_SPAN = 32 * RUN  # long enough to pay for packing the panel again, and short enough to share among threads
 FEWEST_TO_HALVE = 600  # rows of a symmetric product
@@ -42,7 +38,7 @@ FEWEST_TO_HALVE = 600  # rows of a symmetric product
 _FEWEST_MIRRORS, _MOST_MIRRORS, _MIRROR_VALUES = 8, 32, 1 << 21
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
-_SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between looks at Ctrl-C
+_SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between checks of the budget
 _NO_POINTS, _NO_OUTPUTS = np.zeros(0, np.intp), np.zeros(1, np.intp)
 _NO_SUMS = np.zeros((0, 0))
 
@@ -71,19 +67,19 @@ class _Task(NamedTuple):
     out: Array
     span: int  # columns that one ticket passes over its panel
     layout: int  # of `out`
-    is_symmetric: bool  # the columns are the rows, so a panel starts at the diagonal, and each value serves twice
+    is_halved: bool  # the columns are the rows, so a panel starts at the diagonal, and each value serves twice
 
 
-def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array, threads: int) -> None:
+def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array) -> None:
     """out[i, j] = formula(X[rows[i]], Z[cols[j]]). `out` is C-ordered, and may have columns to spare."""
-    is_symmetric, rows, cols = X is Z and rows is cols, _indices(rows), _indices(cols)
+    is_square, rows, cols = X is Z and rows is cols, _indices(rows), _indices(cols)
     nothing = Coefficients(np.zeros(0, out.dtype), _NO_POINTS, _NO_OUTPUTS)
     # Panels of the columns give whole vectors of `out`. But packing a sparse point is slow, so few rows go instead.
     if X.starts.size and 4 * len(rows) < len(cols):
         sides, span, layout = (X, rows, Z, cols), _FLIPPED_SPAN, AS_ROWS
     else:
-        sides, span, layout = (Z, cols, X, rows), len(rows), AS_BOTH if is_symmetric else AS_COLUMNS
-    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, layout, layout == AS_BOTH), threads)
+        sides, span, layout = (Z, cols, X, rows), len(rows), AS_BOTH if is_square else AS_COLUMNS
+    _run(_Task(formula, *sides, EVERYONE, nothing, _NO_SUMS, _NO_SUMS, out, span, layout, layout == AS_BOTH))
 
 
 def product(
@@ -93,7 +89,6 @@ def product(
     Z: Points,
     cols: Indices,
     matrix: Matrix,
-    threads: int,
     neighbours: Neighbours = EVERYONE,
 ) -> tuple[Floats, Floats]:
     """Σ_j K_ij matrix_jo, with a row for each output o. In float32 also Σ_j K_ij |matrix_jo|, to size the error."""
@@ -101,29 +96,22 @@ def product(
     with np.errstate(over="ignore"):  # an infinite coefficient makes the error estimate infinite too
         coef = Coefficients.of(matrix, dtype)
     outputs, spare, mirrors = len(coef.starts) - 1, -len(rows) % wide_lane_count(dtype), 0
-    if X is Z and matrix.ndim == 1 and is_worth_halving(rows, cols):
+    if is_symmetric(X, rows, Z, cols, matrix):
         mirrors = max(_FEWEST_MIRRORS, min(_MOST_MIRRORS, _MIRROR_VALUES // len(rows)))
         coef = coef._replace(values=np.concatenate((coef.values, np.zeros(spare, dtype))))
     shape = (outputs + mirrors, len(rows) + spare)
-    sums, masses = _zeros(shape), _zeros(shape) if dtype == np.float32 else _NO_SUMS
+    sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
     rows, cols = _indices(rows), _indices(cols)
-    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0, mirrors > 0), threads)
+    _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0, mirrors > 0))
     if mirrors:
         sums, masses = sums.sum(axis=0, keepdims=True), masses.sum(axis=0, keepdims=True)
     return sums[:, : len(rows)], masses[:, : len(rows)]
 
 
-def is_worth_halving(rows: Indices, cols: Indices) -> bool:
-    """Whether a product with one output, between these of one set of points, is computed by symmetry."""
-    return len(rows) == len(cols) >= FEWEST_TO_HALVE and bool((rows == cols).all())
-
-
-def _zeros(shape: tuple[int, int]) -> Floats:
-    """Aligned, or two threads would fight for the cache line between their panels."""
-    sums = aligned(shape[0] * shape[1], np.float64).reshape(shape)
-    sums.fill(0.0)
-    return sums
+def is_symmetric(X: Points, rows: Indices, Z: Points, cols: Indices, matrix: Matrix) -> bool:
+    """Whether a product is computed on one side of the diagonal."""
+    return X is Z and matrix.ndim == 1 and len(rows) == len(cols) >= FEWEST_TO_HALVE and bool((rows == cols).all())
 
 
 def _indices(rows: Indices) -> Indices:
@@ -131,29 +119,30 @@ def _indices(rows: Indices) -> Indices:
     return rows if rows.dtype == np.intp and rows.flags.carray else np.array(rows, np.intp)
 
 
-def _run(task: _Task, threads: int) -> None:
+def _run(task: _Task) -> None:
     if not len(task.rows) or not len(task.cols):
         return
-    width = wide_lane_count(task.X.values.dtype)
+    width, budget = wide_lane_count(task.X.values.dtype), Budget.current()
     tickets = -(-len(task.rows) // width) * -(-len(task.cols) // task.span)
     work = width * (task.span * cost(task.formula, task.Z) + len(task.coef.values))
     helpers = min(tickets - 1, int(tickets * work / _THREADED_WORK))
-    slab = max(1, int(_SLAB_WORK / work)) * min(threads, helpers + 1)
-    if task.is_symmetric and task.sums.size:  # no two panels of a slab may share a mirror
+    slab = max(1, int(_SLAB_WORK / work)) * min(budget.threads, helpers + 1)
+    if task.is_halved and task.sums.size:  # no two panels of a slab may share a mirror
         slab = min(slab, len(task.sums) - 1)
     for first in range(0, tickets, slab):
+        budget.check()
         ticket = np.array([first, min(first + slab, tickets)])
-        together(lambda ticket=ticket: _sweep(task, _scratch(task), ticket), threads, helpers)  # type: ignore[misc]
+        together(partial(_take_tickets, task, ticket), budget.threads, helpers)
 
 
-def _scratch(task: _Task) -> Scratch:
-    return Scratch.of(task.X, task.Z, len(task.coef.starts), len(task.neighbours.near))
+def _take_tickets(task: _Task, ticket: Indices) -> None:
+    _sweep(task, Scratch.of(task.X, task.Z, len(task.coef.starts), len(task.neighbours.near)), ticket)
 
 
 @compiled
 def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
     """Take tickets, from number `ticket[0]` up to `ticket[1]`. Each passes a span of columns over a panel of rows."""
-    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, layout, is_symmetric = task
+    formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, layout, is_halved = task
     width, spans = wide_lanes(X.values), (cols.size + span - 1) // span
     while True:
         number = take_ticket(ticket)
@@ -161,10 +150,10 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
             return
         row, col, count, used = number // spans * width, number % spans * span, 0, 0
         height, end = min(width, rows.size - row), min(col + span, cols.size)
-        col = row if is_symmetric else col
+        col = row if is_halved else col
         _mark_near(neighbours, row, height, scratch.near)
         for output in range(coef.starts.size - 1):
-            scratch.cursors[output] = col if is_symmetric else coef.starts[output]
+            scratch.cursors[output] = col if is_halved else coef.starts[output]
         while True:
             col, count = _next_run(neighbours.of_cols, scratch.near, col + count, end)
             if count == 0:
@@ -182,7 +171,7 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
             if layout & AS_COLUMNS:
                 store_as_columns(scratch.tile, row, height, col, count, out)
             accumulate(scratch, row, col, count, coef, sums, masses)
-            if is_symmetric and sums.size:
+            if is_halved and sums.size:
                 mirror(scratch.tile, row, col, count, coef, 1 + number % (sums.shape[0] - 1), sums, masses)
         release_slots(X, rows, row, height if used else 0, scratch.slots)
 

@@ -5,7 +5,6 @@ an operation takes vectors, all operands but one may be scalars, which are broad
 for loops that hold only one at a time, and spreads their scalar work over more lanes.
 """
 
-import ctypes
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from mercer.compute.host import vector_registers
 
@@ -23,7 +22,6 @@ _BITS, _REGISTERS = vector_registers()
 # An eighth of the register file: a tile's six accumulators and one operand then fit without spilling.
 VECTOR_BYTES = _BITS // 8 * (_REGISTERS // 8)
 WIDE_BYTES = min(256, 4 * VECTOR_BYTES)  # half the register file at most; any wider, and panels outgrow the cache
-CACHE_LINE = 64
 _operation: Callable[[Any], Any] = intrinsic  # a caller does not pass the first argument, which mypy cannot know
 
 
@@ -44,14 +42,6 @@ def padded(count: int, dtype: DTypeLike) -> int:
     """
     count += -count % lane_count(dtype)
     return count + lane_count(dtype) * (count * np.dtype(dtype).itemsize % 2048 == 0)
-
-
-def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """An empty array that starts on a cache line. A vector load that straddles two lines costs double."""
-    size = count * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE
-    return raw[start : start + size].view(dtype)
 
 
 class Vector(types.Type):

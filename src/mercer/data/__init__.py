@@ -1,1 +1,5 @@
-"""Rows of data: in memory, in a mapped file or in Dask."""
+"""Rows of data, with their targets and weights: in memory, in a mapped file or in Dask."""
+
+from mercer.data.rows import Data, Schema
+
+__all__ = ["Data", "Schema"]

@@ -13,13 +13,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
-from mercer.compute.threads import thread_map
+from mercer.compute.budget import Budget
 
 
 class Blocks(Protocol):
@@ -37,10 +37,10 @@ class LocalBlocks:
     """Blocks in this process. Sums are taken in order, so the number of threads does not change them."""
 
     blocks: list[Any]
-    threads: int = 1
+    threads: int | None = None  # on a cluster, the worker's; otherwise the active budget's
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> "LocalBlocks":
-        return replace(self, blocks=thread_map(lambda block: function(block, *arguments), self.blocks, self.threads))
+        return replace(self, blocks=Budget.current().map(lambda block: function(block, *arguments), self.blocks))
 
     def sum(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return total(self.map(function, *arguments).blocks)
@@ -83,9 +83,11 @@ class _Call:
 
     method: str
     arguments: tuple[Any, ...]
+    budget: Budget = field(default_factory=Budget.current)
 
     def __call__(self, shard: LocalBlocks) -> Any:
-        return getattr(shard, self.method)(*self.arguments)
+        with replace(self.budget, threads=shard.threads or 1).active():
+            return getattr(shard, self.method)(*self.arguments)
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,3 +119,18 @@ def variance(X: Matrix, weights: Floats | None) -> float:
         blocks = [slice(start, start + step) for start in range(0, n, step)]
         mean = origin + sum(np.einsum("i,ij->", share[b], X[b] - origin) for b in blocks)
         return float(sum(np.einsum("i,ij->", share[b], (X[b] - mean) ** 2) for b in blocks))
+
+
+def projections(X: Collection, rows: Indices) -> Floats:
+    """A number for each of these rows that is equal for copies of a point, and almost surely differs otherwise."""
+    is_numeric = sparse.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf")
+    if not is_numeric:
+        return rows.astype(np.float64)
+    if sparse.issparse(X):
+        part = X[rows]
+        owners = np.repeat(np.arange(len(rows)), np.diff(part.indptr))
+        return np.asarray(np.bincount(owners, part.data * np.cos(part.indices + 1.0), len(rows)), np.float64)
+    direction = np.cos(np.arange(X.shape[1]) + 1.0)
+    # Not BLAS, which may round equal rows differently. In blocks, to bound memory.
+    blocks = np.array_split(rows, 1 + len(rows) * X.shape[1] // (1 << 20))
+    return np.concatenate([np.einsum("ij,j->i", X[block], direction) for block in blocks])

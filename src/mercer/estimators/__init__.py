@@ -1,10 +1,9 @@
 """Estimators that follow scikit-learn's conventions."""
 
 from mercer.estimators.classifier import KernelClassifier
-from mercer.estimators.one_class import OneClassSVM
 from mercer.estimators.regressor import KernelRegressor
 from mercer.estimators.ridge import KernelRidge
 from mercer.estimators.svc import SVC, NuSVC
-from mercer.estimators.svr import SVR, NuSVR
+from mercer.estimators.svm import SVR, NuSVR, OneClassSVM
 
 __all__ = ["SVC", "SVR", "KernelClassifier", "KernelRegressor", "KernelRidge", "NuSVC", "NuSVR", "OneClassSVM"]

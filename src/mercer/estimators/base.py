@@ -1,136 +1,118 @@
-"""The course of every fit: validate, encode the targets, state the problems, solve them, keep an expansion."""
+"""What every estimator shares. It states a `Formulation`, and adopts the answer; `fitting` does the rest."""
 
+import contextlib
 import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import chain, pairwise
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import parameters
-from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.compute.host import memory_bytes, thread_count
-from mercer.compute.points import median_row
-from mercer.compute.threads import thread_map
-from mercer.data.collections import count, take
-from mercer.estimators.audit import Audit
-from mercer.estimators.forecast import advise_if_long
-from mercer.estimators.inputs import check_points, check_weights
-from mercer.estimators.linear_weights import linear_weights
-from mercer.gram import Gram, gram
-from mercer.kernels import Expansion, Kernel
-from mercer.kernels.expansion import MAX_WEIGHTS
+from mercer.compute.arrays import Array, Collection, Floats, Matrix
+from mercer.compute.budget import Budget
+from mercer.data import Data, Schema
+from mercer.data.collections import count
+from mercer.data.rows import check_points
+from mercer.data.sampled import SampledData
+from mercer.estimators.prediction import HeldOutValues, blockwise
+from mercer.fitting import FittedModel, Formulation, fit_model
+from mercer.fitting.centers import sample_size
+from mercer.fitting.coding import Coding, Outputs
+from mercer.fitting.formulation import CenterChoice
+from mercer.fitting.model import LastFit
+from mercer.kernels import Expansion, Kernel, Scaled
+from mercer.kernels.expansion import finite, joined
+from mercer.kernels.features import linear_weights
+from mercer.kernels.fused import FusedKernel, gamma_by_rule
 from mercer.kernels.given import BlockFunction, Precomputed, is_process_kernel
-from mercer.kernels.retention import blanked, unlabelled
+from mercer.kernels.null_spaces import NULL_SPACE, NullSpace, holds_kernel, reads_ranges
+from mercer.losses.base import Loss, loss_names
 from mercer.parameters import Rule
-from mercer.problems import Certificate, DualQP, Solution
-from mercer.problems.certificate import Tolerance
-from mercer.registry import KERNELS
-from mercer.solvers import Monitor, Settings, solve
+from mercer.problems import Certificate, Objective, Risk
+from mercer.registry import KERNELS, LOSSES
+from mercer.solvers import Settings
 
-_MEGABYTE = 1 << 20
-_MEMORY_SHARE = 0.25  # of the machine's memory, where cache_size is None
-_LEAST_SHARE = 36 * _MEGABYTE  # of the budget, for one problem: a first working set in float64, with its factor
-_THREADED_ROWS = 400  # smaller problems are mostly Python, which threads would only slow down
+# The parameters that every estimator understands, and what each is for one whose constructor does not take it.
+_DEFAULTS: dict[str, Any] = {
+    "kernel": "rbf",
+    "null_space": "constant",
+    "n_centers": None,
+    "centers": "uniform",
+    "random_state": 0,
+    "probability": False,
+    "class_weight": None,
+    "multi_class": "ovo",
+    "decision_function_shape": "ovr",
+    "break_ties": False,
+    "tol": 1e-3,
+    "max_iter": -1,
+    "shrinking": True,
+    "warm_start": False,
+    "cache_size": None,
+    "n_jobs": None,
+    "max_time": None,
+    "verbose": False,
+}
+
+_SEED = parameters.WHOLE | parameters.instance_of(np.random.RandomState, "a RandomState") | parameters.NONE
 
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale X with StandardScaler.",
-    "max_time": "The fit ran out of time (max_time={max_time} s). Allow more; warm_start=True resumes from here.",
+    "max_time": "The fit ran out of time ({time_limit}). Allow more; warm_start=True resumes from here.",
     "stalled": "The fit stalled: float64's rounding error here is too large to certify tol={tol}, whatever violation "
-    "is measured. Scale X, for example with StandardScaler, regularize more, or raise tol.",
+    "is measured. Scale X, for example with StandardScaler, {regularize}, or raise tol.",
     "stationary": "The kernel is not non-negative definite on these points, so the certificate is only local: "
     "a better fit may exist. Use a definite kernel, such as 'rbf', for a global one.",
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Checked training data."""
-
-    X: Collection
-    targets: Array  # numbers, or class numbers
-    weights: Floats  # not negative; class weights are included
-
-    @cached_property
-    def members(self) -> list[Indices]:
-        """Each class's rows, but for those of no weight."""
-        order = np.argsort(self.targets.astype(np.min_scalar_type(self.targets.max())), kind="stable")  # by radix
-        order = order[self.weights[order] > 0]
-        ends = np.searchsorted(self.targets[order], np.arange(self.targets.max() + 2)).tolist()
-        return [order[start:stop] for start, stop in pairwise(ends)]
-
-    def functions_at(self, rows: Indices) -> Floats:
-        """The null space on some rows. The support vector machines have the constant."""
-        return np.ones((len(rows), 1))
-
-
-class Task(NamedTuple):
-    """One problem's share of the training data. A weight of 0 holds a row out."""
-
-    rows: Indices
-    targets: Floats
-    weights: Floats
-    functions: Floats | None = None  # the null space at these rows, for an estimator that offers a choice
-
-
-class Output(NamedTuple):
-    """What a model keeps of one solution."""
-
-    rows: Indices  # those whose coefficient is not 0
-    coef: Floats
-    levels: Floats  # the intercept, or the coefficients of the null space's functions
-    certificate: Certificate
-    steps: int
-    tolerance: Tolerance = Tolerance()
-
-    @classmethod
-    def of(cls, task: Task, solution: Solution) -> "Output":
-        kept = np.flatnonzero(solution.coef if solution.coef.ndim == 1 else solution.coef.any(axis=1))
-        rest = solution.levels, solution.certificate, solution.steps, solution.tolerance
-        return cls(task.rows[kept], solution.coef[kept], *rest)
-
-
 class KernelMachine(BaseEstimator, ABC):
-    """An estimator whose outputs each solve one problem on a shared Gram."""
+    """An estimator whose function is a kernel expansion.
 
-    _rules: dict[str, Rule] = {
+    A new one stores its constructor's arguments as given, and defines `formulate`. Any of the usual parameters that it
+    takes, such as `tol`, `n_centers` or `probability`, then work as they do for the others.
+    """
+
+    parameter_rules: ClassVar[dict[str, Rule]] = {
         "kernel": parameters.instance_of(str, "a kernel's name") | Rule(callable, "a Kernel or a function"),
         "degree": parameters.WHOLE,
         "gamma": parameters.GAMMA,
         "coef0": parameters.FINITE,
         "tol": parameters.POSITIVE,
         "C": parameters.POSITIVE_OR_INFINITE,
+        "lam": parameters.POSITIVE | parameters.NONE,
         "nu": parameters.number("a number above 0, and at most 1", lambda value: 0 < value <= 1),
         "epsilon": parameters.NON_NEGATIVE,
+        "null_space": NULL_SPACE,
+        "n_centers": parameters.number("an integer, 1 or more", lambda m: m >= 1 and m is not True, Integral)
+        | parameters.NONE,
+        "centers": parameters.one_of("uniform", "pivoted")
+        | Rule(lambda points: hasattr(points, "__len__") and not isinstance(points, str), "some points"),
         "shrinking": parameters.BOOLEAN,
-        "cache_size": parameters.POSITIVE | parameters.NONE,
-        "verbose": parameters.BOOLEAN | parameters.WHOLE,
         "max_iter": parameters.number("an integer, or -1 for no limit", lambda value: value >= -1, Integral),
-        "max_time": parameters.POSITIVE_OR_INFINITE | parameters.NONE,
         "warm_start": parameters.BOOLEAN,
-        "n_jobs": parameters.number("an integer other than 0", lambda value: value != 0, Integral) | parameters.NONE,
+        "cache_size": parameters.POSITIVE | parameters.NONE,
+        **parameters.RUNNING,
     }
-    _kernel_defaults: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
-    _drops_negative_weights = False
+    task: ClassVar[str | None] = None
+    _kernel_defaults: ClassVar[dict[str, Any]] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
+    _regularize = "regularize more"
+    _for_any_null_space = "Use KernelClassifier or KernelRegressor, which take any null space."
 
     kernel: Any
-    tol: float
-    cache_size: float | None
-    verbose: bool
-    max_iter: int
-    max_time: float | None
-    warm_start: bool
-    n_jobs: int | None
+    kernel_: Kernel
+    function_: Expansion
+    certificate_: Certificate
+    support_: Array
+    loss_: Loss
 
     def fit(self, X: Collection, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator is left as it was.
@@ -140,215 +122,232 @@ class KernelMachine(BaseEstimator, ABC):
         X : array, sparse matrix or data frame of shape (n, features)
             For `kernel="precomputed"`, the (n, n) kernel matrix. For a kernel on objects, any sequence.
         y : array of shape (n,)
+            A regressor also takes shape (n, outputs).
         sample_weight : array of shape (n,), optional
             A weight of k equals k copies of the row, and 0 equals no row.
         """
-        before = vars(self).copy()
-        try:
-            self._fit(X, y, sample_weight)
-        except BaseException:
-            self.__dict__ = before
-            raise
-        self._warn_unless_optimal()
+        budget, settings = self.limits()
+        with contextlib.closing(budget.progress):
+            with budget.without_deadline().active():
+                form = self.formulate(self.read(X, y, sample_weight))
+            with budget.active():
+                fitted = fit_model(form, settings, self._last_fit())
+        self.adopt(fitted)
+        self._warn_unless_optimal(fitted)
         return self
 
-    def _fit(self, X: Collection, y: Any, sample_weight: Any) -> None:
-        training = self._prepare(X, y, sample_weight)
-        n_tasks = self._count_tasks(training)
-        with Monitor(self.max_time, bool(self.verbose), n_tasks) as monitor:
-            shared = self._gram(training)
-            settings = self._settings(monitor, shared, n_tasks, self._largest_task(training))
-            if self.verbose and self.max_time is None:
-                advise_if_long(self, shared, training, n_tasks, monitor)
+    # The steps of a fit, which a search takes one at a time.
 
-            def fit_batch(numbers: range) -> list[Output]:
-                outputs = self._solve_batch(shared, training, numbers, settings)
-                monitor.finish_problems(len(numbers))
-                return outputs
+    def limits(self) -> tuple[Budget, Settings]:
+        """Check the parameters. Returns the budget that they give a fit, whose clock starts now, and its settings."""
+        parameters.check_parameters(self, self.parameter_rules)
+        budget = Budget.of(*map(self._option, ("cache_size", "n_jobs", "max_time", "verbose")))
+        steps = self._option("max_iter")
+        return budget, Settings(
+            float(self._option("tol")), math.inf if steps == -1 else steps, budget.memory, self._option("shrinking")
+        )
 
-            threads = thread_count(self.n_jobs) if n_tasks > 1 else 1
-            batches = self._batches(training)
-            is_small = n_tasks == 1 or (len(batches) == n_tasks and self._largest_task(training) <= _THREADED_ROWS)
-            at_once = 1 if is_small else max(1, int((self._budget() - shared.memory) // max(settings.budget, 1)))
-            outputs = list(chain.from_iterable(thread_map(fit_batch, batches, threads, at_once, monitor.cancel)))
-        self._keep(training, outputs, shared)
+    def read(self, X: Any, y: Any, sample_weight: Any = None) -> Data:
+        """The arguments of `fit`, checked. For a fit on centres, the rows stay where they are."""
+        kernel = self._make_kernel()
+        schema = self._schema(kernel)
+        if not self.has_centers:
+            return Data.of(X, y, sample_weight, schema)
+        rule, m = self._option("centers"), self._count_centers(kernel)
+        parameters.check_parameters(self, {"random_state": _SEED})
+        seed = int(check_random_state(self._option("random_state")).randint(2**31))
+        extremes = reads_ranges(self._null_space_choice(), kernel)
+        return SampledData.sampling(
+            X, y, sample_weight, schema, sample_size(rule, m), seed, extremes, self._option("n_jobs")
+        )
+
+    @abstractmethod
+    def formulate(self, data: Data) -> Formulation:
+        """State what to fit on these rows, usually by giving an objective to `_formulation`. It changes nothing."""
+
+    def adopt(self, fitted: FittedModel) -> Self:
+        """Take on the fitted attributes of a formulation's answer, all at once."""
+        kept = {
+            name: value for name, value in vars(self).items() if name not in ("n_features_in_", "feature_names_in_")
+        }
+        self.__dict__ = kept | self._state(fitted)
+        return self
+
+    @property
+    def has_centers(self) -> bool:
+        """Whether the parameters ask for a fit on centres, and not for an exact one."""
+        centers = self._option("centers")
+        return self._option("n_centers") is not None or not (isinstance(centers, str) and centers == "uniform")
+
+    # Stating a problem.
+
+    def _formulation(self, data: Data, objective: Objective) -> Formulation:
+        """This objective on the data, with the kernel, null space and centres that the parameters give."""
+        if isinstance(objective, Risk):
+            objective.loss.check_targets(data.targets if data.classes is None else np.array([-1.0, 1.0]))
+        coding, class_weights = self._coding(data, objective)
+        weights = data.weights if class_weights is None else data.weights * class_weights[data.targets]
+        kernel, choice = self._resolved_kernel(data), self._null_space_choice()
+        if not hasattr(self, "null_space") and kernel.null_space_degree > -(
+            choice is None or not objective.sums_to_zero
+        ):
+            raise ValueError(
+                f"{kernel!r} needs a null space of polynomials, which this {type(self).__name__} does not have. "
+                + self._for_any_null_space
+            )
+        if isinstance(kernel, Precomputed) and choice not in ("auto", "constant", None, 0):
+            raise ValueError(
+                "With kernel='precomputed', X holds kernel values and not features, so null_space can be only "
+                "'constant' or None. Pass the features with a Kernel object."
+            )
+        null_space = NullSpace.resolve(choice, kernel, data.X, weights)
+        if holds_kernel(choice, kernel):
+            kernel = Scaled(kernel, 0)  # h is 0 at the optimum, and K could add only rounding error
+        centers = self._center_choice(data, kernel, objective) if self.has_centers else None
+        return Formulation(data, kernel, null_space, coding, objective, class_weights, centers)
+
+    def _risk(self, loss: Any, lam: float | None, data: Data) -> Risk:
+        """The risk (1/n) Σ L + λ‖h‖², where n is the sum of the sample weights. With no λ, C is 1."""
+        task = str(self.task)
+        if isinstance(loss, str) and loss in loss_names(task):
+            loss = LOSSES.make(loss)
+        if isinstance(loss, type) and issubclass(loss, Loss):
+            raise ValueError(f"loss is a class. Pass an instance of it: loss={loss.__name__}().")
+        if not isinstance(loss, Loss) or loss.task not in (None, task) or loss.joint:
+            raise ValueError(
+                f"The 'loss' parameter of {type(self).__name__} must be one of {loss_names(task)}, "
+                f"or a mercer.losses.Loss for {task}. Got {loss!r}."
+            )
+        loss = copy.copy(loss)  # so that a later set_params leaves the fitted model alone
+        return Risk(loss, 1.0) if lam is None else Risk(loss, 1 / (2 * float(data.weights.sum()) * lam), from_lam=True)
+
+    def _coding(self, data: Data, objective: Objective) -> tuple[Coding, Floats | None]:
+        """The subproblems, and the weights of the classes if there are any."""
+        return Outputs.of(data.targets.shape[1:], objective), None
+
+    def _schema(self, kernel: Kernel) -> Schema:
+        return Schema(type(self).__name__, kernel.numeric, self.task)
+
+    def _null_space_choice(self) -> Any:
+        return self._option("null_space")
+
+    def _make_kernel(self) -> Kernel:
+        kernel = self._option("kernel")
+        if isinstance(kernel, str):
+            return KERNELS.make(kernel, vars(self))
+        if isinstance(kernel, type):
+            raise ValueError(f"kernel is a class. Pass an instance of it: kernel={kernel.__name__}().")
+        if not isinstance(kernel, Kernel):
+            return BlockFunction(copy.deepcopy(kernel) if is_process_kernel(kernel) else kernel)
+        for name, default in self._kernel_defaults.items():
+            if getattr(self, name, default) != default:
+                raise ValueError(
+                    f"{name}={getattr(self, name)!r} would be ignored, because kernel is a Kernel object. "
+                    f"Give it to the kernel, or set kernel__{name}."
+                )
+        return kernel
+
+    def _resolved_kernel(self, data: Data) -> Kernel:
+        kernel = self._make_kernel()
+        knows_rules = isinstance(kernel, FusedKernel) or (isinstance(self._option("kernel"), str) and kernel.numeric)
+        if knows_rules and str(rule := getattr(kernel, "gamma", None)) in ("scale", "auto"):
+            # The data knows the variance of all the rows, even beside a sample, and keeps it for the next fit.
+            gamma = gamma_by_rule(str(rule), data.X.shape[1], data.variance if rule == "scale" else 1.0)
+            kernel = copy.copy(kernel)
+            kernel.gamma = gamma
+        kernel = kernel.resolve(data.X, data.weights, data.names)
+        kernel.check_domain(data.X)
+        return kernel
+
+    def _count_centers(self, kernel: Kernel) -> int:
+        """Their number. This refuses, before any row is read, parameters that a fit on centres cannot take."""
+        rule, m = self._option("centers"), self._option("n_centers")
+        if isinstance(kernel, Precomputed):
+            raise ValueError("n_centers needs a kernel that it can evaluate, not 'precomputed'. Pass the features.")
+        if isinstance(rule, str) and m is None:
+            raise ValueError(f"centers={rule!r} would be ignored, because n_centers is None. Set n_centers.")
+        if not isinstance(rule, str) and m not in (None, count(rule)):
+            raise ValueError(f"centers has {count(rule)} points, but n_centers is {m}. Leave n_centers as None.")
+        return int(m or count(rule))
+
+    def _center_choice(self, data: Data, kernel: Kernel, objective: Objective) -> CenterChoice:
+        if not isinstance(objective, Risk) or not objective.convex:
+            raise ValueError(
+                f"n_centers needs a convex loss, and {getattr(objective, 'loss', objective)!r} does not say that it is "
+                "one. Use a convex loss, such as the hinge or Huber's, or fit exactly with n_centers=None. A loss of "
+                "your own can set convex = True."
+            )
+        rule = self._option("centers")
+        if not isinstance(rule, str):
+            try:
+                rule = data.check_like_rows(rule)
+                kernel.check_domain(rule)
+            except ValueError as error:
+                raise ValueError(f"centers must be points like those of X. {error}") from None
+        return CenterChoice(rule, self._count_centers(kernel), fills_memory=self._option("cache_size") is not None)
+
+    def _option(self, name: str) -> Any:
+        return vars(self).get(name, _DEFAULTS[name])
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, as given."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
 
-    # What each kind of estimator defines.
+    # Keeping the answer.
 
-    @abstractmethod
-    def _encode(self, y: Any, weights: Floats) -> tuple[Array, Floats]:
-        """Check y. Returns the targets, and the weights with class weights multiplied in."""
-
-    @abstractmethod
-    def _problem(self, gram: Gram, task: Task) -> Any:
-        """State one task's problem."""
-
-    def _count_tasks(self, training: Training) -> int:
-        return 1
-
-    def _batches(self, training: Training) -> list[range]:
-        """The tasks' numbers, in runs that one thread solves."""
-        return [range(number, number + 1) for number in range(self._count_tasks(training))]
-
-    def _largest_task(self, training: Training) -> int:
-        return len(training.weights)
-
-    def _task(self, training: Training, number: int) -> Task:
-        rows = training.weights.nonzero()[0]
-        return Task(rows, training.targets[rows], training.weights[rows])
-
-    def _in_c_form(self, problem: DualQP, task: Task, solution: Solution) -> Solution:
-        """The solution with one coefficient for each row, and f = h + intercept."""
-        return solution
-
-    def _as_start(self, problem: DualQP, coef: Floats) -> Floats:
-        """An earlier fit's coefficients, as a start for this problem."""
-        return coef
-
-    @property
-    def _sums_to_zero(self) -> bool:
-        """Whether the coefficients sum to zero, so that a linear kernel may measure from any origin."""
-        return True
-
-    # The steps of a fit.
-
-    def _prepare(self, X: Collection, y: Any, sample_weight: Any) -> Training:
-        """Check the parameters and the data, and fix `kernel_`."""
-        parameters.check_parameters(self, self._rules)
-        kernel = self._make_kernel()
-        X = check_points(self, X, kernel.numeric, reset=True)
-        weights = check_weights(self, sample_weight, count(X))
-        training = Training(X, *self._encode(y, weights))
-        self.kernel_ = kernel.resolve(X, weights, getattr(self, "feature_names_in_", None))
-        self.kernel_.check_domain(X)
-        self._check_kernel()
-        return training
-
-    def _check_kernel(self) -> None:
-        """Refuse a kernel that needs more of a null space than this estimator has."""
-        if self.kernel_.null_space_degree > (0 if self._sums_to_zero else -1):
-            raise ValueError(
-                f"{self.kernel_!r} needs a null space of polynomials, which {type(self).__name__} does not have. "
-                "Use KernelClassifier or KernelRegressor, which take any null space."
-            )
-
-    def _make_kernel(self) -> Kernel:
-        if isinstance(self.kernel, str):
-            return KERNELS.make(self.kernel, vars(self))
-        if not isinstance(self.kernel, Kernel):
-            if isinstance(self.kernel, type):
-                raise ValueError(f"kernel is a class. Pass an instance of it: kernel={self.kernel.__name__}().")
-            return BlockFunction(copy.deepcopy(self.kernel) if is_process_kernel(self.kernel) else self.kernel)
-        for name, default in self._kernel_defaults.items():
-            if getattr(self, name) != default:
-                raise ValueError(
-                    f"{name}={getattr(self, name)!r} would be ignored, because kernel is a Kernel object. "
-                    f"Give it to the kernel, or set kernel__{name}."
-                )
-        return self.kernel
-
-    def _budget(self) -> float:
-        return _MEMORY_SHARE * memory_bytes() if self.cache_size is None else self.cache_size * _MEGABYTE
-
-    def _origin(self, X: Collection) -> Floats | None:
-        """Where a linear kernel measures from. Far from the points, their products would be all rounding."""
-        if not self.kernel_.linear_scale or not self._sums_to_zero or X.shape[1] > MAX_WEIGHTS:
+    def _last_fit(self) -> LastFit | None:
+        if not (self._option("warm_start") and hasattr(self, "function_")):
             return None
-        origin = median_row(X)
-        return origin if origin.any() else None
+        return LastFit(self.function_, self.support_ if self.certificate_.centers is None else None)
 
-    def _gram(self, training: Training) -> Gram:
-        X = training.X
-        return gram(self.kernel_, X, self._budget(), thread_count(self.n_jobs), self._origin(X))
+    def _state(self, fitted: FittedModel) -> dict[str, Any]:
+        """The fitted attributes."""
+        form = fitted.form
+        return (
+            form.data.features
+            | self._objective_state(form)
+            | {
+                "kernel_": form.kernel,
+                "function_": fitted.function,
+                "support_": fitted.support.astype(np.int32 if form.centers is None else np.intp),
+                "certificate_": fitted.certificate,
+                "n_iter_": int(fitted.steps.sum()),
+            }
+        )
 
-    def _settings(self, monitor: Monitor, gram: Gram, n_tasks: int, rows: int | None = None) -> Settings:
-        """Each of several problems gets the memory that its rows can use, and as many run at once as then fit.
+    def _objective_state(self, form: Formulation) -> dict[str, Any]:
+        if not isinstance(risk := form.objective, Risk):
+            return {}
+        lam = 1 / (2 * float(form.data.weights.sum()) * risk.C)
+        return {"loss_": risk.loss, "C_": risk.C, "lam_": lam, "null_space_": form.null_space}
 
-        The share must not depend on the number of threads, or n_jobs would change the result.
-        """
-        budget = self._budget() - gram.memory
-        if n_tasks > 1:
-            budget = min(budget / 2, max(_LEAST_SHARE, 2.0 * (rows or gram.size) ** 2))
-        max_steps = math.inf if self.max_iter == -1 else self.max_iter
-        return Settings(float(self.tol), max_steps, budget, getattr(self, "shrinking", True), monitor)
-
-    def _solve_batch(self, gram: Gram, training: Training, numbers: range, settings: Settings) -> list[Output]:
-        return [self._solve(gram, training, number, settings) for number in numbers]
-
-    def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
-        task = self._task(training, number)
-        problem = self._problem(gram, task)
-        solution = solve(problem, self._warm_start(training, problem, task, number), settings)
-        return self._output(task, self._in_c_form(problem, task, solution))
-
-    def _output(self, task: Task, solution: Solution) -> Output:
-        return Output.of(task, solution)
-
-    def _warm_start(self, training: Training, problem: Any, task: Task, number: int) -> Floats | None:
-        """The last fit's coefficients, by row number. Any start is safe: it is made feasible first."""
-        if not self.warm_start or not hasattr(self, "function_"):
-            return None
-        last, columns = self.function_.stored_coef, task.targets.shape[1:]
-        if math.prod(last.shape[1:]) != self._count_tasks(training) * math.prod(columns):
-            return None
-        own = last if self._count_tasks(training) == 1 else last[:, [number]]
-        coef = np.zeros((max(len(training.weights), self.support_.max(initial=0) + 1), *columns))
-        coef[self.support_] = np.reshape(own.toarray() if sparse.issparse(own) else own, (own.shape[0], *columns))
-        return self._as_start(problem, coef[task.rows]) if coef[task.rows].any() else None
-
-    def _keep(self, training: Training, outputs: Sequence[Output], gram: Gram | None = None) -> None:
-        """Set the fitted attributes. The outputs share one set of centres. Given their Gram, it audits the function."""
-        X, rows = training.X, np.concatenate([output.rows for output in outputs])
-        support = self._order_support(training, np.unique(rows))
-        position = np.empty(count(X), np.intp)
-        position[support] = np.arange(len(support))
-        coef = _coefficient_matrix(outputs, position[rows], len(support))
-        levels = np.moveaxis(np.array([output.levels for output in outputs]), 0, -1)
-        centers = support if isinstance(self.kernel_, Precomputed) else self._support_points(training, support)
-        function = self._function(training, centers, coef, levels.reshape(len(levels), *coef.shape[1:]))
-        function.sums_to_zero = self._sums_to_zero
-        if (origin := self._origin(X)) is not None:
-            function.intercept = function.intercept - origin @ function.weights
-        parts = [output.certificate for output in outputs]
-        if gram is not None:
-            audit = Audit(function, gram, training, partial(self._task, training), origin, self.n_jobs)
-            parts = [audit.certify(number, output) for number, output in enumerate(outputs)]
-        self.function_ = function
-        self.support_: Array = support.astype(np.int32)
-        self.certificate_ = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
-        self.n_iter_: Any = sum(output.steps for output in outputs)
-
-    def _support_points(self, training: Training, support: Indices) -> Collection:
-        """The centres for these rows. One of no weight has no coefficient, and the heaviest row stands in for it."""
-        rows = np.where(training.weights[support] > 0, support, training.weights.argmax())
-        return self._retained(take(training.X, rows), support)
-
-    def _retained(self, points: Collection, rows: Indices) -> Collection:
-        """What the model keeps of its centres, which have these row numbers."""
-        return unlabelled(self.kernel_, blanked(self.kernel_, points), rows)
-
-    def _function(self, training: Training, centers: Collection, coef: Matrix, levels: Floats) -> Expansion:
-        return Expansion(self.kernel_, centers, coef, levels[0])
-
-    def _order_support(self, training: Training, support: Indices) -> Indices:
-        return support
-
-    def _warn_unless_optimal(self) -> None:
-        certificate = self.certificate_
-        if certificate.status != "optimal":
-            message = self._advice(certificate.status)
-            if not certificate.converged:
-                message += f" The model is usable, with a KKT violation of {certificate.kkt_violation:.3g}."
-            warnings.warn(message, UserWarning if certificate.converged else ConvergenceWarning, stacklevel=3)
+    def _warn_unless_optimal(self, fitted: FittedModel) -> None:
+        certificate = fitted.certificate
+        if not certificate.converged:
+            usable = f"The model is usable, with a KKT violation of {certificate.kkt_violation:.3g}."
+            if math.isinf(certificate.kkt_violation):
+                usable = "The model is usable, but there was no time to measure how far it is from the optimum."
+            warnings.warn(f"{self._advice(certificate.status)} {usable}", ConvergenceWarning, stacklevel=3)
+        elif certificate.status == "stationary" and fitted.form.objective.convex:  # no more was asked of another loss
+            warnings.warn(self._advice("stationary"), stacklevel=3)
+        elif fitted.sigmoids is not None and np.isnan(fitted.sigmoids).any():
+            message = f"There was no time left to calibrate the probabilities ({self._time_limit}). Allow more."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _advice(self, status: str) -> str:
-        return _ADVICE[status].format_map(vars(self))
+        limits = {name: self._option(name) for name in ("max_iter", "tol")}
+        return _ADVICE[status].format(time_limit=self._time_limit, regularize=self._regularize, **limits)
+
+    @property
+    def _time_limit(self) -> str:
+        return "the search's max_time" if self._option("max_time") is None else f"max_time={self._option('max_time')} s"
 
     # Prediction.
+
+    @blockwise
+    def evaluate(self, X: Collection) -> Floats:
+        """The function f on X, to float64 accuracy, with a column for each output if there are several."""
+        return self._answer(X, lambda values: values)
 
     def _points(self, X: Collection) -> Collection:
         """X, checked against what the model was fitted on."""
@@ -358,9 +357,12 @@ class KernelMachine(BaseEstimator, ABC):
         self.kernel_.check_domain(X)
         return X
 
-    def _values(self, X: Collection) -> Floats:
+    def _answer(self, X: Collection, decode: Callable[[Floats], Array]) -> Any:
+        """What `decode` makes of f on X. It gets a run of rows at a time, so that many outputs never fill memory."""
+        if isinstance(X, HeldOutValues):
+            return decode(X.values)
         X = self._points(X)
-        return self.function_.evaluate(X, self.n_jobs)
+        return joined([decode(finite(values)) for _, values, _ in self.function_.batches(X, self._option("n_jobs"))])
 
     @property
     def intercept_(self) -> Floats:
@@ -391,19 +393,6 @@ class KernelMachine(BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.pairwise = isinstance(self._option("kernel"), str) and self._option("kernel") == "precomputed"
         tags.input_tags.sparse = True
         return tags
-
-
-def _coefficient_matrix(outputs: Sequence[Output], positions: Indices, centers: int) -> Matrix:
-    """One problem's coefficients as they are; for several, a column each, sparse because each uses few centres."""
-    values = np.concatenate([output.coef for output in outputs])
-    if len(outputs) == 1:
-        coef = np.zeros((centers, *values.shape[1:]))
-        coef[positions] = values
-        return coef
-    starts = np.cumsum([0, *(len(output.coef) for output in outputs)])
-    matrix = sparse.csc_array((values, positions, starts), shape=(centers, len(outputs)))
-    matrix.sort_indices()
-    return matrix

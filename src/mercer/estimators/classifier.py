@@ -1,34 +1,201 @@
-"""Classification with any loss."""
+"""Classifiers, and the one that takes any loss."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from mercer import losses, parameters
-from mercer.compute.arrays import Array, Collection, Floats
-from mercer.estimators.base import Output, Task, Training
-from mercer.estimators.blockwise import blockwise
-from mercer.estimators.codings import ABSENT
-from mercer.estimators.general import GeneralTraining, RegularizedMachine
-from mercer.estimators.pairs import PairwiseClassifier, class_pairs
-from mercer.estimators.probabilities import CERTAIN, couple
-from mercer.gram import Gram
-from mercer.problems import Solution
-from mercer.problems.regularized import Multicategory
-from mercer.solvers import Settings
+from mercer.compute.arrays import Array, Collection, Floats, Indices
+from mercer.data import Data
+from mercer.data.collections import count, take
+from mercer.data.rows import read_targets
+from mercer.estimators.base import KernelMachine
+from mercer.estimators.prediction import BlockwiseClassifier, HeldOutValues, blockwise
+from mercer.fitting import FittedModel, Formulation
+from mercer.fitting.coding import CERTAIN, Coding, OneAgainstOne, SumToZero
+from mercer.kernels.expansion import finite, joined
+from mercer.problems import Objective, Risk
 
 
-def _has_probabilities(model: "KernelClassifier") -> bool:
-    loss = getattr(model, "loss_", model.loss)
-    if not (loss == "logistic" or isinstance(loss, losses.Logistic)):
+def _has_probabilities(model: "Classifier") -> bool:
+    if hasattr(model, "probability"):
+        if not model.calibrates:
+            raise AttributeError("predict_proba is not available when probability=False")
+    elif not (
+        str(loss := getattr(model, "loss_", getattr(model, "loss", None))) == "logistic"
+        or isinstance(loss, losses.Logistic)
+    ):
         raise AttributeError("predict_proba needs loss='logistic'. For the hinge loss, use SVC(probability=True).")
     return True
 
 
-class KernelClassifier(PairwiseClassifier, RegularizedMachine):
+class Classifier(BlockwiseClassifier, KernelMachine):
+    """An estimator with a function for each pair of classes or, in a joint fit, for each class."""
+
+    parameter_rules = KernelMachine.parameter_rules | {
+        "class_weight": parameters.instance_of(dict, "a dict") | parameters.one_of("balanced", None),
+        "multi_class": parameters.one_of("auto", "ovo", "joint"),
+        "decision_function_shape": parameters.one_of("ovr", "ovo"),
+        "break_ties": parameters.BOOLEAN,
+        # "deprecated" is scikit-learn's default, which `get_params` hands on. It means False.
+        "probability": parameters.Rule((parameters.BOOLEAN | parameters.one_of("deprecated")).accepts, "True or False"),
+    }
+    task = "classification"
+    _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
+
+    classes_: Array
+    probA_: Floats
+    probB_: Floats
+
+    @blockwise
+    def decision_function(self, X: Collection) -> Floats:
+        """f on X, to float64 accuracy.
+
+        With two classes the shape is (n,), and positive means `classes_[1]`. With more, "ovo" gives a column
+        for each pair (0, 1), (0, 2), ..., positive for its first class, and "ovr" one score for each class. In a
+        joint fit, those scores are the classes' functions, and the pairs get their differences.
+        """
+        coding, by_pair = self._fitted_coding(), self._option("decision_function_shape") == "ovo"
+        return self._answer(X, lambda values: coding.scores(values, by_pair))
+
+    @blockwise
+    def predict(self, X: Collection) -> Array:
+        """The class of each row: the one that wins most pairs or, in a joint fit, whose function is largest."""
+        break_ties, coding = self._option("break_ties"), self._fitted_coding()
+        if break_ties and self._option("decision_function_shape") == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        if isinstance(X, HeldOutValues):
+            return self.classes_[coding.winners(X.values, break_ties)]
+        X, n_jobs = self._points(X), self._option("n_jobs")
+        winners, doubtful = np.empty(count(X), np.intp), np.zeros(count(X), bool)
+        # Float32 settles most rows. Those that it cannot are done again in float64.
+        for rows, values, errors in self.function_.batches(X, n_jobs, float32=True):
+            with np.errstate(invalid="ignore"):
+                winners[rows] = coding.winners(values, break_ties)
+                if errors is not None:
+                    doubtful[rows] = coding.undecided(values, errors, winners[rows])
+            if errors is None:
+                finite(values)
+        if doubtful.any():
+            batches = self.function_.batches(take(X, np.flatnonzero(doubtful)), n_jobs)
+            winners[doubtful] = joined([coding.winners(finite(values), break_ties) for _, values, _ in batches])
+        return self.classes_[winners]
+
+    def margins(self, X: Collection, y: Any) -> Floats:
+        """The functional margins y·f(x). With several classes, the least over the pairs that hold the row's class.
+
+        In a joint fit, it is the function of the row's own class less the largest other one.
+        """
+        coding = self._fitted_coding()
+        if isinstance(X, HeldOutValues):
+            return coding.margins(X.values, self._class_numbers(y, len(X.values)))
+        X = self._points(X)
+        labels, batches = self._class_numbers(y, count(X)), self.function_.batches(X, self._option("n_jobs"))
+        return joined([coding.margins(finite(values), labels[rows]) for rows, values, _ in batches])
+
+    @available_if(_has_probabilities)
+    @blockwise
+    def predict_proba(self, X: Collection) -> Floats:
+        """Each class's probability, in the order of `classes_`. It needs `probability=True`, or the logistic loss.
+
+        Near a boundary the likeliest class may not be the one that `predict` gives, which is never changed.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    @available_if(_has_probabilities)
+    @blockwise
+    def predict_log_proba(self, X: Collection) -> Floats:
+        """The logarithm of `predict_proba`. It is always finite."""
+        coding = self._fitted_coding()
+        if not hasattr(self, "probability"):
+            return self._answer(X, coding.log_probabilities)
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        # LIBSVM's sigmoid is for the first class, and with two classes f favours the second.
+        slopes, offsets = -self.probA_, self.probB_ if len(self.classes_) == 2 else -self.probB_
+        return self._answer(X, lambda values: coding.log_probabilities(slopes * values + offsets))
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether a fit also finds Platt's sigmoids."""
+        return not isinstance(self._option("probability"), str) and bool(self._option("probability"))
+
+    def _formulation(self, data: Data, objective: Objective) -> Formulation:
+        form = super()._formulation(data, objective)
+        if not (form.class_totals.all() or form.null_space.has_constant):
+            raise ValueError("A class has no weight, which needs a constant in the null space. Remove its rows.")
+        if self.calibrates and (form.centers is not None or not isinstance(form.coding, OneAgainstOne)):
+            raise ValueError(
+                "probability=True needs an exact fit of each pair of classes. Use the logistic loss instead."
+            )
+        return replace(form, calibrates=True) if self.calibrates else form
+
+    def _coding(self, data: Data, objective: Objective) -> tuple[Coding, Floats]:
+        assert data.classes is not None
+        totals = data.class_totals
+        class_weights = _class_weights(self._option("class_weight"), data.classes, totals)
+        present = tuple((totals * class_weights > 0).tolist())
+        if sum(present) < 2:
+            raise ValueError(f"{self._one_class_left} Let sample_weight and class_weight leave at least two.")
+        loss, scheme = objective.loss if isinstance(objective, Risk) else None, self._option("multi_class")
+        if scheme == "joint" and type(loss) not in (losses.Hinge, losses.Logistic, losses.Squared):
+            raise ValueError(f"multi_class='joint' takes the hinge, logistic or squared loss, not {loss!r}. Use 'ovo'.")
+        if len(present) > 2 and (scheme == "joint" or (scheme == "auto" and type(loss) is losses.Logistic)):
+            return SumToZero(present, on_simplex=type(loss) is losses.Squared), class_weights
+        return OneAgainstOne(present, CERTAIN if isinstance(loss, losses.Logistic) else 1.0), class_weights
+
+    def _state(self, fitted: FittedModel) -> dict[str, Any]:
+        form, k = fitted.form, len(fitted.form.data.class_totals)
+        labels = form.data.targets[fitted.support if form.centers is None else []]  # a drawn centre has no class
+        state = super()._state(fitted) | {
+            "classes_": form.data.classes,
+            "class_weight_": form.class_weights,
+            "n_support_": np.bincount(labels, minlength=k).astype(np.int32),
+        }
+        if hasattr(self, "multi_class"):
+            state["is_joint_"] = isinstance(form.coding, SumToZero)
+        if hasattr(self, "probability"):
+            slopes, offsets = np.zeros((2, 0)) if fitted.sigmoids is None else fitted.sigmoids
+            slopes, offsets = np.where(np.isnan(slopes), 1.0, slopes), np.where(np.isnan(offsets), 0.0, offsets)
+            state |= {"probA_": -slopes, "probB_": offsets if k == 2 else 0.0 - offsets}
+        return state
+
+    def _fitted_coding(self) -> OneAgainstOne | SumToZero:
+        if not hasattr(self, "function_"):
+            check_is_fitted(self)
+        return (SumToZero if getattr(self, "is_joint_", False) else OneAgainstOne)((True,) * len(self.classes_))
+
+    def _class_numbers(self, y: Any, n: int) -> Indices:
+        labels, inverse = np.unique(read_targets(y, n, self._schema(self.kernel_)), return_inverse=True)
+        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in numbers]:
+            raise ValueError(
+                f"y has labels that the model was not fitted on: {unknown}. Its classes are {self.classes_}."
+            )
+        return np.array([numbers[label] for label in labels.tolist()])[inverse]
+
+
+def _class_weights(rule: dict[Any, float] | str | None, classes: Array, totals: Array) -> Floats:
+    """`totals` holds each class's sum of sample weights, so that "balanced" counts a weight as copies."""
+    if rule is None:
+        return np.ones(len(classes))
+    if isinstance(rule, str):
+        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
+    labels = classes.tolist()
+    # A fold may lack a class that has a weight. But if a class also lacks one, a key is probably misspelt.
+    if (unknown := [key for key in rule if key not in labels]) and any(label not in rule for label in labels):
+        raise ValueError(f"class_weight has keys that are not classes: {unknown}. The classes are {labels}.")
+    weights = np.array([rule.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"Class weights must be finite and not negative. Got {rule}.")
+    return weights
+
+
+class KernelClassifier(Classifier):
     """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where y is ±1 and f is h plus a function of the null space.
 
     Parameters that are not listed are `SVC`'s.
@@ -66,14 +233,10 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
         As in `SVC`.
     """
 
-    _rules = (
-        PairwiseClassifier._rules
-        | RegularizedMachine._rules
-        | {"multi_class": parameters.one_of("auto", "ovo", "joint")}
-    )
-    _kind = "classification"
+    _regularize = "raise lam"
 
-    multi_class: str
+    loss: Any
+    lam: float | None
 
     def __init__(
         self,
@@ -102,113 +265,5 @@ class KernelClassifier(PairwiseClassifier, RegularizedMachine):
     ) -> None:
         self._store(locals())
 
-    @blockwise
-    def decision_function(self, X: Collection) -> Floats:
-        """As in `SVC`. In a joint fit, "ovr" gives each class's function, and "ovo" their differences."""
-        if not getattr(self, "_is_joint", False):
-            return super().decision_function(X)
-        values, (first, second) = self._values(X), class_pairs(len(self.classes_))
-        return values if self.decision_function_shape == "ovr" else values[:, first] - values[:, second]
-
-    @blockwise
-    def predict(self, X: Collection) -> Array:
-        """The class of each row: the one that wins most pairs, or whose function is largest."""
-        if not getattr(self, "_is_joint", False):
-            return super().predict(X)
-        return self.classes_[self._values(X).argmax(axis=1)]
-
-    def margins(self, X: Collection, y: Any) -> Floats:
-        """As in `SVC`. In a joint fit, the row's own class's function less the largest other one."""
-        if not getattr(self, "_is_joint", False):
-            return super().margins(X, y)
-        values = self._values(X)
-        own = self._class_numbers(y, len(values))[:, None] == np.arange(len(self.classes_))
-        return np.asarray(values[own] - np.where(own, -np.inf, values).max(axis=1))
-
-    @available_if(_has_probabilities)
-    @blockwise
-    def predict_proba(self, X: Collection) -> Floats:
-        """Each class's probability, in the order of `classes_`. It needs the logistic loss."""
-        return np.exp(self.predict_log_proba(X))
-
-    @available_if(_has_probabilities)
-    @blockwise
-    def predict_log_proba(self, X: Collection) -> Floats:
-        """The logarithm of `predict_proba`."""
-        values = self._values(X)
-        if len(self.classes_) == 2:
-            return np.asarray(log_expit(np.c_[-values, values]))
-        return log_softmax(values, axis=1) if self._is_joint else np.log(couple(expit(values), len(self.classes_)))
-
-    def _prepare(self, X: Collection, y: Any, sample_weight: Any) -> Training:
-        training = super()._prepare(X, y, sample_weight)
-        if self.multi_class == "joint" and type(self.loss_) not in (losses.Hinge, losses.Logistic, losses.Squared):
-            raise ValueError(
-                f"multi_class='joint' takes the hinge, logistic or squared loss, not {self.loss_!r}. Use 'ovo'."
-            )
-        wants_joint = self.multi_class == "joint" or (
-            self.multi_class == "auto" and type(self.loss_) is losses.Logistic
-        )
-        self._is_joint = wants_joint and len(self.classes_) > 2
-        if len(self.classes_) > 2 and not self._null_space.has_constant and not all(map(len, training.members)):
-            raise ValueError("A class has no weight, which needs a constant in the null space. Remove its rows.")
-        return training
-
-    def _encode(self, y: Any, weights: Floats) -> tuple[Array, Floats]:
-        self._n = float(weights.sum())  # before class weights, which multiply C as they do in SVC
-        return super()._encode(y, weights)
-
-    def _total_weight(self, training: Training) -> float:
-        return float(self.__dict__.pop("_n"))
-
-    def _count_tasks(self, training: Training) -> int:
-        return 1 if self._is_joint else super()._count_tasks(training)
-
-    def _largest_task(self, training: Training) -> int:
-        return len(training.weights) if self._is_joint else super()._largest_task(training)
-
-    def _task(self, training: Training, number: int) -> Task:
-        if not self._is_joint:
-            return self._with_functions(training, super()._task(training, number))
-        rows = training.weights.nonzero()[0]
-        targets = (training.targets[rows, None] == np.arange(len(self.classes_))).astype(np.float64)
-        return self._with_functions(training, Task(rows, targets, training.weights[rows]))
-
-    def _problem(self, gram: Gram, task: Task) -> Any:
-        if not self._is_joint:
-            return super()._problem(gram, task)
-        members = task.targets[:, task.targets.any(axis=0)]
-        problem, k = super()._problem(gram, task._replace(targets=members)), members.shape[1]
-        if isinstance(self.loss_, losses.Logistic):
-            problem.loss = losses.Softmax()
-            return problem
-
-        if isinstance(self.loss_, losses.Hinge):  # its penalty is (λ/2) Σ ‖h_j‖², which doubles C
-            return Multicategory(gram, task.rows, members.argmax(axis=1), k, 2 * problem.prices, problem.functions)
-        problem.y = (k * members - 1) / (k - 1)
-        return problem
-
-    def _as_start(self, problem: Any, coef: Floats) -> Floats:
-        if not self._is_joint:
-            return coef
-        k = problem.k if isinstance(problem, Multicategory) else problem.y.shape[1]
-        return coef if coef.shape[1] == k else np.zeros((len(coef), k))
-
-    def _in_c_form(self, problem: Any, task: Task, solution: Solution) -> Solution:
-        """A class with no weight took no part in a joint fit. It gets a function that always loses."""
-        if not self._is_joint or (present := task.targets.sum(axis=0) > 0).all():
-            return solution
-        coef, h, error, levels = (np.zeros((len(a), len(present))) for a in (*[solution.coef] * 3, solution.levels))
-        coef[:, present], h[:, present], levels[:, present] = solution.coef, solution.h, solution.levels
-        levels[0, ~present] = ABSENT
-        tolerance = solution.tolerance._replace(sensitivity=float(np.max(solution.tolerance.sensitivity)))
-        return replace(solution, coef=coef, levels=levels, h=h, error=error, tolerance=tolerance)
-
-    def _solve(self, gram: Gram, training: Training, number: int, settings: Settings) -> Output:
-        course = RegularizedMachine if self._is_joint else PairwiseClassifier
-        return course._solve(self, gram, training, number, settings)
-
-    def _constant_levels(self, training: Training, value: float) -> Floats:
-        assert isinstance(training, GeneralTraining)
-        size = CERTAIN.slope if isinstance(self.loss_, losses.Logistic) else 1.0
-        return size * value * np.eye(1, training.functions.shape[1])[0]
+    def formulate(self, data: Data) -> Formulation:
+        return self._formulation(data, self._risk(self.loss, self.lam, data))

@@ -1,27 +1,48 @@
-"""Regression with any loss."""
+"""Regressors, and the one that takes any loss."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import losses
-from mercer.compute.arrays import Array, Collection, Floats
-from mercer.estimators.base import Output, Task, Training
-from mercer.estimators.blockwise import BlockwiseRegressor, blockwise
-from mercer.estimators.general import RegularizedMachine
-from mercer.estimators.inputs import check_targets
-from mercer.estimators.standard_errors import StandardErrors, Unavailable
-from mercer.gram import Gram
+from mercer.compute.arrays import Collection, Floats
+from mercer.compute.budget import Budget
+from mercer.data import Data
+from mercer.estimators.base import KernelMachine
+from mercer.estimators.prediction import BlockwiseRegressor, blockwise
+from mercer.fitting import FittedModel, Formulation
+from mercer.fitting.standard_errors import StandardErrors, Unavailable
 from mercer.kernels.given import Precomputed
-from mercer.kernels.null_spaces import Polynomials, TabulatedNullSpace
-from mercer.problems import Solution
+from mercer.kernels.null_spaces import NullSpace, Polynomials, TabulatedNullSpace
+from mercer.problems import Objective
 
 
-class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
-    """What `KernelRegressor` and `KernelRidge` share."""
+class Regressor(MultiOutputMixin, BlockwiseRegressor, KernelMachine):
+    """An estimator with a function for each column of y."""
+
+    task = "regression"
+
+    @blockwise
+    def predict(self, X: Collection) -> Floats:
+        """The prediction at each row of X, to float64 accuracy."""
+        return self._answer(X, self._prediction)
+
+    def _prediction(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.loss_.prediction(values) if hasattr(self, "loss_") else values
+
+
+class RegressorWithErrors(Regressor):
+    """A regressor that, with the squared loss, also has standard errors and degrees of freedom."""
+
+    _posterior: StandardErrors | None = None
+
+    C_: Any
+    null_space_: NullSpace
+    center_weights_: Floats
 
     @blockwise
     def predict(self, X: Collection, return_std: bool = False) -> Any:
@@ -30,29 +51,34 @@ class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
         With the squared loss, `return_std=True` also returns Wahba's Bayesian standard errors. They are those
         of f, the null space's part included, and not of a new observation.
         """
-        X = self._points(X)
-        with np.errstate(over="ignore"):
-            values = self.loss_.prediction(self.function_.evaluate(X, self.n_jobs))
+        values = self._answer(X, self._prediction)
         if not return_std:
             return values
-        return values, self._standard_errors.at(X).reshape(values.shape)
+        with Budget.of(self._option("cache_size"), self._option("n_jobs")).without_deadline().active():
+            return values, self._standard_errors().at(self._points(X)).reshape(values.shape)
 
     @property
     def df_(self) -> Any:
         """With the squared loss, the effective degrees of freedom: the trace of the matrix that takes y to f."""
         check_is_fitted(self)
-        return self._standard_errors.degrees_of_freedom
+        with Budget.of(self._option("cache_size"), self._option("n_jobs")).without_deadline().active():
+            return self._standard_errors().degrees_of_freedom
 
-    def _is_costly(self, name: str) -> bool:
-        return name in ("df_", "_standard_errors") or super()._is_costly(name)
+    def _formulation(self, data: Data, objective: Objective) -> Formulation:
+        form = super()._formulation(data, objective)
+        # A row that happens to be fitted exactly still counts in the standard errors.
+        return replace(form, keeps="weighted") if form.is_least_squares else form
 
-    @property
-    def _is_least_squares(self) -> bool:
-        return type(self.loss_) is losses.Squared
+    def _state(self, fitted: FittedModel) -> dict[str, Any]:
+        state, form, space = super()._state(fitted), fitted.form, fitted.form.null_space
+        rows = fitted.support if form.is_least_squares and form.centers is None else fitted.support[:0]
+        if len(rows) and not isinstance(space.others, Polynomials | None):
+            state["null_space_"] = TabulatedNullSpace(space.has_constant, space.others, at_centers=form.functions[rows])
+        return state | {"center_weights_": form.weights[rows], "_posterior": None}
 
-    @cached_property
     def _standard_errors(self) -> StandardErrors:
-        if not self._is_least_squares:
+        """They take a factor of the whole Gram, which is made on first use, and kept until the next fit."""
+        if type(self.loss_) is not losses.Squared:
             raise Unavailable(f"df_ and return_std need the squared loss, and this model has {self.loss_!r}.")
         if self.certificate_.centers is not None:
             raise Unavailable("df_ and return_std need an exact fit. Set n_centers=None, on a sample if need be.")
@@ -61,43 +87,20 @@ class RegularizedRegressor(BlockwiseRegressor, RegularizedMachine):
                 "df_ and return_std need the kernel's values, which a precomputed model does not keep. "
                 "Pass the features with a Kernel object."
             )
-        prices = np.atleast_1d(self._price)
-        return StandardErrors(
-            self.function_, self._null_space, self._center_weights, prices, self._budget(), self.n_jobs
-        )
+        if self._posterior is None:
+            self._posterior = StandardErrors(
+                self.function_, self.null_space_, self.center_weights_, np.atleast_1d(self.C_)
+            )
+        return self._posterior
 
-    def _encode(self, y: Any, weights: Floats) -> tuple[Array, Floats]:
-        return check_targets(self, y, len(weights), numeric=True), weights
-
-    def _task(self, training: Training, number: int) -> Task:
-        return self._with_functions(training, super()._task(training, number))
-
-    def _output(self, task: Task, solution: Solution) -> Output:
-        if not self._is_least_squares:
-            return Output.of(task, solution)
-        # A row that happens to be fitted exactly still counts in the standard errors.
-        used = task.weights > 0
-        return Output.of(task, solution)._replace(rows=task.rows[used], coef=solution.coef[used])
-
-    def _fit(self, X: Collection, y: Any, sample_weight: Any) -> None:
-        self.__dict__.pop("_standard_errors", None)
-        self._center_weights = np.zeros(0)
-        super()._fit(X, y, sample_weight)
-
-    def _keep(self, training: Training, outputs: Sequence[Output], gram: Gram | None = None) -> None:
-        super()._keep(training, outputs, gram)
-        self.__dict__.pop("_standard_errors", None)
-        self._center_weights = training.weights[self.support_] if self._is_least_squares else np.zeros(0)
-        space = self._null_space
-        if self._is_least_squares and not isinstance(space.others, Polynomials | None):
-            values = training.functions_at(self.support_)
-            self._null_space = TabulatedNullSpace(space.has_constant, space.others, at_centers=values)
+    def _is_costly(self, name: str) -> bool:
+        return name == "df_" or super()._is_costly(name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_standard_errors"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_posterior"}
 
 
-class KernelRegressor(RegularizedRegressor):
+class KernelRegressor(RegressorWithErrors):
     """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where f is h plus a function of the null space.
 
     Parameters and attributes that are not listed are `KernelClassifier`'s.
@@ -113,6 +116,11 @@ class KernelRegressor(RegularizedRegressor):
     df_ : float
         With the squared loss, the effective degrees of freedom. It is computed on first use, from the whole Gram.
     """
+
+    _regularize = "raise lam"
+
+    loss: Any
+    lam: float | None
 
     def __init__(
         self,
@@ -136,6 +144,9 @@ class KernelRegressor(RegularizedRegressor):
         max_time: float | None = None,
     ) -> None:
         self._store(locals())
+
+    def formulate(self, data: Data) -> Formulation:
+        return self._formulation(data, self._risk(self.loss, self.lam, data))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

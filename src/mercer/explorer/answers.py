@@ -15,7 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 import mercer
 from mercer import NotSeparableError, kernels
 from mercer.compute.arrays import Floats
-from mercer.explorer.setting import FIT_SECONDS, Classifier, Setting
+from mercer.explorer.setting import FIT_SECONDS, Classifier, PlaneSetting
 from mercer.registry import LOSSES
 
 _GRID = (137, 103)  # a node for every six pixels; outlines are interpolated between them
@@ -33,7 +33,7 @@ _CANDIDATES: dict[str, list[Any]] = {
 }
 
 
-def picture(setting: Setting) -> dict[str, Any]:
+def picture(setting: PlaneSetting) -> dict[str, Any]:
     """The fit under "model"; or why there is none, under "conflict" or "message"."""
     try:
         model = _fitted(setting, setting.X)
@@ -45,11 +45,11 @@ def picture(setting: Setting) -> dict[str, Any]:
     return result | ({"lift": _lift(setting)} if setting.lift else {})
 
 
-def _fitted(setting: Setting, X: Floats) -> Classifier:
+def _fitted(setting: PlaneSetting, X: Floats) -> Classifier:
     return setting.estimator().set_params(max_time=FIT_SECONDS).fit(X, setting.y)
 
 
-def _is_sparse(setting: Setting) -> bool:
+def _is_sparse(setting: PlaneSetting) -> bool:
     """Whether the loss leaves most coefficients at 0. Under any other every point is a centre, so none is ringed."""
     return LOSSES.make(setting.loss).dual_terms(np.ones(1)) is not None
 
@@ -65,7 +65,7 @@ def _summary(model: Classifier) -> dict[str, Any]:
     }
 
 
-def _marks(model: Classifier, setting: Setting) -> dict[str, Any]:
+def _marks(model: Classifier, setting: PlaneSetting) -> dict[str, Any]:
     """For each point: its α (the largest, with several classes), its margin, its ring and whether it is wrong."""
     X, y, coef = setting.X, setting.y, model.function_.coef
     alpha, margins = np.zeros(len(y)), model.margins(X, y)
@@ -76,7 +76,7 @@ def _marks(model: Classifier, setting: Setting) -> dict[str, Any]:
     return {name: values.tolist() for name, values in marks.items()}
 
 
-def _regions(model: Classifier, setting: Setting) -> dict[str, Any]:
+def _regions(model: Classifier, setting: PlaneSetting) -> dict[str, Any]:
     """For each class, the closed outlines within which its margin is above 0, and above 1."""
     left, right, bottom, top = setting.window
     columns, rows = _GRID if _is_sparse(setting) else _COARSE_GRID
@@ -109,7 +109,7 @@ def _ticks(low: float, high: float, count: int) -> Floats:
     return low + (high - low) / (count - 1) * np.arange(-2.0, count + 2)
 
 
-def _lift(setting: Setting) -> dict[str, Any]:
+def _lift(setting: PlaneSetting) -> dict[str, Any]:
     """The points as (x₁², √2·x₁x₂, x₂²), and the plane w·φ + b = 0 that a linear model puts between them."""
     if not setting.points:
         return {"points": [], "plane": None}
@@ -129,7 +129,7 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def leave_one_out(setting: Setting, is_wanted: Callable[[], bool]) -> dict[str, Any]:
+def leave_one_out(setting: PlaneSetting, is_wanted: Callable[[], bool]) -> dict[str, Any]:
     """How many points are misclassified by a fit to all the others. It gives up between refits once unwanted."""
     X, y, deadline = setting.X, setting.y, time.monotonic() + _SECONDS
     is_convex = LOSSES.make(setting.loss).convex  # or else a warm start would remember the point that is left out
@@ -146,7 +146,7 @@ def leave_one_out(setting: Setting, is_wanted: Callable[[], bool]) -> dict[str, 
     return {"errors": int(wrong.sum())}
 
 
-def tune(setting: Setting) -> dict[str, Any]:
+def tune(setting: PlaneSetting) -> dict[str, Any]:
     """The sliders' values with the best cross-validated accuracy."""
     model, counts = setting.model_copy(update={"C": 1.0}).estimator(), np.bincount(setting.y)
     if (folds := min(_FOLDS, counts[counts > 0].min())) < 2:

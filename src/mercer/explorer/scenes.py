@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mercer.compute.arrays import Array, Floats
-from mercer.explorer.setting import MOST_CLASSES, MOST_POINTS, Setting
+from mercer.explorer.setting import MOST_CLASSES, MOST_POINTS, PlaneSetting
 
 
 class Scene(BaseModel):
@@ -16,7 +16,7 @@ class Scene(BaseModel):
     name: str
     title: str
     note: str
-    setting: Setting
+    setting: PlaneSetting
     slider: str | None = None
     classes: list[str] = ["−1", "+1"]
     axes: tuple[str, str] = ("x₁", "x₂")
@@ -30,14 +30,14 @@ def lessons() -> list[Scene]:
             title="Hard margin",
             note="Of all the lines that separate these classes, this one has the widest street, and only the ringed "
             "points hold it in place. Drag any other point: nothing happens until it touches a dashed line.",
-            setting=Setting(points=apart, kernel="linear", C=None),
+            setting=PlaneSetting(points=apart, kernel="linear", C=None),
         ),
         Scene(
             name="outlier",
             title="One outlier",
             note="A hard margin must get every point right, so one stray circle has swung the line and squeezed the "
             "street. Lower C to let the line give up on it, or drag it among the squares and no line is left at all.",
-            setting=Setting(points=[*apart, (0.95, -0.8, 0)], kernel="linear", C=None),
+            setting=PlaneSetting(points=[*apart, (0.95, -0.8, 0)], kernel="linear", C=None),
             slider="C",
         ),
         Scene(
@@ -45,7 +45,7 @@ def lessons() -> list[Scene]:
             title="Soft margin",
             note="These classes overlap, so points may enter the street and pay C for each unit of slack. A small C "
             "buys a wide street that many points vote on; a large C leaves the line to the few that are nearest.",
-            setting=Setting(points=_clouds(35, 1.2, 0.42, seed=1), kernel="linear", C=1),
+            setting=PlaneSetting(points=_clouds(35, 1.2, 0.42, seed=1), kernel="linear", C=1),
             slider="C",
         ),
         Scene(
@@ -53,14 +53,14 @@ def lessons() -> list[Scene]:
             title="Rings, lifted",
             note="No line separates the rings, as the marked points prove, but after the lift to (x₁², x₂², √2·x₁x₂) "
             "a plane does. Choose the homogeneous kernel (x·z)² to get that plane's boundary with no lifting.",
-            setting=Setting(points=_rings(), kernel="linear", degree=2, C=None, lift=True),
+            setting=PlaneSetting(points=_rings(), kernel="linear", degree=2, C=None, lift=True),
         ),
         Scene(
             name="degree",
             title="Polynomial degree",
             note="These classes meet along a cubic, which neither a line (degree 1) nor a conic (degree 2) can follow. "
             "Past degree 3 the fit gains nothing, and the boundary starts to wander where there are no points.",
-            setting=Setting(points=_cubic(), kernel="polynomial", degree=3, C=30),
+            setting=PlaneSetting(points=_cubic(), kernel="polynomial", degree=3, C=30),
             slider="degree",
         ),
         Scene(
@@ -68,7 +68,7 @@ def lessons() -> list[Scene]:
             title="Gaussian γ",
             note="A small γ is too smooth to follow the moons, and a large one draws an island around each point. "
             "The training error only falls as γ grows; the leave-one-out error falls, and then rises again.",
-            setting=Setting(points=moons(100), gamma=2, C=10),
+            setting=PlaneSetting(points=moons(100), gamma=2, C=10),
             slider="gamma",
         ),
     ]
@@ -94,7 +94,7 @@ def scene_of(X: Floats, labels: Array, axes: Sequence[str], title: str) -> Scene
         name="data",
         title=title,
         note=f"{rows}, on two standardised features; the model sees only these two. Nothing here changes your file.",
-        setting=Setting(points=_points(X, y[kept]), gamma=0.5, window=tuple(window)),
+        setting=PlaneSetting(points=_points(X, y[kept]), gamma=0.5, window=tuple(window)),
         classes=[f"{label:.12g}" if isinstance(label, float) else str(label) for label in classes.tolist()],
         axes=(f"{axes[0]} (standardised)", f"{axes[1]} (standardised)"),
     )

@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 
 from mercer.explorer.answers import leave_one_out, picture, tune
 from mercer.explorer.scenes import Scene
-from mercer.explorer.setting import MOST_POINTS, Setting, kernel_menu, loss_menu
+from mercer.explorer.setting import MOST_POINTS, PlaneSetting, kernel_menu, loss_menu
 
 MOST_BYTES = 128 * 1024  # MOST_POINTS at full precision take about 45 kB
 _SECRET_BYTES = 24  # as in Jupyter's token
@@ -79,7 +79,7 @@ def application(scenes: Sequence[Scene], secret: str) -> Starlette:
     }
     tickets, newest = itertools.count(1), 0
 
-    def question(answer: Callable[[Setting, Callable[[], bool]], Any]) -> Callable[[Request], Awaitable[Response]]:
+    def question(answer: Callable[[PlaneSetting, Callable[[], bool]], Any]) -> Callable[[Request], Awaitable[Response]]:
         """An endpoint that calls `answer` with the setting, and with a test of whether no newer question has come."""
 
         async def endpoint(request: Request) -> Response:
@@ -107,7 +107,7 @@ def application(scenes: Sequence[Scene], secret: str) -> Starlette:
     return Starlette(routes=[Mount(f"/{secret}", routes=routes)], middleware=[Middleware(OwnerOnly, secret)])
 
 
-async def _setting(request: Request) -> Setting:
+async def _setting(request: Request) -> PlaneSetting:
     # Another site's form cannot send this type without a CORS preflight, which this server never grants.
     if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
         raise HTTPException(415, "Send application/json.")
@@ -117,7 +117,7 @@ async def _setting(request: Request) -> Setting:
             body += chunk
             if len(body) > MOST_BYTES:
                 raise HTTPException(413, f"A request may hold at most {MOST_BYTES:,} bytes. Send fewer points.")
-        return Setting.model_validate_json(body)
+        return PlaneSetting.model_validate_json(body)
     except ClientDisconnect:
         raise HTTPException(400, "The request was cut short.") from None
     except ValidationError as error:

@@ -75,7 +75,7 @@ def _title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-class Setting(BaseModel):
+class PlaneSetting(BaseModel):
     """The points, each with its class number; the model; and the window on the plane."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)

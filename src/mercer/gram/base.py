@@ -1,71 +1,109 @@
-"""A kernel bound to its training points. This is all that solvers see of either."""
+"""The one interface to kernel values."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
-from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.tiles import RowSource
 
+_PATCH = 384  # the side of a block of quick values: it stays in cache, and still outweighs its Python calls
+_HUGE_VALUES = 1 << 25  # 256 MB
 _PROBE_ROWS = 300  # rows on which definiteness is tested: a few milliseconds
 _LENGTH_PROBES = 4  # rows that show whether the diagonal bounds the other values
 _PROBE_SLACK = 1e-6  # of the largest value, per row; a matrix that was once float32 is this far from definite
 
 
-class Gram(ABC):
-    """The matrix K_ij = K(x_i, x_j), which need never exist whole. It is safe to share between threads.
+class Gram:
+    """The matrix K_ij = K(x_i, z_j) between some points and a set of centres. It is safe to share between threads.
+
+    A new Gram is square: its points are the centres. `at` gives that of other points. A kind of Gram defines `diag`
+    and `fill`, and whatever else it can do better. Work runs on the threads of the active budget, and within its time.
 
     Attributes
     ----------
+    size, width : the numbers of points and of centres.
+    fused : whether values are so quick to compute that keeping them gains nothing.
     cost : the time for one value of a product, in multiply-adds; 0 if values are only read.
-    rounding : the relative error of one float64 value, in units of roundoff.
-    compensated : whether the sums of `matvec` are, so that their running totals add no error.
+    roundoffs : the relative error of one float64 value, in units of roundoff.
+    compensated : whether the sums of `product` are, so that their running totals add no error.
     float32_error : the largest error of a float32 value; None if there is no float32 path.
+    peak : K(x, x), if that is the same everywhere and K decays to 0 with distance; otherwise None.
     definite : whether K is known to be non-negative definite.
     needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
-    memory : bytes of the budget that it takes.
-    threads : how many its user may keep busy.
-    evaluations : kernel values computed so far, for benchmarks.
+    origin : the point from which a linear kernel measures, if that is not 0.
+    memory : the bytes of the budget that it takes.
+    evaluations : the kernel values computed so far, for benchmarks.
     """
 
     size: int
+    width: int
+    fused: bool = False
     cost: float = 0.0
-    rounding: float = 4.0
+    roundoffs: float = 4.0
     compensated: bool = False
     float32_error: float | None = None
+    peak: float | None = None
     definite: bool = False
     needs_null_space: bool = False
+    origin: Floats | None = None
     memory: int = 0
-    threads: int = 1
     evaluations: int = 0
+    _mappings: tuple[Callable[[Collection], Collection], ...] = ()
 
-    @abstractmethod
     def diag(self) -> Floats:
-        """K_ii for every point."""
+        """K(x, x) for every point."""
+        raise NotImplementedError
 
-    @abstractmethod
     def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
         """Write K[rows, cols] into the first columns of `out`: C-ordered, float64 unless there is a float32 path."""
-
-    @abstractmethod
-    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-        """K[rows, cols] @ coef, in float64."""
+        raise NotImplementedError
 
     def block(self, rows: Indices, cols: Indices) -> Floats:
         """K[rows, cols], in float64."""
         out = np.empty((len(rows), len(cols)))
+        if out.size > _HUGE_VALUES:  # one panel would touch every fresh page, which can take seconds
+            for run in strips(*out.shape):
+                Budget.current().check()
+                out[run] = 0.0
         self.fill(rows, cols, out)
         return out
 
-    def rough_matvec(self, rows: Indices, cols: Indices, coef: Floats) -> tuple[Floats, Floats]:
-        """`matvec` in float32 if that is possible, and a conservative estimate of each entry's error."""
-        return self.matvec(rows, cols, coef), np.zeros(len(rows))
+    def to_array(self) -> Floats:
+        """All the values, for a few points. This compiles nothing if that can be helped."""
+        return self.block(np.arange(self.size), np.arange(self.width))
 
-    def matmat(self, rows: Indices, cols: Indices, coef: Floats, float32: bool) -> tuple[Floats, Floats]:
-        """A product, and its errors, for each row of `coef`. A computed kernel value serves all of them."""
-        values = np.array([self.matvec(rows, cols[part != 0], part[part != 0]) for part in coef])
+    def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
+        """K[rows, cols] @ coef, in float64. `coef` is a vector, or a dense or sparse matrix."""
+        out, budget = np.zeros((len(rows), *coef.shape[1:])), Budget.current()
+        if not self.fused:  # a user's function gets few, large calls, on one thread
+            for part in strips(len(rows), len(cols)):
+                out[part] = self.block(rows[part], cols) @ coef
+            return out
+        coef = coef.tocsr() if sparse.issparse(coef) else coef
+        runs = [(cols[at : at + _PATCH], coef[at : at + _PATCH]) for at in range(0, len(cols), _PATCH)]
+
+        def add_band(start: int) -> None:
+            band = slice(start, start + _PATCH)
+            for run, weights in runs:
+                out[band] += self.block(rows[band], run) @ weights
+
+        budget.map(add_band, range(0, len(rows), _PATCH))
+        return out
+
+    def float32_product(self, rows: Indices, cols: Indices, coef: Matrix) -> tuple[Floats, Floats]:
+        """`product` in float32 if that is possible, and a conservative estimate of each entry's error."""
+        return self.multiply(rows, cols, coef, float32=False)
+
+    def multiply(self, rows: Indices, cols: Indices, coef: Matrix, float32: bool) -> tuple[Floats, Floats]:
+        """A product in either precision, and its errors."""
+        if float32:
+            return self.float32_product(rows, cols, coef)
+        values = self.product(rows, cols, coef)
         return values, np.zeros_like(values)
 
     def row_source(self, float32: bool = False) -> RowSource | None:
@@ -73,8 +111,36 @@ class Gram(ABC):
         return None
 
     def islands(self) -> Array | None:
-        """A number for each point, such that K is negligible between different numbers; None if unknown."""
+        """A number for each point, such that K is negligible between different numbers; None if that is unknown."""
         return None
+
+    def at(self, X: Collection) -> "Gram":
+        """The Gram between these checked points and the same centres."""
+        for mapping in self._mappings:
+            X = mapping(X)
+        return self._at(X)
+
+    def through(self, mapping: Callable[[Collection], Collection]) -> Self:
+        """This Gram, whose centres have been through a mapping, which `at` will now apply to other points too."""
+        self._mappings = (mapping, *self._mappings)
+        return self
+
+    def _at(self, X: Collection) -> "Gram":
+        raise NotImplementedError
+
+    def _by_columns(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
+        """A product with a matrix, as one with each of its columns, for a Gram that gains nothing by sharing values."""
+        matrix, out = sparse.csc_array(coef), np.empty((coef.shape[1], len(rows)))
+        for column, own in enumerate(map(slice, matrix.indptr[:-1], matrix.indptr[1:])):
+            out[column] = self.product(rows, cols[matrix.indices[own]], matrix.data[own])
+        return out.T
+
+    def _with(self, **changes: Any) -> Self:
+        """A shallow copy with some attributes changed."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        vars(other).pop("lengths", None)
+        return other
 
     @cached_property
     def lengths(self) -> Floats:
@@ -106,3 +172,9 @@ class Gram(ABC):
         if centered:
             K = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
         return bool(linalg.eigvalsh(K, subset_by_index=(0, 0))[0] >= -slack)
+
+
+def strips(height: int, width: int) -> list[slice]:
+    """Runs of rows, each of which makes a temporary matrix of modest size."""
+    step = max(1, BLOCK_VALUES // 2 // max(1, width))
+    return [slice(start, min(start + step, height)) for start in range(0, height, step)]

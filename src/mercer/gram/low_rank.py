@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
+from mercer.compute.budget import Budget
 from mercer.gram.base import Gram
 
 _BLOCK = 128  # candidates at a time: enough for BLAS to run at speed
@@ -56,6 +57,7 @@ class LowRank:
             self._add(np.unique(self._random.choice(len(odds), size, p=odds / odds.sum())))
 
     def _add(self, candidates: Indices) -> None:
+        Budget.current().check()
         F, rows = self.factor, self._rows
         known = F[:, candidates]
         square = self._gram.block(rows[candidates], rows[candidates]) - known.T @ known

@@ -4,12 +4,13 @@ import threading
 
 import numpy as np
 
-from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.budget import Budget
 from mercer.compute.products import combine_rows, gather
 from mercer.compute.tiles import RowSource
-from mercer.gram.base import Gram
+from mercer.gram.base import Gram, strips
 
-_CALL_VALUES = 1 << 22  # values that one call to the source may return: 32 MB
+_CALL_VALUES = 1 << 20  # values that one call to the source may return: 8 MB, and several times that on the way
 
 
 class StoredGram(Gram):
@@ -21,10 +22,10 @@ class StoredGram(Gram):
         # A symmetric matrix in Fortran order is its own transpose in C order, so it needs no copy.
         self._matrix = np.ascontiguousarray(matrix.T if matrix.flags.f_contiguous else matrix).view()
         self._matrix.flags.writeable = False
-        self.size = len(matrix)
+        self.size = self.width = len(matrix)
+        self._source = source
         if source is not None:
-            self.definite, self.rounding, self.evaluations = source.definite, source.rounding, source.evaluations
-            self.needs_null_space = source.needs_null_space
+            self.roundoffs, self.origin, self.evaluations = source.roundoffs, source.origin, source.evaluations
 
     def diag(self) -> Floats:
         return self._matrix.diagonal()
@@ -35,22 +36,30 @@ class StoredGram(Gram):
     def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
         gather(self._matrix, rows, cols, out)
 
-    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-        out = np.zeros(len(rows))
-        combine_rows(self._matrix, cols, rows, coef, out, np.zeros(len(rows)))
+    def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
+        if coef.ndim == 2:
+            return self._by_columns(rows, cols, coef)
+        out, carry, coef = np.zeros(len(rows)), np.zeros(len(rows)), np.ascontiguousarray(coef)
+        for part in strips(len(cols), len(rows)):
+            Budget.current().check()
+            combine_rows(self._matrix, cols[part], rows, coef[part], out, carry)
         return out
+
+    def _at(self, X: Collection) -> Gram:
+        assert self._source is not None
+        return self._source.at(X)
 
 
 class CachedGram(Gram):
-    """Whole rows of a costly Gram, within a budget. The row used longest ago makes way for a new one.
+    """Whole rows of a costly Gram, within so many bytes. The row used longest ago makes way for a new one.
 
     A new row copies what the rows already kept know of it, by symmetry.
     """
 
-    def __init__(self, source: Gram, budget: float) -> None:
-        self._source, self.size = source, source.size
-        self.definite, self.rounding, self.needs_null_space = source.definite, source.rounding, source.needs_null_space
-        capacity = int(min(self.size, max(1, budget // (8 * self.size))))
+    def __init__(self, source: Gram, memory: float) -> None:
+        self._source, self.roundoffs = source, source.roundoffs
+        self.size = self.width = source.size
+        capacity = int(min(self.size, max(1, memory // (8 * self.size))))
         self._rows = np.empty((capacity, self.size))
         self._view, self.memory = self._rows.view(), self._rows.nbytes
         self._view.flags.writeable = False
@@ -71,18 +80,24 @@ class CachedGram(Gram):
             for start in range(0, len(rows), self._step):
                 gather(self._view, self._fetch(rows[start : start + self._step]), cols, out[start:])
 
-    def matvec(self, rows: Indices, cols: Indices, coef: Floats) -> Floats:
-        out, carry = np.zeros(len(rows)), np.zeros(len(rows))
+    def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
+        if coef.ndim == 2:
+            return self._by_columns(rows, cols, coef)
+        out, carry, coef = np.zeros(len(rows)), np.zeros(len(rows)), np.ascontiguousarray(coef)
         with self._lock:
             if len(self._rows) < self.size and 4 * len(rows) < self.size:  # most of each row would go unread
-                return self._source.matvec(rows, cols, coef)
+                return self._source.product(rows, cols, coef)
             for start in range(0, len(cols), self._step):
                 part = slice(start, start + self._step)
                 combine_rows(self._view, self._fetch(cols[part]), rows, coef[part], out, carry)
         return out
 
+    def _at(self, X: Collection) -> Gram:
+        return self._source.at(X)
+
     def _fetch(self, rows: Indices) -> Indices:
         """The slots of these rows, computing any that are missing."""
+        Budget.current().check()
         self._clock += 1
         slots = self._slot_of[rows]
         self._last_use[slots[slots >= 0]] = self._clock

@@ -1,12 +1,11 @@
 """Kernels, and the functions that they span."""
 
-from mercer.kernels.algebra import Normalized, Power, Product, Scaled, Sum
-from mercer.kernels.base import Kernel
-from mercer.kernels.columns import Columns
+from mercer.kernels.algebra import Columns, Constant, Kernel, Normalized, Power, Product, Scaled, Sum
 from mercer.kernels.dot_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from mercer.kernels.expansion import Expansion
 from mercer.kernels.given import BlackBox, FeatureMap
-from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, RadialKernel
+from mercer.kernels.matern import Matern
+from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, RadialKernel
 from mercer.kernels.splines import CubicSpline, ThinPlate
 from mercer.kernels.strings import Spectrum
 from mercer.kernels.validity import Report, check
@@ -18,6 +17,7 @@ __all__ = [
     "BlackBox",
     "ChiSquared",
     "Columns",
+    "Constant",
     "Cosine",
     "CubicSpline",
     "Expansion",

@@ -1,17 +1,101 @@
-"""Kernels made from kernels, by the operations that keep them definite."""
+"""Kernels, and the operations that make kernels from kernels and keep them definite."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.kernels.base import Kernel
-from mercer.kernels.combined import NormalizedEvaluator, ProductEvaluator, SumEvaluator
-from mercer.kernels.evaluator import Evaluator
-from mercer.parameters import NON_NEGATIVE, WHOLE, check_parameters, instance_of
+from mercer.compute.formula import whole_power
+from mercer.data.collections import count
+from mercer.gram import Gram
+from mercer.gram.combined import EntrywiseGram, NormalizedGram, SumGram, scaled
+from mercer.kernels.base import BaseKernel
+from mercer.kernels.expansion import Expansion
+from mercer.parameters import NON_NEGATIVE, WHOLE, Rule, check_parameters, instance_of
 from mercer.registry import KERNELS
+
+
+class Kernel(BaseKernel):
+    """A symmetric function K(x, z) of two points.
+
+    A new kernel stores its constructor's arguments as given, and defines `block`. Kernels combine by
+    `+`, `*`, `**`, a non-negative scale or constant, `on` and `normalized`.
+
+    Attributes
+    ----------
+    numeric : bool
+        Whether points are rows of numbers. If not, they reach `block` as the user gave them.
+    definite : bool
+        Whether cᵀKc >= 0 is known for every c that is orthogonal to the null space. If not, a fit tests a sample.
+    null_space_degree : int
+        The degree of the polynomials that a fit must leave unpenalised; -1 if it needs none.
+    costly : bool
+        Whether values come from a user's function that a fit must not call twice on the same points.
+    linear_scale : float or None
+        s, if K(x, z) = s·x·z. Functions of such a kernel are evaluated through their weights.
+    polynomial_degree : int or None
+        p, if every function of the kernel is known to be a polynomial in X of degree p at most.
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
+
+    def section(self, x: Any) -> Expansion:
+        """The function K(x, ·) for one point x. Its inner product with any h in the RKHS is h(x)."""
+        if hasattr(x, "to_frame"):
+            x = x.to_frame().T
+        elif sparse.issparse(x):
+            x = x.reshape(1, -1)
+        elif not hasattr(x, "columns"):
+            x = np.reshape(x, (1, -1)) if self.numeric else [x]
+        return Expansion(self, x, np.ones(1))
+
+    def on(self, columns: int | str | Iterable[int] | Iterable[str]) -> "Kernel":
+        """This kernel on some columns of X, by position or by a data frame's names."""
+        plain: Any = columns.tolist() if hasattr(columns, "tolist") else columns
+        return Columns(self, list(plain) if isinstance(plain, range) else plain).checked()
+
+    def normalized(self) -> "Kernel":
+        """K(x, z) / √(K(x, x) K(z, z)): the cosine of the angle between two points' features."""
+        return Normalized(self).checked()
+
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Real):
+            return Sum(self, Constant(other).resolve(None)) if other else self  # `sum` starts from 0
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    __radd__ = __add__
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Kernel):
+            return Product(self, other).checked()
+        return Scaled(self, other).checked() if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __pow__(self, exponent: int) -> "Kernel":
+        return Power(self, exponent).checked()
+
+
+@KERNELS.register()
+class Constant(Kernel):
+    """K(x, z) = value, where value >= 0. Adding a number to a kernel adds one of these."""
+
+    parameter_rules = {"value": NON_NEGATIVE}
+    definite = True
+
+    def __init__(self, value: float = 1.0) -> None:
+        self.value = value
+
+    def as_part(self, X: Collection) -> Collection:
+        return X  # it reads nothing, so the points may be of any sort
+
+    def block(self, X: Collection, Z: Collection) -> Floats:
+        return np.full((count(X), count(Z)), float(self.value))
+
 
 KERNEL = instance_of(Kernel, "a Kernel")
 
@@ -49,7 +133,7 @@ class Composite(Kernel):
 
     def checked(self) -> Self:
         """This kernel, if its parts can be combined in this way."""
-        check_parameters(self, self._rules)
+        check_parameters(self, self.parameter_rules)
         if not self._keeps_null_space and self.null_space_degree >= 0:
             raise ValueError(
                 f"{self!r} is not a valid kernel: a part of it needs a null space of polynomials, which a product, "
@@ -58,7 +142,7 @@ class Composite(Kernel):
         return self
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
-        kernel = Kernel.resolve(self.checked(), X)
+        kernel = BaseKernel.resolve(self.checked(), X)
         for name, part in zip(self._part_names, self.parts, strict=True):
             setattr(kernel, name, part.resolve(X, weights, names))
         return kernel
@@ -73,8 +157,8 @@ class Composite(Kernel):
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 
-    def _evaluators(self, centers: Collection) -> list[Evaluator]:
-        return [part.evaluator(part.as_part(centers)) for part in self.parts]
+    def _grams(self, centers: Collection) -> list[Gram]:
+        return [part_gram(part, centers) for part in self.parts]
 
 
 class Unary(Composite):
@@ -84,7 +168,7 @@ class Unary(Composite):
 
 class Binary(Composite):
     _part_names = ("k1", "k2")
-    _rules = {"k1": KERNEL, "k2": KERNEL}
+    parameter_rules = {"k1": KERNEL, "k2": KERNEL}
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1, self.k2 = k1, k2
@@ -94,8 +178,20 @@ class Binary(Composite):
 class Sum(Binary):
     """K = k1 + k2. It needs the larger of their null spaces."""
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return SumEvaluator(self, self._evaluators(centers), (1.0, 1.0))
+    def evaluator(self, centers: Collection) -> Gram:
+        if shifted := self._shifted():
+            return scaled(part_gram(shifted[0], centers), 1.0, shifted[1])
+        return SumGram(self._grams(centers), (1.0, 1.0))
+
+    def training_gram(self, X: Collection, memory: float, sums_to_zero: bool = False) -> Gram:
+        if sums_to_zero and (shifted := self._shifted()) and shifted[0].linear_scale is None:
+            return shifted[0].training_gram(X, memory, sums_to_zero)
+        return super().training_gram(X, memory, sums_to_zero)
+
+    def _shifted(self) -> tuple[Kernel, float] | None:
+        """If one part is a constant: the other part, and that constant."""
+        first, second = (self.k2, self.k1) if isinstance(self.k1, Constant) else (self.k1, self.k2)
+        return (first, float(second.value)) if isinstance(second, Constant) else None
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{self.k1!r} + {operand(self.k2, Sum)}"
@@ -107,8 +203,8 @@ class Product(Binary):
 
     _keeps_null_space = False
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return ProductEvaluator(self, self._evaluators(centers), 1)
+    def evaluator(self, centers: Collection) -> Gram:
+        return EntrywiseGram(self._grams(centers), np.multiply)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.k1, Sum)} * {operand(self.k2, Sum, Product, Scaled)}"
@@ -118,7 +214,7 @@ class Product(Binary):
 class Scaled(Unary):
     """K = scale · kernel, where scale >= 0."""
 
-    _rules = {"kernel": KERNEL, "scale": NON_NEGATIVE}
+    parameter_rules = {"kernel": KERNEL, "scale": NON_NEGATIVE}
 
     def __init__(self, kernel: Kernel, scale: float) -> None:
         self.kernel, self.scale = kernel, scale
@@ -128,8 +224,8 @@ class Scaled(Unary):
         inner = 0.0 if self.scale == 0 and self.numeric and self.null_space_degree < 0 else self.kernel.linear_scale
         return None if inner is None else float(self.scale) * inner
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return SumEvaluator(self, self._evaluators(centers), (float(self.scale),))
+    def evaluator(self, centers: Collection) -> Gram:
+        return scaled(part_gram(self.kernel, centers), float(self.scale))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{self.scale} * {operand(self.kernel, Sum, Product, Scaled)}"
@@ -139,14 +235,16 @@ class Scaled(Unary):
 class Power(Unary):
     """K = kernel^exponent, for a whole exponent."""
 
-    _rules = {"kernel": KERNEL, "exponent": WHOLE}
+    parameter_rules = {"kernel": KERNEL, "exponent": WHOLE}
     _keeps_null_space = False
 
     def __init__(self, kernel: Kernel, exponent: int) -> None:
         self.kernel, self.exponent = kernel, exponent
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return ProductEvaluator(self, self._evaluators(centers), int(self.exponent))
+    def evaluator(self, centers: Collection) -> Gram:
+        gram = EntrywiseGram(self._grams(centers), partial(whole_power, degree=int(self.exponent)))
+        gram.roundoffs *= max(1, self.exponent)
+        return gram
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.kernel)} ** {self.exponent}"
@@ -156,19 +254,120 @@ class Power(Unary):
 class Normalized(Unary):
     """K(x, z) = kernel(x, z) / √(kernel(x, x) kernel(z, z)). It is 0 where either point has no length."""
 
-    _rules = {"kernel": KERNEL}
+    parameter_rules = {"kernel": KERNEL}
     _keeps_null_space = False
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return NormalizedEvaluator(self, *self._evaluators(centers))
+    def evaluator(self, centers: Collection) -> Gram:
+        return NormalizedGram(part_gram(self.kernel, centers), self.kernel)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.kernel)}.normalized()"
 
 
+def part_gram(kernel: Kernel, centers: Collection) -> Gram:
+    """The Gram of a kernel that is a part of another, and so converts the points for itself."""
+    return kernel.evaluator(kernel.as_part(centers)).through(kernel.as_part)
+
+
+def mapped_gram(kernel: Kernel, mapping: Callable[[Collection], Collection], centers: Collection) -> Gram:
+    """The Gram of kernel(φ(x), φ(z)). Each point is mapped once, and the kernel keeps all its speed."""
+    return part_gram(kernel, mapping(centers)).through(mapping)
+
+
 def operand(kernel: Kernel, *looser: type) -> str:
     """A part as it is written, in brackets if its operator is one of the looser ones. By default all are."""
     return f"({kernel!r})" if isinstance(kernel, looser or (Sum, Product, Scaled, Power)) else repr(kernel)
+
+
+_NAMES_SHOWN = 12  # in a message
+
+
+def _listed(columns: Any) -> list[Any]:
+    return list(columns) if np.ndim(columns) else [columns]
+
+
+def _are_columns(columns: Any) -> bool:
+    items = _listed(columns)
+    are_positions = all(isinstance(item, Integral) and not isinstance(item, bool) for item in items)
+    return bool(items) and (are_positions or all(isinstance(item, str) for item in items))
+
+
+@KERNELS.register()
+class Columns(Unary):
+    """K(x, z) = kernel(x[columns], z[columns]). It is written `kernel.on(columns)`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    columns : a position or a name, or a list of either
+        Given one column outside a list, a kernel on objects sees its cells rather than rows of one cell.
+    names : list of str, optional
+        The names of all the columns, by which named ones are found in a plain array. A fit fills this in.
+    """
+
+    parameter_rules = {"kernel": KERNEL, "columns": Rule(_are_columns, "a list of positions, or a list of names")}
+
+    def __init__(self, kernel: Kernel, columns: Any, names: Sequence[str] | None = None) -> None:
+        self.kernel, self.columns, self.names = kernel, columns, names
+
+    @property
+    def numeric(self) -> bool:
+        # A frame must arrive whole for its names to be read, and its other columns may hold anything.
+        return self.kernel.numeric and not self._by_name
+
+    def null_space_inputs(self, X: Collection) -> Matrix:
+        return self.kernel.null_space_inputs(self.select(X))
+
+    def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
+        kernel = BaseKernel.resolve(self.checked(), X)
+        names = getattr(X, "columns", names)
+        if self._by_name and self.names is None and names is not None:
+            kernel.names = [str(name) for name in names]
+        kernel.kernel = self.kernel.resolve(kernel.select(X), weights)
+        return kernel
+
+    def check_domain(self, X: Collection) -> None:
+        self.kernel.check_domain(self.kernel.as_part(self.select(X)))
+
+    def evaluator(self, centers: Collection) -> Gram:
+        return mapped_gram(self.kernel, self.select, centers)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return f"{operand(self.kernel)}.on({self.columns!r})"
+
+    @property
+    def _by_name(self) -> bool:
+        return any(isinstance(column, str) for column in _listed(self.columns))
+
+    def select(self, X: Collection) -> Collection:
+        """The columns of X that this kernel reads."""
+        table: Any = X if hasattr(X, "shape") else np.array(X, object)
+        if table.ndim != 2:
+            raise ValueError(f"{self!r} picks columns, so X must be a table: an array or a data frame.")
+        positions = self.positions(table)
+        part = (table.tocsr() if sparse.issparse(table) else getattr(table, "iloc", table))[:, positions]
+        if np.ndim(self.columns) or self.kernel.numeric or sparse.issparse(part):
+            return part
+        return np.asarray(part)[:, 0]
+
+    def positions(self, table: Collection) -> list[int]:
+        """The numbers of those columns in a table."""
+        columns, width = _listed(self.columns), table.shape[1]
+        if not self._by_name:
+            if outside := [column for column in columns if not -width <= column < width]:
+                raise ValueError(f"{self!r} asks for column {outside[0]}, but X has only {width}, numbered from 0.")
+            return [column % width for column in columns]
+        known = getattr(table, "columns", self.names)
+        if known is None or len(known) != width:
+            raise ValueError(
+                f"{self!r} picks columns by name, but X has no names. Pass a data frame, or use positions."
+            )
+        names = list(known)
+        for column in columns:
+            if names.count(column) != 1:
+                shown = ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", ..." * (width > _NAMES_SHOWN)
+                raise ValueError(f"X must have one column named {column!r}, and has {names.count(column)}: {shown}.")
+        return [names.index(column) for column in columns]

@@ -1,50 +1,38 @@
 """What every kernel offers."""
 
 import copy
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.compute.formula import Formula
-from mercer.compute.host import thread_count
-from mercer.data.collections import as_matrix, as_objects, count, variance
-from mercer.kernels.evaluator import Evaluator
-from mercer.kernels.expansion import Expansion, is_few
-from mercer.kernels.fused import FusedEvaluator
+from mercer.compute.budget import BLOCK_VALUES
+from mercer.compute.points import median_row
+from mercer.data.collections import as_matrix, as_objects, count
+from mercer.gram import Gram
+from mercer.gram.combined import scaled
+from mercer.gram.functions import BlockGram
+from mercer.gram.fused import LinearGram
+from mercer.gram.stored import CachedGram, StoredGram
 from mercer.parameters import Rule, check_parameters
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+FEW_ROWS = 128  # with `_FEW_VALUES`: batches up to either go through NumPy, in milliseconds, and compile nothing
+MAX_WEIGHTS = 1 << 24  # a linear model with more weights, as on hashed features, keeps to its sparse centres
+_FEW_VALUES = 1 << 18
+_STORED_ROWS = 400  # up to here the whole matrix costs less than the calls that would fetch parts of it
 
 
-class Kernel(BaseEstimator):
-    """A symmetric function K(x, z) of two points.
+def is_few(rows: int, centers: int) -> bool:
+    """Whether a block is so small that it is not worth compiling for."""
+    return rows * centers <= _FEW_VALUES or (rows <= FEW_ROWS and rows * centers <= BLOCK_VALUES)
 
-    A new kernel stores its constructor's arguments as given, and defines `block`. Kernels combine by
-    `+`, `*`, `**`, a non-negative scale, `on` and `normalized`.
 
-    Attributes
-    ----------
-    numeric : bool
-        Whether points are rows of numbers. If not, they reach `block` as the user gave them.
-    definite : bool
-        Whether cᵀKc >= 0 is known for every c that is orthogonal to the null space. If not, a fit tests a sample.
-    null_space_degree : int
-        The degree of the polynomials that a fit must leave unpenalised; -1 if it needs none.
-    costly : bool
-        Whether values come from a user's function that a fit must not call twice on the same points.
-    linear_scale : float or None
-        s, if K(x, z) = s·x·z. Functions of such a kernel are evaluated through their weights.
-    polynomial_degree : int or None
-        p, if every function of the kernel is known to be a polynomial in X of degree p at most.
-    """
+class BaseKernel(BaseEstimator):
+    """What a function in a kernel's space needs of that kernel. `Kernel` adds the algebra, and has the details."""
 
-    __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
-    _rules: dict[str, Rule] = {}
+    parameter_rules: dict[str, Rule] = {}
 
     @property
     def numeric(self) -> bool:
@@ -85,60 +73,22 @@ class Kernel(BaseEstimator):
         B = A if Z is None else kernel.points(Z)
         if not count(A) or not count(B):
             return np.zeros((count(A), count(B)))
-        evaluator = kernel.evaluator(B)
-        if is_few(count(A), count(B)) and (Z is not None or evaluator.fused):  # costly kernels use symmetry
-            return evaluator.few(A)
-        A = evaluator.centers if Z is None else evaluator.encode(A)
-        return evaluator.block(A, np.arange(count(X)), evaluator.centers, np.arange(count(B)), thread_count())
+        gram = kernel.evaluator(B)
+        gram = gram if Z is None else gram.at(A)
+        return (
+            gram.to_array() if is_few(gram.size, gram.width) else gram.block(*map(np.arange, (gram.size, gram.width)))
+        )
 
     def diag(self, X: Collection) -> Floats:
         """K(x, x) for each x in X."""
         kernel = self.resolve(X)
         if not count(X):
             return np.zeros(0)
-        evaluator = kernel.evaluator(kernel.points(X))
-        return evaluator.diag(evaluator.centers)
+        return kernel.evaluator(kernel.points(X)).diag()
 
-    def section(self, x: Any) -> Expansion:
-        """The function K(x, ·) for one point x. Its inner product with any h in the RKHS is h(x)."""
-        if hasattr(x, "to_frame"):
-            x = x.to_frame().T
-        elif sparse.issparse(x):
-            x = x.reshape(1, -1)
-        elif not hasattr(x, "columns"):
-            x = np.reshape(x, (1, -1)) if self.numeric else [x]
-        return Expansion(self, x, np.ones(1))
-
-    def on(self, columns: "int | str | Iterable[int] | Iterable[str]") -> "Kernel":
-        """This kernel on some columns of X, by position or by a data frame's names."""
-        from mercer.kernels.columns import Columns
-
-        plain: Any = columns.tolist() if hasattr(columns, "tolist") else columns
-        return Columns(self, list(plain) if isinstance(plain, range) else plain).checked()
-
-    def normalized(self) -> "Kernel":
-        """K(x, z) / √(K(x, x) K(z, z)): the cosine of the angle between two points' features."""
-        return _algebra().Normalized(self).checked()
-
-    def __add__(self, other: "Kernel") -> "Kernel":
-        return _algebra().Sum(self, other) if isinstance(other, Kernel) else NotImplemented
-
-    def __radd__(self, other: int) -> "Kernel":
-        return self if isinstance(other, int) and other == 0 else NotImplemented  # `sum` starts from 0
-
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
-        if isinstance(other, Kernel):
-            return _algebra().Product(self, other).checked()
-        return _algebra().Scaled(self, other).checked() if isinstance(other, Real) else NotImplemented
-
-    __rmul__ = __mul__
-
-    def __pow__(self, exponent: int) -> "Kernel":
-        return _algebra().Power(self, exponent).checked()
-
-    def resolve(self, X: Collection, weights: Floats | None = None, names: "Sequence[str] | None" = None) -> Self:
+    def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
         """A checked copy in which all that depends on the training points, such as `gamma="scale"`, is fixed."""
-        check_parameters(self, self._rules)
+        check_parameters(self, self.parameter_rules)
         return copy.copy(self)
 
     def points(self, X: Any) -> Collection:
@@ -154,62 +104,38 @@ class Kernel(BaseEstimator):
     def check_domain(self, X: Collection) -> None:
         """Raise a ValueError if the kernel is not defined on these points."""
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        """This kernel, which must be resolved, made ready for many evaluations against `centers`."""
-        return Evaluator(self, centers)
+    def evaluator(self, centers: Collection) -> Gram:
+        """The Gram of this kernel, which must be resolved, on checked points. It keeps no values."""
+        return BlockGram(self.block, centers)
+
+    def training_gram(self, X: Collection, memory: float, sums_to_zero: bool = False) -> Gram:
+        """The Gram that a fit works on, which keeps values within so many bytes if that pays.
+
+        If the coefficients will sum to zero, a kernel may be replaced by any that gives them the same function, up to a
+        constant. A linear one then measures from the points' middle, or far points' products would be all rounding.
+        """
+        if (scale := self.linear_scale) is not None:
+            origin = median_row(X) if sums_to_zero and scale and X.shape[1] <= MAX_WEIGHTS else np.zeros(0)
+            gram: Gram = LinearGram(X, origin if origin.any() else None)
+            gram = gram if scale == 1 else scaled(gram, scale)
+        else:
+            gram = self.evaluator(X)
+        if gram.size <= _STORED_ROWS:
+            everyone = np.arange(gram.size)
+            gram = StoredGram(gram.block(everyone, everyone), gram)
+        elif not gram.fused:
+            gram = CachedGram(gram, memory)
+        gram.definite, gram.needs_null_space = self.definite, self.null_space_degree >= 0
+        return gram
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Kernel) or type(self) is not type(other):
+        if not isinstance(other, BaseKernel) or type(self) is not type(other):
             return False
         theirs = other.get_params(deep=False)
         return all(_same(value, theirs[name]) for name, value in self.get_params(deep=False).items())
 
     def __hash__(self) -> int:
         return hash(type(self))
-
-
-class FusedKernel(Kernel):
-    """A kernel that is a scalar profile of a dot product or a distance, and so runs on the fused tiles."""
-
-    @property
-    def definite(self) -> bool:
-        return True
-
-    def formula(self) -> Formula:
-        """The metric and the profile. The kernel is resolved."""
-        raise NotImplementedError
-
-    def resolve(self, X: Collection, weights: Floats | None = None, names: "Sequence[str] | None" = None) -> Self:
-        kernel = super().resolve(X, weights, names)
-        if isinstance(rule := getattr(kernel, "gamma", None), str):
-            kernel.gamma = _gamma_by_rule(rule, self.points(X), weights)
-        return kernel
-
-    def block(self, X: Matrix, Z: Matrix) -> Floats:
-        return self(X, Z)
-
-    def evaluator(self, centers: Matrix) -> Evaluator:
-        return FusedEvaluator(self, centers, self.formula())
-
-
-def _algebra() -> Any:
-    """Imported late, because its classes are kernels themselves."""
-    from mercer.kernels import algebra
-
-    return algebra
-
-
-def _gamma_by_rule(rule: str, X: Matrix, weights: Floats | None) -> float:
-    if rule == "auto" or not X.shape[0]:
-        return 1 / X.shape[1]
-    spread = variance(X, weights)
-    gamma = 1 / (X.shape[1] * spread) if spread else 1.0
-    if not 0 < gamma < np.inf:
-        raise ValueError(
-            "The dual coefficients or intercepts are not finite: the variance of X is outside the range of "
-            "float64. Scale X, for example with StandardScaler."
-        )
-    return gamma
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -8,7 +8,9 @@ from scipy import sparse
 from mercer.compute.arrays import Floats, Matrix
 from mercer.compute.formula import COSINE, DOT, POWER, TANH, TANIMOTO, Formula
 from mercer.compute.host import memory_bytes
-from mercer.kernels.base import FusedKernel
+from mercer.gram import Gram
+from mercer.gram.fused import LinearGram
+from mercer.kernels.fused import FusedKernel
 from mercer.parameters import FINITE, GAMMA, WHOLE
 from mercer.registry import KERNELS
 
@@ -26,12 +28,15 @@ class Linear(FusedKernel):
     def formula(self) -> Formula:
         return Formula(DOT)
 
+    def evaluator(self, centers: Matrix) -> Gram:
+        return LinearGram(centers) if self.linear_scale else super().evaluator(centers)
+
 
 @KERNELS.register("poly", "polynomial")
 class Polynomial(FusedKernel):
     """K(x, z) = (gamma x·z + coef0)^degree. It is homogeneous when coef0 is 0."""
 
-    _rules = {"degree": WHOLE, "gamma": GAMMA, "coef0": FINITE}
+    parameter_rules = {"degree": WHOLE, "gamma": GAMMA, "coef0": FINITE}
 
     def __init__(self, degree: int = 3, gamma: float | str = 1.0, coef0: float = 1.0) -> None:
         self.degree, self.gamma, self.coef0 = degree, gamma, coef0
@@ -71,7 +76,7 @@ class Polynomial(FusedKernel):
 class Sigmoid(FusedKernel):
     """K(x, z) = tanh(gamma x·z + coef0). It is indefinite on most data, so a fit may find only a local optimum."""
 
-    _rules = {"gamma": GAMMA, "coef0": FINITE}
+    parameter_rules = {"gamma": GAMMA, "coef0": FINITE}
 
     def __init__(self, gamma: float | str = 1.0, coef0: float = 0.0) -> None:
         self.gamma, self.coef0 = gamma, coef0

@@ -5,30 +5,21 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.compute.host import thread_count
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.points import median_row, shifted
 from mercer.data.collections import count, join, take
-from mercer.kernels.evaluator import Evaluator
+from mercer.gram import Gram
+from mercer.kernels.base import MAX_WEIGHTS, BaseKernel, is_few
 from mercer.kernels.null_spaces import evaluate_functions, stacked
 
-if TYPE_CHECKING:
-    from mercer.kernels.base import Kernel
-
-_FEW_ROWS, _FEW_VALUES = (128, 1 << 18)  # batches up to either go through NumPy, in milliseconds, and compile nothing
-MAX_WEIGHTS = 1 << 24  # features; a linear model on wider, hashed ones keeps to its sparse centres
+_NARROWEST_PANEL = 16  # rows; the tiles would pad a smaller batch, and so its many outputs, to several times its size
 _NEGLIGIBLE_SUM = 1e-10  # of Σ|coef|: above what solvers leave of a sum that they hold at zero
-_BATCH_VALUES = 1 << 22  # features plus outputs in one batch of rows: 32 MB for each float64 form of it
-
-
-def is_few(rows: int, centers: int) -> bool:
-    """Whether a block is so small that it is not worth compiling for."""
-    return rows * centers <= _FEW_VALUES or (rows <= _FEW_ROWS and rows * centers <= 2 * _BATCH_VALUES)
 
 
 class Expansion:
@@ -55,7 +46,7 @@ class Expansion:
 
     def __init__(
         self,
-        kernel: "Kernel",
+        kernel: BaseKernel,
         centers: Collection,
         coef: Matrix,
         intercept: Any = 0.0,
@@ -85,7 +76,7 @@ class Expansion:
     @cached_property
     def weights(self) -> Floats:
         """For a linear kernel, the w with h(x) = w·x: Σ_i coef_i center_i, scaled. It has a column for each output."""
-        if not self.is_linear:
+        if self.kernel.linear_scale is None:
             raise AttributeError("weights exist only for the linear kernel")
         if not count(self.centers):
             return np.zeros((self.centers.shape[1], *self.stored_coef.shape[1:]))
@@ -96,12 +87,17 @@ class Expansion:
             is_zero = abs(total) <= _NEGLIGIBLE_SUM * abs(coef).sum(axis=0)
         weights = shifted(self.centers, origin).T @ coef
         weights = weights.toarray() if sparse.issparse(weights) else weights
-        return np.asarray(self.kernel.linear_scale * (weights + np.multiply.outer(origin, np.where(is_zero, 0, total))))
+        if not np.all(is_zero):
+            weights += np.multiply.outer(origin, np.where(is_zero, 0, total))
+        weights *= self.kernel.linear_scale
+        return np.asarray(weights)
 
     @property
     def is_linear(self) -> bool:
         """Whether h is evaluated through `weights`."""
-        return self.kernel.linear_scale is not None and self.centers.shape[1] <= MAX_WEIGHTS
+        if self.kernel.linear_scale is None:
+            return False
+        return bool(self.centers.shape[1] * math.prod(self.stored_coef.shape[1:]) <= MAX_WEIGHTS)
 
     def __call__(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """f at each point of X, to float64 accuracy: shape (n,), or (n, outputs)."""
@@ -109,40 +105,33 @@ class Expansion:
 
     def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """The same for points that have already been checked."""
-        parts = [values for _, values, _ in self.batches(X, n_jobs, float32=False)]
-        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        if not np.isfinite(values).all():
-            raise ValueError("The model's value overflows float64 on some rows of X. Scale them as in training.")
-        return values[0] if self.stored_coef.ndim == 1 else np.ascontiguousarray(values.T)
+        return joined([finite(values) for _, values, _ in self.batches(X, n_jobs)])
 
     def batches(
-        self, X: Collection, n_jobs: int | None, float32: bool
+        self, X: Collection, n_jobs: int | None = None, float32: bool = False
     ) -> Iterator[tuple[slice, Floats, Floats | None]]:
-        """Rows of X, f on them with a row for each output, and, if float32 was used, its possible errors."""
-        n, m = count(X), count(self.centers)
-        outputs = math.prod(self.stored_coef.shape[1:])
+        """Runs of the rows of X, which has been checked; f on them; and, if float32 was used, its possible errors."""
+        n, m, coef = count(X), count(self.centers), self.stored_coef
         features = 1 if getattr(X, "ndim", 1) != 2 else X.nnz // max(1, n) if sparse.issparse(X) else X.shape[1]
-        step = max(_FEW_ROWS, _BATCH_VALUES // (features + outputs + len(self.null_coef)))
+        step = 1 + BLOCK_VALUES // (features + math.prod(coef.shape[1:]) + len(self.null_coef))
         for start in range(0, max(n, 1), step):
             rows = slice(start, min(n, start + step))
             batch, errors = X if n <= step else take(X, rows), None
             if not n or not m:
-                values = np.zeros((outputs, count(batch)))
+                values = np.zeros((count(batch), *coef.shape[1:]))
             elif self.is_linear:
-                values = (batch @ self.weights).T
-            elif is_few(n, m):
-                with np.errstate(over="ignore", invalid="ignore"):  # `evaluate` reports it
-                    values = self.stored_coef.T @ self._evaluator.few(batch).T
+                values = batch @ self.weights
+            elif is_few(n, m) or step < _NARROWEST_PANEL:
+                with np.errstate(over="ignore", invalid="ignore"):  # `finite` reports it
+                    values = (coef.T @ self._gram.at(batch).to_array().T).T
             else:
-                evaluator = self._evaluator
-                points = evaluator.encode(batch), np.arange(count(batch)), evaluator.centers, np.arange(m)
-                if float32:
-                    values, errors = evaluator.rough_product(*points, self.stored_coef, thread_count(n_jobs))
-                else:
-                    values = evaluator.product(*points, self.stored_coef, thread_count(n_jobs))
-            yield rows, values.reshape(outputs, count(batch)) + self._unpenalised(batch), errors
+                with Budget.current().with_jobs(n_jobs).active():
+                    float32 = float32 and self._gram.float32_error is not None
+                    values, errors = self._gram.at(batch).multiply(np.arange(count(batch)), np.arange(m), coef, float32)
+            values += self._unpenalised(batch)
+            yield rows, values, errors if float32 else None
 
-    def outputs(self, columns: slice) -> "Expansion":
+    def outputs(self, columns: Indices) -> "Expansion":
         """Some of the outputs, computed just as they are among the rest."""
         if self.stored_coef.ndim == 1:
             return self
@@ -153,12 +142,14 @@ class Expansion:
             part.weights = self.weights[:, columns]
         return part
 
+    def penalised(self) -> "Expansion":
+        """The function h alone, without the null space's part."""
+        return Expansion(self.kernel, self.centers, self.stored_coef, sums_to_zero=self.sums_to_zero)
+
     def inner(self, other: "Expansion") -> Any:
         """⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j); one value for each output."""
         self._require_same_space(other)
-        h = Expansion(self.kernel, self.centers, self.stored_coef, sums_to_zero=self.sums_to_zero).evaluate(
-            other.centers
-        )
+        h = self.penalised().evaluate(other.centers)
         return (h.T * other.coef.T).sum(axis=-1)
 
     def norm(self) -> Any:
@@ -202,18 +193,29 @@ class Expansion:
         return f"<Expansion of {self.kernel!r} on {count(self.centers)} centres{outputs}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_evaluator", "weights")}
+        return {name: value for name, value in vars(self).items() if name not in ("_gram", "weights")}
 
     @cached_property
-    def _evaluator(self) -> Evaluator:
+    def _gram(self) -> Gram:
         return self.kernel.evaluator(self.centers)
 
-    def _unpenalised(self, X: Collection) -> Floats:
-        constant = np.reshape(self.intercept, (-1, 1))
+    def _unpenalised(self, X: Collection) -> Any:
         if self.null_space is None or not count(X):
-            return constant
-        return np.asarray(constant + (evaluate_functions(self.null_space, X, len(self.null_coef)) @ self.null_coef).T)
+            return self.intercept
+        return self.intercept + evaluate_functions(self.null_space, X, len(self.null_coef)) @ self.null_coef
 
     def _require_same_space(self, other: "Expansion") -> None:
         if self.kernel != other.kernel:
             raise ValueError(f"These functions lie in different spaces: {self.kernel!r} and {other.kernel!r}.")
+
+
+def joined(parts: list[Array]) -> Array:
+    """The answers for runs of rows, as one array in C order."""
+    return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+
+def finite(values: Floats) -> Floats:
+    """A function's values, unless some have overflowed."""
+    if not np.isfinite(values).all():
+        raise ValueError("The model's value overflows float64 on some rows of X. Scale them as in training.")
+    return values

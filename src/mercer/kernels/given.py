@@ -1,28 +1,33 @@
 """Kernels whose values or features come from the user: a function of blocks, of pairs or of points, or a matrix."""
 
-import math
-import reprlib
-import threading
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
-from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+from mercer.compute.budget import Budget
 from mercer.data.collections import as_matrix, count, each, take
-from mercer.kernels.base import Kernel
+from mercer.gram import Gram
+from mercer.gram.functions import PairGram
+from mercer.gram.stored import StoredGram
+from mercer.kernels.algebra import Kernel, mapped_gram
 from mercer.kernels.dot_product import Linear
-from mercer.kernels.evaluator import Evaluator
 from mercer.parameters import BOOLEAN, CALLABLE, NONE
 from mercer.registry import KERNELS
+
+_SYMMETRY_SAMPLE = 500  # rows of a precomputed matrix that are compared with its columns
+_SAME_FEATURES = 1e-4  # relative; a mapping in float32 differs by less than this from one batch to another
+_POINTS_AT_ONCE = 64  # calls of a user's mapping between checks of the budget
 
 
 class BlockFunction(Kernel):
     """K(X, Z) = function(X, Z), for a function that takes two collections and returns a matrix."""
 
-    _rules = {"function": CALLABLE}
+    parameter_rules = {"function": CALLABLE}
 
     def __init__(self, function: Callable[[Any, Any], Any]) -> None:
         self.function = function
@@ -57,18 +62,35 @@ class Precomputed(Kernel):
     def points(self, X: Any) -> Collection:
         return X if getattr(X, "ndim", 0) == 1 and X.dtype.kind == "i" else super().points(X)
 
-    def evaluator(self, centers: Indices) -> Evaluator:
-        return _ColumnPicker(self, centers)
+    def block(self, X: Matrix, Z: Indices) -> Floats:
+        return _pick_columns(X, Z)
+
+    def training_gram(self, X: Collection, memory: float, sums_to_zero: bool = False) -> Gram:
+        return StoredGram(_symmetric(X))
 
 
-class _ColumnPicker(Evaluator):
-    def block(self, A: Matrix, rows: Indices, B: Indices, cols: Indices, threads: int) -> Floats:
-        if A.ndim == 1:
-            raise ValueError(
-                "A precomputed model does not keep the kernel values between its centres. With the training "
-                "matrix K, ‖h‖² is f.coef @ K[f.centers][:, f.centers] @ f.coef."
-            )
-        return A[rows][:, B[cols]].toarray() if sparse.issparse(A) else A[np.ix_(rows, B[cols])]
+def _pick_columns(X: Matrix, centers: Indices) -> Matrix:
+    if X.ndim == 1:
+        raise ValueError(
+            "A precomputed model does not keep the kernel values between its centres. With the training "
+            "matrix K, ‖h‖² is f.coef @ K[f.centers][:, f.centers] @ f.coef."
+        )
+    return X[:, centers]
+
+
+def _symmetric(K: Matrix) -> Floats:
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix. Input is a {K.shape[0]}x{K.shape[1]} matrix. "
+            "Pass the kernel's values between all the training points."
+        )
+    K = K.toarray() if sparse.issparse(K) else K
+    step = len(K) // _SYMMETRY_SAMPLE + 1
+    sample = K[::step, ::step]
+    if abs(sample - sample.T).max() <= 1e-6 * abs(sample).max():
+        return K
+    warnings.warn("The precomputed kernel is not symmetric. The fit uses (K + K.T) / 2.", stacklevel=2)
+    return (K + K.T) / 2
 
 
 class BlackBox(Kernel):
@@ -78,7 +100,7 @@ class BlackBox(Kernel):
     for each unordered pair at most once, and a prediction asks only for the support vectors.
     """
 
-    _rules = {"function": CALLABLE}
+    parameter_rules = {"function": CALLABLE}
 
     def __init__(self, function: Callable[[Any, Any], float]) -> None:
         self.function = function
@@ -94,110 +116,8 @@ class BlackBox(Kernel):
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return _PairEvaluator(self, centers)
-
-
-class _Objects(NamedTuple):
-    points: list[Any]
-    diagonal: Floats  # NaN until it is asked for
-
-
-class _PairEvaluator(Evaluator):
-    kernel: BlackBox
-
-    def __init__(self, kernel: BlackBox, centers: Collection) -> None:
-        super().__init__(kernel, centers)
-        self._lock = threading.Lock()
-
-    def encode(self, X: Collection) -> _Objects:
-        return _Objects(each(X), np.full(count(X), np.nan))
-
-    def diag(self, A: _Objects) -> Floats:
-        return self._diagonal(A, np.arange(len(A.points)))
-
-    def block(self, A: _Objects, rows: Indices, B: _Objects, cols: Indices, threads: int) -> Floats:
-        if A is not B:
-            i, j = np.repeat(rows, len(cols)), np.tile(cols, len(rows))
-            return self._ask(A, i, B, j).reshape(len(rows), len(cols))
-        n = len(A.points)
-        codes = np.minimum.outer(rows, cols).astype(np.int64) * n + np.maximum.outer(rows, cols)
-        pairs, places = np.unique(codes.ravel(), return_inverse=True)
-        (i, j), values = np.divmod(pairs, n), np.empty(len(pairs))
-        same = i == j
-        values[same], values[~same] = self._diagonal(A, i[same]), self._ask(A, i[~same], A, j[~same])
-        return values[places].reshape(codes.shape)
-
-    def fill(self, A: _Objects, rows: Indices, B: _Objects, cols: Indices, out: Any, threads: int) -> None:
-        out[: len(rows), : len(cols)] = self.block(A, rows, B, cols, threads)  # whole, for symmetry to reach all of it
-
-    def _diagonal(self, A: _Objects, rows: Indices) -> Floats:
-        with self._lock:
-            new = rows[np.isnan(A.diagonal[rows])]
-            A.diagonal[new] = self._ask(A, new, A, new)
-            return A.diagonal[rows]
-
-    def _ask(self, A: _Objects, rows: Indices, B: _Objects, cols: Indices) -> Floats:
-        values = (self._value(A.points[i], B.points[j]) for i, j in zip(rows, cols, strict=True))
-        return np.fromiter(values, np.float64, len(rows))
-
-    def _value(self, x: Any, z: Any) -> float:
-        value: Any = self.kernel.function(x, z)
-        if isinstance(value, float | int) and math.isfinite(value):
-            return value
-        if hasattr(value, "shape") and math.prod(value.shape) == 1:
-            value = (value.toarray() if hasattr(value, "toarray") else np.asarray(value)).item()
-        if not hasattr(value, "__float__") or np.ndim(value) or not math.isfinite(value):
-            raise ValueError(
-                f"The kernel's function must return one finite number, but gave {reprlib.repr(value)} "
-                f"for {reprlib.repr(x)} and {reprlib.repr(z)}."
-            )
-        return value
-
-
-_SAME_FEATURES = 1e-4  # relative; a mapping in float32 differs by less than this from one batch to another
-
-
-class MappedEvaluator(Evaluator):
-    """Maps each point once, and leaves the rest to the inner kernel's evaluator, at its speed."""
-
-    def __init__(
-        self, kernel: Kernel, centers: Collection, inner: Kernel, mapping: Callable[[Collection], Collection]
-    ) -> None:
-        self._mapping, self._inner = mapping, inner.evaluator(inner.as_part(mapping(centers)))
-        self.kernel, self.size, self.centers = kernel, self._inner.size, self._inner.centers
-        self.fused, self.rounding = self._inner.fused, self._inner.rounding
-
-    @property
-    def cost(self) -> float:  # type: ignore[override]
-        return self._inner.cost
-
-    @property
-    def float32_error(self) -> float | None:  # type: ignore[override]
-        return self._inner.float32_error
-
-    def encode(self, X: Collection) -> Any:
-        return self._inner.encode(self._inner.kernel.as_part(self._mapping(X)))
-
-    def diag(self, A: Any) -> Floats:
-        return self._inner.diag(A)
-
-    def block(self, A: Any, rows: Indices, B: Any, cols: Indices, threads: int) -> Floats:
-        return self._inner.block(A, rows, B, cols, threads)
-
-    def fill(self, A: Any, rows: Indices, B: Any, cols: Indices, out: Array, threads: int) -> None:
-        self._inner.fill(A, rows, B, cols, out, threads)
-
-    def product(self, A: Any, rows: Indices, B: Any, cols: Indices, coef: Matrix, threads: int) -> Floats:
-        return self._inner.product(A, rows, B, cols, coef, threads)
-
-    def rough_product(
-        self, A: Any, rows: Indices, B: Any, cols: Indices, coef: Matrix, threads: int
-    ) -> tuple[Floats, Floats]:
-        return self._inner.rough_product(A, rows, B, cols, coef, threads)
-
-    def few(self, X: Collection) -> Floats:
-        return self._inner.few(self._inner.kernel.as_part(self._mapping(X)))
+    def evaluator(self, centers: Collection) -> Gram:
+        return PairGram(self.function, centers)
 
 
 class FeatureMap(Kernel):
@@ -211,7 +131,7 @@ class FeatureMap(Kernel):
         Whether phi takes one point. By default it does, unless it turns a collection of one into one row.
     """
 
-    _rules = {"phi": CALLABLE, "pointwise": BOOLEAN | NONE}
+    parameter_rules = {"phi": CALLABLE, "pointwise": BOOLEAN | NONE}
 
     def __init__(self, phi: Callable[[Any], Any], pointwise: bool | None = None) -> None:
         self.phi, self.pointwise = phi, pointwise
@@ -243,14 +163,15 @@ class FeatureMap(Kernel):
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 
-    def evaluator(self, centers: Collection) -> Evaluator:
-        return MappedEvaluator(self, centers, Linear(), self.features)
+    def evaluator(self, centers: Collection) -> Gram:
+        return mapped_gram(Linear(), self.features, centers)
 
     def features(self, X: Collection) -> Matrix:
         """phi of each point, as the rows of a matrix."""
         X = _stacked(X)
         if self.pointwise:
-            rows = [self.phi(x) for x in each(X)]
+            points, pieces = each(X), Budget.current().pieces(count(X), _POINTS_AT_ONCE)
+            rows = [self.phi(x) for part in pieces for x in points[part]]
             return sparse.vstack(rows) if sparse.issparse(rows[0]) else np.array([np.ravel(row) for row in rows])
         features = self.phi(X)
         if len(shape := np.shape(features)) != 2 or shape[0] != count(X):

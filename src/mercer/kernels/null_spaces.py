@@ -3,19 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations_with_replacement
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mercer import parameters
 from mercer.compute.arrays import Collection, Floats
+from mercer.compute.budget import MEGABYTE, Budget
 from mercer.data.collections import as_matrix, count
-
-if TYPE_CHECKING:
-    from mercer.kernels.base import Kernel
+from mercer.kernels.base import BaseKernel
 
 Functions = Callable[[Collection], Floats]  # from n points to an (n, M) matrix
 
@@ -26,6 +26,7 @@ NULL_SPACE = (
 )
 _DEGREES = {None: -1, "constant": 0, "linear": 1}
 _MAX_FUNCTIONS, _MAX_VALUES = 5000, 1 << 28  # the functions are stored densely at every row, and factorised
+_BYTES_PER_VALUE = 40  # the functions, their orthonormal basis, and what a solver makes of that
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,10 @@ class Polynomials:
     degree: int
     middle: Floats
     reach: Floats
-    kernel: "Kernel | None" = None
+    kernel: BaseKernel | None = None
 
     @classmethod
-    def on(cls, X: Collection, weights: Floats, degree: int, kernel: "Kernel | None" = None) -> "Polynomials":
+    def on(cls, X: Collection, weights: Floats, degree: int, kernel: BaseKernel | None = None) -> "Polynomials":
         x = _variables(X, kernel)
         size = math.comb(x.shape[1] + degree, degree)
         if size > _MAX_FUNCTIONS or size * x.shape[0] > _MAX_VALUES:
@@ -49,6 +50,8 @@ class Polynomials:
                 f"The polynomials of degree {degree} in {x.shape[1]} features are {size} functions: too many for a "
                 "null space. Lower the degree, pass a function of a few columns, or add kernels.Linear() to the kernel."
             )
+        work, cure = f"A null space of {size:,} functions on {x.shape[0]:,} rows", ", or lower its degree"
+        Budget.current().require(_BYTES_PER_VALUE * size * x.shape[0], work, cure, spare=200 * MEGABYTE)
         x = (x.toarray() if sparse.issparse(x) else x)[weights > 0]
         low, high = x.min(axis=0) / 2, x.max(axis=0) / 2
         return cls(int(degree), low + high, np.where(high > low, high - low, 1.0), kernel)
@@ -57,7 +60,9 @@ class Polynomials:
         x = _variables(X, self.kernel)
         x = ((x.toarray() if sparse.issparse(x) else x) - self.middle) / self.reach
         powers = (list(combinations_with_replacement(range(x.shape[1]), p)) for p in range(1, self.degree + 1))
-        return np.hstack([x[:, factors].prod(axis=2) for factors in powers])
+        return np.hstack(
+            [reduce(np.multiply, (x[:, column] for column in np.transpose(factors))) for factors in powers]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +88,7 @@ class NullSpace:
     others: Functions | None = None
 
     @classmethod
-    def resolve(cls, choice: Any, kernel: "Kernel", X: Collection, weights: Floats) -> "NullSpace":
+    def resolve(cls, choice: Any, kernel: BaseKernel, X: Collection, weights: Floats) -> "NullSpace":
         """What an estimator's `null_space` means for a resolved kernel and its training points."""
         needed, least = kernel.null_space_degree, needed_null_space(kernel, X, weights)
         if callable(choice):
@@ -107,10 +112,10 @@ class NullSpace:
         constant = np.ones((count(X), int(self.has_constant)))
         return constant if self.others is None else np.hstack([constant, evaluate_functions(self.others, X)])
 
-    def split(self, levels: Floats) -> tuple[Any, Functions | None, Floats | None]:
+    def split(self, null_coef: Floats) -> tuple[Any, Functions | None, Floats | None]:
         """An expansion's `intercept`, `null_space` and `null_coef`, from a coefficient for each function."""
-        rest = levels[int(self.has_constant) :]
-        intercept = levels[0] if self.has_constant else 0.0
+        rest = null_coef[int(self.has_constant) :]
+        intercept = null_coef[0] if self.has_constant else 0.0
         return (intercept, self.others, rest) if len(rest) else (intercept, None, None)
 
 
@@ -121,16 +126,21 @@ class TabulatedNullSpace(NullSpace):
     at_centers: Floats
 
 
-def needed_null_space(kernel: "Kernel", X: Collection, weights: Floats) -> NullSpace:
+def needed_null_space(kernel: BaseKernel, X: Collection, weights: Floats) -> NullSpace:
     """The polynomials to which coefficients must be orthogonal, for the kernel to be definite on them."""
     degree = kernel.null_space_degree
     return NullSpace(degree >= 0, Polynomials.on(X, weights, degree, kernel) if degree > 0 else None)
 
 
-def holds_kernel(choice: Any, kernel: "Kernel") -> bool:
+def holds_kernel(choice: Any, kernel: BaseKernel) -> bool:
     """Whether an estimator's `null_space` holds every function of a resolved kernel."""
     degree = -1 if callable(choice) or choice == "auto" else _DEGREES.get(choice, choice)
     return kernel.polynomial_degree is not None and 0 < kernel.polynomial_degree <= degree
+
+
+def reads_ranges(choice: Any, kernel: BaseKernel) -> bool:
+    """Whether a fit needs the range of X's columns, as polynomials and spline kernels do."""
+    return kernel.null_space_degree > 0 or not (callable(choice) or choice in ("auto", "constant", None, 0))
 
 
 def evaluate_functions(functions: Functions, X: Collection, expected: int | None = None) -> Floats:
@@ -148,7 +158,7 @@ def evaluate_functions(functions: Functions, X: Collection, expected: int | None
     return matrix
 
 
-def _variables(X: Collection, kernel: "Kernel | None") -> Any:
+def _variables(X: Collection, kernel: BaseKernel | None) -> Any:
     if kernel is not None:
         return kernel.null_space_inputs(X)
     try:

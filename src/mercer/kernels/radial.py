@@ -1,31 +1,28 @@
 """Kernels that depend on the points through a distance."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from mercer.compute.arrays import Collection, Floats, Indices, Matrix
-from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, Formula
-from mercer.compute.points import median_row, shifted
-from mercer.kernels.base import FusedKernel, Kernel
-from mercer.kernels.bessel import matern_profile
-from mercer.kernels.evaluator import Evaluator, checked
-from mercer.kernels.fused import FusedEvaluator
-from mercer.kernels.given import MappedEvaluator
-from mercer.parameters import GAMMA, NONE, POSITIVE, Rule, number
+from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, SQUARED, Formula
+from mercer.gram import Gram
+from mercer.gram.combined import EntrywiseGram
+from mercer.gram.functions import checked
+from mercer.gram.fused import FusedGram
+from mercer.kernels.algebra import Kernel
+from mercer.kernels.fused import FusedKernel
+from mercer.parameters import GAMMA, NONE, POSITIVE
 from mercer.registry import KERNELS
-
-_MAX_NU = 1000  # its table costs nu steps, and here it is already within 0.0003 of the Gaussian's
 
 
 @KERNELS.register("rbf", "gaussian")
 class Gaussian(FusedKernel):
     """K(x, z) = exp(-gamma ‖x - z‖²), where gamma = 1/(2 sigma²). Give one of the two; with neither, gamma is 1."""
 
-    _rules = {"gamma": GAMMA | NONE, "sigma": POSITIVE | NONE}
+    parameter_rules = {"gamma": GAMMA | NONE, "sigma": POSITIVE | NONE}
 
     def __init__(self, gamma: float | str | None = None, sigma: float | None = None) -> None:
         self.gamma, self.sigma = gamma, sigma
@@ -48,7 +45,7 @@ class Gaussian(FusedKernel):
 class Laplacian(FusedKernel):
     """K(x, z) = exp(-gamma ‖x - z‖₁). For the Euclidean norm, use `Matern(nu=0.5)`."""
 
-    _rules = {"gamma": GAMMA}
+    parameter_rules = {"gamma": GAMMA}
 
     def __init__(self, gamma: float | str = 1.0) -> None:
         self.gamma = gamma
@@ -61,7 +58,7 @@ class Laplacian(FusedKernel):
 class ChiSquared(FusedKernel):
     """K(x, z) = exp(-gamma Σ (x_k - z_k)² / (x_k + z_k)), for histograms and other non-negative rows."""
 
-    _rules = {"gamma": GAMMA}
+    parameter_rules = {"gamma": GAMMA}
 
     def __init__(self, gamma: float | str = 1.0) -> None:
         self.gamma = gamma
@@ -90,79 +87,9 @@ class RadialKernel(Kernel):
     def block(self, X: Matrix, Z: Matrix) -> Floats:
         return self(X, Z)
 
-    def evaluator(self, centers: Matrix) -> Evaluator:
-        return _ProfileEvaluator(self, centers)
+    def evaluator(self, centers: Matrix) -> Gram:
+        return EntrywiseGram([FusedGram(Formula(DIRECT), centers)], self._from_squares, is_slow=True)
 
-
-class _ProfileEvaluator(Evaluator):
-    kernel: RadialKernel
-
-    def __init__(self, kernel: RadialKernel, centers: Matrix) -> None:
-        self._distances = FusedEvaluator(kernel, centers, Formula(DIRECT))
-        self.kernel, self.size, self.centers = kernel, self._distances.size, self._distances.centers
-
-    def encode(self, X: Matrix) -> Any:
-        return self._distances.encode(X)
-
-    def diag(self, A: Any) -> Floats:
-        return self._values(self._distances.diag(A)[None])[0]
-
-    def block(self, A: Any, rows: Indices, B: Any, cols: Indices, threads: int) -> Floats:
-        return self._values(self._distances.block(A, rows, B, cols, threads))
-
-    def few(self, X: Matrix) -> Floats:
-        return self._values(self._distances.few(X))
-
-    def _values(self, squares: Floats) -> Floats:
-        return checked(self.kernel.profile(np.sqrt(squares)), *squares.shape)
-
-
-def _are_lengths(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1 and all(map(POSITIVE.accepts, value))
-
-
-@KERNELS.register()
-class Matern(RadialKernel):
-    """K(x, z) = 2^(1-ν)/Γ(ν) · s^ν K_ν(s), where s = √(2ν) ‖x - z‖ / length_scale and K_ν is a Bessel function.
-
-    Parameters
-    ----------
-    length_scale : float, or one for each column
-    nu : float
-        The smoothness. 0.5, 1.5, 2.5 and inf (the Gaussian) run on the fused tiles; other values are slower.
-    """
-
-    _rules = {
-        "length_scale": POSITIVE | Rule(_are_lengths, "a list of one such number for each column"),
-        "nu": number(f"a number above 0 and at most {_MAX_NU}, or inf", lambda nu: 0 < nu <= _MAX_NU or nu == math.inf),
-    }
-
-    def __init__(self, length_scale: Any = 1.0, nu: float = 1.5) -> None:
-        self.length_scale, self.nu = length_scale, nu
-
-    @property
-    def definite(self) -> bool:
-        return True
-
-    def check_domain(self, X: Matrix) -> None:
-        if np.ndim(self.length_scale) and len(self.length_scale) != X.shape[1]:
-            raise ValueError(
-                f"Matern has {len(self.length_scale)} length scales, but X has {X.shape[1]} columns. "
-                "Give one number, or one for each column."
-            )
-
-    def profile(self, r: Floats) -> Floats:
-        return matern_profile(float(self.nu), math.sqrt(2 * self.nu) / self.length_scale * r)
-
-    def evaluator(self, centers: Matrix) -> Evaluator:
-        if np.ndim(self.length_scale):
-            shrink = sparse.diags_array(1 / np.asarray(self.length_scale, np.float64))
-            origin = median_row(centers) if centers.shape[0] else None  # scaling a far column would round it
-            return MappedEvaluator(self, centers, Matern(1.0, self.nu), lambda X: shifted(X, origin) @ shrink)
-        length = float(self.length_scale)
-        if self.nu == math.inf:
-            return FusedEvaluator(self, centers, Formula(SQUARED, DECAY, 0.5 / length**2))
-        if self.nu in (0.5, 1.5, 2.5):
-            formula = Formula(SQUARED, MATERN, math.sqrt(2 * self.nu) / length, degree=int(self.nu))
-            return FusedEvaluator(self, centers, formula)
-        return super().evaluator(centers)
+    def _from_squares(self, squares: Floats) -> Floats:
+        matrix = np.atleast_2d(squares)
+        return checked(self.profile(np.sqrt(matrix)), *matrix.shape).reshape(squares.shape)

@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
+from mercer.compute.budget import Budget
 from mercer.compute.formula import DIRECT, POLYHARMONIC, Formula
 from mercer.compute.jit import compiled, subroutine
-from mercer.compute.threads import thread_map
 from mercer.data.collections import as_matrix
-from mercer.kernels.base import FusedKernel, Kernel
-from mercer.kernels.evaluator import Evaluator
+from mercer.gram import Gram
+from mercer.kernels.algebra import Kernel
+from mercer.kernels.fused import FusedKernel
 from mercer.parameters import COUNT, FINITE, NONE, Rule
 from mercer.registry import KERNELS
 
@@ -37,7 +38,7 @@ class CubicSpline(Kernel):
         The interval. By default a fit takes the range of its points; any wider one gives the same spline.
     """
 
-    _rules = {"bounds": Rule(_is_interval, "a pair (low, high) with low < high") | NONE}
+    parameter_rules = {"bounds": Rule(_is_interval, "a pair (low, high) with low < high") | NONE}
 
     def __init__(self, bounds: Any = None) -> None:
         self.bounds = bounds
@@ -68,36 +69,43 @@ class CubicSpline(Kernel):
     def block(self, X: Matrix, Z: Matrix) -> Floats:
         return self(X, Z)
 
-    def evaluator(self, centers: Matrix) -> Evaluator:
-        return _CubicEvaluator(self, centers)
+    def evaluator(self, centers: Matrix) -> Gram:
+        return _CubicGram(float(self.bounds[0]), float(self.bounds[1]), centers)
 
 
-class _CubicEvaluator(Evaluator):
-    """A point is encoded as its nearest place in [0, 1] and how far beyond that it lies."""
+class _CubicGram(Gram):
+    """A point is held as its nearest place in [0, 1], and how far beyond that it lies."""
 
-    fused, cost, rounding = True, 30.0, 16.0
+    fused, cost, roundoffs = True, 30.0, 16.0
 
-    def __init__(self, kernel: CubicSpline, centers: Matrix) -> None:
-        self._low, self._length = float(kernel.bounds[0]), float(kernel.bounds[1]) - float(kernel.bounds[0])
+    def __init__(self, low: float, high: float, centers: Matrix) -> None:
+        self._low, self._length = low, high - low
         self._scale = self._length * self._length * self._length
-        super().__init__(kernel, centers)
+        self._points = self._centers = self._places(centers)
+        self.size = self.width = centers.shape[0]
 
-    def encode(self, X: Matrix) -> Floats:
+    def diag(self) -> Floats:
+        return self._scale * _cubic(*self._points, *self._points)
+
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        Z, budget = self._centers.take(cols, axis=1), Budget.current()
+        step = 1 + _VALUES_PER_TASK // max(1, len(cols))
+
+        def fill_from(start: int) -> None:
+            budget.check()
+            _cubic_block(self._points.take(rows[start : start + step], axis=1), Z, self._scale, out[start:])
+
+        budget.map(fill_from, range(0, len(rows), step))
+
+    def to_array(self) -> Floats:
+        return self._scale * _cubic(*self._points[:, :, None], *self._centers)
+
+    def _at(self, X: Matrix) -> Gram:
+        return self._with(_points=self._places(X), size=X.shape[0])
+
+    def _places(self, X: Matrix) -> Floats:
         s = (_column(X) - self._low) / self._length
         return np.array([np.clip(s, 0, 1), s - np.clip(s, 0, 1)])
-
-    def diag(self, A: Floats) -> Floats:
-        return self._scale * _cubic(*A, *A)
-
-    def block(self, A: Floats, rows: Indices, B: Floats, cols: Indices, threads: int) -> Floats:
-        out, Z = np.empty((len(rows), len(cols))), B.take(cols, axis=1)
-        step = 1 + _VALUES_PER_TASK // max(1, len(cols))
-        parts = [slice(start, start + step) for start in range(0, len(rows), step)]
-        thread_map(lambda part: _cubic_block(A.take(rows[part], axis=1), Z, self._scale, out[part]), parts, threads)
-        return out
-
-    def few(self, X: Matrix) -> Floats:
-        return self._scale * _cubic(*self.encode(X)[:, :, None], *self.centers)
 
 
 def _cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
@@ -114,9 +122,9 @@ _cubic_value = subroutine(_cubic)
 
 @compiled
 def _cubic_block(A: Floats, B: Floats, scale: float, out: Floats) -> None:
-    for i in range(out.shape[0]):
+    for i in range(A.shape[1]):
         s, beyond = A[0, i], A[1, i]
-        for j in range(out.shape[1]):
+        for j in range(B.shape[1]):
             out[i, j] = scale * _cubic_value(s, beyond, B[0, j], B[1, j])
 
 
@@ -139,7 +147,7 @@ class ThinPlate(FusedKernel):
         columns. From 2m columns on that penalty has no kernel, and the default is 2 (or 1, at order 1).
     """
 
-    _rules = {"order": COUNT, "dimension": COUNT | NONE}
+    parameter_rules = {"order": COUNT, "dimension": COUNT | NONE}
 
     def __init__(self, order: int = 2, dimension: int | None = None) -> None:
         self.order, self.dimension = order, dimension

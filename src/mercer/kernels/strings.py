@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.kernels.base import Kernel
+from mercer.compute.budget import Budget
+from mercer.gram import Gram
+from mercer.kernels.algebra import Kernel, mapped_gram
 from mercer.kernels.dot_product import Linear
-from mercer.kernels.evaluator import Evaluator
-from mercer.kernels.given import MappedEvaluator
 from mercer.parameters import COUNT
 from mercer.registry import KERNELS
 
@@ -23,7 +23,7 @@ class Spectrum(Kernel):
     Points are strings, or the rows of a table with one column of them. Case and spaces count.
     """
 
-    _rules = {"k": COUNT}
+    parameter_rules = {"k": COUNT}
 
     def __init__(self, k: int = 3) -> None:
         self.k = k
@@ -47,11 +47,11 @@ class Spectrum(Kernel):
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 
-    def evaluator(self, centers: Collection) -> Evaluator:
+    def evaluator(self, centers: Collection) -> Gram:
         # Sorted, so that no sum depends on the order of a set.
-        grams = sorted({gram for text in _strings(centers) for gram in self._grams(text)})
+        grams = sorted({gram for text in _in_time(centers) for gram in self._grams(text)})
         columns = {gram: column for column, gram in enumerate(grams)}
-        return MappedEvaluator(self, centers, Linear(), lambda X: self._counts(X, columns))
+        return mapped_gram(Linear(), lambda X: self._counts(X, columns), centers)
 
     def _grams(self, text: str | bytes) -> Iterator[str]:
         letters = text.decode("latin-1") if isinstance(text, bytes) else text
@@ -61,7 +61,7 @@ class Spectrum(Kernel):
         """Substrings that no centre has add only to a point's own length, which a last column carries."""
         values: list[float] = []
         indices, starts = [], [0]
-        for text in _strings(X):
+        for text in _in_time(X):
             unseen = 0
             for gram, times in Counter(self._grams(text)).items():
                 if gram in columns:
@@ -75,6 +75,14 @@ class Spectrum(Kernel):
             starts.append(len(values))
         parts = np.array(values, np.float64), np.array(indices, np.intp), starts
         return sparse.csr_array(parts, shape=(len(starts) - 1, len(columns) + 1))
+
+
+def _in_time(X: Collection) -> Iterator[Any]:
+    """The strings, with a check of the budget before each."""
+    budget = Budget.current()
+    for text in _strings(X):
+        budget.check()
+        yield text
 
 
 def _strings(X: Collection) -> Any:

@@ -8,7 +8,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.data.collections import count, take
-from mercer.kernels.base import Kernel
+from mercer.kernels.algebra import Kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class Loss(BaseEstimator):
     cap: float = math.inf
     quadratic: bool = False
     joint: bool = False
-    _rules: dict[str, Rule] = {}
+    parameter_rules: dict[str, Rule] = {}
 
     def dual_terms(self, y: Floats) -> DualTerms | None:
         """The loss as a quadratic program's terms, or None to fit it by Newton's method."""
@@ -109,7 +109,7 @@ class Loss(BaseEstimator):
 
     def check_targets(self, y: Floats) -> None:
         """Raise a ValueError if the loss, with its parameters, is not defined for these targets."""
-        check_parameters(self, self._rules)
+        check_parameters(self, self.parameter_rules)
 
     def _terms(self, y: Floats) -> DualTerms:
         if (terms := self.dual_terms(y)) is None:

@@ -32,7 +32,7 @@ class Ramp(Hinge):
     """
 
     convex = False
-    _rules = {"cap": POSITIVE}
+    parameter_rules = {"cap": POSITIVE}
 
     def __init__(self, cap: float = 1.0) -> None:
         self.cap = cap

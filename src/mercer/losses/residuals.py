@@ -36,7 +36,7 @@ class EpsilonInsensitive(Loss):
     """
 
     convex, task = True, "regression"
-    _rules = {"epsilon": NON_NEGATIVE}
+    parameter_rules = {"epsilon": NON_NEGATIVE}
 
     def __init__(self, epsilon: float = 0.1) -> None:
         self.epsilon = epsilon
@@ -55,7 +55,7 @@ class Pinball(Loss):
     """
 
     convex, task = True, "regression"
-    _rules = {"tau": FRACTION}
+    parameter_rules = {"tau": FRACTION}
 
     def __init__(self, tau: float = 0.5) -> None:
         self.tau = tau
@@ -74,7 +74,7 @@ class Expectile(Loss):
     """
 
     convex, task = True, "regression"
-    _rules = {"tau": FRACTION}
+    parameter_rules = {"tau": FRACTION}
 
     def __init__(self, tau: float = 0.5) -> None:
         self.tau = tau
@@ -99,7 +99,7 @@ class Huber(Loss):
     """
 
     convex, task = True, "regression"
-    _rules = {"delta": POSITIVE}
+    parameter_rules = {"delta": POSITIVE}
 
     def __init__(self, delta: float = 1.0) -> None:
         self.delta = delta
@@ -121,7 +121,7 @@ class Tukey(Loss):
     """
 
     task = "regression"
-    _rules = {"c": POSITIVE}
+    parameter_rules = {"c": POSITIVE}
 
     def __init__(self, c: float = 4.685) -> None:
         self.c = c

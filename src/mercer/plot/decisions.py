@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.data.collections import count
-from mercer.estimators.restricted import is_restricted
 from mercer.kernels.retention import blanked
 from mercer.losses import Loss
 from mercer.plot import style
@@ -120,7 +119,7 @@ class Fitted:
         """Which rows are support vectors. X need not be the training set, so they are recognised by value."""
         core, found = self.core, np.zeros(count(X), bool)
         is_sparse = _has_flat_part(core.loss_) if hasattr(core, "loss_") else hasattr(core, "support_vectors_")
-        if not is_sparse or is_restricted(core):
+        if not is_sparse or getattr(core, "has_centers", False):
             return found
         tables = [self.features(X), core.function_.centers if hasattr(core, "function_") else core.support_vectors_]
         rows, centers = (_keys(blanked(core.kernel_, table) if hasattr(core, "kernel_") else table) for table in tables)

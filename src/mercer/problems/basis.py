@@ -1,45 +1,87 @@
 """The null space at a problem's points."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Mask
+from mercer.compute.arrays import Floats, Indices, Mask, Matrix
+from mercer.compute.linalg import condensed, matmul, singular_vectors
 
-_RANK = 1e-11  # of the largest singular value, once the columns are of one size
+RANK = 1e-11  # of the largest singular value, once the columns are of one size
 _REBALANCING = 0.01  # the relative change in c, as a root mean square, within which Tᵀc = 0 must be
 
 
-class Basis(NamedTuple):
-    """T = functions @ mixing, whose columns are independent, and orthonormal on the rows that have weight."""
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """A tall matrix, held as a sparse one times a small dense one. It gives products, and rows by their numbers."""
 
-    T: Floats
+    tall: Matrix
+    small: Floats
+
+    __array_ufunc__ = None  # so that an array times this reaches __rmatmul__
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.tall.shape[0], self.small.shape[1]
+
+    def __getitem__(self, rows: Indices | slice) -> Floats:
+        return np.asarray(self.tall[rows] @ self.small)
+
+    def __matmul__(self, right: Floats) -> Floats:
+        return np.asarray(self.tall @ (self.small @ right))
+
+    def __rmatmul__(self, left: Floats) -> Floats:
+        return np.asarray(left @ self.tall @ self.small)
+
+
+class Basis(NamedTuple):
+    """T = functions @ mixing, whose columns are independent, and orthonormal on the rows that have weight.
+
+    If the functions are `Factored`, so is T.
+    """
+
+    T: Any
     mixing: Floats
-    functions: Floats
+    functions: Any
     sizes: Floats  # each function's largest value
 
     @classmethod
-    def of(cls, functions: Floats, used: Mask) -> Self:
+    def of(cls, functions: Floats | Factored, used: Mask) -> Self:
         """From the null space's functions, one in each column. Any that the others span are merged with them."""
-        part = functions[used]
-        if not part.size:
-            return cls(functions[:, :0], np.zeros((functions.shape[1], 0)), functions, np.zeros(functions.shape[1]))
-        sizes = abs(part).max(axis=0)
+        rows, width = used.nonzero()[0], functions.shape[1]
+        if not len(rows) or not width:
+            return cls(np.zeros((len(used), 0)), np.zeros((width, 0)), functions, np.zeros(width))
+        if isinstance(functions, Factored):
+            sizes = (abs(functions.tall[rows]).max(axis=0).toarray().reshape(-1, 1) * abs(functions.small)).max(axis=0)
+        else:
+            sizes = abs(functions[rows]).max(axis=0)
         sizes[sizes == 0] = 1.0
-        _, values, directions = np.linalg.svd(part / sizes, full_matrices=False)
-        kept = values > _RANK * values[0]
+        values, directions = singular_vectors(condensed(lambda run: functions[rows[run]] / sizes, len(rows), width))
+        kept = values > RANK * values[0]
         mixing = directions[kept].T / values[kept] / sizes[:, None]
-        return cls(functions @ mixing, mixing, functions, sizes)
+        if isinstance(functions, Factored):
+            return cls(Factored(functions.tall, functions.small @ mixing), mixing, functions, sizes)
+        return cls(matmul(functions, mixing), mixing, functions, sizes)
 
-    def rounding(self, d: Floats) -> Floats:
+    def rounding_error(self, d: Floats) -> Floats:
         """How far each output's Td may be from functions @ (mixing @ d), which is how a model computes it."""
         return np.asarray(2.0**-52 * self.sizes @ (abs(self.mixing) @ abs(d)))
 
 
-def balance_factor(functions: Floats, c: Floats) -> Floats:
+def least_squares_rows(matrix: Floats | Factored, rows: Indices, scales: Floats, targets: Floats) -> Floats:
+    """A few rows [A, b] that pose the same least-squares problem as scales·[matrix[rows], targets]."""
+
+    def rows_of(run: slice) -> Floats:
+        return scales[run, None] * np.c_[matrix[rows[run]], targets[run]]
+
+    return condensed(rows_of, len(rows), matrix.shape[1] + 1)
+
+
+def balance_factor(functions: Floats | Factored, c: Floats) -> Floats:
     """What `is_near_balance` needs of some rows. The factors of several blocks of rows can be stacked."""
-    root = np.sqrt(abs(c[c != 0]))
-    return np.asarray(np.linalg.qr(np.c_[root[:, None] * functions[c != 0], root * np.sign(c[c != 0])], mode="r"))
+    rows = c.nonzero()[0]
+    return np.asarray(np.linalg.qr(least_squares_rows(functions, rows, np.sqrt(abs(c[rows])), np.sign(c[rows])), "r"))
 
 
 def is_near_balance(*factors: Floats) -> bool:

@@ -1,26 +1,46 @@
-"""What a fit proves about itself."""
+"""What a fit proves about itself, and the one place where that becomes a status.
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+Solvers never write a status. A problem measures a solution, and leaves its `EVIDENCE`. Whatever is learnt later, such
+as the rounding error of the model's own coefficients, is added to that. `certificate_of` then gives the verdict.
+"""
+
+from dataclasses import dataclass, fields, replace
+from itertools import repeat
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mercer.compute.arrays import Floats
+from mercer.compute.arrays import Array, Floats, Indices
 
-# From best to worst.
-STATUSES = ("optimal", "stationary", "max_iter", "max_time", "stalled")
+STATUSES = ("optimal", "stationary", "max_iter", "max_time", "stalled")  # from best to worst
+
+# One record for each separate problem. `allowed` is the violation that the tolerance allows, and `sensitivity` is how
+# much a unit of error in f can add to the violation. `holds` says that the optimality conditions are met. If they are
+# not, `stop` is the number of the status that says why the solver ended.
+_MEASURES = ("violation", "primal", "dual", "gap_error", "allowed", "sensitivity")
+EVIDENCE = np.dtype(
+    [*((name, float) for name in _MEASURES), ("stop", np.int32), ("holds", bool), ("convex", bool)], True
+)
 
 
-class Tolerance(NamedTuple):
-    """The violation that a problem allows, and how much a unit of error in f can add to it, for each output."""
+class _Parts:
+    """The field `Certificate.parts`. It may be given evidence, since millions of pairs would take seconds to list."""
 
-    allowed: float = math.inf
-    sensitivity: Floats | float = 0.0
+    def __set__(self, owner: "Certificate", parts: Any) -> None:
+        vars(owner)["parts"] = parts
+
+    def __get__(self, owner: "Certificate | None", kind: type | None = None) -> tuple["Certificate", ...]:
+        if owner is None:
+            return ()
+        if isinstance(parts := vars(owner)["parts"], np.ndarray):
+            statuses = map(STATUSES.__getitem__, _status_numbers(parts).tolist())
+            columns = [parts[name].tolist() for name in _MEASURES[:4]]
+            vars(owner)["parts"] = tuple(map(Certificate, statuses, *columns, repeat(()), repeat(owner.centers)))
+        return cast(tuple[Certificate, ...], vars(owner)["parts"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Certificate:
     """The state of a fit, measured in float64. Objectives are in the C form, ½‖h‖² + C Σ L.
 
@@ -47,7 +67,7 @@ class Certificate:
     primal: float
     dual: float
     gap_error: float
-    parts: tuple["Certificate", ...] = field(default=(), repr=False)
+    parts: _Parts = _Parts()
     centers: int | None = None
 
     @property
@@ -60,25 +80,9 @@ class Certificate:
         """primal - dual: at most this much is left to gain."""
         return self.primal - self.dual
 
-    def with_error(self, errors: Floats, tolerance: Tolerance, coef: Floats) -> "Certificate":
-        """The certificate of a function whose outputs differ from this one's by up to `errors` on any row."""
-        added, costs = np.atleast_1d(tolerance.sensitivity * errors, abs(coef).sum(axis=0) * errors)
-        parts = self.parts or [self]
-        if len(parts) != len(added):  # the outputs are not separate problems
-            added, costs = np.full(len(parts), added.max()), np.full(len(parts), costs.sum())
-        each = zip(parts, added.tolist(), costs.tolist(), strict=True)
-        parts = [part._loosened(more, cost, tolerance.allowed) for part, more, cost in each]
-        return self.worst_of(parts) if self.parts else parts[0]
-
-    def _loosened(self, added: float, cost: float, allowed: float) -> "Certificate":
-        violation = self.kkt_violation + added
-        status = "stalled" if self.converged and not violation <= allowed else self.status
-        return replace(self, status=status, kkt_violation=violation, gap_error=self.gap_error + cost)
-
-    @classmethod
-    def worst_of(cls, parts: Sequence["Certificate"]) -> "Certificate":
-        worst = max(parts, key=lambda part: (STATUSES.index(part.status), part.kkt_violation))
-        return replace(worst, parts=tuple(parts))
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.name != "parts")
+        return f"Certificate({', '.join(shown)})"
 
     def __str__(self) -> str:
         scope = f" (the worst of {len(self.parts)} problems)" if len(self.parts) > 1 else ""
@@ -87,3 +91,119 @@ class Certificate:
             f"{self.status}: KKT violation {self.kkt_violation:.3g}, primal {self.primal:.7g}, "
             f"dual {self.dual:.7g}, gap {self.gap:.3g} ± {self.gap_error:.1g}{scope}"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The function Σ_i coef_i K(x_i, ·) + Σ_k null_coef_k φ_k, with the evidence that it solves a problem.
+
+    Several outputs have a column each. The problems of a batch lie end to end in `coef`, `h` and `error`, and have a
+    column each in `null_coef`.
+
+    Attributes
+    ----------
+    method : the name of the route that found it.
+    steps : the solver's steps; for a batch, those of each problem.
+    h : the first sum at each of the problem's points.
+    error : that of h, where it is float32 work that the evidence did not need to redo.
+    accumulated_error : what the rounding of many float64 updates may have added to any entry of h.
+    dual : the quadratic program's own solution, if that had other variables or another scale.
+    """
+
+    coef: Floats
+    null_coef: Floats
+    evidence: Array
+    method: str
+    steps: Any
+    h: Floats
+    error: Floats
+    accumulated_error: float = 0.0
+    dual: "Solution | None" = None
+
+    @property
+    def certificate(self) -> Certificate:
+        return certificate_of(self.evidence)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.evidence["holds"].all())
+
+    @property
+    def stop(self) -> str | None:
+        """What stopped the solver short, or None if it converged."""
+        return None if self.converged else STATUSES[_status_numbers(self.evidence).max()]
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether there was time to compute h, and so the evidence."""
+        return bool(np.isfinite(self.evidence["violation"]).all())
+
+    def part(self, number: int, variables: slice) -> "Solution":
+        """The solution of one problem of a batch."""
+        dual = None if self.dual is None else self.dual.part(number, variables)
+        null_coef, evidence = self.null_coef[:, number], self.evidence[number : number + 1]
+        return replace(self.on(variables), null_coef=null_coef, evidence=evidence, steps=self.steps[number], dual=dual)
+
+    def on(self, variables: Indices | slice) -> "Solution":
+        """The same function, for a problem with only these variables."""
+        return replace(self, coef=self.coef[variables], h=self.h[variables], error=self.error[variables], dual=None)
+
+    @classmethod
+    def joined(cls, parts: list["Solution"]) -> "Solution":
+        """The solution of a batch, from those of its problems."""
+        duals = [part.dual for part in parts if part.dual is not None]
+        return cls(
+            np.concatenate([part.coef for part in parts]),
+            np.transpose([part.null_coef for part in parts]),
+            np.concatenate([part.evidence for part in parts]),
+            ", ".join(dict.fromkeys(part.method for part in parts)),
+            np.array([part.steps for part in parts]),
+            np.concatenate([part.h for part in parts]),
+            np.concatenate([part.error for part in parts]),
+            max(part.accumulated_error for part in parts),
+            cls.joined(duals) if len(duals) == len(parts) else None,
+        )
+
+
+def make_evidence(count: int, stop: str | None, **values: ArrayLike) -> Array:
+    """The evidence for so many problems. Fields that are not given are 0, or false."""
+    evidence = np.zeros(count, EVIDENCE)
+    for name, value in (values | {"stop": STATUSES.index(stop or "stalled")}).items():
+        evidence[name] = value
+    return evidence
+
+
+def no_evidence(count: int) -> Array:
+    """That of problems whose time ran out before anything could be measured."""
+    return make_evidence(count, "max_time", violation=np.inf, primal=np.inf, dual=-np.inf)
+
+
+def amended(evidence: Array, **values: ArrayLike) -> Array:
+    """A copy with other values in some fields."""
+    evidence = evidence.copy()
+    for name, value in values.items():
+        evidence[name] = value
+    return evidence
+
+
+def with_error(evidence: Array, errors: Floats, sizes: Floats) -> Array:
+    """The evidence for a function whose outputs are off by up to `errors` on any row. `sizes` are their Σ|coef|."""
+    errors, costs = np.atleast_1d(errors, sizes * errors)
+    if len(errors) != len(evidence):  # the outputs are not separate problems
+        errors, costs = errors.max(), costs.sum()
+    violation = evidence["violation"] + evidence["sensitivity"] * errors
+    holds = evidence["holds"] & (violation <= evidence["allowed"])
+    return amended(evidence, violation=violation, holds=holds, gap_error=evidence["gap_error"] + costs)
+
+
+def certificate_of(evidence: Array, centers: int | None = None) -> Certificate:
+    """The verdict on one problem, or on the worst of several."""
+    numbers = _status_numbers(evidence)
+    worst = 0 if len(numbers) == 1 else np.where(numbers == numbers.max(), evidence["violation"], -np.inf).argmax()
+    violation, primal, dual, gap_error = evidence[worst].item()[:4]
+    parts = evidence if len(evidence) > 1 else ()
+    return Certificate(STATUSES[numbers[worst]], violation, primal, dual, gap_error, parts, centers)
+
+
+def _status_numbers(evidence: Array) -> Array:
+    return np.where(evidence["holds"], ~evidence["convex"], evidence["stop"])

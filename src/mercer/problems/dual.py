@@ -5,8 +5,9 @@
 One group gives f an intercept, and none leaves it without. The ν forms have two.
 """
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,14 @@ from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.compute.tiles import FEWEST_TO_HALVE
 from mercer.gram import Gram
 from mercer.problems import conditions
-from mercer.problems.certificate import Certificate, Tolerance
+from mercer.problems.certificate import Solution, make_evidence
+from mercer.problems.conditions import SENSITIVITY, THINNEST_MARGIN, Programs
 from mercer.problems.conflict import NotSeparableError, conflicting_rows
 
 # Rounding error, as a share of the margin, at which an unbounded problem is given up. Descent keeps
 # Σ|c| under 8/distance², so the hulls are then within about 3e-7 of the points' length in feature space.
 _UNRESOLVED = 1e-2
-_THINNEST_MARGIN = 1e3  # rounding errors; the default tolerance could not be met on a thinner one
 _FLOAT32_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
-_WHOLE = np.zeros(1, np.intp)
 _DIVERGED = 1e90  # points at the origin of feature space add no rounding error, however far their coefficients run
 
 
@@ -46,6 +46,12 @@ class Iterate:
         iterate.propagate(np.arange(len(c)), support, c[support], float32)
         return iterate
 
+    @classmethod
+    def of(cls, qp: "DualQP", solution: Solution, factor: Floats | float = 1.0) -> "Iterate":
+        """A multiple of a solution, for a program on the same rows."""
+        c, h, error = factor * solution.coef, factor * solution.h, factor * solution.error
+        return cls(qp.gram, qp.rows, c, h, error, float(np.max(factor)) * solution.accumulated_error)
+
     def part(self, variables: slice) -> "Iterate":
         """A view of those variables, for one of several problems that lie end to end."""
         c, h, error = self.c[variables], self.h[variables], self.error[variables]
@@ -56,10 +62,10 @@ class Iterate:
         if not len(targets) or not len(moved):
             return
         if float32:
-            values, errors = self.gram.rough_matvec(self.rows[targets], self.rows[moved], change)
+            values, errors = self.gram.float32_product(self.rows[targets], self.rows[moved], change)
             np.add.at(self.error, targets, errors)
         else:
-            values = self.gram.matvec(self.rows[targets], self.rows[moved], change)
+            values = self.gram.product(self.rows[targets], self.rows[moved], change)
         np.add.at(self.h, targets, values)
 
     def refresh(self, targets: Indices) -> None:
@@ -76,89 +82,86 @@ class KKT(NamedTuple):
     """The optimality conditions on some variables; see `conditions`."""
 
     violation: float
-    levels: Floats
-    grad_up: Floats  # less the level, so that a variable violates if rise > 0 or fall < 0
+    intercepts: Floats
+    grad_up: Floats  # less the intercept, so that a variable violates if grad_up > 0 or grad_low < 0
     grad_low: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """f = Σ_i coef_i K(x_i, ·) + levels[group], where h holds the sum at each of the problem's points."""
-
-    coef: Floats
-    levels: Floats
-    certificate: Certificate
-    steps: int
-    h: Floats
-    error: Floats  # of h, where it is float32 work that the certificate did not need to redo
-    accumulated_error: float = 0.0  # see `Iterate`
-    tolerance: Tolerance = field(default_factory=Tolerance)
-
-    @property
-    def intercept(self) -> float:
-        return float(self.levels[0]) if len(self.levels) else 0.0
-
-    def as_iterate(self, problem: "DualQP", factor: float = 1.0) -> Iterate:
-        """A multiple of this solution, for a problem on the same rows."""
-        c, h, error = factor * self.coef, factor * self.h, factor * self.error
-        return Iterate(problem.gram, problem.rows, c, h, error, factor * self.accumulated_error)
-
-    def with_levels(self, levels: Floats) -> "Solution":
-        return replace(self, levels=levels)
 
 
 @dataclass(eq=False)
 class DualQP:
-    """One dual problem.
+    """One dual problem, or a batch of them.
 
     Attributes
     ----------
     rows : the Gram's row for each variable, so that class pairs and folds can share one Gram.
     terms : ψ for each variable, and its group.
+    totals : a number for each group. In a batch, each may be an array with an entry for each problem.
     unit : the size of f to which a tolerance is relative. None means the margin: half the distance
-        between the two groups' levels.
+        between the two groups' intercepts.
+    starts : in a batch, where each problem's variables start, and then their number.
     """
 
     gram: Gram
     rows: Indices
     terms: Array
-    totals: tuple[float, ...] = (0.0,)
+    totals: tuple[Any, ...] = (0.0,)
     unit: float | None = 1.0
-    lengths: Floats = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        self.lengths = self.gram.lengths[self.rows]
+    starts: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @cached_property
+    def lengths(self) -> Floats:
+        return self.gram.lengths[self.rows]
+
+    @cached_property
+    def programs(self) -> Programs:
+        """The form in which compiled code takes one problem and a batch alike."""
+        starts = np.array([0, len(self)]) if self.starts is None else self.starts
+        totals = np.empty((len(starts) - 1, len(self.totals)))
+        for group, total in enumerate(self.totals):
+            totals[:, group] = total
+        return Programs(starts, self.terms, totals, float(self.unit or 0.0))
+
+    @property
+    def sizes(self) -> Indices:
+        """Each problem's number of variables."""
+        return self.programs.starts[1:] - self.programs.starts[:-1]
+
+    def part(self, number: int) -> tuple[slice, "DualQP"]:
+        """One problem's variables, and that problem."""
+        starts, _, totals, _ = self.programs
+        own = slice(starts[number], starts[number + 1])
+        return own, DualQP(self.gram, self.rows[own], self.terms[own], tuple(totals[number].tolist()), self.unit)
+
     def feasible(self, start: Floats | None = None) -> Floats:
         """Coefficients that meet the bounds and the totals, near `start` if that is given."""
-        if start is None and not any(self.totals):
+        if start is None and not self.programs.totals.any():
             return np.zeros(len(self))
-        low, high = self.terms["low"], self.terms["high"]
-        c = np.zeros(len(self)) if start is None else np.clip(start, low, high)
-        for bound in (low, high):  # rescaling must not lift a coefficient off its bound
-            c = np.where(abs(c - bound) <= 1e-12 * abs(c), bound, c)
-        for group, total in enumerate(self.totals):
-            members = np.flatnonzero(self.terms["group"] == group)
-            c[members] = _meet_total(c[members], low[members], high[members], total)
+        c = np.zeros(len(self))
+        if start is not None:
+            c = np.minimum(np.maximum(start, self.terms["low"]), self.terms["high"])
+            for bound in (self.terms["low"], self.terms["high"]):  # rescaling must not lift a coefficient off its bound
+                c = np.where(abs(c - bound) <= 1e-12 * abs(c), bound, c)
+        conditions.meet_totals(self.programs, c)
         return c
 
     def begin(self, start: Floats | Iterate | None, float32: bool) -> Iterate:
         """A new, feasible iterate near `start`."""
         if not isinstance(start, Iterate):
             return Iterate.at(self.gram, self.rows, self.feasible(start), float32)
-        iterate = Iterate(
-            self.gram, self.rows, self.feasible(start.c), start.h.copy(), start.error.copy(), start.accumulated_error
+        c, h, error = self.feasible(start.c), start.h.copy(), start.error.copy()
+        iterate, moved = (
+            Iterate(self.gram, self.rows, c, h, error, start.accumulated_error),
+            (c != start.c).nonzero()[0],
         )
-        moved = np.flatnonzero(iterate.c != start.c)
-        iterate.propagate(np.arange(len(self)), moved, (iterate.c - start.c)[moved], float32)
+        iterate.propagate(np.arange(len(self)), moved, (c - start.c)[moved], float32)
         return iterate
 
-    def suits_float32(self, starts: Indices = _WHOLE) -> Mask:
-        """Whether float32 is worth trying: for the whole, or for each problem of a batch."""
-        error, terms = self.gram.float32_error, self.terms
+    def suits_float32(self) -> Mask:
+        """Whether float32 is worth trying, for each problem."""
+        error, terms, starts = self.gram.float32_error, self.terms, self.programs.starts[:-1]
         if error is None:
             return np.zeros(len(starts), bool)
         span = np.maximum.reduceat(terms["target"], starts) - np.minimum.reduceat(terms["target"], starts)
@@ -166,92 +169,92 @@ class DualQP:
         return np.asarray(error * widest < _FLOAT32_LIMIT * np.maximum(self.unit or 1.0, span / 2))
 
     def kkt(self, iterate: Iterate, active: Indices) -> KKT:
-        levels, grad_up, grad_low = np.zeros(len(self.totals)), np.empty(len(active)), np.empty(len(active))
-        return KKT(
-            conditions.kkt(self.terms, iterate.c, iterate.h, active, levels, grad_up, grad_low),
-            levels,
-            grad_up,
-            grad_low,
-        )
+        intercepts, up, low = np.zeros(len(self.totals)), np.empty(len(active)), np.empty(len(active))
+        return KKT(conditions.kkt(self.terms, iterate.c, iterate.h, active, intercepts, up, low), intercepts, up, low)
 
     def objective(self, iterate: Iterate) -> float:
         """½ cᵀKc + Σ ψ, which a solver lowers."""
         return -conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, 0.0, np.zeros(0))[1]
 
-    def noise(self, c: Floats) -> float:
-        """What float64 rounding may add to a violation. It raises if that shows the problem to be unbounded."""
-        noise = conditions.rounding_error(self.terms, c, self.lengths, self.gram.rounding, self.gram.compensated)
-        if not noise < _UNRESOLVED * (self.unit or np.inf) or abs(c).max() > _DIVERGED:
-            self._refuse_if_unbounded(c, noise)
-        return noise
+    def rounding_errors(self, c: Floats) -> Floats:
+        """What float64 rounding may add to each problem's violation."""
+        starts, gram = self.programs.starts, self.gram
+        errors = np.empty(len(starts) - 1)
+        conditions.rounding_errors(starts, self.terms, c, self.lengths, gram.roundoffs, gram.compensated, errors)
+        return errors
 
-    def tolerance(self, tol: float, levels: Floats) -> float:
+    def rounding_error(self, c: Floats) -> float:
+        """The same for a single problem. It raises if that shows the problem to be unbounded."""
+        rounding = float(self.rounding_errors(c)[0])
+        if not rounding < _UNRESOLVED * (self.unit or np.inf) or abs(c).max() > _DIVERGED:
+            self._refuse_if_unbounded(c, rounding)
+        return rounding
+
+    def tolerance(self, tol: float, intercepts: Floats) -> Any:
         """The violation that `tol` allows."""
-        return tol * (self.unit or max(0.0, (levels[1] - levels[0]) / 2))
+        return tol * (self.unit or np.maximum(0.0, (intercepts[1] - intercepts[0]) / 2))
 
-    def lacks_margin(self, levels: Floats, noise: float) -> bool:
+    def lacks_margin(self, intercepts: Floats, rounding: Any) -> Any:
         """Whether the unit is the margin, and that is too near rounding error to measure anything by."""
-        return self.unit is None and not self.tolerance(1.0, levels) > _THINNEST_MARGIN * max(noise, 1e-150)
+        return self.unit is None and ~(self.tolerance(1.0, intercepts) > THINNEST_MARGIN * np.maximum(rounding, 1e-150))
 
-    def floor(self, levels: Floats, noise: float) -> float:
+    def floor(self, intercepts: Floats, rounding: float) -> float:
         """The least violation that is worth working for. With no margin, it need only be enough to be sure of that."""
-        return noise / 2 * (_THINNEST_MARGIN if self.lacks_margin(levels, noise) else 1.0)
+        return rounding / 2 * (THINNEST_MARGIN if self.lacks_margin(intercepts, rounding) else 1.0)
 
     def certify(
         self,
         iterate: Iterate,
         tol: float,
-        steps: int,
-        stop: str | None,
+        method: str,
+        steps: Any,
+        stop: str | None = None,
         check: bool = True,
-        levels: Floats | None = None,
+        intercepts: Floats | None = None,
     ) -> Solution:
-        """Judge an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold.
+        """Measure an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold.
 
-        Without `check`, float32 values of h are taken as they are, and only `gap_error` tells of their doubt.
-        `levels` are kept if the conditions do not hold, for then they are no guide to the intercept.
+        Without `check`, float32 values of h are taken as they are, and only the gap's error tells of them.
+        `intercepts` are kept if the conditions do not hold, for then those are no guide to the intercept.
         """
-        everything = np.arange(len(self))
-        kkt = self.kkt(iterate, everything)
-        while check and iterate.error.any():
-            # The violation is set by two rows, and float32 must not be able to hide either.
-            grad_up, grad_low, error = kkt.grad_up, kkt.grad_low, iterate.error
-            reach = min((grad_up - error).max(), -(grad_low + error).min())
-            doubtful = np.flatnonzero((error > 0) & ~(np.maximum(grad_up, -grad_low) + error < reach))
+        starts, c = self.programs.starts, iterate.c
+        if check and iterate.error.any():
+            for number in np.maximum.reduceat(iterate.error, starts[:-1]).nonzero()[0].tolist():
+                variables, part = self.part(number)
+                part.settle(iterate.part(variables))
+        count, longest = len(starts) - 1, max(2, self.sizes.max())
+        roundings = self.rounding_errors(c) if self.starts is not None else np.array([self.rounding_error(c)])
+        evidence = make_evidence(count, stop, sensitivity=SENSITIVITY, convex=self.gram.definite)
+        found = np.full((count, len(self.totals)), np.nan)
+        if intercepts is not None:
+            found[:] = intercepts.T
+        arrays = c, iterate.h, iterate.error, roundings + iterate.accumulated_error
+        conditions.measure(self.programs, *arrays, tol, np.arange(longest), np.empty((3, longest)), found, evidence)
+        for number in () if self.gram.definite else evidence["holds"].nonzero()[0].tolist():
+            variables = slice(starts[number], starts[number + 1])
+            evidence["convex"][number] = self._looks_convex(self.rows[variables], c[variables])
+        null_coef = found[0] if self.starts is None else found.T
+        return Solution(c, null_coef, evidence, method, steps, iterate.h, iterate.error, iterate.accumulated_error)
+
+    def settle(self, iterate: Iterate) -> None:
+        """Make h exact wherever float32 could be hiding one of the two rows that set the violation."""
+        while iterate.error.any():
+            _, _, up, low = self.kkt(iterate, np.arange(len(self)))
+            reach = min((up - iterate.error).max(), -(low + iterate.error).min())
+            doubtful = np.flatnonzero((iterate.error > 0) & ~(np.maximum(up, -low) + iterate.error < reach))
             if not len(doubtful):
-                break
+                return
             iterate.refresh(doubtful)
-            kkt = self.kkt(iterate, everything)
-        noise = self.noise(iterate.c) + iterate.accumulated_error
-        status = stop or "stalled"
-        holds = kkt.violation + noise <= self.tolerance(tol, kkt.levels) and self._meets_totals(iterate.c)
-        if holds and not self.lacks_margin(kkt.levels, noise):
-            status = "optimal" if self.gram.definite or self._looks_convex(iterate.c) else "stationary"
-            levels = None
-        levels = kkt.levels if levels is None else levels
-        figures = conditions.objectives(self.terms, iterate.c, iterate.h, iterate.error, noise, levels)
-        certificate = Certificate(status, kkt.violation, *figures)
-        tolerance = Tolerance(self.tolerance(tol, kkt.levels), conditions.SENSITIVITY)
-        return Solution(
-            iterate.c, levels, certificate, steps, iterate.h, iterate.error, iterate.accumulated_error, tolerance
-        )
 
-    def _meets_totals(self, c: Floats) -> bool:
-        """The solvers keep the totals, but the certificate does not take their word for it."""
-        if not self.totals:
-            return True
-        sums = np.bincount(self.terms["group"], c, len(self.totals))
-        return bool(abs(sums - self.totals).max() <= conditions.INFEASIBLE * abs(c).sum())
+    def _looks_convex(self, rows: Indices, c: Floats) -> bool:
+        samples = (rows, rows[c != 0]) if len(rows) > 300 else (rows,)
+        return all(self.gram.looks_definite(sample, centered=bool(self.totals)) for sample in samples)
 
-    def _looks_convex(self, c: Floats) -> bool:
-        samples = (self.rows, self.rows[c != 0]) if len(self) > 300 else (self.rows,)
-        return all(self.gram.looks_definite(rows, centered=bool(self.totals)) for rows in samples)
-
-    def _refuse_if_unbounded(self, c: Floats, noise: float) -> None:
+    def _refuse_if_unbounded(self, c: Floats, rounding: float) -> None:
         terms = self.terms
         open_ended = np.where(c > 0, np.isinf(terms["high"]) & (terms["above"] == 0), False)
         open_ended |= np.where(c < 0, np.isinf(terms["low"]) & (terms["below"] == 0), False)
-        is_swamped = not noise < _UNRESOLVED * np.ptp(terms["target"]) / 2
+        is_swamped = not rounding < _UNRESOLVED * np.ptp(terms["target"]) / 2
         if (open_ended & (is_swamped | (abs(c) > _DIVERGED))).any():
             raise NotSeparableError(conflicting_rows(self.gram, self.rows, terms, len(self.totals), c))
         if not self.gram.definite and not abs(c).max() <= _DIVERGED:
@@ -259,22 +262,3 @@ class DualQP:
                 "The fit diverges: the kernel is not non-negative definite on these points, and this loss does not "
                 "bound the coefficients. Use a definite kernel such as 'rbf', the hinge loss, or a larger lam."
             )
-
-
-def _meet_total(c: Floats, low: Floats, high: Floats, total: float) -> Floats:
-    """Move as few of c as possible, so that it sums to `total`: first toward zero, and then away from it."""
-    for toward_zero in (True, False):
-        missing = total - c.sum()
-        if abs(missing) <= 1e-14 * abs(c).sum():
-            break
-        end = high if missing > 0 else low
-        end = np.where(c * missing < 0, 0.0, c) if toward_zero else end
-        # Those inside their box go first. The rest are spread evenly, in case the rows are sorted.
-        inside = (c > low) & (c < high)
-        order = np.argsort(np.arange(len(c)) * 0.6180339887498949 % 1 - inside, kind="stable")
-        room = np.minimum(abs(end - c), 2 * abs(missing))[order]
-        step = np.clip(abs(missing) - (np.cumsum(room) - room), 0.0, room)
-        step[step <= 1e-14 * abs(missing)] = 0.0
-        c = c.copy()
-        c[order] = np.where(step >= room * (1 - 1e-12), end[order], c[order] + np.sign(missing) * step)
-    return c

@@ -9,24 +9,26 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from mercer.compute.arrays import Floats, Indices, Mask
+from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.compute.linalg import cholesky_solver, ridged_cholesky
 from mercer.gram import Gram
 from mercer.losses import Loss
 from mercer.problems.basis import Basis
-from mercer.problems.certificate import Certificate, Tolerance
-from mercer.problems.dual import Solution
+from mercer.problems.certificate import Solution, make_evidence, with_error
 
 _REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
 _BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
 _BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
 _RESOLUTION = 1e-13  # of f, and of the loss's slope: what the last few digits of float64 are worth
-_BLOCK_VALUES = 1 << 22  # 32 MB of weighted functions at a time
 
 
 class Curvature(NamedTuple):
-    """Separate outputs share one column of weights. For joint ones, a row's block is diag(w) - wwᵀ/Σw."""
+    """W, the Hessian of Σ C_i L_i in the values f, which has a block for each row.
+
+    Separate outputs share one column of weights. For joint ones, a row's block is diag(w) - wwᵀ/Σw.
+    """
 
     weights: Floats
     joint: bool
@@ -48,10 +50,11 @@ class Curvature(NamedTuple):
         m, (n, k) = sum(map(len, functions)), self.weights.shape
         if not m:
             return lambda b: b
-        matrix, step = np.zeros((k, m, k, m)), max(1, _BLOCK_VALUES // (m * k))
+        matrix, step = np.zeros((k, m, k, m)), max(1, BLOCK_VALUES // (m * k))
         flat, roots, own = matrix.reshape(k * m, k * m), np.sqrt(self._diagonal().T), np.zeros((k, m, m))
         shares = self.weights.T / np.sqrt(self._totals().T)
         for start in range(0, n, step):
+            Budget.current().check()
             part = slice(start, start + step)
             U = np.concatenate([block[:, part] for block in functions])
             for output in range(k):
@@ -66,10 +69,8 @@ class Curvature(NamedTuple):
         if self.joint:  # W ignores a function that is added to every output, and so does b
             sizes = np.einsum("iaia->ia", matrix).max(axis=0)
             np.einsum("iaja->ija", matrix)[:, :, penalised:] += sizes[penalised:] / k
-        factor = _cholesky(flat)
-        if self.joint:
-            return lambda b: linalg.cho_solve(factor, b.T.ravel(), check_finite=False).reshape(k, m).T
-        return lambda b: linalg.cho_solve(factor, b, check_finite=False)
+        solve = cholesky_solver(ridged_cholesky(flat))
+        return (lambda b: solve(b.T.reshape(-1, 1)).reshape(k, m).T) if self.joint else solve
 
     def _diagonal(self) -> Floats:
         w = self.weights
@@ -81,17 +82,6 @@ class Curvature(NamedTuple):
 
     def _totals(self) -> Floats:
         return np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)
-
-
-def _cholesky(matrix: Floats) -> tuple[Floats, bool]:
-    """The factor of a matrix that is definite but for rounding, with the least ridge that lets it through."""
-    diagonal = abs(matrix.diagonal())
-    for ridge in 10.0 ** np.arange(-15, 1, 2):
-        try:
-            return linalg.cho_factor(matrix.T, check_finite=False)
-        except linalg.LinAlgError:
-            matrix.flat[:: len(matrix) + 1] = diagonal * (1 + ridge) + ridge**2 * diagonal.max() + 1e-300
-    raise ValueError("The loss's curvature is NaN or infinite. Check the loss, and scale X and y.")
 
 
 class Point(NamedTuple):
@@ -107,14 +97,14 @@ class SmoothProblem:
     Attributes
     ----------
     y : the targets, of shape (n,) or (n, outputs). A solution's arrays are shaped to match.
-    prices : C_i for each row. A price of 0 holds the row out.
+    C : C times each row's weight. A weight of 0 holds the row out.
     """
 
     gram: Gram
     rows: Indices
     loss: Loss
     y: Floats
-    prices: Floats
+    C: Floats
     basis: Basis
 
     def __len__(self) -> int:
@@ -130,7 +120,7 @@ class SmoothProblem:
 
     def begin(self, c: Floats | None = None, float32: bool = False) -> Point:
         """A feasible point near c, whose null space part is the best constant."""
-        T, used = self.basis.T, self.prices[:, None] > 0
+        T, used = self.basis.T, self.C[:, None] > 0
         d = T.T @ (used * self._constant)
         if c is None:
             return Point(np.zeros(self.shape), np.zeros(self.shape), d)
@@ -141,11 +131,9 @@ class SmoothProblem:
 
     def product(self, c: Floats, float32: bool = False) -> Floats:
         """Kc."""
-        gram, rows, support = self.gram, self.rows, np.flatnonzero(c.any(axis=1))
-        if c.shape[1] > 1:
-            return gram.matmat(rows, rows[support], c[support].T, float32)[0].T
-        arguments = rows, rows[support], c[support, 0]
-        return (gram.rough_matvec(*arguments)[0] if float32 else gram.matvec(*arguments))[:, None]
+        support = np.flatnonzero(c.any(axis=1))
+        coef = c[support] if c.shape[1] > 1 else c[support, 0]
+        return self.gram.multiply(self.rows, self.rows[support], coef, float32)[0].reshape(c.shape)
 
     def values(self, point: Point) -> Floats:
         return np.asarray(point.h + self.basis.T @ point.d)
@@ -153,14 +141,14 @@ class SmoothProblem:
     def costs(self, f: Floats) -> Floats:
         """Σ C_i L_i, for each separate problem."""
         with np.errstate(over="ignore"):
-            return np.asarray(self.prices @ self._apply(self.loss.value, f))
+            return np.asarray(self.C @ self._apply(self.loss.value, f))
 
     def objective(self, point: Point) -> float:
         return float(0.5 * (point.c * point.h).sum() + self.costs(self.values(point)).sum())
 
     def residual(self, c: Floats, f: Floats) -> Floats:
         """c/C + L′."""
-        return c / np.where(self.prices > 0, self.prices, 1.0)[:, None] + self._apply(self.loss.derivative, f)
+        return c / np.where(self.C > 0, self.C, 1.0)[:, None] + self._apply(self.loss.derivative, f)
 
     def violation(self, residual: Floats) -> float:
         """The largest residual, relative to the loss's mean slope at the best constant."""
@@ -175,13 +163,13 @@ class SmoothProblem:
         if not self.loss.quadratic:
             v = np.maximum(v, abs(residual) / radius)
         v = np.maximum(v, 1e-150)
-        weights = self.prices[:, None] * (v[:, :1] if self.loss.quadratic else v)
+        weights = self.C[:, None] * (v[:, :1] if self.loss.quadratic else v)
         return Curvature(weights, self.loss.joint), -residual / v
 
     @cached_property
     def slope(self) -> Floats:
         """The unit of each output's residual. The floors keep it above the rounding error of a large f."""
-        start, shares = self.values(self.begin()), self.prices / self.prices.sum()
+        start, shares = self.values(self.begin()), self.C / self.C.sum()
         slope = shares @ abs(self._apply(self.loss.derivative, self._constant))
         floors = 1e-3 * abs(self._apply(self.loss.derivative, start)) + 1e-7 * abs(
             self._apply(self.loss.curvature, start) * start
@@ -193,8 +181,8 @@ class SmoothProblem:
     @cached_property
     def radius(self) -> Floats:
         """How far the loss's quadratic model is trusted at first, for each output."""
-        curvature = self.prices @ np.maximum(self._apply(self.loss.curvature, self._constant), 0.0) / self.prices.sum()
-        spread = np.maximum(np.ptp(self.y[self.prices > 0], axis=0), 1e-150)
+        curvature = self.C @ np.maximum(self._apply(self.loss.curvature, self._constant), 0.0) / self.C.sum()
+        spread = np.maximum(np.ptp(self.y[self.C > 0], axis=0), 1e-150)
         with np.errstate(divide="ignore"):
             return np.asarray(_REACH * np.minimum(self.slope / curvature, spread if spread.max() > 1e-150 else 1.0))
 
@@ -202,15 +190,15 @@ class SmoothProblem:
     def condition(self) -> float:
         """A bound on the condition number of Newton's first system."""
         curvature = abs(self._apply(self.loss.curvature, self._constant)).max(axis=1)
-        return float(1 + self.prices @ (curvature * self.gram.lengths[self.rows] ** 2))
+        return float(1 + self.C @ (curvature * self.gram.lengths[self.rows] ** 2))
 
     def magnitude(self, point: Point) -> Floats:
         """Each separate problem's objective, with no terms that cancel."""
-        costs = self.prices @ abs(self._apply(self.loss.value, self.values(point)))
+        costs = self.C @ abs(self._apply(self.loss.value, self.values(point)))
         return np.asarray(0.5 * abs(self._by_problem(point.c * point.h, np.sum)) + costs)
 
-    def certify(self, point: Point, tol: float, steps: int, stop: str | None) -> Solution:
-        """Judge a point whose h is exact. `stop` says why the solver ended, and counts only if the conditions fail.
+    def certify(self, point: Point, tol: float, method: str, steps: int, stop: str | None) -> Solution:
+        """Measure a point whose h is exact. `stop` says why the solver ended, and counts only if the conditions fail.
 
         Small residuals are not enough for a convex problem: where K or C is huge, they can leave a wide gap.
         """
@@ -220,39 +208,48 @@ class SmoothProblem:
         primal = 0.5 * self._by_problem(c * point.h, np.sum) + self.costs(f)
         holds, gap, error_bound = (violations <= tol) & self._is_balanced(c), np.full(len(primal), np.inf), 0.0 * primal
         if convex:
-            resolution = _RESOLUTION * self._by_problem(self.prices[:, None] * self.slope * abs(f), np.sum)
+            resolution = _RESOLUTION * self._by_problem(self.C[:, None] * self.slope * abs(f), np.sum)
             allowed = tol * self.magnitude(point) + resolution
             gap, error_bound = self._gap(point, f, residual, allowed)
             holds &= gap + error_bound <= allowed
         lengths = self.gram.lengths[self.rows, None]
         error_bound += 2.0**-52 * (
-            8 * abs(primal) + self.gram.rounding * self._by_problem(abs(c) * lengths, np.sum) ** 2
+            8 * abs(primal) + self.gram.roundoffs * self._by_problem(abs(c) * lengths, np.sum) ** 2
         )
-        solved = "optimal" if convex else "stationary"
-        parts = [
-            Certificate(solved if is_solved else stop or "stalled", violation, value, value - distance, error)
-            for is_solved, violation, value, distance, error in np.c_[
-                holds, violations, primal, gap, error_bound
-            ].tolist()
-        ]
         # In a joint loss, a slope also moves with the row's other outputs.
         curvature = (1 + self.loss.joint) * abs(self._apply(self.loss.curvature, f)).max(axis=0)
-        tolerance = Tolerance(tol, curvature / self.slope)
-        certificate = parts[0] if len(parts) == 1 else Certificate.worst_of(parts)
-        certificate = certificate.with_error(self.basis.rounding(point.d), tolerance, c)
-        coef, levels, h = (a.reshape(len(a), *self.y.shape[1:]) for a in (c, self.basis.mixing @ point.d, point.h))
-        return Solution(coef, levels, certificate, steps, h, np.zeros_like(h), tolerance=tolerance)
+        evidence = make_evidence(
+            len(primal),
+            stop,
+            violation=violations,
+            primal=primal,
+            dual=primal - gap,
+            gap_error=error_bound,
+            allowed=tol,
+            sensitivity=self._by_problem((curvature / self.slope)[None], np.max),
+            holds=holds,
+            convex=convex,
+        )
+        evidence = with_error(evidence, self.basis.rounding_error(point.d), abs(c).sum(axis=0))
+        coef, null_coef = self.coefficients(point)
+        h = point.h.reshape(coef.shape)
+        return Solution(coef, null_coef, evidence, method, steps, h, np.zeros_like(h))
+
+    def coefficients(self, point: Point) -> tuple[Floats, Floats]:
+        """Those of the kernel's functions and of the null space's, shaped to match y."""
+        null_coef = self.basis.mixing @ point.d
+        return point.c.reshape(self.y.shape), null_coef.reshape(len(null_coef), *self.y.shape[1:])
 
     def _is_balanced(self, c: Floats) -> Mask:
         """Whether Tᵀc = 0. Where the null space fits alone, c is all rounding error, and counts as 0."""
         slip, size = (np.sqrt(self._by_problem(part**2, np.sum)) for part in (self.basis.T.T @ c, c))
-        pull = np.linalg.norm(self.prices) * self.slope[: len(size)]
+        pull = np.linalg.norm(self.C) * self.slope[: len(size)]
         return np.asarray(slip <= _BALANCED * size + _RESOLUTION * pull)
 
     def _gap(self, point: Point, f: Floats, residual: Floats, allowed: Floats) -> tuple[Floats, Floats]:
         """The duality gap, and its doubt.
 
-        For any z, c̃ = -C L′(z) is a dual point if Tᵀc̃ = 0, and no conjugate of L is needed to price it: the gap is
+        For any z, c̃ = -C L′(z) is a dual point if Tᵀc̃ = 0, and no conjugate of L is needed to value it: the gap is
         ½(c - c̃)ᵀK(c - c̃) + Σ C [L(f) - L(z) - L′(z)(f - z)]. One Newton step from f gives a z with c̃ ≈ c. Where the
         loss is nearly straight that step can be far off, and f itself is the better z.
         """
@@ -264,16 +261,16 @@ class SmoothProblem:
         return np.where(is_better, other, gap), np.where(is_better, other_bound, error_bound)
 
     def _gap_from(self, point: Point, f: Floats, z: Floats) -> tuple[Floats, Floats]:
-        T, prices = self.basis.T, self.prices[:, None]
+        T, C = self.basis.T, self.C[:, None]
         for _ in range(_BALANCING_STEPS):
             slopes = self._apply(self.loss.derivative, z)
-            dual = -prices * slopes
+            dual = -C * slopes
             if not abs(T.T @ dual).max(initial=0.0) > 1e-15 * np.linalg.norm(dual):
                 break
             curvature = self.newton_model(1e-3 * slopes, z, self.radius)[0]
             z = z + T @ curvature.normal_solver([T.T], 0)(T.T @ dual)
         else:
-            dual = -prices * self._apply(self.loss.derivative, z)
+            dual = -C * self._apply(self.loss.derivative, z)
         apart = point.c - dual
         gap = np.maximum(self.costs(f) - self.costs(z) + self._by_problem(dual * (f - z), np.sum), 0.0)
         norm = self._by_problem((self.gram.lengths[self.rows] @ abs(apart))[None] ** 2, np.sum)  # a bound, for nothing
@@ -283,31 +280,41 @@ class SmoothProblem:
 
     @cached_property
     def _constant(self) -> Floats:
-        """f for the best of a few constants, which suit losses of a margin, of a residual and of a log mean."""
-        zero, y = np.zeros(self.shape), self.y.reshape(self.shape)
-        if self.loss.joint:
-            return zero
-        mean = self.prices @ y / self.prices.sum()
-        median = np.quantile(y, 0.5, axis=0, weights=self.prices, method="inverted_cdf")
-        candidates = np.array([0 * mean, mean, median, np.log(np.where(mean > 0, mean, 1.0))])
-        costs = np.nan_to_num([self.costs(zero + candidate) for candidate in candidates], nan=np.inf, posinf=np.inf)
-        if not np.isfinite(costs.min(axis=0)).all():
-            raise ValueError(
-                f"{self.loss!r} is NaN or infinite at f = 0 and at the mean of y. Check its `value`, and scale y."
-            )
-        return np.asarray(zero + candidates[costs.argmin(axis=0), np.arange(len(mean))])
+        return np.zeros(self.shape) + best_constant(self.loss, self.y, self.C)
 
     def _apply(self, method: Any, f: Floats) -> Floats:
         """One of the loss's methods, with 0 on rows that are held out. Overflow is left to the line search."""
+        Budget.current().check()  # with many outputs, these passes add up to seconds between products
         with np.errstate(over="ignore", invalid="ignore"):
-            values = np.asarray(method(self.y, f.reshape(self.y.shape)), np.float64)
-        if values.shape != self.y.shape and not self.loss.joint:
-            raise ValueError(
-                f"{method.__qualname__} returned shape {values.shape}. It must return a value for each row: "
-                f"shape {self.y.shape}."
-            )
-        return np.where(self.prices[:, None] > 0, values.reshape(len(self), -1), 0.0)
+            return np.where(self.C[:, None] > 0, _applied(method, self.y, f, self.loss.joint), 0.0)
 
     def _by_problem(self, values: Floats, reduce: Any) -> Floats:
         columns = reduce(values, axis=0)
         return np.asarray(reduce(columns, keepdims=True) if self.loss.joint else columns)
+
+
+def best_constant(loss: Loss, y: Floats, weights: Floats) -> Floats:
+    """For each output, the best of a few constants, which suit losses of a margin, of a residual and of a log mean."""
+    columns, used = y.reshape(len(y), -1), weights > 0
+    if loss.joint:
+        return np.zeros(columns.shape[1])
+    mean = weights @ columns / weights.sum()
+    median = np.quantile(columns, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    candidates = np.array([0 * mean, mean, median, np.log(np.where(mean > 0, mean, 1.0))])
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = [_applied(loss.value, y, np.zeros(columns.shape) + f, joint=False)[used] for f in candidates]
+        costs = np.nan_to_num([weights[used] @ value for value in values], nan=np.inf, posinf=np.inf)
+    if not np.isfinite(costs.min(axis=0)).all():
+        raise ValueError(f"{loss!r} is NaN or infinite at f = 0 and at the mean of y. Check its `value`, and scale y.")
+    return np.asarray(candidates[costs.argmin(axis=0), np.arange(len(mean))])
+
+
+def _applied(method: Callable[[Floats, Floats], Floats], y: Floats, f: Floats, joint: bool) -> Floats:
+    """What one of a loss's methods gives, with a row for each point."""
+    values = np.asarray(method(y, f.reshape(y.shape)), np.float64)
+    if values.shape != y.shape and not joint:
+        raise ValueError(
+            f"{method.__qualname__} returned shape {values.shape}. It must return a value for each row: "
+            f"shape {y.shape}."
+        )
+    return values.reshape(len(y), -1)

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple, Self
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
 
 from mercer.compute.arrays import Indices
 from mercer.selection.study import Setting, Study, final_step
+from mercer.sklearn_private import check_method_params, safe_indexing, safe_split
 
 
-class Sample(NamedTuple):
+class Arguments(NamedTuple):
     """The arguments of a call to `fit` or to a scorer."""
 
     X: Any
@@ -31,7 +30,7 @@ class _Tap(BaseEstimator):
         self.final = final
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        self.sample_ = Sample(X, y, params)
+        self.sample_ = Arguments(X, y, params)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -55,22 +54,22 @@ class Fold:
     study: Study
     train: Indices
     test: Indices
-    whole: Sample | None = None
+    whole: Arguments | None = None
     head: Pipeline | None = None
     error: Exception | None = None
 
     @classmethod
     def all_of(cls, study: Study, setting: Setting) -> list["Fold"]:
-        whole, head = Sample(study.X, study.y, study.fit_params), None
+        whole, head = Arguments(study.X, study.y, study.fit_params), None
         if isinstance(study.estimator, Pipeline):
             pipeline = study.configured(setting)
             if transformers(pipeline):
-                return [cls(study, train, test)._with_transformers(pipeline) for train, test in study.splits]
+                return [cls(study, train, test).with_transformers(pipeline) for train, test in study.splits]
             head = _tapped(pipeline, whole)
             whole = final_step(head).sample_
         return [cls(study, train, test, whole, head) for train, test in study.splits]
 
-    def for_fitting(self, model: Any) -> Sample:
+    def for_fitting(self, model: Any) -> Arguments:
         """What the final estimator is fitted on."""
         if self.error is not None:
             raise self.error
@@ -78,7 +77,7 @@ class Fold:
             return final_step(self.head).sample_
         return self._raw(model, self.train, self.whole.params)
 
-    def for_scoring(self, model: Any, on_test: bool, bare: bool, in_place: bool) -> tuple[Any, Sample]:
+    def for_scoring(self, model: Any, on_test: bool, bare: bool, in_place: bool) -> tuple[Any, Arguments]:
         """An estimator and the rows to score it on.
 
         If `bare`, they may be the final estimator and its features; if not, they are the user's kind of estimator
@@ -94,12 +93,21 @@ class Fold:
         return pipeline, self._raw(None if in_place else pipeline, rows, params)
 
     @cached_property
-    def _test_features(self) -> Sample:
+    def test_targets(self) -> tuple[Any, dict[str, Any]]:
+        """y and the scorer's other arguments on the test rows."""
+        X, y = self.study.X, self.study.y
+        return None if y is None else safe_indexing(y, self.test), check_method_params(
+            X, self.study.score_params, self.test
+        )
+
+    @cached_property
+    def _test_features(self) -> Arguments:
         assert self.head is not None
         sample = self._raw(self.study.estimator, self.test, self.study.score_params)
         return sample._replace(X=self.head.predict(sample.X))
 
-    def _with_transformers(self, pipeline: Pipeline) -> Self:
+    def with_transformers(self, pipeline: Pipeline) -> Self:
+        """This fold, with the pipeline's transformers fitted on its training rows."""
         try:
             self.head = _tapped(pipeline, self._raw(pipeline, self.train, self.study.fit_params))
         except Exception as error:
@@ -108,14 +116,14 @@ class Fold:
             self.error = error
         return self
 
-    def _raw(self, estimator: Any, rows: Indices, params: dict[str, Any]) -> Sample:
+    def _raw(self, estimator: Any, rows: Indices, params: dict[str, Any]) -> Arguments:
         """Rows of the user's data. If `estimator` takes a kernel matrix, only the training rows' columns."""
         X, y = self.study.X, self.study.y
-        params = _check_method_params(X, params, rows)
+        params = check_method_params(X, params, rows)
         if estimator is not None and get_tags(estimator).input_tags.pairwise:
-            X, y = _safe_split(estimator, X, y, rows, self.train)
-            return Sample(X, y, params)
-        return Sample(_safe_indexing(X, rows), None if y is None else _safe_indexing(y, rows), params)
+            X, y = safe_split(estimator, X, y, rows, self.train)
+            return Arguments(X, y, params)
+        return Arguments(safe_indexing(X, rows), None if y is None else safe_indexing(y, rows), params)
 
 
 def transformers(estimator: Any) -> list[Any]:
@@ -123,7 +131,7 @@ def transformers(estimator: Any) -> list[Any]:
     return [step for _, step in steps if step is not None and not isinstance(step, str)]
 
 
-def _tapped(pipeline: Pipeline, sample: Sample) -> Pipeline:
+def _tapped(pipeline: Pipeline, sample: Arguments) -> Pipeline:
     pipeline = clone(pipeline)
     pipeline.steps[-1] = (pipeline.steps[-1][0], _Tap(final_step(pipeline)))
     return pipeline.fit(sample.X, sample.y, **sample.params)

@@ -6,7 +6,7 @@ Every value is a power of 2, so a point of the search is a tuple of exponents.
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,16 @@ from sklearn.base import clone, is_regressor
 
 from mercer import kernels
 from mercer.compute.arrays import Collection, Floats
+from mercer.compute.formula import DECAY, DIRECT, SQUARED, Formula
 from mercer.data.collections import take
-from mercer.estimators.base import KernelMachine, Training
+from mercer.estimators.base import KernelMachine
+from mercer.fitting import Formulation
+from mercer.gram.fused import FusedGram
 from mercer.kernels import Kernel
+from mercer.kernels.fused import FusedKernel
 from mercer.kernels.given import Precomputed
-from mercer.selection.folds import Sample
+from mercer.problems import Risk
+from mercer.selection.folds import Arguments
 from mercer.selection.study import Setting, prepares_rows, standard_error
 
 Point = tuple[float, ...]
@@ -27,7 +32,7 @@ _SAMPLE = 400  # rows whose distances are measured: 80,000 pairs, in a few milli
 _STEP = 2  # between the exponents of the coarse grid
 _WIDENINGS = 8  # rounds of moves to a better neighbour, at each step size: a factor of 65,536 at the first
 _RESOLVED = 1e-9  # of the largest variance: smaller ones would need a C that float64 cannot solve for
-_PRICES = (-2, 8)  # the least and the greatest exponent of C, for a kernel and targets of unit size
+_EXPONENTS_OF_C = (-2, 8)  # the least and the greatest exponent of C, for a kernel and targets of unit size
 _NEAR, _FAR = 0.02, 0.9  # quantiles of the distances, at which the narrowest and the widest kernel fall to 1/e
 _WIDER = 2  # exponents to go beyond the widest, since nearly linear fits often win
 _MOST_VALUES = 7  # on one axis of the coarse grid
@@ -44,34 +49,37 @@ class Axis:
     is_minor: bool = False  # it moves only while the others stand still
 
 
-def choose_axes(model: Any, sample: Sample, prefix: str, names: Sequence[str] | None) -> list[Axis]:
+def choose_axes(model: Any, sample: Arguments, prefix: str, names: Sequence[str] | None) -> list[Axis]:
     """The axes for an estimator on its training rows: the penalty's and the kernel's, or those that are named."""
     if prepares_rows(model):
         pipeline, X, y = clone(model).as_pipeline(sample.X, sample.y)
         model, sample = (
             pipeline[-1],
-            Sample(pipeline[:-1].fit_transform(X) if len(pipeline) > 1 else X, y, sample.params),
+            Arguments(pipeline[:-1].fit_transform(X) if len(pipeline) > 1 else X, y, sample.params),
         )
     if not isinstance(model, KernelMachine):
         raise ValueError(f"Ranges can be chosen only for Mercer's estimators. For {model}, give param_grid.")
     model = clone(model)
+    vars(model).update({"verbose": False} if hasattr(model, "verbose") else {})
     if hasattr(model, "nu"):
         model.nu = 1e-9  # feasible for any classes
-    training = model._prepare(sample.X, sample.y, sample.params.get("sample_weight"))
-    rows = training.weights.nonzero()[0]
+    if model.has_centers:  # the ranges are those of an exact fit
+        vars(model).update(n_centers=None, centers="uniform")
+    with model.limits()[0].without_deadline().active():
+        form = model.formulate(model.read(sample.X, sample.y, sample.params.get("sample_weight")))
+    rows = form.weights.nonzero()[0]
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE])
-    X = take(training.X, rows)
-    width = _width_axis(model, X)
+    X = take(form.data.X, rows)
+    width = _width_axis(model, form.kernel, X)
+    width = width if width and width.name in model.get_params() else None
     if width:
-        sizes = (float(model.kernel_.diag(X).mean()) or 1.0,) * 2
+        sizes = (float(form.kernel.diag(X).mean()) or 1.0,) * 2
     else:
-        sizes = _variances(X[:, rows] if isinstance(model.kernel_, Precomputed) else model.kernel_(X))
-    axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, training, *sizes), *filter(None, [width]))}
+        sizes = _variances(X[:, rows] if isinstance(form.kernel, Precomputed) else form.kernel(X))
+    axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, form, *sizes), *filter(None, [width]))}
     if unknown := [name for name in names or () if name not in axes]:
         raise ValueError(f"No range can be chosen for {unknown}; only for {list(axes)}. Give their values in a dict.")
-    return [
-        Axis(name, axis.coarse, axis.highest, axis.is_minor) for name, axis in axes.items() if name in (names or axes)
-    ]
+    return [replace(axis, name=name) for name, axis in axes.items() if name in (names or axes)]
 
 
 def _variances(K: Any) -> tuple[float, float]:
@@ -82,46 +90,49 @@ def _variances(K: Any) -> tuple[float, float]:
     return (float(values.sum()), float(np.median(values))) if len(values) else (1.0, 1.0)
 
 
-def _penalty_axes(model: Any, training: Training, size: float, typical: float) -> Iterator[Axis]:
+def _penalty_axes(model: KernelMachine, form: Formulation, size: float, typical: float) -> Iterator[Axis]:
     """C runs from where it underfits the largest direction to where it resolves a typical one."""
-    weights, spread = training.weights, 1.0
+    weights, spread = form.weights, 1.0
     if is_regressor(model):
-        spread = float(np.std(training.targets[weights > 0], axis=0).mean()) or 1.0
+        spread = float(np.std(form.data.targets[weights > 0], axis=0).mean()) or 1.0
     # A loss that grows linearly has y's units, and the penalty has their square.
-    is_quadratic = hasattr(model, "alpha") or getattr(getattr(model, "loss_", None), "quadratic", False)
+    is_quadratic = isinstance(form.objective, Risk) and form.objective.loss.quadratic
     unit = (1.0 if is_quadratic else spread) / (size * weights[weights > 0].mean())
-    low, high = _PRICES[0], max(_PRICES[1], round(math.log2(size / typical)))
-    prices = round(math.log2(unit)) + np.array(_spaced(low, high))
+    low, high = _EXPONENTS_OF_C[0], max(_EXPONENTS_OF_C[1], round(math.log2(size / typical)))
+    exponents = round(math.log2(unit)) + np.array(_spaced(low, high))
     if hasattr(model, "C"):
-        yield Axis("C", prices.tolist())
+        yield Axis("C", exponents.tolist())
     if hasattr(model, "alpha"):
-        yield Axis("alpha", (-1 - prices).tolist())
+        yield Axis("alpha", (-1 - exponents).tolist())
     if hasattr(model, "lam"):
-        yield Axis("lam", (-round(math.log2(2 * weights.sum())) - prices).tolist())
+        yield Axis("lam", (-round(math.log2(2 * weights.sum())) - exponents).tolist())
     if hasattr(model, "epsilon"):
         yield Axis("epsilon", [round(math.log2(spread / 16))], is_minor=True)
     if hasattr(model, "nu") and hasattr(model, "C"):
         yield Axis("nu", [-1], 0, is_minor=True)
     elif hasattr(model, "nu"):
-        totals = np.bincount(training.targets, weights) if hasattr(model, "classes_") else np.ones(1)
+        totals = np.bincount(form.data.targets, weights) if form.data.classes is not None else np.ones(1)
         lightest = totals[totals > 0].min()
         highest = math.floor(math.log2(1.8 * lightest / (lightest + totals.max())))  # with room for a fold to differ
         yield Axis("nu", [highest - k for k in range(4)], highest)
 
 
-def _width_axis(model: Any, X: Collection) -> Axis | None:
+def _width_axis(model: KernelMachine, kernel: Kernel, X: Collection) -> Axis | None:
     """The range of the one parameter that scales the kernel's distances, if there is one."""
-    kernel, prefix = model.kernel_, "kernel__" * isinstance(model.kernel, Kernel)
+    prefix = "kernel__" * isinstance(getattr(model, "kernel", None), Kernel)
     while isinstance(kernel, kernels.Columns | kernels.Scaled):
         X = kernel.kernel.points(kernel.select(X)) if isinstance(kernel, kernels.Columns) else X
         kernel, prefix = kernel.kernel, prefix + "kernel__"
-    if isinstance(kernel, kernels.Gaussian | kernels.Matern):
+    formula = kernel.formula() if isinstance(kernel, FusedKernel) and hasattr(kernel, "gamma") else None
+    if isinstance(kernel, kernels.Gaussian | kernels.Matern) or (
+        isinstance(kernel, kernels.RadialKernel) and hasattr(kernel, "gamma")
+    ):
         K = kernels.Linear()(X - X[:1] if isinstance(X, np.ndarray) else X)
         distances = K.diagonal() + K.diagonal()[:, None] - 2 * K
         distances[distances < 1e-12 * K.diagonal().max()] = 0.0
-    elif isinstance(kernel, kernels.Laplacian | kernels.ChiSquared):
-        gamma = 1 / (float(abs(X).sum(axis=1).max()) or 1.0)  # so that no value underflows
-        distances = -np.log(type(kernel)(gamma)(X)) / gamma
+    elif formula is not None and formula.profile == DECAY:  # in the units in which K = exp(-gamma·distance)
+        metric = DIRECT if formula.metric == SQUARED else formula.metric
+        distances = FusedGram(Formula(metric), X).to_array() * formula.scale / kernel.gamma
     else:
         return None
     near, far = np.quantile(distances[distances > 0], (_NEAR, _FAR)) if (distances > 0).any() else (1.0, 1.0)

@@ -4,31 +4,37 @@ import math
 import time
 import warnings
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.model_selection._search import BaseSearchCV, _search_estimator_has
-from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _check_method_params, _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from mercer import parameters
 from mercer.compute.arrays import Floats
+from mercer.compute.budget import Budget, Cancelled
 from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
-from mercer.selection.callbacks import SearchTask, task_data
-from mercer.selection.ledger import Ledger
 from mercer.selection.ranges import choose_axes, explore
-from mercer.selection.schedule import Scheduler, Stopped
-from mercer.selection.scoring import HeldOutLoss, majority_score
-from mercer.selection.study import Result, Setting, Study, final_step, machine_of
+from mercer.selection.results import Results, SearchTask, task_data
+from mercer.selection.schedule import Scheduler, SearchClock
+from mercer.selection.scoring import HeldOutLoss, every_score, majority_score
+from mercer.selection.study import FoldResult, Setting, Study, final_step, fold_result, machine_of
+from mercer.sklearn_private import (
+    BaseSearchCV,
+    check_method_params,
+    insert_error_scores,
+    num_samples,
+    report_fit_failures,
+    search_estimator_has,
+    search_scorer,
+)
 
 __all__ = ["KernelSearchCV"]
 
@@ -58,8 +64,8 @@ class KernelSearchCV(BaseSearchCV):
     verbose : bool, default False
         Whether to show a progress bar.
     max_time : float, optional
-        Seconds after which the search stops, warns, and chooses among the finished settings. It waits for one to
-        finish, and the refit comes after. Ctrl-C does the same.
+        Seconds for the search and its refit. If they run out, it warns and chooses among the finished settings.
+        Ctrl-C does the same.
     error_score : float or "raise", default nan
         The score of a fit that fails.
     return_train_score, pre_dispatch
@@ -75,12 +81,10 @@ class KernelSearchCV(BaseSearchCV):
         As for `GridSearchCV`. `cv_results_` holds the settings that were finished.
     """
 
-    _rules = {
-        "criterion": parameters.one_of(*criteria.NAMES),
+    parameter_rules = {
+        "criterion": parameters.one_of("cv", *criteria.CRITERIA),
         "refit": parameters.BOOLEAN | parameters.instance_of(str, "a scorer's name") | parameters.CALLABLE,
-        "n_jobs": parameters.number("an integer other than 0", lambda value: value != 0, Integral) | parameters.NONE,
-        "verbose": parameters.BOOLEAN | parameters.WHOLE,
-        "max_time": parameters.POSITIVE_OR_INFINITE | parameters.NONE,
+        **parameters.RUNNING,
         "error_score": parameters.instance_of(Real, "a number") | parameters.one_of("raise"),
         "return_train_score": parameters.BOOLEAN,
     }
@@ -102,16 +106,7 @@ class KernelSearchCV(BaseSearchCV):
         pre_dispatch: int | str = "2*n_jobs",
         random_state: Any = 0,
     ) -> None:
-        self.estimator, self.param_grid, self.cv, self.scoring, self.criterion = (
-            estimator,
-            param_grid,
-            cv,
-            scoring,
-            criterion,
-        )
-        self.refit, self.n_jobs, self.verbose, self.max_time = refit, n_jobs, verbose, max_time
-        self.error_score, self.return_train_score = error_score, return_train_score
-        self.pre_dispatch, self.random_state = pre_dispatch, random_state
+        self.__dict__.update((name, value) for name, value in locals().items() if name != "self")
 
     @with_callbacks
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -120,23 +115,26 @@ class KernelSearchCV(BaseSearchCV):
         `groups` goes to the splitter, `sample_weight` to the estimator and the scorer, and anything else to the
         estimator. With metadata routing enabled, each goes where it was requested.
         """
-        parameters.check_parameters(self, self._rules)
-        study = self._study(X, y, params)
+        parameters.check_parameters(self, self.parameter_rules)
+        clock, study = SearchClock(self.max_time, bool(self.refit)), self._study(X, y, params)
         root = self._init_callback_context(max_subtasks=1 + bool(self.refit))
         root.call_on_fit_task_begin(estimator=self, **task_data(study))
-        with Ledger(bool(self.verbose), self.refit if isinstance(self.refit, str) else "score") as ledger:
-            status = self._search(study, ledger, root)
+        with Results(bool(self.verbose), self.refit if isinstance(self.refit, str) else "score") as found:
+            with replace(Budget.of(n_jobs=self._threads(study)), deadline=clock.deadline).active():
+                status = self._search(study, found, root, clock)
+            Budget.current().check()  # an outer search may be what has cancelled this one
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        self._report(study, ledger, status)
+        self._report(study, found, status)
         if self.refit:
-            self._refit(study, root.subcontext(task_name="refit-with-best-params"))
+            with replace(Budget.current(), deadline=clock.for_refit()).active():
+                self._refit(study, root.subcontext(task_name="refit-with-best-params"))
         if is_classifier(self.estimator):
             self._warn_if_trivial(study)
         root.call_on_fit_task_end(estimator=self, **task_data(study))
         return self
 
-    @available_if(_search_estimator_has("predict"))
+    @available_if(search_estimator_has("predict"))
     def predict(self, X: Any, **params: Any) -> Any:
         """The refitted estimator's predictions. Keyword arguments, such as `return_std`, go to its `predict`."""
         check_is_fitted(self)
@@ -153,17 +151,22 @@ class KernelSearchCV(BaseSearchCV):
             self.feature_names_in_ = model.feature_names_in_
         task.call_on_fit_task_end(estimator=self, **task_data(study))
 
+    def _threads(self, study: Study) -> int | None:
+        """The `n_jobs` of the search, or else its estimator's if that is valid."""
+        n_jobs = self.n_jobs or getattr(final_step(study.estimator), "n_jobs", None)
+        return n_jobs if parameters.RUNNING["n_jobs"].accepts(n_jobs) else None
+
     def _study(self, X: Any, y: Any, params: dict[str, Any]) -> Study:
         scorer, _ = self._get_scorers()
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
-        params = _check_method_params(X, params)
+        params = check_method_params(X, params)
         if self.criterion != "cv":
             criteria.check_search(self, scorer, params)
         if self.criterion == "alo" and self.scoring is None:
             scorer = HeldOutLoss(self.estimator)
-        routed, rows = self._get_routed_params_for_fit(params), np.arange(_num_samples(X))
+        routed, rows = self._get_routed_params_for_fit(params), np.arange(num_samples(X))
         splits = [(rows, rows)]
         if self.criterion == "cv":
             splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
@@ -177,8 +180,8 @@ class KernelSearchCV(BaseSearchCV):
             *(bool(self.return_train_score), self.error_score, self.n_jobs),
         )
 
-    def _search(self, study: Study, ledger: Ledger, root: Any) -> str:
-        scheduler, grid = Scheduler(study, self.max_time, self.pre_dispatch), self.param_grid
+    def _search(self, study: Study, found: Results, root: Any, clock: SearchClock) -> str:
+        scheduler, grid = Scheduler(study, self.pre_dispatch), self.param_grid
         names = (
             grid if isinstance(grid, list | tuple) and grid and all(isinstance(item, str) for item in grid) else None
         )
@@ -188,48 +191,60 @@ class KernelSearchCV(BaseSearchCV):
         def evaluate(settings: list[Setting], may_drop: bool) -> list[Floats | None]:
             for setting in settings if study.criterion != "cv" else ():
                 criteria.check_estimator(study.criterion, study.configured(setting), study.scorer)
-            first = ledger.ask(settings)
+            first = found.ask(settings)
+            clock.begin()
 
-            def record(place: int, results: list[Result]) -> None:
-                ledger.record(first + place, results)
+            def record(place: int, results: list[FoldResult]) -> None:
+                found.record(first + place, results)
                 task.report(first + place)
+                clock.note(results)
 
-            scheduler.run(settings, record, ledger.metric if may_drop else None)
-            return ledger.settle(first)
+            scheduler.run(settings, record, found.metric if may_drop else None)
+            return found.settle(first)
 
         try:
             with task:
                 if given is None:
                     model, prefix = final_step(study.estimator), study.prefix + study.inner_prefix
+                    clock.begin()
                     explore(choose_axes(model, scheduler.folds({})[0].for_fitting(model), prefix, names), evaluate)
                 else:
                     evaluate(given, False)
-        except Stopped:
+        except Cancelled:
+            if found.best == -math.inf:  # nothing is known, so any setting will do
+                found.settings = found.settings or [{}]
+                unscored = [
+                    fold_result(every_score(study, math.nan), every_score(study, math.nan)) for _ in study.splits
+                ]
+                found.results = {len(found.settings) // 2: unscored}
             return "max_time"
         except KeyboardInterrupt:
-            if ledger.best == -math.inf:
+            if found.best == -math.inf:
                 raise
             return "interrupted"
         return "complete"
 
-    def _report(self, study: Study, ledger: Ledger, status: str) -> None:
+    def _report(self, study: Study, found: Results, status: str) -> None:
         """Set every fitted attribute but the refitted model's."""
-        numbers = sorted(ledger.results)
+        numbers = sorted(found.results)
         if not numbers:
             raise ValueError("No fits were performed: param_grid holds no settings.")
-        results = [result for number in numbers for result in ledger.results[number]]
-        _warn_or_raise_about_fit_failures(results, self.error_score)
+        results = [result for number in numbers for result in found.results[number]]
+        report_fit_failures(results, self.error_score)
         if callable(self.scoring):
-            _insert_error_scores(results, self.error_score)
+            insert_error_scores(results, self.error_score)
         first = results[0]["test_scores"]
         if isinstance(first, dict):
             self._check_refit_for_multimetric(first)
         self.multimetric_, self.n_splits_, self.status_ = isinstance(first, dict), len(study.splits), status
-        self.cv_results_ = self._format_results([ledger.settings[at] for at in numbers], self.n_splits_, results)
-        self._restore_scorer()
+        self.cv_results_ = self._format_results([found.settings[at] for at in numbers], self.n_splits_, results)
+        self.scorer_ = search_scorer(self)
         if status != "complete":
             cause = f"ran out of time (max_time={self.max_time} s)" if status == "max_time" else "was interrupted"
-            _warn(f"The search {cause}. It chose among the {len(numbers)} settings that were finished.")
+            choice = f"It chose among the {len(numbers)} settings that were finished."
+            if found.best == -math.inf:
+                choice = "No setting was finished, so it took one without a score."
+            _warn(f"The search {cause}. {choice}")
         if unfinished := sum(not result["converged"] for result in results):
             advice = "Their scores are those of the models so far. Scale X, regularize more, or allow more time."
             _warn(f"{unfinished} of {len(results)} fits stopped short of the optimum. {advice}", ConvergenceWarning)
@@ -259,10 +274,6 @@ class KernelSearchCV(BaseSearchCV):
         if self.scoring is None and isinstance(machine_of(self.estimator), KernelRegressor):
             return HeldOutLoss(self.estimator), "score"  # R² would pull a quantile, say, toward the mean
         return super()._get_scorers()
-
-    def _restore_scorer(self) -> None:
-        scorer, _ = self._get_scorers()
-        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

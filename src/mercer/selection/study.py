@@ -54,7 +54,7 @@ class Study:
         return clone(self.estimator).set_params(**clone(setting, safe=False))
 
 
-class Result(TypedDict):
+class FoldResult(TypedDict):
     """One setting on one fold, under scikit-learn's names. The scores are numbers, or dicts of them."""
 
     test_scores: Any
@@ -63,6 +63,13 @@ class Result(TypedDict):
     score_time: float
     fit_error: str | None
     converged: bool
+
+
+def fold_result(test: Any, train: Any, fit_time: float = 0.0, error: str | None = None) -> FoldResult:
+    """The result of a fit that has nothing more to report."""
+    return FoldResult(
+        test_scores=test, train_scores=train, fit_time=fit_time, score_time=0.0, fit_error=error, converged=True
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +87,7 @@ class Path:
     changes: list[Setting]
 
 
-def fold_scores(results: Sequence[Result], metric: str | None) -> Floats:
+def fold_scores(results: Sequence[FoldResult], metric: str | None) -> Floats:
     """One setting's score on each fold, or NaN where it failed. Of several metrics, the named one or the first."""
     scores = [math.nan if result["fit_error"] else result["test_scores"] for result in results]
     return np.array([s.get(metric, next(iter(s.values()))) if isinstance(s, dict) else s for s in scores], np.float64)

@@ -6,7 +6,7 @@ import pytest
 from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_rows
 
 import mercer
-from mercer.cli.inputs import Schema, read_batches
+from mercer.cli.inputs import ExpectedColumns, read_batches
 from mercer.cli.libsvm import predict, scale, train
 from mercer.io.data.table import ReadOptions
 
@@ -164,7 +164,7 @@ def test_a_precomputed_test_row_may_have_any_serial(ours, tmp_path):
     assert ours("predict test model out")[0] == libsvm("predict test model expected")
     assert Path("out").read_text() == Path("expected").read_text()
     model = mercer.load("model")
-    (batch,) = read_batches("test", Schema.of(model), ReadOptions())  # as `mercer predict` reads them
+    (batch,) = read_batches("test", ExpectedColumns.of(model), ReadOptions())  # as `mercer predict` reads them
     assert model.predict(batch.X).tolist() == np.loadtxt("expected").tolist()
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from dual_problems import FORMS, make_problem, objective, optimum, violation
+from dual_problems import FORMS, make_problem, objective, optimum, solve, violation
 
 from mercer import kernels
-from mercer.solvers import Settings, solve
+from mercer.solvers import Settings
 from mercer.solvers.dual import decomposition, interior_point
 
 BOUNDED = [form for form in FORMS if form != "squared hinge"]
@@ -22,18 +22,16 @@ def test_it_reaches_the_optimum(form, kernel):
 
 
 @pytest.mark.parametrize("form", ["tube", "nu tube"])
-def test_it_ends_a_fit_that_would_crawl(form, monkeypatch):
-    calls, follow = [], interior_point.follow_central_path
-    monkeypatch.setattr(interior_point, "follow_central_path", lambda *arguments: calls.append(1) or follow(*arguments))
+def test_it_ends_a_fit_that_would_crawl(form):
     problem = make_problem(form, 700, kernels.Gaussian(8.0), d=2, C=1e5)
     solution = solve(problem)
     assert solution.certificate.status == "optimal" and violation(problem, solution.coef) < 1e-3
-    assert calls == [1]
+    assert solution.method == "interior point"
 
 
-def test_it_is_not_tried_on_an_ordinary_fit(monkeypatch):
-    monkeypatch.delattr(interior_point, "follow_central_path")
-    assert solve(make_problem("hinge", 2500)).certificate.status == "optimal"
+def test_it_is_not_tried_on_an_ordinary_fit():
+    solution = solve(make_problem("hinge", 2500))
+    assert solution.certificate.status == "optimal" and solution.method != "interior point"
 
 
 def test_an_answer_that_was_cut_short_is_not_taken(monkeypatch):
@@ -49,7 +47,7 @@ def test_an_answer_that_was_cut_short_is_not_taken(monkeypatch):
 
 def test_where_it_does_not_apply():
     assert interior_point.effort(make_problem("hinge", 500), Settings()) < np.inf
-    assert interior_point.effort(make_problem("hinge", 500), Settings(budget=1e6)) == np.inf
-    assert interior_point.effort(make_problem("hinge", 7000), Settings(budget=1e10)) == np.inf
+    assert interior_point.effort(make_problem("hinge", 500), Settings(memory=1e6)) == np.inf
+    assert interior_point.effort(make_problem("hinge", 7000), Settings(memory=1e10)) == np.inf
     assert interior_point.effort(make_problem("hinge", 500, C=np.inf), Settings()) == np.inf
     assert interior_point.effort(make_problem("hinge", 500, kernels.Sigmoid(1.0)), Settings()) == np.inf

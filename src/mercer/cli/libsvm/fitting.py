@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 from mercer.cli.libsvm.tool import error_model
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
-from mercer.estimators.probabilities import CERTAIN
+from mercer.fitting.coding import CERTAIN
 from mercer.io.data.libsvm import LibsvmRows, require_filled, serials_and_kernel
 from mercer.io.errors import DataError, place, warn
 from mercer.io.libsvm_models.conversion import ESTIMATORS, LARGEST_LABEL, as_libsvm
@@ -155,7 +155,7 @@ class Run:
 def check_settings(examples: LibsvmExamples, settings: LibsvmOptions) -> None:
     """Refuse settings that do not suit the whole file. As in LIBSVM, no fold is checked again."""
     estimator = _estimator(settings)
-    check_parameters(estimator, estimator._rules)
+    check_parameters(estimator, estimator.parameter_rules)
     if settings.svm_type == "nu_svc" and settings.nu > examples.largest_nu * (1 + _NU_ROUNDING):
         raise DataError(
             f"the specified nu is infeasible: with these classes' sizes it can be at most {examples.largest_nu:.4g}, "
@@ -259,7 +259,7 @@ def _constant(labels: Floats, has_weight: Floats, settings: LibsvmOptions) -> Li
     model.empty_probabilities = settings.probability and k == 1
     model.label_, model.nr_sv_ = labels.astype(np.int64), np.zeros(k, np.int64)
     model.rho_ = has_weight[second] - has_weight[first]
-    model.probA_ = np.full(len(first) * settings.probability, -CERTAIN.slope)
+    model.probA_ = np.full(len(first) * settings.probability, -CERTAIN)
     model.probB_, model.prob_density_marks_ = np.zeros(len(model.probA_)), np.zeros(0)
     model.sv_coef_ = np.zeros((0, k - 1))
     model.support_vectors_ = np.zeros(0, np.intp) if settings.kernel == "precomputed" else sparse.csr_array((0, 1))

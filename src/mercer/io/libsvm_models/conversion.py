@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 import mercer
 from mercer import kernels
 from mercer.compute.arrays import Array
-from mercer.estimators.libsvm_attributes import packed_coef
-from mercer.estimators.restricted import is_restricted
+from mercer.estimators.svm import packed_coef
 from mercer.io.errors import ModelFileError, listed
 from mercer.io.libsvm_models.model import MAX_CLASSES, MAX_VECTORS, SVM_TYPES, LibsvmModel
 from mercer.io.preparation.model import PreparedModel
@@ -73,9 +72,9 @@ def _require_unprepared(model: PreparedModel) -> None:
 def _require_plain_function(model: Any) -> None:
     if model.function_.null_space is not None:
         _refuse("a null space of more than the constant", "Use null_space='constant'")
-    if getattr(model, "_is_joint", False):
+    if getattr(model, "is_joint_", False):
         _refuse("a function for each class", "Use multi_class='ovo'")
-    if is_restricted(model) and len(getattr(model, "classes_", ())) > 2:
+    if model.has_centers and len(getattr(model, "classes_", ())) > 2:
         _refuse("centres that several classes share", "Fit exactly, with n_centers=None")
     if len(getattr(model, "classes_", ())) > MAX_CLASSES or model.function_.stored_coef.shape[0] > MAX_VECTORS:
         _refuse(f"more than {MAX_CLASSES:,} classes or {MAX_VECTORS:,} support vectors", "Fit a smaller model")
@@ -95,20 +94,20 @@ def _converted(model: Any, index_base: int) -> LibsvmModel:
         formula = function.kernel.formula()
         result.set_params(degree=formula.degree, gamma=formula.scale, coef0=formula.offset)
         result.support_vectors_ = sparse.csr_array(function.centers)
-    result.sv_coef_ = packed_coef(function.stored_coef, getattr(model, "_n_support", np.zeros(0))).T
+    result.sv_coef_ = packed_coef(function.stored_coef, getattr(model, "n_support_", None)).T
     result.rho_ = 0.0 - model.intercept_
     result.label_ = result.nr_sv_ = np.zeros(0, np.int64)
     result.probA_ = result.probB_ = result.prob_density_marks_ = np.zeros(0)
     if result.svm_type == "one_class":  # values within rounding of 0 are inliers, and LIBSVM asks for more than 0
-        result.rho_ = result.rho_ - model._rounding
+        result.rho_ = result.rho_ - model.zero_width
     if is_classifier(model):
         _add_classes(result, model)
     return result
 
 
 def _add_classes(result: LibsvmModel, model: Any) -> None:
-    result.label_, result.nr_sv_ = _whole_labels(model.classes_), model._n_support
-    if is_restricted(model):  # its centres have no class, which matters only where there are more than two
+    result.label_, result.nr_sv_ = _whole_labels(model.classes_), model.n_support_
+    if model.has_centers:  # its centres have no class, which matters only where there are more than two
         result.nr_sv_ = np.array([0, len(result.sv_coef_)])
     pairs = len(result.rho_) * hasattr(model, "predict_proba")  # with the logistic loss, f is the log odds
     result.probA_, result.probB_ = getattr(model, "probA_", -np.ones(pairs)), getattr(model, "probB_", np.zeros(pairs))

@@ -15,8 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.points import squared_norms
 from mercer.data.collections import as_matrix
-from mercer.estimators.pairs import class_pairs, class_scores, tally
-from mercer.estimators.probabilities import _PAIR_FLOOR, couple
+from mercer.fitting.coding import PAIR_FLOOR, class_pairs, class_scores, couple, tally
 from mercer.kernels import Expansion
 from mercer.registry import KERNELS
 
@@ -166,6 +165,13 @@ class LibsvmModel(BaseEstimator):
         undefined = np.isnan(self.rho_) | (np.isinf(self.rho_) & (self.probA_ == 0))
         return np.where(undefined, 0.0, self.probA_), np.where(undefined, _CERTAIN, self.probB_)
 
+    @property
+    def log_odds_lines(self) -> tuple[Floats, Floats]:
+        """For each output f of `function_`, the slope and the offset of the log odds of its positive class."""
+        (outputs, signs), (A, B) = self._outputs, self._sigmoids
+        order = np.argsort(outputs)
+        return -A[order], -(signs * B)[order]
+
     def _from_pairs(self, X: Matrix, answer: Callable[[Floats], Array]) -> Array:
         """Apply `answer` to the outputs of `function_`, a block of rows at a time, since pairs may be millions."""
         X, step = as_matrix(X), 1 + _BLOCK_VALUES // (1 + len(self.rho_))
@@ -184,7 +190,7 @@ class LibsvmModel(BaseEstimator):
     def _probabilities(self, values: Floats) -> Floats:
         (A, B), k = self._sigmoids, len(self.label_)
         odds = -(A * self._in_file_order(values) + B)
-        chances = expit(np.c_[odds, -odds]).clip(_PAIR_FLOOR, 1 - _PAIR_FLOOR) if k == 2 else couple(expit(odds), k)
+        chances = expit(np.c_[odds, -odds]).clip(PAIR_FLOOR, 1 - PAIR_FLOOR) if k == 2 else couple(expit(odds), k)
         return chances[:, np.argsort(self.label_)]
 
     def _values(self, X: Matrix) -> Floats:

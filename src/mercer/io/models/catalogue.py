@@ -31,7 +31,7 @@ _FUNCTIONS = (
     Entry(
         "Expansion",
         kernels.Expansion,
-        derived=("stored_coef", "null_space", "null_coef", "sums_to_zero", "weights", "_evaluator"),
+        derived=("stored_coef", "null_space", "null_coef", "sums_to_zero", "weights", "_gram"),
         finish=functions.expansion,
         parameters=_expansion_parameters,
         screen=functions.expansion_arguments,
@@ -41,10 +41,10 @@ _FUNCTIONS = (
 
 _MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
 _SVM = (*_MACHINE, "shape_fit_")
-_CLASSES = ("classes_", "class_weight_", "_n_support")
+_CLASSES = ("classes_", "class_weight_", "n_support_")
 _SVC = (*_SVM, *_CLASSES, "probA_", "probB_")
-_GENERAL = (*_MACHINE, "loss_", "lam_", "_price", "_null_space")
-_REGRESSOR = (*_GENERAL, "_center_weights")
+_GENERAL = (*_MACHINE, "loss_", "lam_", "C_", "null_space_")
+_REGRESSOR = (*_GENERAL, "center_weights_")
 _SEARCH = ("cv_results_", "multimetric_", "n_splits_")
 _BEST = ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_")
 _ENCODER = (
@@ -55,19 +55,19 @@ _ENCODER = (
 _ESTIMATORS = (
     Entry("SVC", mercer.SVC, _SVC, FEATURES, finish=checks.calibrated),
     Entry("NuSVC", mercer.NuSVC, _SVC, FEATURES, finish=checks.calibrated),
-    Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.single_output),
-    Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.single_output),
+    Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.dense),
+    Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.dense),
     Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
     Entry(
         "KernelClassifier",
         mercer.KernelClassifier,
-        (*_GENERAL, *_CLASSES, "_is_joint"),
+        (*_GENERAL, *_CLASSES, "is_joint_"),
         FEATURES,
         (),
         checks.classifier,
     ),
-    Entry("KernelRegressor", mercer.KernelRegressor, _REGRESSOR, FEATURES, ("_standard_errors",), checks.regressor),
-    Entry("KernelRidge", mercer.KernelRidge, _REGRESSOR, FEATURES, ("_standard_errors",), checks.regressor),
+    Entry("KernelRegressor", mercer.KernelRegressor, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
+    Entry("KernelRidge", mercer.KernelRidge, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
     Entry(
         "LibsvmModel",
         LibsvmModel,

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mercer import KernelRidge, KernelSearchCV
 from mercer.data.collections import count
-from mercer.estimators.pairs import class_pairs
+from mercer.fitting.coding import class_pairs
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
 from mercer.io.models import functions
 from mercer.io.models.entry import are_indices, are_labels, is_array, is_count, is_number, require
 from mercer.kernels import Expansion
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NullSpace
-from mercer.losses import Loss
+from mercer.losses import Loss, Squared
 from mercer.parameters import check_parameters
 from mercer.problems.certificate import STATUSES, Certificate
+from mercer.sklearn_private import search_scorer
 
 # The parameters that a fitted model still reads. The others may have been set to anything since the fit.
 _READ_AFTER_FIT = ("n_jobs", "cache_size", "tol", "probability", "decision_function_shape", "break_ties")
@@ -43,7 +43,7 @@ def machine(model: Any) -> None:
     require(isinstance(function, Expansion), "the model has no function")
     require(isinstance(model.certificate_, Certificate), "the model has no certificate")
     require(model.kernel_ == function.kernel, "the model's kernel is not its function's")
-    check_parameters(model, {name: rule for name, rule in model._rules.items() if name in _READ_AFTER_FIT})
+    check_parameters(model, {name: rule for name, rule in model.parameter_rules.items() if name in _READ_AFTER_FIT})
     coef = function.stored_coef
     values = coef.data if sparse.issparse(coef) else coef
     require(values.dtype == np.float64 and np.isfinite(values).all(), "a coefficient is not a finite float64")
@@ -82,12 +82,12 @@ def _support_vectors(model: Any) -> None:
 
 
 def _loss_and_null_space(model: Any) -> None:
-    function, space = model.function_, model._null_space
-    require(isinstance(model.loss_, Loss) and model.loss_.task in (None, model._kind), "the model has no loss")
-    check_parameters(model.loss_, model.loss_._rules)
-    shape = np.shape(model._price)
+    function, space = model.function_, model.null_space_
+    require(isinstance(model.loss_, Loss) and model.loss_.task in (None, model.task), "the model has no loss")
+    check_parameters(model.loss_, model.loss_.parameter_rules)
+    shape = np.shape(model.C_)
     require(shape in ((), np.shape(function.intercept)), "the outputs do not have one penalty each")
-    for penalty in (model._price, model.lam_):
+    for penalty in (model.C_, model.lam_):
         is_sound = is_array(penalty, shape, finite=False) if shape else is_number(penalty)
         require(is_sound and np.all(penalty >= 0), "a penalty is misshapen or negative")
     require(isinstance(space, NullSpace), "the model has no null space")
@@ -104,22 +104,27 @@ def single_output(model: Any) -> None:
     require(model.function_.stored_coef.ndim == 1, "the function has several outputs")
 
 
+def dense(model: Any) -> None:
+    machine(model)
+    require(not sparse.issparse(model.function_.stored_coef), "a regression's coefficients are sparse")
+
+
 def regressor(model: Any) -> None:
-    (machine if isinstance(model, KernelRidge) else single_output)(model)
-    weights = model._center_weights
-    weighted = count(model.function_.centers) * (model._is_least_squares and model.certificate_.centers is None)
+    dense(model)
+    weights = model.center_weights_
+    weighted = count(model.function_.centers) * (type(model.loss_) is Squared and model.certificate_.centers is None)
     require(is_array(weights, (weighted,)) and (weights >= 0).all(), "the centres do not have one weight each")
 
 
 def classifier(model: Any) -> None:
     machine(model)
     require(are_labels(model.classes_), "there are not two or more classes, in order")
-    k, coef, is_joint = len(model.classes_), model.function_.stored_coef, getattr(model, "_is_joint", False)
+    k, coef, is_joint = len(model.classes_), model.function_.stored_coef, getattr(model, "is_joint_", False)
     require(is_joint is False or (is_joint is True and k > 2), "the model is neither joint nor pairwise")
     outputs = k if is_joint else math.comb(k, 2)
     require(coef.shape[1:] == (() if k == 2 else (outputs,)), "the outputs do not match the classes")
     require(is_array(model.class_weight_, (k,)), "the classes do not have one weight each")
-    sizes, owned = model._n_support, coef.shape[0] * (model.certificate_.centers is None)
+    sizes, owned = model.n_support_, coef.shape[0] * (model.certificate_.centers is None)
     require(are_indices(sizes, owned + 1) and len(sizes) == k, "the classes do not have one count each")
     require(sizes.sum() == owned, "the classes' counts do not add up to the centres")
     if sparse.issparse(coef) and owned:
@@ -162,4 +167,4 @@ def search(model: Any) -> None:
         require(model.best_params_.keys() == settings[model.best_index_].keys(), "the best setting was not tried")
     require(is_number(getattr(model, "best_score_", 0)), "the best score is not a number")
     require(hasattr(model, "best_estimator_") == hasattr(model, "refit_time_"), "the refitted model is missing")
-    KernelSearchCV._restore_scorer(model)
+    model.scorer_ = search_scorer(model)

@@ -26,7 +26,7 @@ def kernel(root: Any) -> None:
     while pending:
         part = pending.pop()
         require(isinstance(part, kernels.Kernel), "a kernel is missing")
-        check_parameters(part, part._rules)
+        check_parameters(part, part.parameter_rules)
         for name, largest in LARGEST.items():
             require(getattr(part, name, 0) <= largest, f"a kernel's {name} is above {largest}")
         pending += getattr(part, "parts", ())

@@ -1,4 +1,4 @@
-"""The migration from version 1, in which a `TableEncoder` held a fitted `ColumnTransformer`.
+"""The migration from version 1, which called C "price", and in which a `TableEncoder` held a `ColumnTransformer`.
 
 That transformer's steps were, in the order of their features, `scaled` (an imputer and then a `StandardScaler`),
 `unscaled` (an imputer), `categories` (a `OneHotEncoder`), and a `TfidfVectorizer` for each column of text. They are
@@ -17,15 +17,19 @@ from mercer.io.models.values import read
 Record = dict[str, Any]
 Steps = dict[str, tuple[Record, Any]]  # each step's record and columns, by its name
 
+_HAD_PRICE = ("KernelClassifier", "KernelRegressor", "KernelRidge")
+
 
 def to_version_2(tree: Any, archive: Archive) -> Any:
-    """Give every fitted encoder in the tree its plain state. A loop reaches depths that recursion would not."""
+    """Rename each C, and give every fitted encoder its plain state. A loop reaches depths that recursion would not."""
     pending = [tree]
     while pending:
         node = pending.pop()
         if isinstance(node, list):
             pending += node
         elif isinstance(node, dict) and node.get("type") != "TableEncoder":
+            if node.get("type") in _HAD_PRICE and "price" in node.get("state", ()):
+                node["state"]["C"] = node["state"].pop("price")
             pending += node.values()
         elif isinstance(node, dict) and "state" in node:
             node["state"] = _plain_state(node["state"], archive)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from mercer.compute.arrays import Array, Floats, Indices
-from mercer.estimators.pairs import class_pairs
-from mercer.estimators.probabilities import _PAIR_FLOOR
+from mercer.compute.arrays import Array, Floats
+from mercer.fitting.coding import PAIR_FLOOR, class_pairs
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.function import function_values
 from mercer.io.onnx.graph import Graph, Output, Tensor, refuse
@@ -25,7 +24,7 @@ def answers(graph: Graph, X: Tensor, width: int, model: Any) -> Outputs:
         values = _linked(graph, values, model.loss_) if hasattr(model, "loss_") else values
         shape = np.shape(model.function_.intercept)
         return {"prediction": Output(values if shape else _flat(graph, values), shape)}
-    if getattr(model, "_is_joint", False):
+    if getattr(model, "is_joint_", False):
         return _joint(graph, values, model)
     return _classes(graph, values, model) if is_classifier(model) else _novelty(graph, _flat(graph, values), model)
 
@@ -76,7 +75,7 @@ def _novelty(graph: Graph, values: Tensor, model: Any) -> Outputs:
     if isinstance(model, LibsvmModel):
         inside = graph("Greater", values, 0.0)
     else:
-        values = graph("Mul", values, graph.cast(graph("Greater", graph("Abs", values), model._rounding)))
+        values = graph("Mul", values, graph.cast(graph("Greater", graph("Abs", values), model.zero_width)))
         inside = graph("GreaterOrEqual", values, 0.0)
     return {"label": labels(graph, np.array([-1, 1]), graph.cast(inside, np.int64)), "scores": Output(values)}
 
@@ -96,13 +95,13 @@ def _classes(graph: Graph, values: Tensor, model: Any) -> Outputs:
         odds = graph("Add", graph("Mul", values, slopes), offsets)
         chances = _expit(graph, graph("Mul", odds, [-1.0, 1.0])) if k == 2 else _coupled(graph, _expit(graph, odds), k)
         if k == 2 and isinstance(model, LibsvmModel):
-            chances = graph("Min", graph("Max", chances, _PAIR_FLOOR), 1 - _PAIR_FLOOR)
+            chances = graph("Min", graph("Max", chances, PAIR_FLOOR), 1 - PAIR_FLOOR)
         outputs["probabilities"] = Output(chances, (k,))
     return outputs | {"scores": scores}
 
 
 def _election(graph: Graph, values: Tensor, model: Any) -> tuple[Tensor, Output]:
-    """As `pairs.vote` and `pairs.class_scores`."""
+    """As `coding.vote` and `coding.class_scores`."""
     k = len(model.classes_)
     first, second = (np.eye(k)[side] for side in class_pairs(k))
     wins = graph.cast(graph("Greater", values, 0.0))
@@ -123,10 +122,7 @@ def _sigmoids(model: Any) -> tuple[Floats, Floats]:
     if not hasattr(model, "probA_"):  # the logistic loss, whose f is the log odds
         return np.ones(1), np.zeros(1)
     if isinstance(model, LibsvmModel):
-        outputs, signs = model._outputs
-        order: Indices = np.argsort(outputs)
-        A, B = model._sigmoids
-        return -A[order], -(signs * B)[order]
+        return model.log_odds_lines
     return -model.probA_, model.probB_ if len(model.classes_) == 2 else -model.probB_
 
 
@@ -137,7 +133,7 @@ def _expit(graph: Graph, odds: Tensor) -> Tensor:
 
 def _coupled(graph: Graph, pairwise: Tensor, k: int) -> Tensor:
     """As `probabilities.couple`. ONNX has no solver, so this is Gauss-Jordan; Q + 11ᵀ needs no pivoting."""
-    pairwise = graph("Min", graph("Max", pairwise, _PAIR_FLOOR), 1 - _PAIR_FLOOR)
+    pairwise = graph("Min", graph("Max", pairwise, PAIR_FLOOR), 1 - PAIR_FLOOR)
     first, second = np.triu_indices(k, 1)
     places = np.zeros((k, k), np.intp)
     places[first, second], places[second, first] = np.arange(2 * len(first)).reshape(2, -1)

@@ -11,7 +11,7 @@ from mercer import kernels
 from mercer.compute.arrays import Floats, Matrix
 from mercer.compute.formula import DECAY, DIRECT, DOT, IDENTITY, POWER, SQUARED, TANH, Formula
 from mercer.io.onnx.graph import Graph, Tensor, refuse
-from mercer.kernels.base import FusedKernel
+from mercer.kernels.fused import FusedKernel
 from mercer.kernels.null_spaces import Polynomials
 
 _DOT_FORMULAS = ((DOT, IDENTITY), (DOT, POWER), (DOT, TANH))

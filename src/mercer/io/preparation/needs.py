@@ -12,8 +12,7 @@ from mercer.io.errors import DataError, listed
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.kinds import is_named_as_id
 from mercer.kernels import BlackBox, ChiSquared, FeatureMap, Kernel, Spectrum, Tanimoto
-from mercer.kernels.algebra import Composite
-from mercer.kernels.columns import Columns
+from mercer.kernels.algebra import Columns, Composite
 from mercer.kernels.given import AdditiveChiSquared
 from mercer.registry import KERNELS
 

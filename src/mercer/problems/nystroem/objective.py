@@ -17,12 +17,12 @@ from mercer.problems.basis import balance_factor
 from mercer.problems.nystroem.design import Design
 
 # From a block's targets and weights: the rows of one problem, and their y and weights, with a column for each output.
-Coding = Callable[[Array, Floats], tuple[Indices, Floats, Floats]]
+Selection = Callable[[Array, Floats], tuple[Indices, Floats, Floats]]
 
 _ALL = slice(None)
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     """A block of training rows."""
 
     design: Design
@@ -55,7 +55,7 @@ class Tally(NamedTuple):
     drifting: float  # Σ w over the rows that have one
 
 
-class Sample(NamedTuple):
+class HessianSample(NamedTuple):
     """Rows that stand for all in the Hessian. Each field has an entry for each block."""
 
     points: list[Collection]
@@ -67,7 +67,7 @@ class Sample(NamedTuple):
 class BlockObjective:
     """Every method leaves it unchanged. Arrays have a row for each of `rows`, and a column for each output."""
 
-    block: Rows
+    block: RowBlock
     loss: Loss
     rows: Indices
     y: Floats
@@ -81,8 +81,8 @@ class BlockObjective:
     step: Any = None  # in f, along the direction that is being searched
 
     @classmethod
-    def of(cls, block: Rows, coding: Coding, loss: Loss, C: float) -> "BlockObjective":
-        rows, y, w = coding(block.targets, block.weights)
+    def of(cls, block: RowBlock, select: Selection, loss: Loss, C: float) -> "BlockObjective":
+        rows, y, w = select(block.targets, block.weights)
         if (homes := block.design.homes[rows]).any():
             order = np.argsort(homes, kind="stable")
             rows, y, w = rows[order], y[order], w[order]
@@ -102,27 +102,27 @@ class BlockObjective:
         share = replace(self, mu=mu)
 
         def respond(part: slice, f: Floats) -> Floats:
-            return self.w[part] * share._slope(f, part)
+            return self.w[part] * share.slope_at(f, part)
 
         f, gradient = self.block.design.sweep(self.rows, coef, respond, float32)
-        return replace(share._at(f), change=gradient)
+        return replace(share.at(f), change=gradient)
 
     def aimed(self, coef: Floats, float32: bool) -> "BlockObjective":
         return replace(self, step=self.block.design.sweep(self.rows, coef, None, float32)[0])
 
     def moved(self, length: float, float32: bool) -> "BlockObjective":
-        return self._at(self.f + length * self.step)._since(self, float32)
+        return self.at(self.f + length * self.step).since(self, float32)
 
     def anchored(self, mu: float, float32: bool) -> "BlockObjective":
         """With the anchors at the latest dual coefficients, and a new smoothing."""
-        return replace(self, mu=mu, anchor=-self.slope)._at(self.f)._since(self, float32)
+        return replace(self, mu=mu, anchor=-self.slope).at(self.f).since(self, float32)
 
     # Sums.
 
     def slope_along(self, length: float) -> float:
         """How much the loss's derivative along the step has risen by this length."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return float((self.w * (self._slope(self.f + length * self.step) - self.slope) * self.step).sum())
+            return float((self.w * (self.slope_at(self.f + length * self.step) - self.slope) * self.step).sum())
 
     def tally(self) -> Tally:
         values = self._apply(self.loss.value, self.f) * self.w
@@ -162,23 +162,23 @@ class BlockObjective:
 
         return self.block.design.sweep(self.rows[curved], coef, bend, float32)[1]
 
-    def sample(self, rate: float, seed: int) -> Sample:
+    def sample(self, rate: float, seed: int) -> HessianSample:
         """Each row is drawn with the chance rate × its curvature, and its curvature is divided by that chance."""
         v = self._diagonal()
         curved = _any_in_row(v)
         chances = np.minimum(1.0, rate * v[curved].sum(axis=1))
         drawn = lottery(self.block.first + self.rows[curved], seed) < chances
         if not drawn.any():
-            return Sample([], [], [])
+            return HessianSample([], [], [])
         rows, design = self.rows[curved[drawn]], self.block.design
-        return Sample([design.read(rows)], [design.homes[rows]], [v[curved[drawn]] / chances[drawn, None]])
+        return HessianSample([design.read(rows)], [design.homes[rows]], [v[curved[drawn]] / chances[drawn, None]])
 
-    def _at(self, f: Floats) -> "BlockObjective":
+    def at(self, f: Floats) -> "BlockObjective":
         terms = self._terms() if len(f) else None
         v = self._apply(self.loss.curvature, f) if terms is None else terms.curvature(f.ravel()).reshape(f.shape)
-        return replace(self, f=f, slope=self._slope(f), curvature=self.w * np.maximum(v, 0.0), step=None)
+        return replace(self, f=f, slope=self.slope_at(f), curvature=self.w * np.maximum(v, 0.0), step=None)
 
-    def _since(self, last: "BlockObjective", float32: bool) -> "BlockObjective":
+    def since(self, last: "BlockObjective", float32: bool) -> "BlockObjective":
         """With the change in the gradient. Only rows whose slope has changed are read."""
         changes = self.w * (self.slope - last.slope)
         moved = _any_in_row(changes)
@@ -187,7 +187,7 @@ class BlockObjective:
             self, change=self.block.design.sweep(self.rows[moved], zero, lambda part, _: changes[part], float32)[1]
         )
 
-    def _slope(self, f: Floats, part: slice = _ALL) -> Floats:
+    def slope_at(self, f: Floats, part: slice = _ALL) -> Floats:
         terms = self._terms(part) if len(f) else None
         return self._apply(self.loss.derivative, f, part) if terms is None else -terms.best(f.ravel()).reshape(f.shape)
 

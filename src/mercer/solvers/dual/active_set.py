@@ -32,7 +32,7 @@ class State(NamedTuple):
 
     T: Floats  # a row for each constraint
     rho: float
-    levels: Floats  # the constraints' multipliers
+    intercepts: Floats  # the constraints' multipliers
     R: Floats
     free: Indices
     rising: Array  # for each variable: 1 or -1 if it is free, for the way it entered, and otherwise 0
@@ -44,13 +44,13 @@ class State(NamedTuple):
     counters: Indices
 
     @classmethod
-    def start(cls, K: Floats, T: Floats, levels: Floats) -> "State":
+    def start(cls, K: Floats, T: Floats, intercepts: Floats) -> "State":
         m, size = T.shape
         diagonal = np.sort(K.diagonal()[K.diagonal() > 0])
         # The median, because ρ must not drown the small values of a kernel whose sizes vary widely.
         rho = diagonal[len(diagonal) // 2] / max(1e-300, (T**2).sum() / size) if len(diagonal) and m else 1.0
         return cls(
-            T, float(rho), levels.copy(), np.empty((size, size)), np.zeros(size, np.intp), np.zeros(size, np.intp),
+            T, float(rho), intercepts.copy(), np.empty((size, size)), np.zeros(size, np.intp), np.zeros(size, np.intp),
             np.zeros(m * size), np.zeros((m, m)), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(4, np.intp),
         )  # fmt: skip
 
@@ -81,7 +81,7 @@ def pivots(K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: 
             steps += 1
         else:
             k, violation = _worst_outside(terms, c, h, state)
-            if not abs(violation) > 0.45 * target:  # each side of the level has half of the target
+            if not abs(violation) > 0.45 * target:  # each side of the intercept has half of the target
                 counters[DONE] = 1
                 break
             _add(K, terms, c, state, k, violation > 0, -math.inf)
@@ -93,8 +93,8 @@ def pivots(K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: 
 def _reduced(h: Floats, state: State, k: int) -> float:
     """f at variable k: h plus the constraints' share."""
     f = h[k]
-    for m in range(state.levels.size):
-        f += state.T[m, k] * state.levels[m]
+    for m in range(state.intercepts.size):
+        f += state.T[m, k] * state.intercepts[m]
     return f
 
 
@@ -138,7 +138,7 @@ def _add(K: Floats, terms: Array, c: Floats, state: State, k: int, rising: bool,
     state.free[size] = k
     for at in range(size + 1):
         column[at] = K[k, state.free[at]]
-        for m in range(state.levels.size):
+        for m in range(state.intercepts.size):
             column[at] += state.rho * state.T[m, k] * state.T[m, state.free[at]]
     diagonal = column[size] + piece(terms[k], c[k], rising)[2]
     ridge = _RIDGE * abs(diagonal) + 1e-100
@@ -170,9 +170,9 @@ def _drop(state: State, gone: int) -> None:
 
 @subroutine
 def _newton_direction(state: State) -> None:
-    """Solve Hp + Tᵀδ = rates with Tp = 0, for p in `direction`, and add δ to the levels."""
+    """Solve Hp + Tᵀδ = rates with Tp = 0, for p in `direction`, and add δ to the intercepts."""
     size, stride = state.counters[FREE], state.R.shape[1]
-    z, basis, mixing, count = state.direction, state.basis, state.mixing, state.levels.size
+    z, basis, mixing, count = state.direction, state.basis, state.mixing, state.intercepts.size
     for m in range(count):
         for at in range(size):
             basis[m * stride + at] = state.T[m, state.free[at]]
@@ -200,7 +200,7 @@ def _newton_direction(state: State) -> None:
         overlap = dot(z, 0, basis, turn % count * stride, size)
         add_scaled(z, 0, -overlap, basis, turn % count * stride, size)
         for other in range(count):
-            state.levels[other] += overlap * mixing[turn % count, other]
+            state.intercepts[other] += overlap * mixing[turn % count, other]
     movable = dot(z, 0, z, 0, size) > 1e-26 * before  # or the constraints pin every free variable
     for a in range(size - 1, -1, -1):
         later = dot(state.R, a * stride + a + 1, z, a + 1, size - a - 1)

@@ -12,16 +12,17 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
+from mercer.compute.budget import Budget
 from mercer.compute.cells import BETWEEN_ISLANDS
-from mercer.compute.threads import thread_map
-from mercer.problems import DualQP, Iterate, Solution
-from mercer.solvers.monitor import Settings
+from mercer.problems import Solution
+from mercer.problems.dual import DualQP, Iterate
+from mercer.solvers.settings import Settings
 
 _GROUP = 1000  # variables: smaller islands are merged, to fill a working set
 _FEWEST_GROUPS = 3
 _SHARE = 38e6  # bytes of the budget for each group that is running: a first working set, with its factor
 _REDUCTION = 0.1  # of the violation, in each sweep
-_LAST = 0.7  # of the tolerance, which leaves room for the islands' levels to differ
+_LAST = 0.7  # of the tolerance, which leaves room for the islands' intercepts to differ
 _SWEEPS = 12
 
 Method = Callable[[DualQP, Iterate, Settings], Solution]
@@ -51,24 +52,24 @@ def descend_on_components(
     kkt, last = problem.kkt(iterate, np.arange(len(problem))), _LAST * settings.tol * unit
     if kkt.violation * _REDUCTION <= last:
         return 0
-    level, target, share = float(kkt.levels.sum()), _REDUCTION * kkt.violation, min(settings.budget, _SHARE)
+    intercept, target, share = float(kkt.intercepts.sum()), _REDUCTION * kkt.violation, min(settings.memory, _SHARE)
 
     def sweep(changes: Floats | None = None) -> int:
-        """Solve each group at the level or, in the last sweep, with a given change in its own total."""
+        """Solve each group at the intercept or, in the last sweep, with a given change in its own total."""
 
         def improve(number: int) -> Solution:
             group = groups[number]
             rows, terms, c = problem.rows[group], problem.terms.take(group), iterate.c[group]
-            terms["target"] -= level
+            terms["target"] -= intercept
             totals = () if changes is None or not problem.totals else (float(c.sum() + changes[number]),)
             finish = settings.finish and changes is not None
-            own = replace(settings, tol=target / unit, budget=share, finish=finish, nested=True)
+            own = replace(settings, tol=target / unit, memory=share, finish=finish, nested=True)
             start = Iterate(gram, rows, c, iterate.h[group], iterate.error[group], iterate.accumulated_error)
             return method(DualQP(gram, rows, terms, totals, unit), start, own)
 
-        settings.monitor.report(kkt.violation, target / _REDUCTION, last)
-        at_once = int(settings.budget // share) if share > 0 else 1
-        solutions = thread_map(improve, range(len(groups)), gram.threads, at_once, settings.monitor.cancel)
+        Budget.current().progress.report(kkt.violation, target / _REDUCTION, last)
+        at_once = int(settings.memory // share) if share > 0 else 1
+        solutions = Budget.current().map(improve, range(len(groups)), at_once)
         for group, solution in zip(groups, solutions, strict=True):
             iterate.c[group], iterate.h[group], iterate.error[group] = solution.coef, solution.h, solution.error
         iterate.accumulated_error = max(solution.accumulated_error for solution in solutions)
@@ -79,23 +80,25 @@ def descend_on_components(
         steps += sweep()
         excess, earlier = iterate.c.sum() - problem.totals[0], excess
         if not number:
-            gives = np.array(thread_map(lambda group: _give(problem, group, iterate.c[group]), groups, gram.threads))
+            gives = np.array(Budget.current().map(lambda group: _give(problem, group, iterate.c[group]), groups))
             gives += 1 / len(groups)
         elif excess * earlier < 0 and abs(move) > target:  # it overshot, so the islands give more than was thought
             gives *= 1 + abs(excess / earlier)
         move = float(np.clip(excess / gives.sum(), -kkt.violation / 4, kkt.violation / 4))
-        level, target = level + move, max(_REDUCTION * target, min(target, abs(move) / 4))
-        if target <= last or settings.monitor.out_of_time():
+        intercept, target = intercept + move, max(_REDUCTION * target, min(target, abs(move) / 4))
+        if target <= last or Budget.current().out_of_time():
             break
     target = last
     steps += sweep(-excess * gives / (gives.sum() or 1.0))
-    iterate.accumulated_error += BETWEEN_ISLANDS * abs(iterate.c - before).sum()
+    iterate.accumulated_error += BETWEEN_ISLANDS * problem.lengths.max() ** 2 * abs(iterate.c - before).sum()
     return steps
 
 
 def _give(problem: DualQP, group: Indices, c: Floats) -> float:
-    """How much Σc falls when the level rises by 1. It is 1ᵀK⁻¹1 on the free variables, with K lumped by rows."""
+    """How much Σc falls when the intercept rises by 1. It is 1ᵀK⁻¹1 on the free variables, with K lumped by rows."""
     terms = problem.terms.take(group)
     free = (c != 0) & (c > terms["low"]) & (c < terms["high"])
     rows, own = problem.rows[group[free]], np.where(c > 0, terms["above"], terms["below"])[free]
-    return float((1 / (problem.gram.rough_matvec(rows, rows, np.ones(len(rows)))[0] + own)).sum()) if len(rows) else 0.0
+    return (
+        float((1 / (problem.gram.float32_product(rows, rows, np.ones(len(rows)))[0] + own)).sum()) if len(rows) else 0.0
+    )

@@ -1,7 +1,7 @@
 """Large problems: two-level decomposition with shrinking, first in float32 and then in float64.
 
 A round picks a working set of violators, solves for it on its own block, and updates h for
-the coefficients that moved. Variables that cannot violate are parked, and catch up later with one
+the coefficients that moved. Variables that cannot violate are shrunk away, and catch up later with one
 product over the net change. Float32 only gets close: the finish recomputes, in float64, every support
 vector and every other row that its error estimate cannot clear, and descends again from there.
 """
@@ -11,75 +11,83 @@ import math
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
-from mercer.problems import DualQP, Iterate, Solution
-from mercer.problems.dual import KKT
+from mercer.compute.budget import Budget
+from mercer.problems import Solution
+from mercer.problems.dual import KKT, DualQP, Iterate
 from mercer.solvers.dual import interior_point
 from mercer.solvers.dual.block import BlockSolver
 from mercer.solvers.dual.components import descend_on_components, groups_of
 from mercer.solvers.dual.row_cache import descend_on_cached_rows, worth_caching_rows
 from mercer.solvers.dual.working_set import WorkingSets
-from mercer.solvers.monitor import Settings
+from mercer.solvers.settings import Settings, keeping
 
 # These were set on the benchmark's tasks; the time is flat for a factor of two either way.
 _KEEP = 0.5  # a variable stays active while it is within this share of the violation from violating
-_SHRINK_BELOW = 0.7  # parking pays once at most this share of the variables would stay
+_SHRINK_BELOW = 0.7  # shrinking pays once at most this share of the variables would stay
 _FEWEST_TO_SHRINK = 600  # variables; a smaller block costs less than the calls that would shrink it
-_LEVEL_REDUCTION = 5e-4  # parked variables are looked at again once the violation falls by this factor
+_LEVEL_REDUCTION = 5e-4  # shrunk variables are looked at again once the violation falls by this factor
 _CHUNK = 2.0  # violators of each direction in a chunk, for each free variable or place in the working set
 _CHUNK_BELOW = 0.45  # a chunk pays if it is at most this share of the active variables
-_CHUNK_REDUCTION = 0.4  # as _LEVEL_REDUCTION, but sooner, since a chunk parks violators too
+_CHUNK_REDUCTION = 0.4  # as _LEVEL_REDUCTION, but sooner, since a chunk leaves out violators too
 
 _PATIENCE = 30  # sweeps over the support without the violation halving, before the working set grows
 _LAST_PATIENCE = 3000  # the same, once it cannot grow, before the fit counts as stalled
 _STEPS_PER_VISIT = 4  # a round that takes more pair steps than this for each variable counts as several
 _BEFORE_INTERIOR = 0.7  # of the interior-point method's usual work, which is spent on rounds before it is tried
-_NEAR_NOISE = 10  # a violation that sticks within this many rounding errors will not yield to more work
+_NEAR_ROUNDING = 10  # a violation that sticks within this many rounding errors will not yield to more work
 _SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
 
 
 def solve_large(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
-    return _Decomposition(problem, start, settings).run()
+    with keeping(lambda: (problem.feasible(start.c if isinstance(start, Iterate) else start), None)):
+        method = _Decomposition(problem, start, settings)
+    with keeping(lambda: (method.iterate.c, None)):
+        return method.run()
 
 
 class _Decomposition:
     def __init__(self, problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> None:
         self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
-        self.sets = WorkingSets(problem, settings.budget)
+        self.sets = WorkingSets(problem, settings.memory)
         self.float32 = bool(problem.suits_float32()[0])
         self.iterate = problem.begin(start, self.float32)
-        self.noise = problem.noise(self.iterate.c)
+        self.rounding = problem.rounding_error(self.iterate.c)
         self.first_violation = 0.0
+        self.method = "decomposition"
         self.work = 0.0  # visits to a variable, at every level of shrinking
         self.halted = False  # this precision can do no more, or a limit was reached
         self.solver.most_effort = _BEFORE_INTERIOR * interior_point.effort(problem, settings)
 
     def run(self) -> Solution:
         if not self.settings.nested and (groups := groups_of(self.problem, self.settings)):
+            self.method = "components"
             self.solver.steps = descend_on_components(self.problem, self.iterate, groups, self.settings, solve_large)
             self.float32 = self.float32 and not self.settings.finish  # if so, the islands have had their finish
             self.iterate = self.problem.begin(self.iterate, self.float32)
         if worth_caching_rows(self.problem):
+            self.method = "row cache"
             descend_on_cached_rows(self.problem, self.iterate, self.solver, self.settings, self.float32, self._goal)
             if not self.float32:
                 self._accumulate_error(self.solver.steps)
         if self.float32:
             self._descend(np.arange(len(self.problem)), 0.0)
             if not (self.settings.finish or self.halted) and self._float32_held_up():
-                float32 = self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, None, check=False)
-                if float32.certificate.converged:
-                    return float32
+                tol, steps = self.settings.tol, self.solver.steps
+                if (solution := self.problem.certify(self.iterate, tol, self.method, steps, check=False)).converged:
+                    return solution
             self.float32 = self.halted = False
         for _ in range(_FINISHES):
             if self.halted and self.solver.effort >= self.solver.most_effort and self.solver.may_continue():
                 self._restart_from_the_interior()
             if self.solver.stop or self._finish():
                 break
-        return self.problem.certify(self.iterate, self.settings.tol, self.solver.steps, self.solver.stop)
+        return self.problem.certify(self.iterate, self.settings.tol, self.method, self.solver.steps, self.solver.stop)
 
     def _restart_from_the_interior(self) -> None:
         """Its answer is kept unless it is worse than the one in hand, as it may be if it was cut short."""
         problem, solver = self.problem, self.solver
+        self.method = "interior point"
         c, steps = interior_point.follow_central_path(problem, self.settings.after(solver.steps))
         if np.isfinite(c).all():
             self.iterate = min(problem.begin(c, float32=False), self.iterate, key=problem.objective)
@@ -89,7 +97,7 @@ class _Decomposition:
         """One step toward an answer that float64 vouches for. Returns whether there is no more to do."""
         iterate = self.iterate
         kkt = self.problem.kkt(iterate, np.arange(len(self.problem)))
-        self.noise = self.problem.noise(iterate.c)
+        self.rounding = self.problem.rounding_error(iterate.c)
         goal, exact = self._goal(kkt), iterate.error == 0
         cleared = (iterate.c == 0) & (np.maximum(kkt.grad_up, -kkt.grad_low) + iterate.error < -goal)
         if (stale := ~exact & ~cleared).any():
@@ -125,9 +133,9 @@ class _Decomposition:
                 self._round(active, kkt, max(target, goal))
 
     def _shrink(self, kkt: KKT) -> tuple[Mask, float] | None:
-        """Who stays active, and by what factor their violation falls before the others return; None to park no one.
+        """Who stays active, and by what factor their violation falls before the others return; None if all stay.
 
-        Late in a fit, most variables are far from violating, and can be parked for long. Early on nearly all
+        Late in a fit, most variables are far from violating, and can be left out for long. Early on nearly all
         violate, and a round would update h on every one of them for the sake of a small working set. Then
         only a chunk stays: the free variables and the worst violators, for a shorter while.
         """
@@ -162,7 +170,7 @@ class _Decomposition:
         working, target = active[chosen], max(0.5 * target, reduction * kkt.violation) if reduction else 0.9 * target
         solver.load(working, self.float32)
         before = solver.steps
-        moved, change = solver.improve(self.iterate, kkt.levels, target)
+        moved, change = solver.improve(self.iterate, kkt.intercepts, target)
         self.sets.note(len(moved))
         visits = self.sets.size if not reduction else len(working)
         self.work += max(visits, (solver.steps - before) / _STEPS_PER_VISIT)
@@ -173,14 +181,14 @@ class _Decomposition:
 
     def _accumulate_error(self, updates: int) -> None:
         """h keeps the rounding errors of the coefficients that it came from, which may have been far larger."""
-        before, self.noise = self.noise, self.problem.noise(self.iterate.c)
+        before, self.rounding = self.rounding, self.problem.rounding_error(self.iterate.c)
         self.iterate.accumulated_error = math.hypot(
-            self.iterate.accumulated_error, max(before, self.noise) * math.sqrt(updates)
+            self.iterate.accumulated_error, max(before, self.rounding) * math.sqrt(updates)
         )
 
     def _change_tactics(self, sweeps: float, violation: float) -> bool:
         """Progress is slow: widen the working set, or failing that give up on this precision."""
-        is_rounding = not self.float32 and violation < _NEAR_NOISE * self.noise
+        is_rounding = not self.float32 and violation < _NEAR_ROUNDING * self.rounding
         if not is_rounding and self.sets.grow():
             return True
         self.halted = self.float32 or is_rounding or sweeps > _LAST_PATIENCE
@@ -188,17 +196,17 @@ class _Decomposition:
 
     def _goal(self, kkt: KKT) -> float:
         """The violation at which this precision's work is done. Progress toward it is reported."""
-        allowed = self.problem.tolerance(self.settings.tol, kkt.levels)
+        allowed = self.problem.tolerance(self.settings.tol, kkt.intercepts)
         self.first_violation = self.first_violation or kkt.violation
         if not self.settings.nested:
-            self.settings.monitor.report(self.first_violation, kkt.violation, allowed)
+            Budget.current().progress.report(self.first_violation, kkt.violation, allowed)
         if self.float32:  # a little under the tolerance, so that the float64 check seldom finds work to do
             return max(0.8 * allowed, 1e-5 * self.first_violation)
-        return max(allowed - 2 * self.noise, self.problem.floor(kkt.levels, self.noise))
+        return max(allowed - 2 * self.rounding, self.problem.floor(kkt.intercepts, self.rounding))
 
     def _float32_held_up(self) -> bool:
         """Whether float64 agrees with h, to within a few tolerances, where the error estimate is largest."""
         iterate = self.iterate
         sample, support = np.argpartition(iterate.error, -_SAMPLE)[-_SAMPLE:], np.flatnonzero(iterate.c)
-        exact = iterate.gram.matvec(iterate.rows[sample], iterate.rows[support], iterate.c[support])
+        exact = iterate.gram.product(iterate.rows[sample], iterate.rows[support], iterate.c[support])
         return bool(abs(exact - iterate.h[sample]).max() <= 5 * self.settings.tol * (self.problem.unit or 0.0))

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mercer.problems import DualQP, Solution
-from mercer.solvers.monitor import Settings
+from mercer.problems import Solution
+from mercer.problems.dual import DualQP, Iterate
+from mercer.solvers.settings import Settings
 
 _SWAMPED = 0.1  # rounding error, as a share of the targets' range, past which f is of no use
 _CLEAR = 0.002  # the share that a smaller C aims for
@@ -23,7 +24,7 @@ def fall_back_if_swamped(
     problem: DualQP, solution: Solution, settings: Settings, method: Callable[[DualQP, None, Settings], Solution]
 ) -> Solution:
     """`solution`, or if rounding error swamps it, what `method` finds within narrower boxes."""
-    if solution.certificate.status != "stalled":
+    if solution.stop != "stalled":
         return solution
     latest, current, steps = solution, problem, solution.steps
     for _ in range(_ATTEMPTS):
@@ -34,22 +35,22 @@ def fall_back_if_swamped(
         steps += latest.steps
     if latest is solution:
         return solution
-    return problem.certify(latest.as_iterate(problem), settings.tol, steps, None, levels=latest.levels)
+    return problem.certify(Iterate.of(problem, latest), settings.tol, "fallback", steps, intercepts=latest.null_coef)
 
 
 def _smaller_c(problem: DualQP, solution: Solution) -> DualQP | None:
     c, terms = solution.coef, problem.terms
-    noise, span = problem.noise(c), np.ptp(terms["target"])
-    if not noise > _SWAMPED * span > 0:
+    rounding, span = problem.rounding_error(c), np.ptp(terms["target"])
+    if not rounding > _SWAMPED * span > 0:
         return None
     fullest = (c[c != 0] / np.where(c > 0, terms["high"], terms["low"])[c != 0]).max(initial=0.0)
-    factor = fullest * _CLEAR * span / noise  # 0 if no box has an end
+    factor = fullest * _CLEAR * span / rounding  # 0 if no box has an end
     return _narrowed(problem, factor, tuple(factor * total for total in problem.totals)) if factor > 0 else None
 
 
 def _larger_nu(problem: DualQP, solution: Solution) -> DualQP | None:
     """Halfway to the largest ν, at which the lighter class's total fills its boxes."""
-    if not problem.lacks_margin(solution.levels, problem.noise(solution.coef)):
+    if not problem.lacks_margin(solution.null_coef, problem.rounding_error(solution.coef)):
         return None
     share = problem.totals[0] / min(problem.terms["high"].sum(), -problem.terms["low"].sum())
     return _narrowed(problem, 2 * share / (1 + share), problem.totals) if share < 0.999 else None

@@ -15,23 +15,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.arrays import Array, Floats, Indices, Mask, aligned
+from mercer.compute.budget import Budget
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.products import sum_rows
 from mercer.compute.tiles import RowSource, fill_rows
-from mercer.compute.vectors import aligned, lanes, padded, wide_lane_count, wide_lanes
-from mercer.problems import DualQP, Iterate
-from mercer.problems.conditions import kkt
-from mercer.problems.dual import KKT
-from mercer.solvers.dual.block import EXACT, MAX_VARIABLES, PATIENCE, SPARE_STEPS, BlockSolver
+from mercer.compute.vectors import lanes, padded, wide_lane_count, wide_lanes
+from mercer.problems import conditions
+from mercer.problems.conditions import Programs, unit_of
+from mercer.problems.dual import KKT, DualQP, Iterate
+from mercer.solvers.dual.block import MAX_VARIABLES, PATIENCE, SPARE_STEPS, BlockSolver, small_tol
 from mercer.solvers.dual.smo import CHANGE, change_error, pair_steps, scratch_rows
 from mercer.solvers.dual.working_set import BINS, worst_violators
-from mercer.solvers.monitor import Settings
+from mercer.solvers.settings import Settings
 
 _COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
 _GROWTH = 0.15  # a batch is one panel, or this share of the rows kept so far: each reads all the points again
 _REDUCTION = 0.2  # of the violation, among the kept rows, before more are chosen
 _STEPS_PER_ROW = 12  # pair steps that each row may pay for, plus one for each 8 multiply-adds of its values
+# Past these allowances, threads and a working set's block gain more than Python costs.
+_BYTES = 8 << 20  # of rows
+_COSTLY_WORK = 1e9  # multiply-adds for all of K, if its values are worth keeping
+_VISITS = 5_000_000  # steps × variables
+_CROWD = 2  # violators for each row that there is still room for, once two batches have had their turn
+_SCRATCH_ROWS = scratch_rows(2)
 
 
 class RowCache(NamedTuple):
@@ -43,12 +50,12 @@ class RowCache(NamedTuple):
     everything: Indices
     chosen: Indices
     counts: Indices
-    rates: Floats  # a row for `grad_up`, and one for `grad_low`
+    rates: Floats  # a row for `grad_up`, one for `grad_low`, and one for the intercepts
 
     @classmethod
     def of(cls, n: int) -> "RowCache":
         """For n variables. Nothing is filled in."""
-        return cls(*np.empty((5, n), np.intp), np.empty(BINS, np.intp), np.empty((2, n)))  # type: ignore[call-arg]
+        return cls(*np.empty((5, n), np.intp), np.empty(BINS, np.intp), np.empty((3, max(n, 2))))  # type: ignore[call-arg]
 
 
 def worth_caching_rows(problem: DualQP) -> bool:
@@ -66,15 +73,15 @@ def descend_on_cached_rows(
     """Improve the iterate, at best until its violation is down to `goal`."""
     n, dtype = len(problem), np.dtype(np.float32 if float32 else np.float64)
     stride, panel, everything = padded(n, dtype), wide_lane_count(dtype), np.arange(n)
-    capacity = int(min(n, settings.budget // (stride * dtype.itemsize)))
+    capacity = int(min(n, settings.memory // (stride * dtype.itemsize)))
     if capacity < 2 * panel:
         return
-    K = settings.workspace.matrix(capacity, stride, dtype)
+    K = Budget.current().workspace.matrix(capacity, stride, dtype)
     scratch = aligned(scratch_rows(len(problem.totals)) * stride, dtype).reshape(-1, stride)
     cache, kept, spent = RowCache.of(n), 0, 0
     cache.slots[:] = -1
     while solver.may_continue():
-        violation, levels, grad_up, grad_low = kkt = problem.kkt(iterate, everything)
+        violation, intercepts, grad_up, grad_low = kkt = problem.kkt(iterate, everything)
         target = goal(kkt)
         if violation <= target:
             return
@@ -85,7 +92,9 @@ def descend_on_cached_rows(
         problem.gram.fill(problem.rows[cache.order[new]], problem.rows, K[new])
         K[new, n:] = 0
         limit = min(solver.steps_left, int(kept * (_STEPS_PER_ROW + problem.gram.cost / 8)) - spent, 1 + int(5e8 // n))
-        steps, travel = pair_steps(K, cache.slots, problem.terms, iterate.c, iterate.h, levels, target, limit, scratch)
+        steps, travel = pair_steps(
+            K, cache.slots, problem.terms, iterate.c, iterate.h, intercepts, target, limit, scratch
+        )
         solver.steps, spent = solver.steps + steps, spent + steps
         iterate.h += scratch[CHANGE, :n]
         if float32:
@@ -115,10 +124,10 @@ def choose_rows(
             grad_up[k], grad_low[k] = -math.inf, math.inf
         violators += (
             max(grad_up[k], -grad_low[k]) > goal / 4
-        )  # one under half the goal can be left: the level lies midway
+        )  # one under half the goal can be left: the intercept lies midway
     # A panel takes as long half empty, so variables that nearly violate fill it up.
     batch = min(capacity - kept, max(1, int(_GROWTH * kept) // panel) * panel) if violators else 0
-    count = worst_violators(grad_up, grad_low, violation / 2, violation, batch, cache.counts, cache.chosen)
+    count = batch and worst_violators(grad_up, grad_low, violation / 2, violation, batch, cache.counts, cache.chosen)
     for at in range(count):
         cache.order[kept + at], cache.slots[cache.chosen[at]] = cache.chosen[at], kept + at
     # With few newcomers the rows are nearly all there, and it is worth going the whole way.
@@ -126,144 +135,126 @@ def choose_rows(
     return count, max(0.9 * goal, _REDUCTION * violation * share * share), violators
 
 
-# Past these allowances, threads and a working set's block gain more than Python costs.
-_BYTES = 8 << 20  # of rows
-_COSTLY_WORK = 1e9  # multiply-adds for all of K, if its values are worth keeping
-_VISITS = 5_000_000  # steps × variables
-_CROWD = 2  # violators for each row that there is still room for, once two batches have had their turn
-_SCRATCH_ROWS = scratch_rows(2)
-
-
-class _Allowance(NamedTuple):
-    """For each problem. It also carries other modules' constants, which compiled code would freeze."""
+class _Limits(NamedTuple):
+    """What a direct descent may spend on each problem."""
 
     values: int  # of K. A small problem may keep them all
     steps: int
     tol: float
     small_tol: float
-    unit: float  # 0 stands for the margin
-    small: int = MAX_VARIABLES
-    patience: int = PATIENCE
-    spare_steps: int = SPARE_STEPS
 
 
-def suits(problem: DualQP, variables: int, support: int, settings: Settings) -> bool:
-    """Whether a problem like this one, of that size, can start here from so many coefficients that are not 0."""
-    if variables > MAX_VARIABLES:
-        if worth_caching_rows(problem) and variables**2 * problem.gram.cost > _COSTLY_WORK:
-            return False
-        rows = 2 * max(support, wide_lane_count(np.float64))  # with fewer, it could not get far
-        if 8 * rows * padded(variables, np.float32) > min(_BYTES, settings.budget):
-            return False
-    return bool(problem.totals) and problem.gram.row_source() is not None and not settings.monitor.out_of_time()
+def suits(problem: DualQP, start: Floats | None, settings: Settings) -> bool:
+    """Whether a direct descent can take every problem of the batch, from these coefficients."""
+    if not problem.totals or problem.gram.row_source() is None:
+        return False
+    if (variables := int(problem.sizes.max())) <= MAX_VARIABLES:
+        return True
+    if worth_caching_rows(problem) and variables**2 * problem.gram.cost > _COSTLY_WORK:
+        return False
+    support = 0 if start is None else np.add.reduceat(start != 0, problem.programs.starts[:-1]).max()
+    rows = min(variables, 2 * max(support, wide_lane_count(np.float64)))  # with fewer, it could not get far
+    return bool(8 * rows * padded(variables, np.float32) <= min(_BYTES, settings.memory))
 
 
-def descend_directly(problem: DualQP, starts: Indices, c: Floats, settings: Settings) -> tuple[Iterate, Indices]:
-    """Improve c. Returns its iterate, and each problem's steps.
+def descend_directly(problem: DualQP, c: Floats, settings: Settings) -> tuple[Iterate, Indices, Mask]:
+    """Improve c. Returns its iterate, and for each problem its steps and whether it looks solved.
 
-    Several problems may lie end to end, each from its entry in `starts` to the next. One that is not small
-    descends in float32 if it can. If it then looks solved, float64 recomputes the rows that could tell otherwise.
+    A problem that is not small descends in float32 if it can. If it then looks solved, float64 recomputes the rows
+    that could tell otherwise.
     """
-    iterate = Iterate(problem.gram, problem.rows, c, np.empty(len(c)), np.zeros(len(c)))
-    sizes = starts[1:] - starts[:-1]
-    n, steps, nearness = int(sizes.max()), np.empty(len(sizes), np.intp), np.empty(len(c))
+    iterate, sizes = Iterate(problem.gram, problem.rows, c, np.empty(len(c)), np.zeros(len(c))), problem.sizes
+    n, steps, solved = int(sizes.max()), np.empty(len(sizes), np.intp), np.empty(len(sizes), bool)
+    variables = _Variables(problem.rows, c, iterate.h, np.empty(len(c)))
     in_float32 = sizes > MAX_VARIABLES
     if n > MAX_VARIABLES:
-        in_float32 &= problem.suits_float32(starts[:-1])
+        in_float32 &= problem.suits_float32()
     for float32 in set(in_float32.tolist()):
         dtype, source = np.dtype(np.float32 if float32 else np.float64), problem.gram.row_source(float32)
-        stride, values = padded(n, dtype), int(min(_BYTES, settings.budget)) // dtype.itemsize
+        stride, values = padded(n, dtype), int(min(_BYTES, settings.memory)) // dtype.itemsize
         size = max(min(values, n * stride), padded(min(n, MAX_VARIABLES), dtype) ** 2) + _SCRATCH_ROWS * stride
-        tols = (
-            settings.tol * (0.9 if float32 else 0.99),
-            min(settings.tol / 2, EXACT),
-        )  # under what the certificate asks
-        allowance = _Allowance(values, int(min(settings.max_steps, _VISITS)), *tols, float(problem.unit or 0.0))
-        arrays = _Variables(problem.rows, problem.terms, c, iterate.h, nearness)
-        space, levels = settings.workspace.matrix(1, size, dtype)[0], np.zeros(len(problem.totals))
-        numbers = (in_float32 == float32).nonzero()[0]
+        tol = settings.tol * (0.9 if float32 else 0.99)  # a little under what the evidence must show
+        limits = _Limits(values, int(min(settings.max_steps, _VISITS)), tol, small_tol(settings))
+        space, numbers = Budget.current().workspace.matrix(1, size, dtype)[0], (in_float32 == float32).nonzero()[0]
         assert source is not None
-        computed = _descend(source, arrays, starts, numbers, levels, space, RowCache.of(n), allowance, steps)
+        computed = _descend(source, problem.programs, variables, numbers, space, RowCache.of(n), limits, steps, solved)
         problem.gram.evaluations += computed  # read after the call, during which other threads add theirs
+    starts = problem.programs.starts
     for number in in_float32.nonzero()[0].tolist():
-        part = slice(starts[number], starts[number + 1])
-        _finish(iterate.part(part), nearness[part])
-    return iterate, steps
-
-
-def _finish(iterate: Iterate, nearness: Floats) -> None:
-    """Note the error of a float32 h, and if the problem looks solved, make h exact wherever that could matter."""
-    error = (iterate.gram.float32_error or 0.0) * abs(iterate.c).sum()
-    iterate.error[:] = error
-    if not np.isnan(nearness[0]):
-        iterate.refresh(((iterate.c != 0) | (nearness >= -error)).nonzero()[0])
+        own = slice(starts[number], starts[number + 1])
+        part = iterate.part(own)
+        part.error[:] = error = (problem.gram.float32_error or 0.0) * abs(part.c).sum()
+        if solved[number] and (settings.finish or error > settings.tol * (problem.unit or 0.0)):
+            part.refresh(((part.c != 0) | (variables.nearness[own] >= -error)).nonzero()[0])
+    return iterate, steps, solved
 
 
 class _Variables(NamedTuple):
     rows: Indices
-    terms: Array
     c: Floats
     h: Floats
-    nearness: Floats  # negative by as much as h may be off without mattering; NaN if the problem is not solved
+    nearness: Floats  # negative by as much as h may be off without mattering
 
 
 @compiled
 def _descend(
     source: RowSource,
+    programs: Programs,
     every: _Variables,
-    starts: Indices,
     numbers: Indices,
-    levels: Floats,
     space: Array,
     cache: RowCache,
-    allowance: _Allowance,
+    limits: _Limits,
     steps: Indices,
+    solved: Mask,
 ) -> int:
-    """Returns the values of K that were computed."""
+    """Solve the problems with these numbers, as far as the limits allow. Returns the values of K that it computed."""
     computed = 0
     for number in numbers:
-        part, n = slice(starts[number], starts[number + 1]), starts[number + 1] - starts[number]
-        rows, terms, c, h = every.rows[part], every.terms[part], every.c[part], every.h[part]
-        stride, is_small, panel = n + -n % lanes(space), n <= allowance.small, wide_lanes(space)
-        capacity = n if is_small else min(n, allowance.values // stride)
+        part = slice(programs.starts[number], programs.starts[number + 1])
+        rows, terms, c, h = every.rows[part], programs.terms[part], every.c[part], every.h[part]
+        n = c.size
+        stride, panel = n + -n % lanes(space), wide_lanes(space)
+        capacity = n if n <= MAX_VARIABLES else min(n, limits.values // stride)
         K = space[: (capacity + _SCRATCH_ROWS) * stride].reshape(capacity + _SCRATCH_ROWS, stride)
         scratch, grad_up, grad_low = K[capacity:], cache.rates[0, :n], cache.rates[1, :n]
-        tol = allowance.small_tol if is_small else allowance.tol
-        limit = min(allowance.patience * n + allowance.spare_steps, _VISITS // n, allowance.steps)
-        kept, count, target, steps[number], is_solved = 0, _cache_support(c, cache), 0.0, 0, False
+        intercepts = cache.rates[2, : programs.totals.shape[1]]
+        intercepts[0] = intercepts[-1] = 0.0
+        tol = limits.small_tol if n <= MAX_VARIABLES else limits.tol
+        limit = min(PATIENCE * n + SPARE_STEPS, _VISITS // n, limits.steps)
+        kept, taken, done = _cache_support(c, cache, n <= panel), 1, 0
+        _compute(source, rows, cache, 0, kept, K)
+        _refresh(K, cache.order[:kept], c, scratch[CHANGE], h)
         while True:
-            _compute(source, rows, cache, kept, count, K)
-            kept += count
-            if target == 0:  # the first turn, which has only the start's rows
-                _refresh(K, cache.order[:kept], c, scratch[CHANGE], h)
-            else:
-                taken = pair_steps(K, cache.slots, terms, c, h, levels, target, limit - steps[number], scratch)[0]
-                for k in range(n):
-                    h[k] += scratch[CHANGE, k]
-                steps[number] += taken
-                if not taken:
-                    break
-            violation = kkt(terms, c, h, cache.everything[:n], levels, grad_up, grad_low)
-            goal = tol * (allowance.unit if allowance.unit else max(1e-200, (levels[1] - levels[0]) / 2))
-            is_solved = violation <= goal
-            if is_solved or steps[number] >= limit:
+            violation = conditions.kkt(terms, c, h, cache.everything[:n], intercepts, grad_up, grad_low)
+            goal = tol * max(1e-200, unit_of(programs.unit, intercepts))
+            solved[number] = violation <= goal
+            if solved[number] or done >= limit or not taken:
                 break
             count, target, violators = choose_rows(grad_up, grad_low, violation, goal, kept, capacity, panel, cache)
             if kept >= min(capacity, 2 * panel) and violators > _CROWD * (capacity - kept):
                 break
+            _compute(source, rows, cache, kept, count, K)
+            kept += count
+            taken = pair_steps(K, cache.slots, terms, c, h, intercepts, target, limit - done, scratch)[0]
+            done += taken
+            for k in range(n):
+                h[k] += scratch[CHANGE, k]
         _refresh(K, cache.order[:kept], c, scratch[CHANGE], h)
         for k in range(n):
-            every.nearness[starts[number] + k] = max(grad_up[k], -grad_low[k]) + goal if is_solved else np.nan
+            every.nearness[part.start + k] = max(grad_up[k], -grad_low[k]) + goal
+        steps[number] = done
         computed += kept * n
     return 0 if source.matrix.size else computed
 
 
 @subroutine
-def _cache_support(c: Floats, cache: RowCache) -> int:
+def _cache_support(c: Floats, cache: RowCache, everyone: bool) -> int:
+    """Give slots to the variables that are not 0, or to everyone if one panel holds them all. Returns their number."""
     count = 0
     for k in range(c.size):
         cache.slots[k], cache.everything[k] = -1, k
-        if c[k] != 0:
+        if c[k] != 0 or everyone:
             cache.slots[k], cache.order[count] = count, k
             count += 1
     return count

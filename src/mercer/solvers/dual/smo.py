@@ -35,7 +35,7 @@ def pair_steps(
     terms: Array,
     c: Floats,
     h: Floats,
-    levels: Floats,
+    intercepts: Floats,
     target: float,
     limit: int,
     scratch: Array,
@@ -45,7 +45,7 @@ def pair_steps(
     Variable k has the row `K[slots[k]]`, or is held still if that is -1. The rows of K and of `scratch` are padded
     to whole vectors. h is Kc on entry; what must be added to it is left in `scratch[CHANGE]`.
     """
-    groups, stride = levels.size, K.shape[1]
+    groups, stride = intercepts.size, K.shape[1]
     single = K.itemsize == 4
     roundoff, tiny = (1e-7, 1e-25) if single else (2e-16, 1e-100)
     for k in range(stride):
@@ -55,7 +55,7 @@ def pair_steps(
             scratch[UP + 2 * group, k], scratch[DOWN + 2 * group, k] = -math.inf, math.inf
         if k < c.size and slots[k] >= 0:
             scratch[DIAGONAL, k] = K[slots[k], k] + max(terms[k].above, terms[k].below)
-            _set_rates(terms, c, h, levels, k, scratch)
+            _set_rates(terms, c, h, intercepts, k, scratch)
     steps = settled = group = i_slot = j_slot = 0
     step = travel = 0.0
     while settled < groups:
@@ -78,18 +78,18 @@ def pair_steps(
         curvature = max(both - 2.0 * K[i_slot, j], roundoff * abs(both) + tiny) + i_curvature + j_curvature
         step = min((_OVERSHOOT if single else 1.0) * slope / curvature, min(i_high - c[i], c[j] - j_low))
         c[i], c[j] = advance(c[i], step, i_low, i_high), advance(c[j], -step, j_low, j_high)
-        _set_rates(terms, c, h, levels, i, scratch)
-        _set_rates(terms, c, h, levels, j, scratch)
+        _set_rates(terms, c, h, intercepts, i, scratch)
+        _set_rates(terms, c, h, intercepts, j, scratch)
         steps, travel, settled = steps + 1, travel + step, 0
     return steps, travel
 
 
 @subroutine
-def _set_rates(terms: Array, c: Floats, h: Floats, levels: Floats, k: int, scratch: Array) -> None:
+def _set_rates(terms: Array, c: Floats, h: Floats, intercepts: Floats, k: int, scratch: Array) -> None:
     group = terms[k].group
     up, down = slopes(terms[k], c[k])
-    scratch[UP + 2 * group, k] = up - h[k] - levels[group]
-    scratch[DOWN + 2 * group, k] = down - h[k] - levels[group]
+    scratch[UP + 2 * group, k] = up - h[k] - intercepts[group]
+    scratch[DOWN + 2 * group, k] = down - h[k] - intercepts[group]
 
 
 @subroutine

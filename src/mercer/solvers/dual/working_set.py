@@ -7,9 +7,9 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.jit import compiled, subroutine
-from mercer.problems import DualQP
-from mercer.problems.dual import KKT
+from mercer.problems.dual import KKT, DualQP
 
+BINS = 2048  # of the histogram that ranks violators
 FIRST_SIZE = 1536  # its float32 block, 9 MB, is about as large as pair steps can read quickly
 _TRIAL_SIZE, _BUSY = 384, 0.25  # the size at first, until more than this share of a set moves
 _LARGEST_SIZE = 4096  # one call of pair steps on it still ends within a second
@@ -22,7 +22,7 @@ _LOCAL_REDUCTION = 0.07  # the same for a neighbourhood, whose work its outside 
 _LOCAL_SIZE = 0.5  # of the full size
 _LOCAL_REACH = 0.05  # of the violation: a bounded variable this near to violating may join a neighbourhood
 _STRIDE = 7919  # between one round's lots and the next's: any prime that is not small
-_GLOBAL_VIOLATORS = 32  # worst violators from anywhere, which ensure progress and carry Σc from place to place
+_GLOBAL_VIOLATORS = 32  # added to each neighbourhood, so that Σc can move between regions
 # The tenth nearest must be this much nearer than the last, in -log K. Points in up to a dozen dimensions pass.
 _NEAREST, _CONTRAST = 10, 0.4
 
@@ -30,9 +30,9 @@ _NEAREST, _CONTRAST = 10, 0.4
 class WorkingSets:
     """Chooses the worst violators and the last round's free variables, or, once those are too many, a neighbourhood."""
 
-    def __init__(self, problem: DualQP, budget: float) -> None:
+    def __init__(self, problem: DualQP, memory: float) -> None:
         self._problem, self.size, self._trial = problem, FIRST_SIZE, _TRIAL_SIZE
-        self._largest = int(min(max(math.sqrt(max(budget, 0) / _BYTES_PER_ENTRY), FIRST_SIZE), _LARGEST_SIZE))
+        self._largest = int(min(max(math.sqrt(max(memory, 0) / _BYTES_PER_ENTRY), FIRST_SIZE), _LARGEST_SIZE))
         self._last, self._draw = np.zeros(0, np.intp), 0
         self._age = np.zeros(len(problem))  # rounds since each was last chosen as a violator
 
@@ -115,12 +115,9 @@ class WorkingSets:
         return chosen
 
 
-BINS = 2048
-
-
 def mark_worst(kkt: KKT, count: int) -> Mask:
-    """`worst_violators`, as a mask."""
-    top = kkt.violation / 2 if len(kkt.levels) else kkt.violation
+    """The variables that `worst_violators` chooses, as a mask."""
+    top = kkt.violation / 2 if len(kkt.intercepts) else kkt.violation
     chosen, mask = np.empty(count + 1, np.intp), np.zeros(len(kkt.grad_up), bool)
     found = worst_violators(kkt.grad_up, kkt.grad_low, top, kkt.violation, count, np.empty(BINS, np.intp), chosen)
     mask[chosen[:found]] = True

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer.compute.arrays import Floats
-from mercer.problems.certificate import Certificate
-from mercer.problems.nystroem.problem import NystroemProblem, Point
-from mercer.solvers.monitor import Settings
+from mercer.compute.arrays import Array, Floats
+from mercer.compute.budget import Budget, OutOfTime
+from mercer.problems.certificate import Solution, no_evidence
+from mercer.problems.nystroem.problem import NystroemPoint, NystroemProblem
 from mercer.solvers.nystroem.hessian import Costs, SubsampledHessian
+from mercer.solvers.settings import Settings
 
 _SMALL_VALUES, _SMALL_TOL = 200_000, 1e-11  # up to these rows × centres, a problem is solved to rounding error
 _FLOAT32_VALUES = 1e7  # rows × centres under which float32 saves too little to be worth a probe
@@ -45,12 +46,6 @@ _MOST_ROUNDS = 3000  # steps and stages; a few hundred are usual, and a fit that
 _ROUNDING = 1e-9  # of the targets' size: a violation under it that stops falling is rounding error
 
 
-class Result(NamedTuple):
-    coordinates: Floats
-    certificate: Certificate
-    steps: int  # Newton steps and conjugate-gradient iterations: each reads the rows once or twice
-
-
 class _Outlook(NamedTuple):
     """The preconditioner's view from a point."""
 
@@ -61,30 +56,42 @@ class _Outlook(NamedTuple):
     infeasibility: float  # the part of the gap that the null space has left to gain
 
 
-def solve_nystroem(
-    problem: NystroemProblem, start: Floats | None, settings: Settings, threads: int, unit: float = 1.0
-) -> Result:
-    """Solve from coordinates that are thought to be near the answer, or from 0. `tol` is in this `unit` of f."""
-    return _Newton(problem, settings, threads, unit).run(start)
+def solve_nystroem(problem: NystroemProblem, start: Floats | None, settings: Settings) -> Solution:
+    """Solve from coordinates that are thought to be near the answer, or from 0.
+
+    The solution has a coefficient for each centre. Its steps are Newton steps and conjugate-gradient iterations,
+    each of which reads the rows once or twice.
+    """
+    method = _RestrictedNewton(problem, settings, np.zeros(problem.shape) if start is None else problem.feasible(start))
+    try:
+        evidence = method.run(is_warm=start is not None)
+    except OutOfTime:
+        evidence = no_evidence(1)
+    with Budget.current().without_deadline().active():
+        coef, null_coef = np.split(problem.basis.coefficients(method.x), [len(problem.basis.chosen)])
+    nothing = np.zeros((0, coef.shape[1]))
+    return Solution(coef, null_coef, evidence, "Nyström", method.steps, nothing, nothing)
 
 
-class _Newton:
-    def __init__(self, problem: NystroemProblem, settings: Settings, threads: int, unit: float) -> None:
-        self.problem, self.settings, self.threads, self.unit = problem, settings, threads, unit
-        values = problem.extent.rows * problem.span.size
+class _RestrictedNewton:
+    """`x` holds the latest coordinates."""
+
+    def __init__(self, problem: NystroemProblem, settings: Settings, x: Floats) -> None:
+        self.problem, self.settings, self.unit, self.x = problem, settings, problem.unit, x
+        values = problem.extent.rows * problem.basis.size
         self.tol = min(settings.tol, _SMALL_TOL) if values <= _SMALL_VALUES else settings.tol
         self.sharpening = _SHARPENING ** (4 if values <= _SMALL_VALUES else 1)
-        noise = problem.span.noise(threads) if values >= _FLOAT32_VALUES else math.inf
-        self.float32 = noise * problem.extent.weight <= _FLOAT32_ERROR
-        self.costs = Costs(problem.span, problem.shape[1], problem.loss.quadratic, settings.budget)
-        self.sketch: SubsampledHessian | None = None
-        self.steps, self.sketches, self.damping = 0, 0, 0.0
-        self.debt = math.inf  # work since the last sketch
+        self.float32 = values >= _FLOAT32_VALUES  # if a probe then allows it
+        self.costs = Costs(problem.basis, problem.shape[1], problem.loss.quadratic, settings.memory)
+        self.hessian: SubsampledHessian | None = None
+        self.steps, self.samples, self.damping = 0, 0, 0.0
+        self.debt = math.inf  # work since the last preconditioner
 
-    def run(self, start: Floats | None) -> Result:
-        problem = self.problem
-        x, share = (np.zeros(problem.shape), 1.0) if start is None else (problem.feasible(start), _WARM_SMOOTHING)
-        point = problem.at(x, self._smoothing(share * problem.first_smoothing), self.float32)
+    def run(self, is_warm: bool) -> Array:
+        """Descend from `x`, and return the evidence for where that ends."""
+        problem, share = self.problem, _WARM_SMOOTHING if is_warm else 1.0
+        self.float32 = self.float32 and problem.basis.float32_noise() * problem.extent.weight <= _FLOAT32_ERROR
+        point = problem.at(self.x, self._smoothing(share * problem.first_smoothing), self.float32)
         first, best, idle, last_drift = 0.0, _NO_SCORES, 0, math.inf
         rounds, steepest = 0, 0.0  # the steepest gradient since it was last computed afresh
         while True:
@@ -92,19 +99,18 @@ class _Newton:
                 point, steepest = point.afresh(self.float32), 0.0
             outlook, steepest = self._look(point), max(steepest, point.steepness)
             first = first or outlook.violation
-            self.settings.monitor.report(first, outlook.violation, self.tol * self.unit)
+            Budget.current().progress.report(first, outlook.violation, self.tol * self.unit)
             scores = np.array([outlook.violation, outlook.gap, point.magnitude])
             improved = scores < _PROGRESS * best
             idle, best = 0 if improved.any() else idle + 1, np.where(improved, scores, best)
             rounds += 1
-            if status := self._status(point, outlook, idle, rounds):
+            is_solved = self._is_within(point, outlook, self.tol * (1.0 if point.exact else _MARGIN))
+            stop = None if is_solved else self._reason_to_stop(point, outlook, idle, rounds)
+            if is_solved or stop:
                 if point.exact:
-                    status = "optimal" if self._is_within(point, outlook, self.settings.tol) else status
-                    certificate = point.certificate(
-                        status, outlook.violation, outlook.infeasibility, self.settings.tol, self.unit
-                    )
-                    return Result(point.x, certificate, self.steps)
-                if status == "stalled" and self.float32:
+                    holds, self.x = self._is_within(point, outlook, self.settings.tol), point.x
+                    return point.evidence(holds, stop, outlook.violation, outlook.infeasibility, self.settings.tol)
+                if stop == "stalled" and self.float32:
                     self.float32, self.debt, best = False, math.inf, _NO_SCORES
                 point = point.afresh()
             elif outlook.distance < _STAGE_END * point.drift and not self._is_sharp(point):
@@ -117,45 +123,40 @@ class _Newton:
                 direction = self._direction(point, outlook)
                 point = point.aimed(direction, self.float32)
                 length = line_search(partial(point.slope_along, direction), _dot(point.gradient, direction))
+                self.x = point.x + length * direction
                 point = point.moved(direction, length, self.float32)
                 self.steps += 1
 
-    def _status(self, point: Point, outlook: _Outlook, idle: int, rounds: int) -> str | None:
-        if self._is_within(point, outlook, self.tol * (1.0 if point.exact else _MARGIN)):
-            return "optimal"
-        if self.steps >= self.settings.max_steps:
-            return "max_iter"
-        if self.settings.monitor.out_of_time():
-            return "max_time"
+    def _reason_to_stop(self, point: NystroemPoint, outlook: _Outlook, idle: int, rounds: int) -> str | None:
+        if limit := self.settings.limit_reached(self.steps):
+            return limit
         is_kinked = point.mu and outlook.violation > _ROUNDING * self.problem.scale
         return "stalled" if idle >= (_KINKED_PATIENCE if is_kinked else _PATIENCE) or rounds >= _MOST_ROUNDS else None
 
-    def _is_within(self, point: Point, outlook: _Outlook, tol: float) -> bool:
+    def _is_within(self, point: NystroemPoint, outlook: _Outlook, tol: float) -> bool:
         """The gap is tested too, because it does not depend on the preconditioner, or on the units of f."""
         return outlook.violation <= tol * self.unit and outlook.gap <= tol * point.magnitude + self.problem.resolution
 
-    def _is_sharp(self, point: Point) -> bool:
+    def _is_sharp(self, point: NystroemPoint) -> bool:
         """Whether the smoothing is within the tolerance."""
         return point.drift <= _MARGIN * self.tol * self.unit and point.tally.slack <= 0.5 * self.tol * point.magnitude
 
     def _smoothing(self, mu: float) -> float:
         return mu if mu > self.problem.least_smoothing else 0.0
 
-    def _look(self, point: Point) -> _Outlook:
-        problem, gradient, size = self.problem, point.gradient, self.problem.span.size
+    def _look(self, point: NystroemPoint) -> _Outlook:
+        problem, gradient, size = self.problem, point.gradient, self.problem.basis.size
         if not np.isfinite(gradient).all():
             raise ValueError("The loss or its derivative is not finite on these rows. Scale y, or check the loss.")
         # With too few curved rows the null space has no curvature. This bounds its step, and vanishes at the optimum.
         pull = 0.0 if problem.loss.quadratic else float(np.linalg.norm(gradient[size:]))
         self.damping = _DAMPING * pull / problem.scale + 1e-100
-        if self.debt >= self.costs.of_sketch(point.tally.curved):
-            sample = point.sample(self.costs.sample_rows(point.tally.curved), self.sketches)
-            self.sketch = None  # its memory is needed for the next
+        if self.debt >= self.costs.of_hessian(point.tally.curved):
+            sample = point.sample(self.costs.sample_rows(point.tally.curved), self.samples)
+            self.hessian = None  # its memory is needed for the next
             dtype = np.float32 if self.float32 else np.float64
-            self.sketch = SubsampledHessian(
-                problem.span, sample, problem.shape[1], self.costs.separate, dtype, self.threads
-            )
-            self.sketches, self.debt = self.sketches + 1, 0.0
+            self.hessian = SubsampledHessian(problem.basis, sample, problem.shape[1], self.costs.separate, dtype)
+            self.samples, self.debt = self.samples + 1, 0.0
         step = self._precondition(-gradient)
         distance = math.sqrt(max(0.0, -_dot(gradient, step)) / point.stiffness)
         # Where the null space nearly separates classes its coefficients are large, and the optimum may be as far again.
@@ -165,40 +166,42 @@ class _Newton:
 
     def _precondition(self, residual: Floats, reach: float = 1.0) -> Floats:
         """With `reach`, the step in the null space may be that many times longer."""
-        assert self.sketch is not None
-        return self.problem.feasible(self.sketch.solve(residual, self.damping / reach))
+        assert self.hessian is not None
+        return self.problem.feasible(self.hessian.solve(residual, self.damping / reach))
 
-    def _direction(self, point: Point, outlook: _Outlook) -> Floats:
+    def _direction(self, point: NystroemPoint, outlook: _Outlook) -> Floats:
         """Newton's step, by conjugate gradients."""
         problem, residual, search = self.problem, -point.gradient, outlook.step
         direction, power, curved = np.zeros_like(search), _dot(residual, search), point.tally.curved
         first, least = power, _FLOAT32_GAIN if self.float32 else 1e-12
         for iteration in range(_MOST_ITERATIONS):
-            if not power > 0 or self.steps + 1 >= self.settings.max_steps or self.settings.monitor.out_of_time():
+            if not power > 0 or self.settings.limit_reached(self.steps + 1):
                 break
             product = point.hessian_product(search, self.float32)
-            product[problem.span.size :] += self.damping * search[problem.span.size :]
+            product[problem.basis.size :] += self.damping * search[problem.basis.size :]
             self.steps += 1
             if not (curvature := _dot(search, product)) > 0:
                 break
             direction += power / curvature * search
+            if problem.loss.quadratic:  # every iterate is then a better fit, which is kept if time runs out
+                self.x = point.x + direction
             residual = residual - power / curvature * product
             guess = self._precondition(residual)
             power, last = _dot(residual, guess), power
             search = guess + power / last * search
-            if problem.loss.quadratic:  # one step is the whole fit, and its sketch is never stale
-                self.settings.monitor.report(1.0, math.sqrt(abs(power) / first), self.tol)
+            if problem.loss.quadratic:  # one step is the whole fit, and its preconditioner is never stale
+                Budget.current().progress.report(1.0, math.sqrt(abs(power) / first), self.tol)
                 if power < first * least**2 or self._would_finish(point, direction, residual, power):
                     break
                 continue
             self.debt += self.costs.of_product(curved)
             if power <= first * _FORCING**2:
                 break
-            if iteration >= _PATIENCE and problem.shape[1] == 1 and self.debt > 2 * self.costs.of_sketch(curved):
+            if iteration >= _PATIENCE and problem.shape[1] == 1 and self.debt > 2 * self.costs.of_hessian(curved):
                 break
         return direction if direction.any() else outlook.step
 
-    def _would_finish(self, point: Point, direction: Floats, residual: Floats, power: float) -> bool:
+    def _would_finish(self, point: NystroemPoint, direction: Floats, residual: Floats, power: float) -> bool:
         """Whether a quadratic loss would pass both tests after this step, with room to spare."""
         objective, tol = point.magnitude + _dot(point.gradient, direction) / 2, _MARGIN**2 * self.tol
         return power <= (tol * self.unit) ** 2 * point.stiffness and _dot(residual, residual) / 2 <= tol * objective

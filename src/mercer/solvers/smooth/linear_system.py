@@ -9,15 +9,17 @@ import math
 import numpy as np
 
 from mercer.compute.arrays import Floats
+from mercer.compute.budget import Budget, OutOfTime
 from mercer.gram.derived import ProjectedGram
 from mercer.gram.low_rank import LowRank
 from mercer.problems.smooth import Curvature, Point, SmoothProblem
-from mercer.solvers.monitor import Settings
-from mercer.solvers.smooth.preconditioners import Interrupted, Preconditioner, dense, low_rank
+from mercer.solvers.settings import Settings, StepCounter
+from mercer.solvers.smooth.preconditioners import Preconditioner, dense, low_rank
 
 _DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
 _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
 _FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
+_LEAST_BYTES = 16e6  # and the least, however small cache_size is
 _LEAST_COST = 16.0  # multiply-adds in BLAS that one kernel value is worth, at least
 _LEAST_ITERATIONS = 8  # with one preconditioner
 _GROWTH = 2**0.5  # of the rank: it doubles the factor's cost, and saves about a quarter of the iterations
@@ -27,45 +29,37 @@ _PATIENCE = 300  # iterations without the residual halving, once the preconditio
 _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
 _BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
-_FLOAT32_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's price, is larger
+_FLOAT32_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's C, is larger
 
 
-class LinearSystem:
+class LinearSystem(StepCounter):
     """Holds one problem's preconditioner, and counts its products.
 
     Attributes
     ----------
     float32 : whether products are in float32.
-    stop : why no more steps may be taken, or None.
     """
 
     def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
-        self._problem, self._settings = problem, settings
+        super().__init__(settings)
+        self._problem = problem
         n, (gram, rows, T) = len(problem), (problem.gram, problem.rows, problem.basis.T)
         if gram.needs_null_space:
             gram, rows = ProjectedGram(gram, rows, T), np.arange(n)
         self._gram, self._rows, self._k = gram, rows, problem.shape[1] if problem.loss.joint else 1
-        self._may_be_dense = self._k == 1 and (8 * n * n <= settings.budget or n <= _DENSE_ROWS)
+        self._may_be_dense = self._k == 1 and (8 * n * n <= settings.memory or n <= _DENSE_ROWS)
         self._is_dense = self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite)
         self._product_cost = n * n * (max(problem.gram.cost / 2, _LEAST_COST) + problem.shape[1] - 1)
-        budget = min(settings.budget, _FACTOR_BYTES)
-        capacity = max(16, int(min(budget / (8 * n), math.sqrt(budget / 24) / self._k)))
-        self._factor = None if self._is_dense else LowRank(gram, rows, capacity)
+        self._factor = None if self._is_dense else LowRank(gram, rows, _largest_rank(n, self._k, settings.memory))
         self._rank = int(math.sqrt(self._product_cost / n / 2) / self._k) + 1  # it costs half a product
         self._preconditioner: Preconditioner | None = None
-        self.steps = 0
-        self.stop: str | None = None
         error = problem.gram.float32_error
-        self.float32 = not self._is_dense and error is not None and error * problem.prices.max() < _FLOAT32_LIMIT
+        self.float32 = not self._is_dense and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
 
     @property
     def is_cheap(self) -> bool:
         """Whether one more product costs little beside a step."""
         return self._is_dense or len(self._problem) <= _DENSE_ROWS
-
-    def may_continue(self) -> bool:
-        self.stop = self._settings.limit_reached(self.steps)
-        return self.stop is None
 
     def solve(self, W: Curvature, wanted: Floats, target: float) -> Point:
         """A step that leaves a violation of about `target`, if the loss's quadratic model holds."""
@@ -79,7 +73,8 @@ class LinearSystem:
                 if self._iterate(W, self._preconditioner, step, residual, target):
                     return step
                 self._preconditioner, self._rank = None, int(_GROWTH**2 * self._rank)
-        except Interrupted:
+        except OutOfTime:  # the step so far is whole, since it changes only between products
+            self.stop = "max_time"
             return step
 
     def sketch(self, W: Curvature, wanted: Floats) -> Point | None:
@@ -97,19 +92,20 @@ class LinearSystem:
     def _precondition(self, W: Curvature) -> Preconditioner:
         T, factor, sizes = self._problem.basis.T, self._factor, W.row_sizes()
         while factor is not None and not self._is_due_dense:
-            factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, lambda: not self.may_continue())
+            factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, Budget.current().out_of_time)
             condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
             iterations = _ITERATIONS * math.sqrt(condition) * self._problem.loss.quadratic
             if len(factor.pivots) < self._rank or not self._is_worth_growing(iterations / 4):
                 return low_rank(factor.factor, T, W)
             self._rank = int(_GROWTH * self._rank) + 1
+        del factor  # the dense one needs its memory
         self._factor, self._is_dense, self.float32 = None, True, False
-        return dense(self._gram, self._rows, T, W, self.may_continue)
+        return dense(self._gram, self._rows, T, W)
 
     def _iterate(self, W: Curvature, precondition: Preconditioner, step: Point, residual: Floats, goal: float) -> bool:
         """Improve `step` in place. Returns False if a better preconditioner should take over."""
         problem, T = self._problem, self._problem.basis.T
-        prices = np.where(problem.prices > 0, problem.prices, 1.0)[:, None]
+        C = np.where(problem.C > 0, problem.C, 1.0)[:, None]
         axis = None if W.joint else 0
         direction = carried = np.zeros_like(residual)
         last, best, idle, taken = np.full(problem.shape[1], np.inf), math.inf, 0, 0
@@ -120,7 +116,7 @@ class LinearSystem:
             residual -= T @ multipliers  # keeping the null space out of the residual keeps its rounding error small
             step.d[...] += multipliers
             left = W.times(residual)
-            violation, change = problem.violation(left / prices), problem.values(step)
+            violation, change = problem.violation(left / C), problem.values(step)
             is_downhill = (left * residual).sum() <= _DESCENT**2 * (change * W.times(change)).sum()
             if violation <= goal and (is_downhill or violation <= goal * 1e-3 or problem.loss.quadratic) and taken:
                 return True
@@ -149,6 +145,12 @@ class LinearSystem:
             return False
         cost = len(self._rows) * self._rank**2 * (1 + self._k**2) / 2 + (self._rank * self._k) ** 3 / 6
         return products * self._product_cost > cost
+
+
+def _largest_rank(n: int, outputs: int, memory: float) -> int:
+    """The rank m at which the factor, of 8nm bytes, and the normal matrix with its copies, of 24(m·outputs)², fit."""
+    memory, square = max(memory, _LEAST_BYTES), 24 * outputs**2
+    return max(1, int(min(_FACTOR_BYTES / (8 * n), (math.sqrt(16 * n * n + square * memory) - 4 * n) / square)))
 
 
 def _quotient(a: Floats, b: Floats) -> Floats:

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from mercer.compute.arrays import Floats
-from mercer.problems import Certificate, Solution
+from mercer.compute.budget import Budget
+from mercer.problems import Solution
 from mercer.problems.smooth import Point, SmoothProblem
 from mercer.solvers.dual.block import MAX_VARIABLES
-from mercer.solvers.monitor import Settings
+from mercer.solvers.settings import Settings, keeping
 from mercer.solvers.smooth.linear_system import LinearSystem
 
 _STEPS = 2000  # under twenty are usual; a loss that is not convex may take hundreds
@@ -31,47 +32,51 @@ _RESOLVED_CONDITIONS = (1e13, 1e11)  # of the Newton system: float64 mostly keep
 
 def solve_smooth(problem: SmoothProblem, start: Floats | None, settings: Settings) -> Solution:
     method = _Newton(problem, settings)
-    point = method.run(start)
-    solution = method.certify(point)
-    # The residual is within the tolerance, but the gap is not yet.
-    while _is_near_but_stalled(solution.certificate, settings.tol) and method.goal > _EXACT:
-        method.goal = max(_EXACT, solution.certificate.kkt_violation / 1000)
-        closer = method.certify(method.run(solution.coef))
-        if closer.certificate.status == "stalled" and not closer.certificate.gap < solution.certificate.gap / 2:
-            break
-        solution = closer
-    is_swamped = solution.certificate.status == "stalled" and solution.certificate.kkt_violation > _SWAMPED
-    return _fall_back(problem, point, solution, settings) if is_swamped else solution
+    with keeping(lambda: problem.coefficients(method.point)):
+        point = method.run(start)
+        solution = method.certify(point)
+        # The residual is within the tolerance, but the gap is not yet.
+        while solution.stop == "stalled" and _violation(solution) <= settings.tol and method.goal > _EXACT:
+            method.goal = max(_EXACT, solution.certificate.kkt_violation / 1000)
+            closer = method.certify(method.run(solution.coef))
+            if closer.stop == "stalled" and not closer.certificate.gap < solution.certificate.gap / 2:
+                break
+            solution = closer
+        is_swamped = solution.stop == "stalled" and solution.certificate.kkt_violation > _SWAMPED
+        return _fall_back(problem, point, solution, settings) if is_swamped else solution
 
 
 def _fall_back(problem: SmoothProblem, point: Point, solution: Solution, settings: Settings) -> Solution:
-    """As for the dual, lower prices give a function that can be evaluated. It is judged by the prices asked for."""
+    """As for the dual, a smaller C gives a function that can be evaluated. It is judged by the C that was asked for."""
     best, steps = point, solution.steps
     for condition in (limit for limit in _RESOLVED_CONDITIONS if limit < problem.condition):
-        eased = _Newton(replace(problem, prices=problem.prices * condition / problem.condition), settings.after(steps))
+        eased = _Newton(replace(problem, C=problem.C * condition / problem.condition), settings.after(steps))
         other = eased.run(None)
         best = min(best, other, key=lambda each: problem.costs(problem.values(each)).sum())
         steps += eased.system.steps
-        if eased.certify(other).certificate.kkt_violation <= _SWAMPED:
+        if _violation(eased.certify(other)) <= _SWAMPED:
             break
-    return solution if best is point else problem.certify(best, settings.tol, steps, None)
+    return solution if best is point else problem.certify(best, settings.tol, "fallback", steps, None)
 
 
-def _is_near_but_stalled(certificate: Certificate, tol: float) -> bool:
-    parts = certificate.parts or [certificate]
-    return certificate.status == "stalled" and all(part.kkt_violation <= tol for part in parts)
+def _violation(solution: Solution) -> float:
+    return float(solution.evidence["violation"].max())
 
 
 class _Newton:
+    """`point` is the latest iterate, whose h may be float32 work."""
+
     def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
         self.problem, self.settings, self.system = problem, settings, LinearSystem(problem, settings)
-        self.radius = problem.radius
+        self.radius, self.point = problem.radius, problem.begin()
         # Going further costs little for a linear system, and makes weights equal copies on a small problem.
         self.goal = max(_EXACT, _LINEAR_SHARE * settings.tol) if problem.loss.quadratic else settings.tol
-        self.goal = min(self.goal, 0.9 * settings.tol, _EXACT if len(problem) <= MAX_VARIABLES else math.inf)
+        self.goal = min(
+            self.goal, 0.9 * settings.tol, _EXACT if settings.polish and len(problem) <= MAX_VARIABLES else math.inf
+        )
 
     def certify(self, point: Point) -> Solution:
-        return self.problem.certify(point, self.settings.tol, self.system.steps, self.system.stop)
+        return self.problem.certify(point, self.settings.tol, "Newton", self.system.steps, self.system.stop)
 
     def run(self, start: Floats | None) -> Point:
         problem, system = self.problem, self.system
@@ -79,6 +84,7 @@ class _Newton:
         # A given start may be the answer already, which float32 would hide.
         fresh = sketch is None or not system.float32
         point = self._begin(start if sketch is None else sketch, float32=not fresh)
+        self.point = point
         best, best_point, idle, first, floor = math.inf, problem.begin(), 0.0, 0.0, self.goal
         for _ in range(_STEPS):
             f = problem.values(point)
@@ -102,10 +108,11 @@ class _Newton:
             elif violation <= floor or idle > _PATIENCE / 4 or not system.may_continue():
                 point, fresh = point._replace(h=problem.product(point.c)), True
                 continue
-            self.settings.monitor.report(first, violation, self.goal)
+            Budget.current().progress.report(first, violation, self.goal)
             reduction = 0.0 if problem.loss.quadratic else min(_FORCING, math.sqrt(violation / first))
             step = system.solve(*problem.newton_model(residual, f, self.radius), max(reduction * violation, floor / 2))
             point, gained = self._search(point, step, violation)
+            self.point = point
             fresh = system.is_cheap
             if fresh:
                 point = point._replace(h=problem.product(point.c))
@@ -141,7 +148,7 @@ class _Newton:
             if not np.isfinite(slopes).all():
                 return cold
             curvature = problem.newton_model(slopes, f, self.radius)[0]
-            change = curvature.normal_solver([T.T], 0)(-T.T @ (problem.prices[:, None] * slopes))
+            change = curvature.normal_solver([T.T], 0)(-T.T @ (problem.C[:, None] * slopes))
             point, gained = self._search(point, Point(0 * f, 0 * f, change), 0.0)
             if not gained:
                 break

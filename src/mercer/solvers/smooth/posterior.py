@@ -23,7 +23,7 @@ class Posterior:
         if gram.needs_null_space:  # a kernel that differs by TAᵀ + ATᵀ gives the same posterior
             gram, rows = ProjectedGram(gram, rows, T), np.arange(len(rows))
             self._A = gram.A
-        self._solve = factorize(gram, rows, self._s[:, 0], lambda: True)
+        self._solve = factorize(gram, rows, self._s[:, 0])
         self._through, self._inverse = eliminate(self._solve, self._s * T)
 
     @cached_property

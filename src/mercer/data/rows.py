@@ -1,0 +1,207 @@
+"""`Data`, the one view of a fit's rows, and the checks on what users pass as rows."""
+
+import functools
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from mercer.compute.arrays import Array, Collection, Floats
+from mercer.data.blocks import is_dask
+from mercer.data.collections import as_objects, canonical, count, is_plain_matrix, variance
+
+_MOST_CLASSES = 4096  # they make eight million pairs, each with its own certificate
+_FEW_ROWS = 20  # up to here, scikit-learn too sees no sign of a regression in many classes
+_DASK_FIT = (
+    "An exact fit needs all of X in one process, and will not collect a Dask collection unasked. To leave the rows "
+    "where they are, set n_centers on a KernelClassifier, KernelRegressor or KernelRidge. If they fit in memory, "
+    "pass X.compute()."
+)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What an estimator takes as data.
+
+    Attributes
+    ----------
+    owner : the estimator's name, for messages.
+    numeric : whether its kernel takes rows of numbers, and not objects.
+    task : "classification", "regression", or None if there are no targets.
+    keeps_column : whether a y of one column gives a column of predictions, and not a vector.
+    drops_negative_weights : whether those count as 0, as they do in scikit-learn's support vector machines.
+    """
+
+    owner: str
+    numeric: bool
+    task: str | None
+    keeps_column: bool = False
+    drops_negative_weights: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Checked rows, with their targets and weights.
+
+    Attributes
+    ----------
+    targets : numbers, of shape (n,) or (n, outputs); or each row's position in `classes`.
+    weights : not negative. A weight of k is k copies of the row.
+    features : `n_features_in_` and `feature_names_in_`, as far as X has them.
+    """
+
+    schema: Schema
+    X: Collection
+    targets: Array
+    weights: Floats
+    classes: Array | None = None
+    features: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any, schema: Schema) -> "Data":
+        """Check what a user has passed to `fit`."""
+        X, features = read_points(X, schema)
+        weights = check_weights(sample_weight, count(X), schema)
+        targets, classes = (
+            np.zeros(len(weights)) if schema.task is None else read_targets(y, len(weights), schema),
+            None,
+        )
+        if schema.task == "classification":
+            has_warned = require_labels(targets)
+            classes, targets = np.unique(targets, return_inverse=True)
+            check_class_count(len(classes), max(len(weights), weights.sum()), has_warned)
+        return cls(schema, X, targets, weights, classes, features)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def names(self) -> Any:
+        """The names of X's columns, or None."""
+        return self.features.get("feature_names_in_")
+
+    @property
+    def class_totals(self) -> Floats:
+        """Each class's weight."""
+        assert self.classes is not None
+        return np.asarray(np.bincount(self.targets, self.weights, len(self.classes)), np.float64)
+
+    @functools.cached_property
+    def variance(self) -> float:
+        """That of all the entries of X, which must be a matrix."""
+        return variance(self.X, self.weights)
+
+    def reweighted(self, factors: Array) -> Self:
+        """The same rows, each counted so many times. A factor of 0 holds a row out."""
+        return replace(self, weights=check_weights(self.weights * factors, len(self), self.schema))
+
+    def check_like_rows(self, X: Any) -> Collection:
+        """Other points, which must have the columns of these."""
+        owner = _stand_in(self.schema.owner)()
+        vars(owner).update(self.features)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
+            return check_points(owner, X, self.schema.numeric, reset=False)
+
+
+def read_points(X: Any, schema: Schema) -> tuple[Collection, dict[str, Any]]:
+    """A fit's X, checked, and what an estimator must note of its columns."""
+    owner = _stand_in(schema.owner)()
+    return check_points(owner, X, schema.numeric, reset=True), vars(owner)
+
+
+@functools.cache
+def _stand_in(name: str) -> type[BaseEstimator]:
+    """scikit-learn's checks write to an estimator and name it in their messages. A fit's own must not change yet."""
+    return type(name, (BaseEstimator,), {})
+
+
+def check_points(estimator: BaseEstimator, X: Any, numeric: bool, reset: bool) -> Collection:
+    """X as a matrix, or as a collection of objects. With `reset`, note its features; without, compare them."""
+    if is_dask(X):
+        raise ValueError(_DASK_FIT if reset else "This method does not take a Dask collection. Pass X.compute().")
+    if numeric:
+        # scikit-learn's checks cost more than a small prediction does, and this X needs none of them.
+        is_plain = is_plain_matrix(X) and X.size and not hasattr(estimator, "feature_names_in_")
+        if is_plain and reset:
+            estimator.n_features_in_ = X.shape[1]
+        if is_plain and X.shape[1] == estimator.n_features_in_:
+            return X
+        X = canonical(validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64))
+        # Sparse attributes have the class of X, unless scikit-learn is set to give arrays.
+        return sparse.csr_array(X) if sparse.issparse(X) and get_config()["sparse_interface"] == "sparray" else X
+    X = as_objects(X)
+    if not count(X):
+        raise ValueError(f"X is empty, and {type(estimator).__name__} needs at least 1 sample.")
+    if getattr(X, "ndim", 1) == 2:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return X
+
+
+def read_targets(y: Any, n: int, schema: Schema) -> Array:
+    """y as an array with an entry for each of n points. A regression may have a row for each."""
+    if y is None:
+        raise ValueError(f"{schema.owner} requires y to be passed, but the target y is None.")
+    numeric = schema.task == "regression"
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf" and np.isfinite(y).all()):
+        if sparse.issparse(y):
+            raise ValueError("y is sparse. Pass it as a dense array.")
+        has_outputs = numeric and (schema.keeps_column or np.shape(np.asarray(y))[1:] not in ((), (1,)))
+        y = y if has_outputs else column_or_1d(y, warn=True)
+        y = check_array(y, ensure_2d=False, dtype=np.float64 if numeric else None, input_name="y")
+    if len(y) != n:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n} and y has {len(y)}.")
+    return np.asarray(y.astype(np.float64) if numeric else y)
+
+
+def require_labels(y: Array) -> bool:
+    """Refuse a y that is no set of classes. Returns whether scikit-learn has looked at it, and warned if need be."""
+    if is_unusual := y.dtype.kind not in "biu":
+        check_classification_targets(y)
+    return is_unusual
+
+
+def check_class_count(classes: int, rows: float, has_warned: bool) -> None:
+    """Refuse too few classes, or too many: whole numbers that are a regression's targets would pass for classes."""
+    cure = "If y is a quantity, use a regressor such as SVR or KernelRegressor."
+    if classes < 2:
+        raise ValueError(
+            "The number of classes has to be greater than one; got 1 class. For one class, use OneClassSVM."
+        )
+    if classes > _MOST_CLASSES:
+        raise ValueError(f"y has {classes:,} classes, and a classifier takes at most {_MOST_CLASSES:,}. {cure}")
+    if _FEW_ROWS < rows < 2 * classes and not has_warned:
+        warnings.warn(f"y has {classes:,} classes, more than half the number of rows. {cure}", stacklevel=5)
+
+
+def check_weights(sample_weight: Any, n: int, schema: Schema) -> Floats:
+    """A weight for each row."""
+    if sample_weight is None:
+        return np.ones(n)
+    if np.ndim(np.asarray(sample_weight)) == 0:
+        sample_weight = np.full(n, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows. Give one weight for each.")
+    if not schema.drops_negative_weights:
+        refuse_negative(weights)
+    if not (weights > 0).any():
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. At least one sample weight must be above zero."
+        )
+    return np.maximum(weights, 0.0)
+
+
+def refuse_negative(weights: Floats) -> None:
+    if (least := weights.min(initial=0.0)) < 0:
+        raise ValueError(
+            f"sample_weight has a negative value, {least:g}. A weight counts as copies of a row: "
+            "use 0 to leave a row out."
+        )

@@ -1,0 +1,155 @@
+"""Probabilities from decision values: Platt's sigmoid for each pair of classes, fitted to held-out scores.
+
+Holding rows out moves a solution only through the support vectors and the rows near enough to the margin to take their
+place. So the folds are solved on those rows alone, from the full solution. The other rows keep their fitted scores,
+which are exactly their leave-one-out scores.
+"""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer.compute.arrays import Floats, Indices, Mask
+from mercer.compute.budget import Budget
+from mercer.compute.jit import compiled
+from mercer.data.collections import projections
+from mercer.fitting.formulation import Formulation
+from mercer.problems import Problem, Solution
+from mercer.solvers import Settings, solve_many
+
+FOLDS = 5
+# Two parameters fitted to rows whose log loss totals L nats add about 1/L to it, relatively: here 0.5%.
+_ENOUGH_NATS = 200.0
+_RESERVES = 250  # least rows beside the support vectors; with 100, the log loss on 26 letters is 3% worse
+_EXACT_ROWS = 100  # problems this small are solved to rounding error, so that weights equal copies
+_TOLERANCE = 0.25  # of the margin; on nine tasks, a tighter one gave no better a log loss after calibration
+_NO_SIGNAL = 1e-9  # relative differences in f that are rounding error
+
+
+class PlattSigmoid(NamedTuple):
+    """P(positive | f) = 1 / (1 + exp(-slope·f - offset)). The slope is above 0."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+
+def deal_folds(form: Formulation) -> Indices:
+    """A fold for each row. Nothing is random.
+
+    Each class is sorted along a fixed direction and dealt in turn, so the order of the rows does not matter.
+    Copies of a point stay together, like one weighted row, unless there are enough for every fold: a point
+    seen that often will be seen again.
+    """
+    folds, used = np.zeros(len(form.data), np.intp), form.weights.nonzero()[0]
+    labels = form.data.targets[used]
+    for rows in np.split(used[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1]):
+        keys = projections(form.data.X, rows)
+        order = np.argsort(keys, kind="stable")
+        _, points, copies = np.unique(keys[order], return_inverse=True, return_counts=True)
+        folds[rows[order]] = np.where(copies[points] < FOLDS, points, np.arange(len(rows))) % FOLDS
+    return folds
+
+
+def calibrate(problem: Problem, solution: Solution, folds: Indices, weights: Floats, settings: Settings) -> Floats:
+    """The slope and the offset of each pair's sigmoid, as two rows; NaN if time ran out before there were any scores.
+
+    `folds` and `weights` have an entry for each variable. A large problem takes only as many folds as can still improve
+    its sigmoid.
+    """
+    sigmoids = np.full((2, problem.count), np.nan)
+    if not solution.is_measured or Budget.current().out_of_time():
+        return sigmoids
+    problem, scores = problem.objective.at_fixed_c(problem, solution), problem.values(solution)
+    parts = [
+        slice(*ends) for ends in pairwise([0, len(problem)] if problem.starts is None else problem.starts.tolist())
+    ]
+    near = np.concatenate([own.start + _near_margin(solution.coef[own], problem.y[own] * scores[own]) for own in parts])
+    reduced, start = problem.on(near), solution.on(near)
+    # Under a small C, all that tells the rows apart is far smaller than the margin.
+    tol = max(_TOLERANCE * min(1.0, *(float(solution.h[own].std()) for own in parts)), 1e-6)
+    settings = replace(
+        settings, tol=tol, finish=False, polish=max(own.stop - own.start for own in parts) <= _EXACT_ROWS
+    )
+    # The hinge loss is about the size of the log loss, and so says how many folds are likely to be enough.
+    slack = np.min(problem.sums(np.maximum(1 - problem.y * scores, 0.0)))
+    likely = math.ceil(FOLDS * _ENOUGH_NATS / max(slack, _ENOUGH_NATS))
+    for numbers in (range(likely), range(likely, FOLDS)):
+        held = [mask for fold in numbers if start.coef[mask := folds[near] == fold].any()]
+        refits = [_without(reduced, mask) for mask in held]
+        solutions = solve_many(refits, [start] * len(refits), settings) if refits else []
+        if any(each.stop == "max_time" for each in solutions):
+            break
+        for mask, refit, each in zip(held, refits, solutions, strict=True):
+            # Where a pair kept its rows, their class would have been gone, and would have lost everywhere.
+            scores[near[mask]] = np.where(refit.weights > 0, -reduced.y, refit.values(each))[mask]
+        known = folds < numbers.stop
+        fits = [_fit_known(scores[own], problem.y[own], weights[own], known[own]) for own in parts]
+        sigmoids = np.transpose([sigmoid for sigmoid, _ in fits])
+        if numbers.stop == FOLDS or all(is_enough for _, is_enough in fits):
+            break
+    return sigmoids
+
+
+def _near_margin(coef: Floats, margins: Floats) -> Indices:
+    """The support vectors, and the rows that might take their place."""
+    support = int(np.count_nonzero(coef))
+    if (size := support + max(_RESERVES, support)) >= len(coef):
+        return np.arange(len(coef))
+    return np.sort(np.argpartition(np.where(coef != 0, -np.inf, margins), size)[:size])
+
+
+def _without(problem: Problem, held: Mask) -> Problem:
+    """The problem with these rows held out; but a pair that would lose a whole class keeps its rows."""
+    left = [problem.sums(problem.weights * ~held * (problem.y == sign)) > 0 for sign in (1, -1)]
+    return problem.without(held & problem.spread(left[0] & left[1]))
+
+
+def _fit_known(scores: Floats, signs: Floats, weights: Floats, known: Mask) -> tuple[PlattSigmoid, bool]:
+    """The sigmoid for the scores that are known, and whether more could hardly improve it."""
+    weights = weights[known] / min(1.0, weights[weights > 0].mean())  # shares are not counts of rows
+    sigmoid, loss = fit_sigmoid(scores[known], signs[known], weights)
+    return sigmoid, sigmoid != PlattSigmoid() and loss * weights.sum() ** 2 / (weights**2).sum() > _ENOUGH_NATS
+
+
+def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[PlattSigmoid, float]:
+    """The likeliest sigmoid for Platt's softened targets, and its mean loss. If that would not rise, σ(f)."""
+    positives, total = weights[signs > 0].sum(), weights.sum()
+    targets = np.where(signs > 0, (positives + 1) / (positives + 2), 1 / (total - positives + 2))
+    shares = weights / total
+    mean = (shares * scores).sum()
+    centred = scores - mean
+    # The likelihood is concave, so the best slope has the sign of this covariance.
+    if not (shares * centred * targets).sum() > _NO_SIGNAL * max(1.0, abs(mean)):
+        return PlattSigmoid(), math.nan
+    spread = math.sqrt((shares * centred**2).sum())
+    slope, offset, loss = _newton(centred / spread, targets, shares)
+    return PlattSigmoid(slope / spread, offset - slope / spread * mean) if slope > 0 else PlattSigmoid(), loss
+
+
+@compiled
+def _newton(x: Floats, targets: Floats, shares: Floats) -> tuple[float, float, float]:
+    """Minimise the log loss of σ(a·x + b) by Newton's method, halving any step that does not gain."""
+    a = b = step_a = step_b = 0.0
+    best = math.inf
+    for _ in range(200):
+        loss = g_a = g_b = h_ab = 0.0
+        h_aa = h_bb = 1e-14
+        for i in range(x.size):
+            z = (a - step_a) * x[i] + b - step_b
+            small = math.exp(-abs(z))
+            loss += shares[i] * (max(z, 0.0) + math.log1p(small) - targets[i] * z)
+            slope = shares[i] * ((1.0 if z > 0 else small) / (1 + small) - targets[i])
+            curvature = shares[i] * small / (1 + small) ** 2
+            g_a, g_b = g_a + slope * x[i], g_b + slope
+            h_aa, h_ab, h_bb = h_aa + curvature * x[i] ** 2, h_ab + curvature * x[i], h_bb + curvature
+        if not loss <= best:
+            step_a, step_b = step_a / 2, step_b / 2
+            continue
+        a, b, best, determinant = a - step_a, b - step_b, loss, h_aa * h_bb - h_ab**2
+        step_a, step_b = (h_bb * g_a - h_ab * g_b) / determinant, (h_aa * g_b - h_ab * g_a) / determinant
+        if step_a * g_a + step_b * g_b < 1e-9 * loss:  # convergence is quadratic, so this step is all but exact
+            return a - step_a, b - step_b, best
+    return a, b, best

@@ -1,0 +1,64 @@
+"""Wahba's standard errors and the degrees of freedom of a least-squares fit, from the fitted function alone."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mercer.compute.arrays import Collection, Floats
+from mercer.compute.budget import Budget, TooLarge
+from mercer.data.collections import count, take
+from mercer.gram.base import strips
+from mercer.kernels import Expansion
+from mercer.kernels.null_spaces import NullSpace, TabulatedNullSpace
+from mercer.solvers.smooth.posterior import Posterior
+
+
+class Unavailable(ValueError, AttributeError):
+    """Also an AttributeError, so that tools which list a model's attributes pass over this one."""
+
+
+class StandardErrors:
+    """`C` has one entry for all the outputs, or one for each."""
+
+    def __init__(self, f: Expansion, space: NullSpace, weights: Floats, C: Floats) -> None:
+        self._f, self._null_space, self._weights, self._C = f, space, weights, C
+        if np.isinf(C).any():
+            raise Unavailable("df_ and return_std need alpha above 0.")
+        budget, needed = Budget.current(), 8 * len(weights) ** 2 * len(np.unique(C))
+        try:
+            budget.require(needed, f"For df_ and return_std, the whole Gram of {len(weights):,} rows", spare=8e6)
+        except TooLarge as error:
+            raise Unavailable(*error.args) from None
+        self._gram = f.kernel.training_gram(f.centers, max(budget.memory - needed, 0.0), space.has_constant)
+        functions = space.at_centers if isinstance(space, TabulatedNullSpace) else space(f.centers)
+        rows = np.arange(len(weights))
+        self._posteriors = {
+            each: Posterior(self._gram, rows, 2 * each * weights, functions) for each in set(C.tolist())
+        }
+
+    @cached_property
+    def degrees_of_freedom(self) -> Any:
+        each = [self._posteriors[C].degrees_of_freedom for C in self._C.tolist()]
+        return each[0] if len(each) == 1 else np.array(each)
+
+    def at(self, X: Collection) -> Floats:
+        """A row for each point, and a column for each output."""
+        f, weights, used = self._f, self._weights, self._weights > 0
+        # A residual is c/(2Cw), and the prior's variance is 2C times the noise's.
+        squares = (f.coef.reshape(len(weights), -1)[used] ** 2 / weights[used, None]).sum(axis=0) / (2 * self._C)
+        spare = weights.sum() - self.degrees_of_freedom
+        if not np.all(spare > 0):
+            raise ValueError(
+                "The noise cannot be estimated: the fit has as many degrees of freedom as there are rows. "
+                "Sample weights count as copies, so scale them up if they are shares; otherwise regularize more."
+            )
+        parts = []
+        for run in strips(count(X), len(weights)):
+            batch = take(X, run)
+            gram = self._gram.at(batch)
+            between = gram.block(np.arange(gram.size), np.arange(gram.width)).T
+            arguments = between, gram.diag(), self._null_space(batch)
+            variances = {C: posterior.variances(*arguments) for C, posterior in self._posteriors.items()}
+            parts.append(np.transpose([variances[C] for C in self._C.tolist()]))
+        return np.asarray(np.sqrt(np.concatenate(parts) * squares / spare))
