@@ -21,7 +21,8 @@ class Rule:
 
 
 def number(wanted: str, test: Callable[[Any], bool], kind: type = Real) -> Rule:
-    return Rule(lambda value: isinstance(value, kind) and bool(test(value)), wanted)
+    kinds = (float, int, kind) if kind is Real else (int, kind)  # the abstract kind alone is slow to test
+    return Rule(lambda value: isinstance(value, kinds) and bool(test(value)), wanted)
 
 
 def one_of(*options: str | None) -> Rule:

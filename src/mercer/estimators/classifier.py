@@ -74,12 +74,12 @@ class Classifier(BlockwiseClassifier, KernelMachine):
         winners, doubtful = np.empty(count(X), np.intp), np.zeros(count(X), bool)
         # Float32 settles most rows. Those that it cannot are done again in float64.
         for rows, values, errors in self.function_.batches(X, n_jobs, float32=True):
+            if errors is None:
+                winners[rows] = coding.winners(finite(values), break_ties)
+                continue
             with np.errstate(invalid="ignore"):
                 winners[rows] = coding.winners(values, break_ties)
-                if errors is not None:
-                    doubtful[rows] = coding.undecided(values, errors, winners[rows])
-            if errors is None:
-                finite(values)
+                doubtful[rows] = coding.undecided(values, errors, winners[rows])
         if doubtful.any():
             batches = self.function_.batches(take(X, np.flatnonzero(doubtful)), n_jobs)
             winners[doubtful] = joined([coding.winners(finite(values), break_ties) for _, values, _ in batches])

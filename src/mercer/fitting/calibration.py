@@ -73,10 +73,11 @@ def calibrate(problem: Problem, solution: Solution, folds: Indices, weights: Flo
     settings = replace(
         settings, tol=tol, finish=False, polish=max(own.stop - own.start for own in parts) <= _EXACT_ROWS
     )
-    # The hinge loss is about the size of the log loss, and so says how many folds are likely to be enough.
-    slack = np.min(problem.sums(np.maximum(1 - problem.y * scores, 0.0)))
-    likely = math.ceil(FOLDS * _ENOUGH_NATS / max(slack, _ENOUGH_NATS))
-    for numbers in (range(likely), range(likely, FOLDS)):
+    # At first the hinge loss, or the number of support vectors, says how large the log loss on all the rows may be.
+    slack, support = problem.sums(np.maximum(1 - problem.y * scores, 0.0)), problem.sums(1.0 * (solution.coef != 0))
+    nats, done = float(np.min(np.maximum(slack, support / 2))), 0
+    while done < FOLDS and not nats * done / FOLDS > _ENOUGH_NATS:
+        numbers = range(done, done := max(done + 1, math.ceil(FOLDS * _ENOUGH_NATS / max(nats, _ENOUGH_NATS))))
         held = [mask for fold in numbers if start.coef[mask := folds[near] == fold].any()]
         refits = [_without(reduced, mask) for mask in held]
         solutions = solve_many(refits, [start] * len(refits), settings) if refits else []
@@ -85,11 +86,9 @@ def calibrate(problem: Problem, solution: Solution, folds: Indices, weights: Flo
         for mask, refit, each in zip(held, refits, solutions, strict=True):
             # Where a pair kept its rows, their class would have been gone, and would have lost everywhere.
             scores[near[mask]] = np.where(refit.weights > 0, -reduced.y, refit.values(each))[mask]
-        known = folds < numbers.stop
+        known = folds < done
         fits = [_fit_known(scores[own], problem.y[own], weights[own], known[own]) for own in parts]
-        sigmoids = np.transpose([sigmoid for sigmoid, _ in fits])
-        if numbers.stop == FOLDS or all(is_enough for _, is_enough in fits):
-            break
+        sigmoids, nats = np.transpose([sigmoid for sigmoid, _ in fits]), min(own for _, own in fits) * FOLDS / done
     return sigmoids
 
 
@@ -107,11 +106,13 @@ def _without(problem: Problem, held: Mask) -> Problem:
     return problem.without(held & problem.spread(left[0] & left[1]))
 
 
-def _fit_known(scores: Floats, signs: Floats, weights: Floats, known: Mask) -> tuple[PlattSigmoid, bool]:
-    """The sigmoid for the scores that are known, and whether more could hardly improve it."""
+def _fit_known(scores: Floats, signs: Floats, weights: Floats, known: Mask) -> tuple[PlattSigmoid, float]:
+    """The sigmoid for the scores that are known, and their total log loss; 0 if they show nothing."""
+    if not weights[known].any():
+        return PlattSigmoid(), 0.0
     weights = weights[known] / min(1.0, weights[weights > 0].mean())  # shares are not counts of rows
     sigmoid, loss = fit_sigmoid(scores[known], signs[known], weights)
-    return sigmoid, sigmoid != PlattSigmoid() and loss * weights.sum() ** 2 / (weights**2).sum() > _ENOUGH_NATS
+    return sigmoid, 0.0 if sigmoid == PlattSigmoid() else loss * weights.sum() ** 2 / (weights**2).sum()
 
 
 def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[PlattSigmoid, float]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def fit_models(
     """
     first, budget = next(iter(forms.values())), Budget.current()
     coding, targets = first.coding, first.data.targets
-    used = np.ones(len(targets), bool) if shared.remembers else np.any([form.weights > 0 for form in forms.values()], 0)
+    used: Any = np.ones(len(targets), bool) if shared.remembers else sum(form.weights for form in forms.values()) > 0
     try:
         gram = shared.gram = shared.gram or first.gram(budget.memory)
     except OutOfTime:

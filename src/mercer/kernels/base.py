@@ -128,6 +128,12 @@ class BaseKernel(BaseEstimator):
         gram.definite, gram.needs_null_space = self.definite, self.null_space_degree >= 0
         return gram
 
+    def __copy__(self) -> Self:
+        """Every fit makes several copies, and the usual way, through scikit-learn's pickling, is ten times slower."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, BaseKernel) or type(self) is not type(other):
             return False

@@ -62,7 +62,7 @@ class Expansion:
             raise ValueError(
                 f"coef has shape {shape}, but there are {count(self.centers)} centres: give a row for each."
             )
-        self.intercept = np.broadcast_to(np.asarray(intercept, np.float64), shape[1:]).copy()[()]
+        self.intercept = np.full(shape[1:], intercept, np.float64)[()]
         self.null_space, self.sums_to_zero = null_space, sums_to_zero
         self.null_coef = np.zeros((0, *shape[1:])) if null_coef is None else np.asarray(null_coef, np.float64)
         if (null_space is None) != (not len(self.null_coef)) or self.null_coef.shape[1:] != shape[1:]:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.panels import RUN
 from mercer.compute.vectors import choose
@@ -164,6 +164,18 @@ def unit_of(unit: float, intercepts: Floats) -> float:
 
 
 @compiled
+def mark_doubtful(grad_up: Floats, grad_low: Floats, error: Floats, marks: Floats) -> int:
+    """Write 1 for each row whose error could make it one of the two that set the violation. Returns their number."""
+    top, bottom, count = -math.inf, math.inf, 0
+    for k in range(error.size):
+        top, bottom = max(top, grad_up[k] - error[k]), min(bottom, grad_low[k] + error[k])
+    for k in range(error.size):
+        is_doubtful = error[k] > 0 and not max(grad_up[k], -grad_low[k]) + error[k] < min(top, -bottom)
+        marks[k], count = is_doubtful, count + is_doubtful
+    return count
+
+
+@compiled
 def measure(
     programs: Programs,
     all_c: Floats,
@@ -175,8 +187,12 @@ def measure(
     rates: Floats,
     intercepts: Floats,
     evidence: Array,
+    unsettled: Mask,
 ) -> None:
-    """Write each program's evidence. Its `intercepts` are replaced, unless the conditions fail and they are given."""
+    """Write each program's evidence, and whether an error in h could be hiding a row that sets its violation.
+
+    Its `intercepts` are replaced, unless the conditions fail and they are given.
+    """
     for number in range(evidence.size):
         part, own = slice(programs.starts[number], programs.starts[number + 1]), evidence[number]
         terms, c, h = programs.terms[part], all_c[part], all_h[part]
@@ -184,6 +200,7 @@ def measure(
         for group in range(found.size):
             found[group] = 0.0
         own.violation = kkt(terms, c, h, everything[: c.size], found, rates[0], rates[1])
+        unsettled[number] = mark_doubtful(rates[0], rates[1], all_errors[part], rates[0]) > 0
         unit = unit_of(programs.unit, found)
         own.allowed = tol * unit
         holds = own.violation + rounding <= own.allowed

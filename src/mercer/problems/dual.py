@@ -218,10 +218,6 @@ class DualQP:
         `intercepts` are kept if the conditions do not hold, for then those are no guide to the intercept.
         """
         starts, c = self.programs.starts, iterate.c
-        if check and iterate.error.any():
-            for number in np.maximum.reduceat(iterate.error, starts[:-1]).nonzero()[0].tolist():
-                variables, part = self.part(number)
-                part.settle(iterate.part(variables))
         count, longest = len(starts) - 1, max(2, self.sizes.max())
         roundings = self.rounding_errors(c) if self.starts is not None else np.array([self.rounding_error(c)])
         evidence = make_evidence(count, stop, sensitivity=SENSITIVITY, convex=self.gram.definite)
@@ -229,7 +225,12 @@ class DualQP:
         if intercepts is not None:
             found[:] = intercepts.T
         arrays = c, iterate.h, iterate.error, roundings + iterate.accumulated_error
-        conditions.measure(self.programs, *arrays, tol, np.arange(longest), np.empty((3, longest)), found, evidence)
+        scratch, unsettled = (np.arange(longest), np.empty((3, longest))), np.empty(count, bool)
+        conditions.measure(self.programs, *arrays, tol, *scratch, found, evidence, unsettled)
+        if check and unsettled.any():
+            for variables, part in map(self.part, unsettled.nonzero()[0].tolist()):
+                part.settle(iterate.part(variables))
+            return self.certify(iterate, tol, method, steps, stop, False, intercepts)
         for number in () if self.gram.definite else evidence["holds"].nonzero()[0].tolist():
             variables = slice(starts[number], starts[number + 1])
             evidence["convex"][number] = self._looks_convex(self.rows[variables], c[variables])
@@ -238,13 +239,9 @@ class DualQP:
 
     def settle(self, iterate: Iterate) -> None:
         """Make h exact wherever float32 could be hiding one of the two rows that set the violation."""
-        while iterate.error.any():
-            _, _, up, low = self.kkt(iterate, np.arange(len(self)))
-            reach = min((up - iterate.error).max(), -(low + iterate.error).min())
-            doubtful = np.flatnonzero((iterate.error > 0) & ~(np.maximum(up, -low) + iterate.error < reach))
-            if not len(doubtful):
-                return
-            iterate.refresh(doubtful)
+        marks = np.empty(len(self))
+        while conditions.mark_doubtful(*self.kkt(iterate, np.arange(len(self)))[2:], iterate.error, marks):
+            iterate.refresh(np.flatnonzero(marks))
 
     def _looks_convex(self, rows: Indices, c: Floats) -> bool:
         samples = (rows, rows[c != 0]) if len(rows) > 300 else (rows,)

@@ -168,7 +168,7 @@ class Risk(Objective):
 
     def costs(self, problem: Problem) -> Floats:
         """C·w for each row."""
-        return product_with_zero(self.C, problem.weights)
+        return self.C * problem.weights if np.inf > self.C else product_with_zero(self.C, problem.weights)
 
     def form(self, problem: Problem) -> Form:
         """The dual, if the loss has dual terms, and otherwise the primal."""
@@ -260,9 +260,7 @@ def _weighted_terms(dual: DualTerms, C: Floats, loss: Loss) -> Array:
     """The terms of C·L."""
     try:
         target, low, high, tube, above, below = (np.asarray(field, np.float64) for field in dual)
-        terms = make_terms(
-            np.broadcast_to(target, C.shape), product_with_zero(low, C), product_with_zero(high, C), tube=tube
-        )
+        terms = make_terms(np.full(C.shape, target), product_with_zero(low, C), product_with_zero(high, C), tube=tube)
         for name, curvature in (("above", above), ("below", below)):
             if curvature.any():
                 terms[name] = curvature / np.where(C > 0, C, 1.0)
