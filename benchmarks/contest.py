@@ -95,7 +95,7 @@ def _measure(library, path, repeats, check):
 
 def _count_evaluations():
     """Returns a function that gives the kernel values computed by Mercer's latest fit."""
-    from mercer.estimators.warmup import warm_up
+    from mercer.cli.app import warm_up
     from mercer.fitting import Formulation
 
     warm_up()

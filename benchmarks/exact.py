@@ -36,7 +36,7 @@ from sklearn import svm
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification
 
 import mercer
-from mercer.compute.host import thread_count
+from mercer.compute.threads import thread_count
 
 _TILE_SIDE = 4096  # points; too few for any to be skipped as far apart
 _GAP = 0.4  # on either side of the surface between well-separated classes
@@ -199,7 +199,7 @@ _CLOCK = "import time, numpy as np, sklearn.svm; start = time.perf_counter(); {}
 _FIT = "import mercer; X = np.random.default_rng(0).normal(size=({}, 5)); mercer.SVC().fit(X, X[:, 0] > 0).predict(X)"
 _CTRL_C = """
 import os, signal, threading, time, numpy as np, mercer
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 warm_up()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 rng, delays = np.random.default_rng(0), []
@@ -226,7 +226,7 @@ def start(options):
         table.row(
             "Import, fit 5,000 rows and predict: first use ever", seconds(_CLOCK.format(_FIT.format(5000)), cache)
         )
-        everything = "from mercer.estimators.warmup import warm_up; warm_up()"
+        everything = "from mercer.cli.app import warm_up; warm_up()"
         table.row("Compile everything (`mercer warmup`)", seconds(_CLOCK.format(everything), other))
         for what, code in (("Import", "import mercer"), ("Import, fit 150 rows and predict", _FIT.format(150))):
             table.row(f"{what}: with a filled cache", min(seconds(_CLOCK.format(code), other) for _ in range(3)))

@@ -21,7 +21,7 @@ from sklearn import kernel_ridge
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from mercer import SVC, KernelClassifier, KernelRegressor, KernelRidge, kernels
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 
 
 def answers(folder):

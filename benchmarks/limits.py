@@ -31,7 +31,7 @@ from mercer import (
     OneClassSVM,
     kernels,
 )
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 
 CACHE_SIZE, SPARE_MEMORY = 200, 300  # MB
 SLACK = 1.0  # seconds

@@ -25,7 +25,7 @@ from scipy.optimize import nnls
 from sklearn import svm
 
 import mercer
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 
 FAMILIES = {"svm": (random_cases.draw_svm, 2000), "any": (random_cases.draw_any, 8000)}  # and how many of each
 HANG_SECONDS = 60

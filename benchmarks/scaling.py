@@ -26,7 +26,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from mercer import KernelClassifier
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 
 C = datasets.PARAMETERS["covtype"]["C"]
 GIGABYTE = 1e9

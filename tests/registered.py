@@ -53,10 +53,16 @@ class WideHinge(losses.Hinge):
 
 
 @contextlib.contextmanager
-def registered():
+def forgetting_names():
     with contextlib.ExitStack() as stack:
         for table in (KERNELS.names, KERNELS.types, LOSSES.names, LOSSES.types):
             stack.enter_context(mock.patch.dict(table))
+        yield
+
+
+@contextlib.contextmanager
+def registered():
+    with forgetting_names():
         for name, cls in {"Cauchy-2": Cauchy, "bell": Bell, "tent": Tent}.items():
             kernels.register(name)(cls)
         for name, cls in {"exponential": Exponential, "capped": CappedPinball, "wide_hinge": WideHinge}.items():

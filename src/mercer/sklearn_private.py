@@ -139,7 +139,7 @@ def response_methods(scorer: Any) -> Any:
     return getattr(scorer, "_response_method", "score")
 
 
-def search_scorer(search: Any) -> Any:
+def search_scorer(search: BaseEstimator) -> Any:
     """What a search keeps as `scorer_`."""
     scorer, _ = search._get_scorers()
     return named_scorers(scorer) or scorer

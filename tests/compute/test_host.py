@@ -5,7 +5,8 @@ import joblib
 import proclimits
 import pytest
 
-from mercer.compute import host
+from mercer.compute import budget, jit
+from mercer.compute import threads as host
 
 
 @pytest.fixture
@@ -13,8 +14,7 @@ def eight_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr(proclimits, "get_cpu_limit", lambda: None)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    for name in ("_cpu_quota", "memory_bytes"):  # without their caches
-        monkeypatch.setattr(host, name, getattr(host, name).__wrapped__)
+    monkeypatch.setattr(host, "_cpu_quota", host._cpu_quota.__wrapped__)  # without its cache
 
 
 @pytest.mark.parametrize("n_jobs, threads", [(None, 8), (-1, 8), (-2, 7), (-100, 1), (3, 3), (20, 20)])
@@ -35,15 +35,15 @@ def test_a_container_bounds_the_default(eight_cores, monkeypatch, quota, threads
 
 
 def test_a_container_bounds_the_memory(eight_cores, monkeypatch):
-    assert host.memory_bytes() > 1 << 28
+    assert budget.memory_bytes.__wrapped__() > 1 << 28
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=1 << 20))
-    assert host.memory_bytes() == 1 << 20
+    assert budget.memory_bytes.__wrapped__() == 1 << 20
 
 
 def test_a_bad_vector_width_is_named(monkeypatch):
     monkeypatch.setenv("MERCER_VECTOR_BITS", "100")
     with pytest.raises(ValueError, match="128, 256 or 512"):
-        host.vector_registers()
+        jit.vector_registers()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from svm_examples import KINDS, example, outputs
 
 from mercer import SVC, SVR, NuSVC
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 
 kinds = pytest.mark.parametrize("kind", KINDS)
 
@@ -171,7 +171,7 @@ def test_after_warming_up_no_fit_needs_more_code():
     code = """
 import sys, numpy as np, scipy.sparse, mercer
 from numba.core.dispatcher import Dispatcher
-from mercer.estimators.warmup import warm_up
+from mercer.cli.app import warm_up
 
 def signatures():
     modules = [module for name, module in sys.modules.items() if name.startswith("mercer.")]

@@ -214,7 +214,8 @@ def test_products_equal_the_block_times_the_coefficients(case):
     out = np.zeros((37, 112), np.float64 if gram.float32_error is None else np.float32)
     gram.fill(rows, cols, out)
     assert abs(out[:, :101] - K).max() <= (gram.float32_error or 1e-12 * abs(K).max())
-    assert gram.cost > 0 or "Linear()" in repr(kernel)  # whose products go through the weights
+    through_weights = any(name in repr(kernel) for name in ("Linear()", "Spectrum", "FeatureMap"))
+    assert gram.cost > 0 or through_weights
 
 
 @cases()

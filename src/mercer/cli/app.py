@@ -1,14 +1,15 @@
 """The list of commands, and the two that need no data: `mercer demo` and `mercer warmup`."""
 
 import time
+import warnings
 from typing import Annotated
 
+import numpy as np
 import typer
 
 import mercer
 from mercer.cli import flags
 from mercer.cli.console import Reporter
-from mercer.cli.evaluate import evaluate
 from mercer.cli.examples import Examples
 from mercer.cli.explore import explore
 from mercer.cli.export import export
@@ -16,8 +17,9 @@ from mercer.cli.info import info
 from mercer.cli.inputs import ExpectedColumns, RowBatch
 from mercer.cli.model_options import ModelOptions
 from mercer.cli.plot import plot
-from mercer.cli.predict import predict
+from mercer.cli.predict import evaluate, predict
 from mercer.cli.train import TrainCommand, TrainOptions, run_training, train
+from mercer.compute.jit import cache_folders
 
 
 def demo(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
@@ -37,9 +39,6 @@ def demo(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
 
 def warmup(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
     """Compile everything now, so that no later run waits. Use it when building a container image."""
-    from mercer.compute.jit import cache_folders
-    from mercer.estimators.warmup import warm_up
-
     report, start = Reporter(json, quiet), time.perf_counter()
     report.progress("Compiling")
     warm_up()
@@ -51,6 +50,25 @@ def warmup(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
     report.line("Ready", f"in {seconds:.1f} s", seconds=seconds)
     report.line("Compiled code", ", ".join(folders), folders=folders)
     report.finish()
+
+
+def warm_up() -> None:
+    """Run fits that between them reach every compiled function in every precision."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 3))
+    y = X.sum(axis=1) + rng.normal(size=len(X)) > 0
+    mercer.SVC(probability=True).fit(X, y).predict(X)  # a direct descent, the tiles, and calibration
+    for kernel in ("rbf", "linear"):  # the choice of working sets, and products through the weights
+        mercer.SVC(kernel=kernel).fit(np.r_[X, -X, 2 * X, -2 * X], rng.random(4 * len(X)) < 0.5)
+    mercer.NuSVC().fit(X[:90], np.arange(90) % 3)  # a batch of class pairs, in float64
+    mercer.SVC(kernel="linear").fit(X[:80] * [1, 1e2, 1e4], y[:80])  # a stored Gram, and the active-set method
+    mercer.KernelRidge(kernel="rbf", n_centers=9).fit(X, y)  # products with stored kernel values
+    many = rng.normal(size=(30_000, 9))
+    mercer.KernelRidge(kernel="rbf", n_centers=400).fit(many, np.zeros(len(many)))  # the same in float32
+    with warnings.catch_warnings(action="ignore"):
+        mercer.SVC(max_iter=100).fit(X, y)  # the certificate of a fit that stopped in float32
+    mercer.OneClassSVM().fit(X[:90])  # its objective, at the raised offset
+    mercer.kernels.CubicSpline()(X[:, :1])  # its own block routine
 
 
 app = typer.Typer(

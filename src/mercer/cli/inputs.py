@@ -21,9 +21,8 @@ from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
 from mercer.io.data.cells import match_columns, require_columns
 from mercer.io.data.libsvm import kernel_to_predict
 from mercer.io.data.read import LibsvmFile, open_data
-from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn, without_labels
 from mercer.io.data.targets import read_known_target
-from mercer.io.data.totals import without_labels
 from mercer.io.errors import counted
 from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import NUMBER_KINDS, quantities

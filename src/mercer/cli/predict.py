@@ -1,4 +1,4 @@
-"""`mercer predict`."""
+"""The commands that apply a saved model to a file: `mercer predict` and `mercer evaluate`."""
 
 import csv
 import itertools
@@ -26,9 +26,10 @@ from mercer.cli.inputs import (
     steps_of,
 )
 from mercer.cli.output import check_output, text_output
-from mercer.cli.predictions import classes_of, positive_of
+from mercer.cli.predictions import Predictions, classes_of, coverage, figure, measures_of, positive_of
 from mercer.io.data.cells import is_number
 from mercer.io.data.table import ReadOptions
+from mercer.io.errors import quoted
 
 # A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing,
 # and nor does a sign before one word, as in +ve.
@@ -137,3 +138,75 @@ def _write_csv(stream: IO[str], columns: OutputColumns, separator: str, with_hea
 def _write_json(stream: IO[str], columns: OutputColumns) -> None:
     for row in zip(*columns.values(), strict=True):
         stream.write(json_format.dumps(plain_data(dict(zip(columns, row, strict=True)))) + "\n")
+
+
+_WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
+_CONFUSIONS_SHOWN = 10
+
+
+@flags.reads_data
+def evaluate(
+    model_file: flags.ModelFile,
+    data: flags.DataFile,
+    target: flags.TargetColumn = None,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Compare a model's predictions with the right answers in a data file.
+
+    For classes it prints the confusion matrix, precision, recall, AUC and the majority baseline.
+    For a regression it prints R-squared and the errors.
+    """
+    report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
+    schema = ExpectedColumns.of(model, target)
+    report.progress("Predicting")
+    measures = measures_of(Predictions.on_batches(model, read_batches(data, schema, reading, True), data), model)
+    report.line("Rows", f"{measures['rows']:,}", **measures)
+    (_report_regression if "r2" in measures else _report_classification)(report, measures)
+    report.finish()
+
+
+def _report_regression(report: Reporter, measures: dict[str, Any]) -> None:
+    shown = {name: figure(name, value) for name, value in measures.items()}
+    report.line("R²", shown["r2"])
+    report.line("RMSE", f"{shown['rmse']}; always predicting the mean gives {shown['baseline_rmse']}")
+    report.line("MAE", shown["mae"])
+    report.line("Largest error", shown["max_error"])
+    if "quantile" in measures:
+        report.line("Coverage", coverage(measures))
+
+
+def _report_classification(report: Reporter, measures: dict[str, Any]) -> None:
+    classes, positive = measures["classes"], measures["positive"]
+    majority = max(classes, key=lambda entry: entry["rows"])["label"]
+    report.line("Accuracy", f"{measures['accuracy']:.2%} ({measures['correct']:,} right)")
+    report.line(
+        "Baseline",
+        f"{measures['majority_baseline']:.2%}, by always guessing the majority, {quoted(majority)}",
+    )
+    scope = ", the mean over classes" if positive is None else f" for the class {quoted(positive)}"
+    for label, name in {"Precision": "precision", "Recall": "recall", "F1": "f1", "AUC": "auc"}.items():
+        if name in measures:
+            report.line(label, figure(name, measures[name]) + scope)
+    if "log_loss" in measures:
+        report.line("Log loss", figure("log_loss", measures["log_loss"]))
+
+    names = ("precision", "recall", "f1")
+    rows = [[str(c["label"]), f"{c['rows']:,}", *(figure(name, c[name]) for name in names)] for c in classes]
+    report.line("", "")
+    report.table("By class", [["", "rows", "precision", "recall", "F1"], *rows])
+    report.line("", "")
+    _report_confusion(report, [row[0] for row in rows], measures["confusion_matrix"])
+
+
+def _report_confusion(report: Reporter, labels: list[str], confusion: Any) -> None:
+    if len(labels) <= _WIDEST_MATRIX:
+        rows = [[label, *(f"{count:,}" for count in row)] for label, row in zip(labels, confusion, strict=True)]
+        report.table("Confusion matrix", [["true \\ predicted", *labels], *rows])
+        return
+    errors = confusion - np.diag(confusion.diagonal())
+    worst = np.column_stack(np.unravel_index(np.argsort(-errors, axis=None)[:_CONFUSIONS_SHOWN], errors.shape))
+    rows = [[labels[i], labels[j], f"{errors[i, j]:,}"] for i, j in worst if errors[i, j]]
+    report.table("Most confused", [["true", "predicted", "rows"], *rows])

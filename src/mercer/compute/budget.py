@@ -10,6 +10,7 @@ import contextlib
 import functools
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,13 +20,63 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import proclimits
 from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
 from mercer.compute.arrays import Array, Floats, aligned
-from mercer.compute.host import memory_bytes, thread_count
-from mercer.compute.progress import Progress
-from mercer.compute.threads import thread_map
+from mercer.compute.threads import thread_count, thread_map
+
+
+def progress_bar(**options: Any) -> Any:
+    """A tqdm bar on the standard error stream, or None if the process has no such stream."""
+    if sys.stderr is None:
+        return None
+    from tqdm.auto import tqdm
+
+    return tqdm(file=sys.stderr, **options)
+
+
+class Progress:
+    """How far one fit has come, which all its problems and threads report. It does nothing unless it is `shown`."""
+
+    def __init__(self, shown: bool = False) -> None:
+        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+        self._bar: Any = progress_bar(total=1.0, desc="fit", bar_format=layout, miniters=0) if shown else None
+        self._running: dict[int, float] = {}  # the share that is done of each running problem, by its thread
+        self._methods: dict[str, None] = {}
+        self._finished = 0
+        self._lock = threading.Lock()
+        self.problems = 1
+
+    def report(self, first: float, violation: float, target: float) -> None:
+        """Show the share of the way, on a log scale, from the first violation to the target."""
+        if self._bar is not None and first > target > 0 and violation > 0:
+            share = math.log(first / violation) / math.log(first / target)
+            with self._lock:
+                thread = threading.get_ident()
+                self._running[thread] = max(self._running.get(thread, 0.0), min(share, 0.99))
+                self._bar.set_postfix_str(f"violation {violation:.2g}", refresh=False)
+                self._draw()
+
+    def finish(self, problems: int, method: str) -> None:
+        """Count some problems as done, and name the method that solved them."""
+        if self._bar is not None:
+            with self._lock:
+                self._running.pop(threading.get_ident(), None)
+                self._finished += problems
+                self._methods.update(dict.fromkeys(method.split(", ")))
+                self._bar.set_description_str(f"fit by {', '.join(self._methods)}", refresh=False)
+                self._draw()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _draw(self) -> None:
+        self._bar.n = min(1.0, (self._finished + sum(self._running.values())) / self.problems)
+        self._bar.update(0)
+
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +85,15 @@ MEGABYTE = 1 << 20
 BLOCK_VALUES = 1 << 22  # 32 MB: the size of a temporary matrix, which no budget counts
 _GRACE = 0.3  # seconds after the deadline in which a solver may still check its answer
 _PIECE_SECONDS = 0.05  # work of unknown cost is cut into pieces that take about this long
+_UNKNOWN_MEMORY = 4 << 30  # bytes that a system is taken to have if it does not say
 _MEMORY_SHARE = 0.25  # of the machine's memory, where cache_size is None
+
+
+@functools.cache
+def memory_bytes() -> int:
+    """The memory that this process may use: the machine's, or its container's if that is less."""
+    limits = proclimits.get_memory_budget()
+    return int(limits.limit if limits else proclimits.get_machine_memory_bytes() or _UNKNOWN_MEMORY)
 
 
 class Cancelled(BaseException):

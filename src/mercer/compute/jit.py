@@ -12,6 +12,7 @@ import functools
 import gc
 import hashlib
 import os
+import platform
 import re
 import sys
 import threading
@@ -23,11 +24,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.core import caching, codegen, compiler, serialize
 
 from mercer.compute.budget import off_the_clock
-from mercer.compute.host import vector_registers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,6 +59,24 @@ def subroutine(function: Function) -> Function:
     specialise = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)
     return cast(Function, dispatcher)
+
+
+def vector_registers() -> tuple[int, int]:
+    """The width in bits of the vector registers, and their number.
+
+    `MERCER_VECTOR_BITS` overrides the width. LLVM splits vectors that are too wide for the
+    processor, so any machine can test every width.
+    """
+    try:
+        features = dict(llvmlite.binding.get_host_cpu_features())
+    except RuntimeError:
+        features = {}
+    native = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    bits = os.environ.get("MERCER_VECTOR_BITS", str(native))
+    if bits not in ("128", "256", "512"):
+        raise ValueError(f"MERCER_VECTOR_BITS is {bits!r}. Set it to 128, 256 or 512, or unset it.")
+    is_arm = platform.machine().lower() in ("arm64", "aarch64")
+    return int(bits), 32 if bits == "512" or is_arm else 16
 
 
 def cache_folders() -> list[Path]:

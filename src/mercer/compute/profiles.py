@@ -3,17 +3,19 @@
 from typing import Any
 
 from mercer.compute.arrays import Array, Indices
-from mercer.compute.elementary import LOG2_E, exp2, log2
 from mercer.compute.formula import COSINE, DECAY, MATERN, POLYHARMONIC, POWER, SQUARED, TANH, TANIMOTO, Formula
 from mercer.compute.jit import subroutine
 from mercer.compute.panels import Scratch
 from mercer.compute.vectors import (
+    LOG2_E,
     absolute,
+    exp2,
     fma,
     if_greater,
     item,
     lanes,
     load,
+    log2,
     maximum,
     minimum,
     splat,

@@ -1,4 +1,4 @@
-"""A plain thread pool that is safe under threads, nesting and `fork`.
+"""How many threads to use, and a plain pool of them that is safe under threads, nesting and `fork`.
 
 The caller always works too, and never waits for a helper that has not started. So a busy pool only means less help,
 and a task may itself use the pool. There is one pool, as large as the most threads that were ever asked for.
@@ -6,12 +6,17 @@ and a task may itself use the pool. There is one pool, as large as the most thre
 
 import contextlib
 import contextvars
+import functools
 import itertools
+import math
 import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+
+import joblib
+import proclimits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -130,3 +135,35 @@ def _helpers(count: int) -> list[_Helper]:
         while len(_pool) < count:
             _pool.append(_Helper())
     return _pool[:count]
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Threads for `n_jobs`: -1 means every core allowed, -2 all but one, and so on.
+
+    None means what an enclosing `joblib.parallel_config` sets, as far as there are cores, and otherwise -1.
+    """
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 has no meaning. Use a positive number, or None for all cores.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, _cpu_quota() or cores)
+    # joblib sets this in its workers, so that nested fits do not oversubscribe the machine.
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if limit.isdigit() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    wanted = int(n_jobs or configured_jobs() or -1)
+    return min(cores, wanted) if wanted > 0 else max(1, cores + 1 + wanted)
+
+
+def configured_jobs() -> int | None:
+    """The `n_jobs` of the `joblib.parallel_config` that encloses this thread's work, if there is one."""
+    n_jobs: int | None = joblib.parallel.get_active_backend()[1]
+    return n_jobs
+
+
+@functools.cache
+def _cpu_quota() -> int | None:
+    """The cores that this process's container allows, or any container around that one."""
+    limit = proclimits.get_cpu_limit()
+    return None if limit is None else math.ceil(limit)

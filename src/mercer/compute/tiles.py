@@ -15,18 +15,22 @@ from mercer.compute.budget import Budget
 from mercer.compute.cells import EVERYONE, Neighbours
 from mercer.compute.formula import DOT, Formula
 from mercer.compute.jit import compiled, subroutine
-from mercer.compute.outputs import (
+from mercer.compute.panels import (
     AS_BOTH,
     AS_COLUMNS,
     AS_ROWS,
+    RUN,
     Coefficients,
+    Scratch,
     accumulate,
+    measure,
     mirror,
+    pack,
+    release_slots,
     reserve,
     store_as_columns,
     store_as_rows,
 )
-from mercer.compute.panels import RUN, Scratch, measure, pack, release_slots
 from mercer.compute.points import NO_POINTS, Points
 from mercer.compute.profiles import apply
 from mercer.compute.threads import together

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Floats, is_mapped
 from mercer.data.blocks import is_dask
 from mercer.data.collections import count, take
-from mercer.data.partitions import labelled_partitions
+from mercer.data.sources import labelled_partitions
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -58,7 +58,7 @@ class BlockwiseRegressor(RegressorMixin):
         return _score(r2_score, self, X, y, sample_weight)
 
 
-def _score(measure: Callable[..., float], model: Any, X: Any, y: Any, weights: Any) -> float:
+def _score(measure: Callable[..., float], model: BaseEstimator, X: Any, y: Any, weights: Any) -> float:
     if not is_dask(X):
         return measure(y, model.predict(X), sample_weight=weights)
     import dask
@@ -71,12 +71,12 @@ def _score(measure: Callable[..., float], model: Any, X: Any, y: Any, weights: A
 
 @dataclass(frozen=True, eq=False)
 class _Prediction:
-    model: Any
+    model: BaseEstimator
     name: str
     empty: Any  # the result for no rows, which a model itself would refuse
 
     @classmethod
-    def of(cls, model: Any, name: str, X: Any) -> "_Prediction":
+    def of(cls, model: BaseEstimator, name: str, X: Any) -> "_Prediction":
         """Nothing of X is computed: the result's type and shape come from a prediction at one made-up point."""
         check_is_fitted(model)
         frozen = copy.copy(model)  # a later fit must not change what is computed
@@ -96,7 +96,7 @@ class _Prediction:
         return getattr(self.model, self.name)(X) if count(X) else self.empty
 
 
-def _lazily(model: Any, name: str, X: Any) -> Any:
+def _lazily(model: BaseEstimator, name: str, X: Any) -> Any:
     """The method's result, as a Dask array."""
     import dask
     import dask.array as da
@@ -113,7 +113,7 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
     return da.concatenate(arrays, allow_unknown_chunksizes=True)
 
 
-def _example(model: Any, X: Any) -> Any:
+def _example(model: BaseEstimator, X: Any) -> Any:
     """One point with X's columns, so that a mismatch is reported at once."""
     centers = model.function_.centers
     if not model.kernel_.numeric:

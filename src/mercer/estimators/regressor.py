@@ -14,7 +14,7 @@ from mercer.data import Data
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.prediction import BlockwiseRegressor, blockwise
 from mercer.fitting import FittedModel, Formulation
-from mercer.fitting.standard_errors import StandardErrors, Unavailable
+from mercer.fitting.posterior import StandardErrors, Unavailable
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NullSpace, Polynomials, TabulatedNullSpace
 from mercer.problems import Objective

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices
-from mercer.compute.budget import Budget, OutOfTime, TooLarge
-from mercer.compute.host import memory_bytes
+from mercer.compute.budget import Budget, OutOfTime, TooLarge, memory_bytes
 from mercer.data.collections import count, projections, take
 from mercer.data.sampled import SampledData
 from mercer.data.sources import Part
@@ -20,8 +19,7 @@ from mercer.kernels import Expansion
 from mercer.losses import DualTerms, Loss
 from mercer.problems import Objective, Risk
 from mercer.problems.nystroem.basis import Frame, NystroemBasis
-from mercer.problems.nystroem.design import Design, Room
-from mercer.problems.nystroem.objective import RowBlock
+from mercer.problems.nystroem.objective import Design, Room, RowBlock
 from mercer.problems.nystroem.problem import NystroemProblem
 from mercer.problems.problem import JointHinge, simplex
 from mercer.solvers import Settings, solve

@@ -21,8 +21,8 @@ _PROBE_SLACK = 1e-6  # of the largest value, per row; a matrix that was once flo
 class Gram:
     """The matrix K_ij = K(x_i, z_j) between some points and a set of centres. It is safe to share between threads.
 
-    A new Gram is square: its points are the centres. `at` gives that of other points. A kind of Gram defines `diag`
-    and `fill`, and whatever else it can do better. Work runs on the threads of the active budget, and within its time.
+    A new Gram is square: its points are the centres. `at` gives that of other points. A kind of Gram defines `diag`,
+    `fill` and `with_points`, and whatever else it can do better. Work runs within the active budget.
 
     Attributes
     ----------
@@ -118,14 +118,15 @@ class Gram:
         """The Gram between these checked points and the same centres."""
         for mapping in self._mappings:
             X = mapping(X)
-        return self._at(X)
+        return self.with_points(X)
 
     def through(self, mapping: Callable[[Collection], Collection]) -> Self:
         """This Gram, whose centres have been through a mapping, which `at` will now apply to other points too."""
         self._mappings = (mapping, *self._mappings)
         return self
 
-    def _at(self, X: Collection) -> "Gram":
+    def with_points(self, X: Collection) -> "Gram":
+        """`at`, for points that have been through the mappings."""
         raise NotImplementedError
 
     def _by_columns(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:

@@ -42,7 +42,7 @@ class BlockGram(Gram):
             values = self._function(take(self._points, rows[part]), Z)
             out[part, : len(cols)] = checked(values, len(rows[part]), len(cols))
 
-    def _at(self, X: Collection) -> Gram:
+    def with_points(self, X: Collection) -> Gram:
         return self._with(_points=X, size=count(X))
 
 
@@ -75,7 +75,7 @@ class PairGram(Gram):
         values[~same] = self._ask(i[~same], self._centers, j[~same])
         out[: len(rows), : len(cols)] = values[places].reshape(shape)
 
-    def _at(self, X: Collection) -> Gram:
+    def with_points(self, X: Collection) -> Gram:
         return self._with(_points=each(X), size=count(X), _diagonal=np.full(count(X), np.nan))
 
     def _own_values(self, rows: Indices) -> Floats:

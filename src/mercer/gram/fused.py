@@ -167,7 +167,7 @@ class FusedGram(Gram):
     def islands(self) -> Array | None:
         return self._islands
 
-    def _at(self, X: Matrix) -> Gram:
+    def with_points(self, X: Matrix) -> Gram:
         if X.shape[1] != self._features:
             raise ValueError(f"X has {X.shape[1]} features, but the other points have {self._features}.")
         points = _Layouts(self._squeeze(X), self._centers.center, self._centers.compress)

@@ -45,7 +45,7 @@ class StoredGram(Gram):
             combine_rows(self._matrix, cols[part], rows, coef[part], out, carry)
         return out
 
-    def _at(self, X: Collection) -> Gram:
+    def with_points(self, X: Collection) -> Gram:
         assert self._source is not None
         return self._source.at(X)
 
@@ -92,7 +92,7 @@ class CachedGram(Gram):
                 combine_rows(self._view, self._fetch(cols[part]), rows, coef[part], out, carry)
         return out
 
-    def _at(self, X: Collection) -> Gram:
+    def with_points(self, X: Collection) -> Gram:
         return self._source.at(X)
 
     def _fetch(self, rows: Indices) -> Indices:

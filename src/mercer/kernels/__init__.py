@@ -4,8 +4,7 @@ from mercer.kernels.algebra import Columns, Constant, Kernel, Normalized, Power,
 from mercer.kernels.dot_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from mercer.kernels.expansion import Expansion
 from mercer.kernels.given import BlackBox, FeatureMap
-from mercer.kernels.matern import Matern
-from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, RadialKernel
+from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, RadialKernel
 from mercer.kernels.splines import CubicSpline, ThinPlate
 from mercer.kernels.strings import Spectrum
 from mercer.kernels.validity import Report, check

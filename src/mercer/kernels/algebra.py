@@ -12,7 +12,7 @@ from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.compute.formula import whole_power
 from mercer.data.collections import count
 from mercer.gram import Gram
-from mercer.gram.combined import EntrywiseGram, NormalizedGram, SumGram, scaled
+from mercer.gram.derived import EntrywiseGram, NormalizedGram, SumGram, scaled
 from mercer.kernels.base import BaseKernel
 from mercer.kernels.expansion import Expansion
 from mercer.parameters import NON_NEGATIVE, WHOLE, Rule, check_parameters, instance_of

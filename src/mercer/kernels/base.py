@@ -12,7 +12,7 @@ from mercer.compute.budget import BLOCK_VALUES
 from mercer.compute.points import median_row
 from mercer.data.collections import as_matrix, as_objects, count
 from mercer.gram import Gram
-from mercer.gram.combined import scaled
+from mercer.gram.derived import scaled
 from mercer.gram.functions import BlockGram
 from mercer.gram.fused import LinearGram
 from mercer.gram.stored import CachedGram, StoredGram

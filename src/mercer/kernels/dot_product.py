@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Floats, Matrix
+from mercer.compute.budget import memory_bytes
 from mercer.compute.formula import COSINE, DOT, POWER, TANH, TANIMOTO, Formula
-from mercer.compute.host import memory_bytes
 from mercer.gram import Gram
 from mercer.gram.fused import LinearGram
 from mercer.kernels.fused import FusedKernel

@@ -1,20 +1,26 @@
-"""Kernels that depend on the points through a distance."""
+"""Kernels that depend on the points through a distance.
 
+At most ν, the Matérn kernel's profile comes from a table, which is ten times as quick as Bessel's function.
+"""
+
+import functools
+import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, SQUARED, Formula
+from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, Formula
+from mercer.compute.points import median_row, shifted
 from mercer.gram import Gram
-from mercer.gram.combined import EntrywiseGram
+from mercer.gram.derived import EntrywiseGram
 from mercer.gram.functions import checked
 from mercer.gram.fused import FusedGram
-from mercer.kernels.algebra import Kernel
+from mercer.kernels.algebra import Kernel, mapped_gram
 from mercer.kernels.fused import FusedKernel
-from mercer.parameters import GAMMA, NONE, POSITIVE
+from mercer.parameters import GAMMA, NONE, POSITIVE, Rule, number
 from mercer.registry import KERNELS
 
 
@@ -93,3 +99,103 @@ class RadialKernel(Kernel):
     def _from_squares(self, squares: Floats) -> Floats:
         matrix = np.atleast_2d(squares)
         return checked(self.profile(np.sqrt(matrix)), *matrix.shape).reshape(squares.shape)
+
+
+_MAX_NU = 1000  # its table costs nu steps, and here it is already within 0.0003 of the Gaussian's
+# As a function of log s the profile is analytic, so that quintics on pieces this short match it to rounding error.
+_PIECES_PER_UNIT, _NODES = 128, 6
+_LEAST, _MOST = 1e-150, 2e3  # of s; K_ν overflows below, and the profile is 0 above
+_CHUNK = 1 << 14  # values at a time, so that the temporaries stay in cache
+
+
+def _are_lengths(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1 and all(map(POSITIVE.accepts, value))
+
+
+@KERNELS.register()
+class Matern(RadialKernel):
+    """K(x, z) = 2^(1-ν)/Γ(ν) · s^ν K_ν(s), where s = √(2ν) ‖x - z‖ / length_scale and K_ν is a Bessel function.
+
+    Parameters
+    ----------
+    length_scale : float, or one for each column
+    nu : float
+        The smoothness. 0.5, 1.5, 2.5 and inf (the Gaussian) run on the fused tiles; other values are slower.
+    """
+
+    parameter_rules = {
+        "length_scale": POSITIVE | Rule(_are_lengths, "a list of one such number for each column"),
+        "nu": number(f"a number above 0 and at most {_MAX_NU}, or inf", lambda nu: 0 < nu <= _MAX_NU or nu == math.inf),
+    }
+
+    def __init__(self, length_scale: Any = 1.0, nu: float = 1.5) -> None:
+        self.length_scale, self.nu = length_scale, nu
+
+    @property
+    def definite(self) -> bool:
+        return True
+
+    def check_domain(self, X: Matrix) -> None:
+        if np.ndim(self.length_scale) and len(self.length_scale) != X.shape[1]:
+            raise ValueError(
+                f"Matern has {len(self.length_scale)} length scales, but X has {X.shape[1]} columns. "
+                "Give one number, or one for each column."
+            )
+
+    def profile(self, r: Floats) -> Floats:
+        return matern_profile(float(self.nu), math.sqrt(2 * self.nu) / self.length_scale * r)
+
+    def evaluator(self, centers: Matrix) -> Gram:
+        if np.ndim(self.length_scale):
+            shrink = sparse.diags_array(1 / np.asarray(self.length_scale, np.float64))
+            origin = median_row(centers) if centers.shape[0] else None  # scaling a far column would round it
+            return mapped_gram(Matern(1.0, self.nu), lambda X: shifted(X, origin) @ shrink, centers)
+        length = float(self.length_scale)
+        if self.nu == math.inf:
+            return FusedGram(Formula(SQUARED, DECAY, 0.5 / length**2), centers)
+        if self.nu in (0.5, 1.5, 2.5):
+            formula = Formula(SQUARED, MATERN, math.sqrt(2 * self.nu) / length, degree=int(self.nu))
+            return FusedGram(formula, centers)
+        return super().evaluator(centers)
+
+
+def matern_profile(nu: float, s: Floats) -> Floats:
+    """2^(1-ν)/Γ(ν) · s^ν K_ν(s), with an absolute error near 1e-14."""
+    first, table = _table(nu)
+    flat, out = s.ravel(), np.empty(s.size)
+    for start in range(0, s.size, _CHUNK):
+        part = flat[start : start + _CHUNK]
+        place = np.log(part.clip(math.exp((first + 0.5) / _PIECES_PER_UNIT), _MOST)) * _PIECES_PER_UNIT
+        piece = np.floor(place)
+        coefficients, within = table.take(piece.astype(np.intp) - first, axis=0), place - piece - 0.5
+        value = coefficients[:, 0]
+        for coefficient in coefficients.T[1:]:
+            value = value * within + coefficient
+        out[start : start + _CHUNK] = np.where(part > 0, value.clip(0.0, 1.0), 1.0)
+    return out.reshape(s.shape)
+
+
+@functools.lru_cache(8)
+def _table(nu: float) -> tuple[int, Floats]:
+    """The number of the first piece, and each piece's polynomial about its middle."""
+    least = max(_LEAST, 1e-19 ** (0.5 / min(nu, 1.0)))  # nearer than this, the profile rounds to 1
+    first, last = (math.floor(math.log(s) * _PIECES_PER_UNIT) for s in (least, _MOST))
+    nodes = np.polynomial.chebyshev.chebpts1(_NODES) / 2
+    values = _exact(nu, np.exp((np.arange(first, last + 1)[:, None] + 0.5 + nodes) / _PIECES_PER_UNIT))
+    return first, np.ascontiguousarray(np.linalg.solve(np.vander(nodes), values.T).T)
+
+
+def _exact(nu: float, s: Floats) -> Floats:
+    """K_ν overflows for large ν, so this starts from an order in (0, 1] and climbs by its recurrence."""
+    steps = math.ceil(nu) - 1
+    order = nu - steps
+    value = _direct(order, s)
+    if steps:
+        below, value = value, _direct(order + 1, s)
+        for reached in order + np.arange(1, steps):
+            below, value = value, value + s * s / (4 * reached * (reached - 1)) * below
+    return value
+
+
+def _direct(nu: float, s: Floats) -> Floats:
+    return 2 ** (1 - nu) / math.gamma(nu) * s**nu * special.kv(nu, s)

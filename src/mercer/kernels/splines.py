@@ -100,7 +100,7 @@ class _CubicGram(Gram):
     def to_array(self) -> Floats:
         return self._scale * _cubic(*self._points[:, :, None], *self._centers)
 
-    def _at(self, X: Matrix) -> Gram:
+    def with_points(self, X: Matrix) -> Gram:
         return self._with(_points=self._places(X), size=X.shape[0])
 
     def _places(self, X: Matrix) -> Floats:

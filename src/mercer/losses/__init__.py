@@ -1,8 +1,20 @@
 """Losses: the price L(y, f) of predicting f where the target is y."""
 
 from mercer.losses.base import DualTerms, Loss
-from mercer.losses.margins import Hinge, Logistic, Ramp, Softmax, SquaredHinge
-from mercer.losses.residuals import EpsilonInsensitive, Expectile, Huber, Pinball, Poisson, Squared, Tukey
+from mercer.losses.catalogue import (
+    EpsilonInsensitive,
+    Expectile,
+    Hinge,
+    Huber,
+    Logistic,
+    Pinball,
+    Poisson,
+    Ramp,
+    Softmax,
+    Squared,
+    SquaredHinge,
+    Tukey,
+)
 from mercer.registry import LOSSES
 
 register = LOSSES.register

@@ -15,10 +15,9 @@ from mercer.compute.linalg import least_squares
 from mercer.gram import Gram
 from mercer.gram.derived import CoupledGram
 from mercer.losses import DualTerms, Loss
-from mercer.problems.basis import Basis, Factored
+from mercer.problems.basis import Basis, ConstrainedProblem, Factored
 from mercer.problems.certificate import Solution
 from mercer.problems.conditions import make_terms
-from mercer.problems.constrained import ConstrainedProblem
 from mercer.problems.dual import DualQP
 from mercer.problems.smooth import SmoothProblem, best_constant
 

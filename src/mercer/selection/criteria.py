@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from mercer.compute.arrays import Floats, Indices
@@ -19,11 +20,9 @@ from mercer.losses import Hinge, Logistic
 from mercer.problems import Problem, Risk, Solution
 from mercer.problems.basis import Basis
 from mercer.selection import generalized
-from mercer.selection.folds import transformers
-from mercer.selection.generalized import WeightedFit
-from mercer.selection.influence import spans, stiffness
+from mercer.selection.folds import needs_probabilities, only_predicts, transformers
+from mercer.selection.generalized import WeightedFit, spans, stiffness
 from mercer.selection.leave_one_out import left_out, remaining_shares
-from mercer.selection.scoring import needs_probabilities, only_predicts
 from mercer.selection.study import final_step
 from mercer.solvers import Settings
 from mercer.solvers.smooth.spectral import Eigenbases, Eigenbasis, eigenbasis_bytes
@@ -231,7 +230,7 @@ CRITERIA: dict[str, Criterion] = {
 }
 
 
-def check_estimator(criterion: str, estimator: Any, scorer: Any) -> None:
+def check_estimator(criterion: str, estimator: BaseEstimator, scorer: Any) -> None:
     """Refuse an estimator that no criterion but "cv" can judge."""
     model = final_step(estimator)
     if not isinstance(model, KernelMachine) or model.has_centers:
@@ -245,7 +244,7 @@ def check_estimator(criterion: str, estimator: Any, scorer: Any) -> None:
         raise Unsuited(f"criterion={criterion!r} gives held-out scores, but not Platt's probabilities. Use 'cv'.")
 
 
-def check_search(search: Any, scorer: Any, params: dict[str, Any]) -> None:
+def check_search(search: BaseEstimator, scorer: Any, params: dict[str, Any]) -> None:
     """Refuse whatever a criterion other than "cv" would have to ignore."""
     criterion = search.criterion
     if params.get("groups") is not None or not (search.cv is None or isinstance(search.cv, int)):
@@ -265,7 +264,7 @@ def check_search(search: Any, scorer: Any, params: dict[str, Any]) -> None:
         )
 
 
-def _reads_targets(step: Any) -> bool:
+def _reads_targets(step: BaseEstimator) -> bool:
     """The step itself or, as in a `ColumnTransformer`, any inside it."""
     parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
     return any(
@@ -275,7 +274,7 @@ def _reads_targets(step: Any) -> bool:
     )
 
 
-def _needs_y(step: Any) -> bool:
+def _needs_y(step: BaseEstimator) -> bool:
     return bool(get_tags(step).target_tags.required or hasattr(step, "estimator") or hasattr(step, "score_func"))
 
 

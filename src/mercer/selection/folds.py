@@ -1,18 +1,34 @@
-"""One split of the data as the final estimator sees it, after any transformers."""
+"""One split of the data as the final estimator sees it, after any transformers; and a model's score on it."""
 
+import contextlib
 import copy
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from sklearn.base import BaseEstimator, clone
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from mercer.compute.arrays import Indices
-from mercer.selection.study import Setting, Study, final_step
-from mercer.sklearn_private import check_method_params, safe_indexing, safe_split
+from mercer import losses
+from mercer.compute.arrays import Floats, Indices
+from mercer.estimators.classifier import Classifier
+from mercer.estimators.prediction import HeldOutValues
+from mercer.selection.study import Setting, Study, final_step, prepares_rows
+from mercer.sklearn_private import (
+    BaseScorer,
+    PassthroughScorer,
+    call_scorer,
+    check_method_params,
+    named_scorers,
+    response_methods,
+    safe_indexing,
+    safe_split,
+)
 
 
 class Arguments(NamedTuple):
@@ -69,7 +85,7 @@ class Fold:
             whole = final_step(head).sample_
         return [cls(study, train, test, whole, head) for train, test in study.splits]
 
-    def for_fitting(self, model: Any) -> Arguments:
+    def for_fitting(self, model: BaseEstimator) -> Arguments:
         """What the final estimator is fitted on."""
         if self.error is not None:
             raise self.error
@@ -77,7 +93,7 @@ class Fold:
             return final_step(self.head).sample_
         return self._raw(model, self.train, self.whole.params)
 
-    def for_scoring(self, model: Any, on_test: bool, bare: bool, in_place: bool) -> tuple[Any, Arguments]:
+    def for_scoring(self, model: BaseEstimator, on_test: bool, bare: bool, in_place: bool) -> tuple[Any, Arguments]:
         """An estimator and the rows to score it on.
 
         If `bare`, they may be the final estimator and its features; if not, they are the user's kind of estimator
@@ -116,7 +132,7 @@ class Fold:
             self.error = error
         return self
 
-    def _raw(self, estimator: Any, rows: Indices, params: dict[str, Any]) -> Arguments:
+    def _raw(self, estimator: BaseEstimator, rows: Indices, params: dict[str, Any]) -> Arguments:
         """Rows of the user's data. If `estimator` takes a kernel matrix, only the training rows' columns."""
         X, y = self.study.X, self.study.y
         params = check_method_params(X, params, rows)
@@ -126,7 +142,7 @@ class Fold:
         return Arguments(safe_indexing(X, rows), None if y is None else safe_indexing(y, rows), params)
 
 
-def transformers(estimator: Any) -> list[Any]:
+def transformers(estimator: BaseEstimator) -> list[Any]:
     steps = estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
     return [step for _, step in steps if step is not None and not isinstance(step, str)]
 
@@ -135,3 +151,102 @@ def _tapped(pipeline: Pipeline, sample: Arguments) -> Pipeline:
     pipeline = clone(pipeline)
     pipeline.steps[-1] = (pipeline.steps[-1][0], _Tap(final_step(pipeline)))
     return pipeline.fit(sample.X, sample.y, **sample.params)
+
+
+class HeldOutLoss(PassthroughScorer):
+    """Scores a model by its own mean loss, negated. For the hinge it is the error rate, as in the span estimate."""
+
+    def __call__(self, estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any = None) -> float:
+        model = final_step(estimator)
+        X = estimator[:-1].transform(X) if transformers(estimator) else X
+        if prepares_rows(model):  # its loss is that of the standardised target
+            y = (np.asarray(y, np.float64) - model.target_mean_) / model.target_scale_
+            X, model = model.features(X), model.estimator_
+        loss = _loss_of(model)
+        if not is_classifier(model):
+            f = model.evaluate(X)
+            costs = loss.value(np.asarray(y, np.float64).reshape(f.shape), f).reshape(len(f), -1).mean(axis=1)
+        elif isinstance(loss, losses.Hinge):
+            costs = model.predict(X) != np.ravel(y)
+        else:
+            margins = model.margins(X, y)
+            costs = loss.value(np.ones(len(margins)), margins)
+        return -float(np.average(costs, weights=sample_weight))
+
+    def __repr__(self) -> str:
+        return "the estimator's loss, negated"
+
+
+def _loss_of(model: BaseEstimator) -> losses.Loss:
+    """The loss that a fitted model has minimised. The support vector machines do not keep theirs."""
+    if hasattr(model, "loss_"):
+        return model.loss_
+    return losses.Hinge() if is_classifier(model) else losses.EpsilonInsensitive(model.epsilon)
+
+
+def only_predicts(scorer: Any) -> bool:
+    """Whether a scorer does no more than compare y with predictions on the rows that it is given."""
+    return all(isinstance(part, BaseScorer | PassthroughScorer) for part in _parts(scorer))
+
+
+def needs_probabilities(scorer: Any) -> bool:
+    """Whether a scorer might call `predict_proba` on a model that also has `decision_function`."""
+    methods = (np.ravel(response_methods(part))[0] for part in _parts(scorer))
+    return not only_predicts(scorer) or any("proba" in method for method in methods)
+
+
+def score(study: Study, fold: Fold, model: BaseEstimator, values: Floats | None, on_test: bool, in_place: bool) -> Any:
+    """The scorer's verdict on a fold's test or training rows. `values` is f on the test rows, if it is known."""
+    is_simple = only_predicts(study.scorer)
+    try:
+        if is_simple and values is not None:
+            estimator, X, (y, params) = model, HeldOutValues(values), fold.test_targets
+        else:
+            estimator, (X, y, params) = fold.for_scoring(model, on_test, is_simple, in_place)
+    except Exception as error:  # the transformers refuse the test rows
+        if study.error_score == "raise":
+            raise
+        warnings.warn(f"Scoring failed, so this fold's score is {study.error_score}: {error}", stacklevel=2)
+        return every_score(study, study.error_score)
+    if _is_plain_accuracy(study.scorer, estimator, y, params):
+        with contextlib.suppress(Exception):  # the scorer will meet the same error, and report it
+            return float(np.mean(estimator.predict(X) == y))
+    return call_scorer(estimator, X, y, study.scorer, params, study.error_score)
+
+
+def every_score(study: Study, value: Any) -> Any:
+    """The same value for each of the study's metrics."""
+    named = named_scorers(study.scorer)
+    return value if named is None else dict.fromkeys(named, value)
+
+
+def majority_score(study: Study, metric: str) -> float | None:
+    """The mean score of a classifier that ignores X, or None if the scorer cannot judge one."""
+    scorer = (named_scorers(study.scorer) or {}).get(metric, study.scorer)
+    if not only_predicts(scorer):
+        return None
+    y, weights, scores = np.asarray(study.y), study.score_params.get("sample_weight"), []
+
+    def weights_of(rows: Indices) -> dict[str, Any]:
+        return {} if weights is None else {"sample_weight": np.asarray(weights)[rows]}
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # such as that the precision of a class never predicted is undefined
+            for train, test in study.splits:
+                constant = DummyClassifier().fit(y[train], y[train], **weights_of(train))
+                scores.append(scorer(constant, y[test], y[test], **weights_of(test)))
+    except (ValueError, TypeError, AttributeError):
+        return None
+    return float(np.mean(scores))
+
+
+def _is_plain_accuracy(scorer: Any, model: BaseEstimator, y: Any, params: dict[str, Any]) -> bool:
+    """The default score, on labels that the fit has checked. scikit-learn's checks would cost more than a warm fit."""
+    is_default = type(scorer) is PassthroughScorer and type(model).score is Classifier.score and not params
+    is_plain = isinstance(y, np.ndarray) and y.ndim == 1 and len(y) > 0 and y.dtype.kind in "biufU"
+    return is_default and is_plain and isinstance(model, Classifier) and bool((y == y).all())
+
+
+def _parts(scorer: Any) -> list[Any]:
+    return list((named_scorers(scorer) or {"score": scorer}).values())

@@ -1,6 +1,11 @@
-"""The generalized criteria, which estimate the held-out loss from one fit. Each returns a sum over the rows.
+"""The criteria that estimate the held-out loss from one fit, by how much it leans on each row.
 
-A weight counts as that many copies of the row.
+If no other row changes its piece of the loss, leaving out row i moves f_i by -c_i·s_i. For the hinge s_i is
+Vapnik and Chapelle's squared span. For a smooth loss it is the variance of f_i given the other rows.
+
+The problems here have C = 1, so that their weights hold each row's own C.
+
+Each criterion returns a sum over the rows, in which a weight counts as that many copies.
 """
 
 from dataclasses import replace
@@ -9,11 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from mercer.compute.arrays import Floats
-from mercer.losses import Hinge, Loss
+from mercer.compute.arrays import Floats, Indices
+from mercer.fitting.posterior import Posterior
+from mercer.gram.base import strips
+from mercer.losses import Hinge, Logistic, Loss
 from mercer.problems import Problem
-from mercer.selection.influence import responses, spans, stiffness
+from mercer.problems.basis import Basis
+from mercer.problems.smooth import Curvature, SmoothProblem
 from mercer.solvers import Settings
+from mercer.solvers.smooth.linear_system import LinearSystem
 
 PROBES = 8  # their mean varies by a few percent, and they share each pass over the kernel
 _SMOOTHING = 0.25  # τ, which spreads the hinge's kink over the margin; on four tasks 0.1 to 0.5 choose alike
@@ -81,3 +90,47 @@ def _logistic(fit: WeightedFit, response: float, degrees_of_freedom: float) -> f
 def _quotient(a: float, b: float) -> float:
     """a/b, where a fit that uses up every degree of freedom is infinitely bad."""
     return float(a / b) if b > 0 else np.inf
+
+
+_KINK = 1e8  # the curvature that stands for a kink, in units of the largest coefficient over the spread of f
+_SMALL_LEVERAGE = 1e-6  # under this, 1 - (1 - h) has lost too many digits
+_PROBE_TOLERANCE = 1e-3  # of a probe's size; its sampling error is far larger
+
+
+def stiffness(problem: Problem, loss: Loss, c: Floats, f: Floats) -> Floats:
+    """Each row's C times the loss's curvature. A free coefficient sits on a kink, which is all but rigid."""
+    form = problem.objective.form(problem)
+    if isinstance(form, SmoothProblem):
+        return np.asarray(problem.weights * loss.curvature(problem.y, f))
+    terms, used = form.terms, problem.weights > 0
+    free, rigid = (c != 0) & (c > terms["low"]) & (c < terms["high"]), _KINK * abs(c).max() / (form.unit or 1.0)
+    # Free rows must fix the null space even with one of them gone. Those nearest to a kink would step in.
+    if (missing := problem.functions.shape[1] + 1 - np.count_nonzero(free)) > 0:
+        gaps = np.where(free | ~used, np.inf, abs(abs(terms["target"] - f) - terms["tube"]))
+        free[np.argsort(gaps, kind="stable")[:missing]] = True
+    return np.where(free & used, 1 / np.maximum(np.where(c > 0, terms["above"], terms["below"]), 1 / (rigid or 1)), 0.0)
+
+
+def spans(problem: Problem, stiff: Floats, wanted: Indices) -> Floats:
+    """The squared span s of each of the wanted variables. It factorises the Gram of those that have any stiffness."""
+    gram, rows, held = problem.gram, problem.rows, stiff.nonzero()[0]
+    posterior = Posterior(gram, rows[held], stiff[held], problem.functions[held])
+    remainders, s = np.ones(len(rows)), np.zeros(len(rows))
+    remainders[held] = np.clip(posterior.remainders, 1e-300, 1.0)
+    direct = remainders < 1 - _SMALL_LEVERAGE
+    s[direct] = (1 / remainders[direct] - 1) / stiff[direct]
+    others, diagonal = wanted[~direct[wanted]], gram.diag()
+    for part in (others[run] for run in strips(len(others), len(held))):
+        s[part] = posterior.variances(gram.block(rows[held], rows[part]), diagonal[rows[part]], problem.functions[part])
+    return s[wanted]
+
+
+def responses(problem: Problem, curvature: Floats, probes: Floats, settings: Settings) -> Floats:
+    """The change in f, to first order, when the loss's slopes move by -probes. It needs only products with K."""
+    # The loss and the labels here only give the linear system its scale.
+    labels = np.tile(np.resize([1.0, -1.0], len(problem))[:, None], probes.shape[1])
+    basis = Basis.of(problem.functions, problem.weights > 0)
+    form = SmoothProblem(problem.gram, problem.rows, Logistic(), labels, problem.weights, basis)
+    curvature = np.maximum(curvature, 1e-30)[:, None]
+    W = Curvature(problem.weights[:, None] * curvature, joint=False)
+    return form.values(LinearSystem(form, settings).solve(W, probes / curvature, _PROBE_TOLERANCE))

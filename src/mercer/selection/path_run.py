@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from mercer.compute.arrays import Floats
 from mercer.compute.budget import MEGABYTE, Budget, Deadline
@@ -25,8 +25,7 @@ from mercer.fitting import Formulation, SharedWork, fit_models
 from mercer.fitting.model import Solutions
 from mercer.kernels.fused import FusedKernel
 from mercer.selection.criteria import CRITERIA, HeldOutCriterion, LossCriterion, Unsuited
-from mercer.selection.folds import Fold
-from mercer.selection.scoring import every_score, needs_probabilities, only_predicts, score
+from mercer.selection.folds import Fold, every_score, needs_probabilities, only_predicts, score
 from mercer.selection.study import (
     FoldResult,
     Path,
@@ -52,7 +51,7 @@ _STANDARD_ERRORS = 2.0  # by which a score must fall from its path's best to end
 class _Fit(NamedTuple):
     """One fold's fitted model, with f on its test rows or its score there, if either is known."""
 
-    model: Any
+    model: BaseEstimator
     values: Floats | None = None
     test_score: float | None = None
 
@@ -156,7 +155,9 @@ class PathRun:
             self._groups, self._data = self._groups[:1], {None: self._data[None]} if None in self._data else {}
         return [outcomes[fold] for fold in folds]
 
-    def _attempt(self, model: Any, group: _FoldGroup, forms: dict[Fold, Formulation]) -> dict[Fold, _Fit | Exception]:
+    def _attempt(
+        self, model: KernelMachine, group: _FoldGroup, forms: dict[Fold, Formulation]
+    ) -> dict[Fold, _Fit | Exception]:
         """Fit a group's folds. If that fails, each tries alone, so that only those at fault are lost."""
         budget, settings = model.limits()
         if (seconds := getattr(model, "max_time", None)) is not None:
@@ -173,7 +174,7 @@ class PathRun:
         return {fold: self._attempt(model, group, {fold: form})[fold] for fold, form in forms.items()}
 
     def _fit_group(
-        self, model: Any, group: _FoldGroup, forms: dict[Any, Formulation], settings: Settings
+        self, model: KernelMachine, group: _FoldGroup, forms: dict[Any, Formulation], settings: Settings
     ) -> list[_Fit]:
         shared, first = group.shared, next(iter(forms.values()))
         if criterion := CRITERIA.get(self._study.criterion):
@@ -249,7 +250,7 @@ class PathRun:
         return result
 
 
-def _can_share(model: Any, folds: Sequence[Fold], scorer: Any) -> bool:
+def _can_share(model: BaseEstimator, folds: Sequence[Fold], scorer: Any) -> bool:
     """Whether the model's answer is the same from any start, and its fit is made of the usual steps."""
     samples = [fold.whole or fold.for_fitting(model) for fold in folds if fold.error is None]
     return (

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_regressor
+from sklearn.base import BaseEstimator, clone, is_regressor
 
 from mercer import kernels
 from mercer.compute.arrays import Collection, Floats
@@ -49,7 +49,7 @@ class Axis:
     is_minor: bool = False  # it moves only while the others stand still
 
 
-def choose_axes(model: Any, sample: Arguments, prefix: str, names: Sequence[str] | None) -> list[Axis]:
+def choose_axes(model: BaseEstimator, sample: Arguments, prefix: str, names: Sequence[str] | None) -> list[Axis]:
     """The axes for an estimator on its training rows: the penalty's and the kernel's, or those that are named."""
     if prepares_rows(model):
         pipeline, X, y = clone(model).as_pipeline(sample.X, sample.y)

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid, check_cv
@@ -21,11 +21,20 @@ from mercer.compute.arrays import Floats
 from mercer.compute.budget import Budget, Cancelled
 from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
+from mercer.selection.folds import HeldOutLoss, every_score, majority_score
 from mercer.selection.ranges import choose_axes, explore
-from mercer.selection.results import Results, SearchTask, task_data
 from mercer.selection.schedule import Scheduler, SearchClock
-from mercer.selection.scoring import HeldOutLoss, every_score, majority_score
-from mercer.selection.study import FoldResult, Setting, Study, final_step, fold_result, machine_of
+from mercer.selection.study import (
+    FoldResult,
+    Results,
+    SearchTask,
+    Setting,
+    Study,
+    final_step,
+    fold_result,
+    machine_of,
+    task_data,
+)
 from mercer.sklearn_private import (
     BaseSearchCV,
     check_method_params,
@@ -91,7 +100,7 @@ class KernelSearchCV(BaseSearchCV):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         param_grid: Any = None,
         cv: Any = 5,
         scoring: Any = None,

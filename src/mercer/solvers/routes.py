@@ -13,8 +13,8 @@ from mercer.compute.arrays import Floats
 from mercer.compute.budget import Budget, Deadline, OutOfTime
 from mercer.losses import Squared
 from mercer.problems import Problem, Risk, Solution
+from mercer.problems.basis import ConstrainedProblem
 from mercer.problems.certificate import no_evidence
-from mercer.problems.constrained import ConstrainedProblem
 from mercer.problems.dual import DualQP, Iterate
 from mercer.problems.nystroem.problem import NystroemProblem
 from mercer.problems.problem import Form
@@ -25,7 +25,7 @@ from mercer.solvers.dual.augmented_lagrangian import solve_constrained
 from mercer.solvers.dual.block import MAX_VARIABLES
 from mercer.solvers.dual.course import descend, solve_dual
 from mercer.solvers.dual.shared_block import shared_starts, suits_another_kernel
-from mercer.solvers.nystroem.newton import solve_nystroem
+from mercer.solvers.nystroem import solve_nystroem
 from mercer.solvers.settings import Settings, keeping
 from mercer.solvers.smooth.newton import solve_smooth
 from mercer.solvers.smooth.spectral import Eigenbases, interpolate

@@ -181,9 +181,7 @@ def test_looking_at_a_model_never_raises_and_computes_no_standard_errors(table, 
     estimators = [mercer.KernelRegressor(), mercer.OneClassSVM(), mercer.SVC()]
     models = [PreparedModel(estimator) for estimator in (*estimators, None, "svc", mercer.SVC)]
     models += [PreparedModel(estimator).fit(X, y > 5) for estimator in estimators]
-    monkeypatch.setattr(
-        "mercer.solvers.smooth.posterior.Posterior.__init__", lambda *_: pytest.fail("Long work began.")
-    )
+    monkeypatch.setattr("mercer.fitting.posterior.Posterior.__init__", lambda *_: pytest.fail("Long work began."))
     for model in models:
         assert all(hasattr(model, name) for name in dir(model))
         assert "PreparedModel" in repr(model) and "PreparedModel" in model._repr_mimebundle_()["text/html"]

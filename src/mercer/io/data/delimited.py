@@ -30,11 +30,13 @@ from mercer.io.data.table import (
     ReadOptions,
     Request,
     TextColumn,
+    Totals,
+    abridged,
     refuse_infinities,
     shown_mark,
     tidy_all,
+    without_labels,
 )
-from mercer.io.data.totals import Totals, abridged, without_labels
 from mercer.io.errors import DataError, place, warn
 
 _LONG = 1000  # in more rows, names, times and sentences are too many to judge one by one

@@ -1,10 +1,10 @@
 """A Mercer model in LIBSVM's terms, or the reason why it has none."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -36,7 +36,7 @@ _KERNELS = {
 }
 
 
-def as_libsvm(model: Any, index_base: int = 1) -> LibsvmModel:
+def as_libsvm(model: BaseEstimator, index_base: int = 1) -> LibsvmModel:
     """The same predictions and probabilities, in a `LibsvmModel`."""
     if not hasattr(model, "fit"):
         raise TypeError(f"save_libsvm(model, path) takes a fitted model first, not a {type(model).__name__}.")
@@ -69,7 +69,7 @@ def _require_unprepared(model: PreparedModel) -> None:
         _refuse("a threshold", "Train without one")
 
 
-def _require_plain_function(model: Any) -> None:
+def _require_plain_function(model: BaseEstimator) -> None:
     if model.function_.null_space is not None:
         _refuse("a null space of more than the constant", "Use null_space='constant'")
     if getattr(model, "is_joint_", False):
@@ -84,7 +84,7 @@ def _require_plain_function(model: Any) -> None:
         _refuse(f"the link of the loss {model.loss_!r}", "Use a loss that predicts f itself")
 
 
-def _converted(model: Any, index_base: int) -> LibsvmModel:
+def _converted(model: BaseEstimator, index_base: int) -> LibsvmModel:
     function = model.function_
     if type(function.kernel) not in _KERNELS:
         _refuse(f"the kernel {function.kernel!r}", "Use a linear, polynomial, Gaussian, sigmoid or precomputed one")
@@ -105,7 +105,7 @@ def _converted(model: Any, index_base: int) -> LibsvmModel:
     return result
 
 
-def _add_classes(result: LibsvmModel, model: Any) -> None:
+def _add_classes(result: LibsvmModel, model: BaseEstimator) -> None:
     result.label_, result.nr_sv_ = _whole_labels(model.classes_), model.n_support_
     if model.has_centers:  # its centres have no class, which matters only where there are more than two
         result.nr_sv_ = np.array([0, len(result.sv_coef_)])

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 import mercer
 from mercer import kernels
 from mercer.io.libsvm_models.model import LibsvmModel
-from mercer.io.models import checks, functions, preparation
+from mercer.io.models import checks
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS
 from mercer.io.preparation.encoder import TableEncoder
@@ -32,9 +32,9 @@ _FUNCTIONS = (
         "Expansion",
         kernels.Expansion,
         derived=("stored_coef", "null_space", "null_coef", "sums_to_zero", "weights", "_gram"),
-        finish=functions.expansion,
+        finish=checks.expansion,
         parameters=_expansion_parameters,
-        screen=functions.expansion_arguments,
+        screen=checks.expansion_arguments,
     ),
     Entry("Certificate", Certificate, finish=checks.certificate),
 )
@@ -85,13 +85,13 @@ _ESTIMATORS = (
     ),
     # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
     Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
-    Entry("TableEncoder", TableEncoder, _ENCODER, derived=("_lookups",), finish=preparation.table_encoder),
+    Entry("TableEncoder", TableEncoder, _ENCODER, derived=("_lookups",), finish=checks.table_encoder),
     Entry(
         "PreparedModel",
         PreparedModel,
         ("estimator_", "preparation_", "n_rows_", "n_features_in_"),
         ("target_mean_", "target_scale_", "classes_", "positive_", "majority_"),
-        finish=preparation.prepared,
+        finish=checks.prepared,
     ),
 )
 

@@ -1,4 +1,4 @@
-"""What must hold of an estimator that was read from a file.
+"""What must hold of Mercer's own kernels, functions, estimators and encoders when they are read from a file.
 
 Compiled code checks no bounds, and NumPy stretches an array of one entry to any length, so every size is compared
 here with the others that determine it.
@@ -6,23 +6,114 @@ here with the others that determine it.
 
 import math
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from mercer.data.collections import count
+from mercer import kernels
+from mercer.data.collections import count, take
 from mercer.fitting.coding import class_pairs
+from mercer.io.errors import quoted
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
-from mercer.io.models import functions
-from mercer.io.models.entry import are_indices, are_labels, is_array, is_count, is_number, require
+from mercer.io.models.entry import (
+    are_indices,
+    are_labels,
+    are_strings,
+    is_array,
+    is_count,
+    is_number,
+    is_vector,
+    require,
+)
+from mercer.io.preparation.encoder import TableEncoder
+from mercer.io.preparation.kinds import KINDS, QUANTITY_KINDS
+from mercer.io.preparation.model import PreparedModel, check_dialect, check_spellings
 from mercer.kernels import Expansion
 from mercer.kernels.given import Precomputed
-from mercer.kernels.null_spaces import NullSpace
+from mercer.kernels.null_spaces import NullSpace, Polynomials, Stacked
 from mercer.losses import Loss, Squared
 from mercer.parameters import check_parameters
 from mercer.problems.certificate import STATUSES, Certificate
 from mercer.sklearn_private import search_scorer
+
+# A degree is a 32-bit integer, as in LIBSVM. ThinPlate's constant holds (order - 1)!, which float64 must hold.
+LARGEST = {"degree": 2**31 - 1, "exponent": 2**31 - 1, "order": 171}
+_MOST_FACTORS = 64  # with this many variables and as high a degree, there are over 2⁶⁴ monomials
+
+
+def kernel(root: Any) -> None:
+    """Check a kernel that is in use. One that is only a candidate in a search's grid may be invalid."""
+    pending = [root]
+    while pending:
+        part = pending.pop()
+        require(isinstance(part, kernels.Kernel), "a kernel is missing")
+        check_parameters(part, part.parameter_rules)
+        for name, largest in LARGEST.items():
+            require(getattr(part, name, 0) <= largest, f"a kernel's {name} is above {largest}")
+        pending += getattr(part, "parts", ())
+
+
+def expansion_arguments(given: dict[str, Any]) -> None:
+    """Check these before the constructor sees them, because it broadcasts and converts what it is given."""
+    kernel(given["kernel"])
+    centers, coef = given["centers"], given["coef"]
+    if sparse.issparse(coef):
+        require(coef.format == "csc", "the coefficients are not stored by column")
+    else:
+        require(_is_float64(coef), "the coefficients are not an array of float64")
+    outputs, intercept = coef.shape[1:], given["intercept"]
+    is_sound = _is_float64(intercept) and intercept.shape == outputs if outputs else type(intercept) is float
+    require(is_sound, "the outputs do not have one intercept each")
+    require(isinstance(given.get("sums_to_zero"), bool | None), "sums_to_zero is neither true nor false")
+    if (null_coef := given.get("null_coef")) is not None:
+        require(_is_float64(null_coef), "the null space's coefficients are not an array of float64")
+    require(not sparse.issparse(centers) or centers.format == "csr", "the centres are not stored by row")
+    if isinstance(given["kernel"], Precomputed):
+        require(are_indices(centers), "the centres are not row numbers")
+    elif given["kernel"].numeric:
+        require(centers.dtype == np.float64 and centers.ndim == 2, "the centres are not a matrix of float64")
+    else:
+        collections = list | np.ndarray | pd.DataFrame | pd.Series | pd.Index
+        require(sparse.issparse(centers) or isinstance(centers, collections), "the centres are not a collection")
+
+
+def expansion(f: kernels.Expansion) -> None:
+    """The constructor has matched the coefficients with the centres, which leaves the null space."""
+    functions = count_functions(f.null_space, f.centers)
+    require(functions == len(f.null_coef), "the null space's functions do not have one coefficient each")
+
+
+def count_functions(space: Any, centers: Any) -> int:
+    """The size of a null space, which must be defined on points like these centres."""
+    if space is None:
+        return 0
+    if isinstance(space, Stacked):
+        return count_functions(space.first, centers) + count_functions(space.second, centers)
+    if isinstance(space, NullSpace):
+        require(type(space.has_constant) is bool, "a null space does not say whether it has the constant")
+        return space.has_constant + count_functions(space.others, centers)
+    require(isinstance(space, Polynomials), "a null space is not a set of functions")
+    require(is_vector(space.middle) and is_array(space.reach, space.middle.shape), "a null space is misshapen")
+    require((space.reach > 0).all(), "a null space has a scale that is not above 0")
+    width = len(space.middle)
+    require(is_count(space.degree, 1) and min(space.degree, width) < _MOST_FACTORS, "a null space's degree is wrong")
+    if space.kernel is not None:
+        kernel(space.kernel)
+    is_table = getattr(centers, "ndim", 1) == 2
+    if is_table or count(centers):  # an empty list has no width
+        sample = take(centers, slice(0 if is_table else 1))
+        variables = sample if space.kernel is None else space.kernel.null_space_inputs(sample)
+        require(np.shape(variables)[1:] == (width,), "a null space does not have one scale for each variable")
+    return math.comb(width + space.degree, space.degree) - 1
+
+
+def _is_float64(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float64
+
 
 # The parameters that a fitted model still reads. The others may have been set to anything since the fit.
 _READ_AFTER_FIT = ("n_jobs", "cache_size", "tol", "probability", "decision_function_shape", "break_ties")
@@ -37,7 +128,7 @@ def certificate(proof: Certificate) -> None:
     require(are_proofs, "a certificate's parts are not certificates")
 
 
-def machine(model: Any) -> None:
+def machine(model: BaseEstimator) -> None:
     """Check what every one of Mercer's estimators has."""
     function = model.function_
     require(isinstance(function, Expansion), "the model has no function")
@@ -60,7 +151,7 @@ def machine(model: Any) -> None:
         _support_vectors(model)
 
 
-def _centers(model: Any) -> None:
+def _centers(model: BaseEstimator) -> None:
     kernel, centers = model.function_.kernel, model.function_.centers
     numbered = count(centers) * isinstance(getattr(model, "centers", ""), str)  # given centres are no training rows
     is_numbered = are_indices(model.support_) and len(model.support_) == numbered
@@ -72,7 +163,7 @@ def _centers(model: Any) -> None:
         require(centers.shape[1] == model.n_features_in_, "the centres are not as wide as the training rows")
 
 
-def _support_vectors(model: Any) -> None:
+def _support_vectors(model: BaseEstimator) -> None:
     shape = model.shape_fit_
     require(type(shape) is tuple and all(map(is_count, shape)), "the training rows have no shape")
     require(are_indices(model.support_, shape[0]), "a support vector is not one of the training rows")
@@ -81,7 +172,7 @@ def _support_vectors(model: Any) -> None:
     require(model.kernel_.null_space_degree <= 0, "the kernel needs a larger null space")
 
 
-def _loss_and_null_space(model: Any) -> None:
+def _loss_and_null_space(model: BaseEstimator) -> None:
     function, space = model.function_, model.null_space_
     require(isinstance(model.loss_, Loss) and model.loss_.task in (None, model.task), "the model has no loss")
     check_parameters(model.loss_, model.loss_.parameter_rules)
@@ -91,7 +182,7 @@ def _loss_and_null_space(model: Any) -> None:
         is_sound = is_array(penalty, shape, finite=False) if shape else is_number(penalty)
         require(is_sound and np.all(penalty >= 0), "a penalty is misshapen or negative")
     require(isinstance(space, NullSpace), "the model has no null space")
-    size = functions.count_functions(space, function.centers) - space.has_constant
+    size = count_functions(space, function.centers) - space.has_constant
     require(size == len(function.null_coef), "the model's null space is not its function's")
     degree = getattr(function.null_space, "degree", 0)
     require(model.kernel_.null_space_degree <= degree, "the kernel needs a larger null space")
@@ -99,24 +190,24 @@ def _loss_and_null_space(model: Any) -> None:
         require(getattr(part, "kernel", None) in (None, model.kernel_), "the null space is another kernel's")
 
 
-def single_output(model: Any) -> None:
+def single_output(model: BaseEstimator) -> None:
     machine(model)
     require(model.function_.stored_coef.ndim == 1, "the function has several outputs")
 
 
-def dense(model: Any) -> None:
+def dense(model: BaseEstimator) -> None:
     machine(model)
     require(not sparse.issparse(model.function_.stored_coef), "a regression's coefficients are sparse")
 
 
-def regressor(model: Any) -> None:
+def regressor(model: BaseEstimator) -> None:
     dense(model)
     weights = model.center_weights_
     weighted = count(model.function_.centers) * (type(model.loss_) is Squared and model.certificate_.centers is None)
     require(is_array(weights, (weighted,)) and (weights >= 0).all(), "the centres do not have one weight each")
 
 
-def classifier(model: Any) -> None:
+def classifier(model: BaseEstimator) -> None:
     machine(model)
     require(are_labels(model.classes_), "there are not two or more classes, in order")
     k, coef, is_joint = len(model.classes_), model.function_.stored_coef, getattr(model, "is_joint_", False)
@@ -134,7 +225,7 @@ def classifier(model: Any) -> None:
         require(not is_joint and in_pair.all(), "a pair of classes uses a centre of another class")
 
 
-def calibrated(model: Any) -> None:
+def calibrated(model: BaseEstimator) -> None:
     classifier(model)
     pairs = (math.comb(len(model.classes_), 2) if len(model.probA_) else 0,)
     require(is_array(model.probA_, pairs) and is_array(model.probB_, pairs), "the pairs do not have one sigmoid each")
@@ -149,10 +240,10 @@ def libsvm(model: LibsvmModel) -> None:
     is_matrix = sparse.issparse(vectors) and vectors.format == "csr" and vectors.dtype == np.float64
     require(are_indices(vectors) if model.kernel == "precomputed" else is_matrix, "the support vectors are misshapen")
     check_model(model)
-    require(model.kernel != "poly" or model.degree <= functions.LARGEST["degree"], "the kernel's degree is too high")
+    require(model.kernel != "poly" or model.degree <= LARGEST["degree"], "the kernel's degree is too high")
 
 
-def search(model: Any) -> None:
+def search(model: BaseEstimator) -> None:
     """Check a search's report, and make its scorer again."""
     results = model.cv_results_
     settings = results["params"]
@@ -168,3 +259,76 @@ def search(model: Any) -> None:
     require(is_number(getattr(model, "best_score_", 0)), "the best score is not a number")
     require(hasattr(model, "best_estimator_") == hasattr(model, "refit_time_"), "the refitted model is missing")
     model.scorer_ = search_scorer(model)
+
+
+def table_encoder(encoder: TableEncoder) -> None:
+    """Check an encoder's state, and `missing`, which is the only parameter that it still reads after the fit."""
+    kinds = encoder.kinds_
+    require(type(kinds) is dict and are_strings(list(kinds)), "an encoder's columns do not have names")
+    for name, kind in kinds.items():
+        require(type(kind) is str and kind in KINDS, f"the column {quoted(name)} is of the unknown kind {kind!r}")
+    are_spelled = isinstance(encoder.missing, Collection) and all(isinstance(cell, str) for cell in encoder.missing)
+    require(are_spelled, "the spellings of a missing cell are not strings")
+    _numbers(encoder)
+    _vocabularies(encoder.categories_, encoder.columns_of("category"), "categories")
+    require(_are_among(encoder.rare_columns_, encoder.categories_), "a column with rare categories has no categories")
+    _text(encoder)
+    require(encoder.feature_columns(), "an encoder gives no features")
+    require(type(encoder.sparse_output_) is bool, "an encoder's features are neither sparse nor dense")
+    require(not (encoder.sparse_output_ and encoder.columns_of("string")), "an encoder's strings are sparse")
+
+
+def _numbers(encoder: TableEncoder) -> None:
+    names, wanted = encoder.numeric_columns_, encoder.columns_of(*QUANTITY_KINDS)
+    require(_are_among(names, wanted) and len(names) == len(wanted), "the numeric columns do not match their kinds")
+    for name in ("fill", "mean", "scale"):
+        is_sound = is_array(getattr(encoder, f"{name}_"), (len(names),))
+        require(is_sound, f"the numeric columns do not have one finite {name} each")
+    require((encoder.scale_ > 0).all(), "a column's scale is not above 0")
+    for name, mean, scale in zip(names, encoder.mean_, encoder.scale_, strict=True):
+        require(encoder.kinds_[name] != "unscaled" or (mean, scale) == (0, 1), "an unscaled column is scaled")
+    require(encoder.decimal_ in (None, ".", ","), "the decimal mark is neither a point nor a comma")
+
+
+def _text(encoder: TableEncoder) -> None:
+    terms, weights = encoder.terms_, encoder.idf_
+    _vocabularies(terms, encoder.columns_of("text"), "terms")
+    require(type(weights) is dict and weights.keys() == terms.keys(), "the columns with weights are not those of text")
+    require(_are_among(encoder.character_columns_, terms), "a column of characters has no terms")
+    for name, known in terms.items():
+        is_sound = is_array(weights[name], (len(known),)) and (weights[name] >= 1).all()
+        require(is_sound, f"the terms of {quoted(name)} do not have one finite weight of at least 1 each")
+        is_short = name not in encoder.character_columns_ or max(map(len, known)) <= 2
+        require(is_short, f"the terms of {quoted(name)} are not characters and their pairs")
+
+
+def _vocabularies(by_column: Any, columns: list[str], what: str) -> None:
+    """The order of the columns, and of each one's strings, is the order of the features."""
+    is_sound = type(by_column) is dict and list(by_column) == [name for name in columns if name in by_column]
+    require(is_sound, f"the columns with {what} do not match their kinds")
+    for name, known in by_column.items():
+        is_sound = are_strings(known) and known and all(known) and known == sorted(known)
+        require(is_sound, f"the {what} of {quoted(name)} are not distinct strings, in order")
+
+
+def _are_among(names: Any, columns: Collection[str]) -> bool:
+    return are_strings(names) and set(names) <= set(columns)
+
+
+def prepared(model: PreparedModel) -> None:
+    require(is_count(model.n_rows_, 1), "the number of training rows is not a count")
+    kinds = [(is_classifier(part), is_regressor(part)) for part in (model, model.estimator_)]
+    require(kinds[0] == kinds[1], "the fitted estimator is of another kind")
+    if is_classifier(model):
+        labels = model.classes_.tolist()
+        require(labels == model.estimator_.classes_.tolist(), "the classes are not the estimator's")
+        require(model.majority_ in labels, "the commonest class is not one of the classes")
+        require(model.positive_ in (labels if len(labels) == 2 else [None]), "there is no positive class")
+    elif is_regressor(model):
+        mean, scale = model.target_mean_, model.target_scale_
+        is_finite = is_number(mean) and is_number(scale) and math.isfinite(mean + scale)
+        require(is_finite and scale > 0, "the target's scale is not a finite number above 0")
+    has_two_classes = getattr(model, "positive_", None) is not None
+    require(model.threshold is None or (is_number(model.threshold) and has_two_classes), "the threshold is misplaced")
+    check_dialect(model.dialect)
+    check_spellings(model.spellings)

@@ -26,7 +26,7 @@ from mercer.io.data.source import open_source
 from mercer.io.errors import ModelFileError
 from mercer.io.libsvm_models.files import is_libsvm_model, read_model
 from mercer.io.libsvm_models.model import LibsvmModel
-from mercer.io.models import functions, values, versions
+from mercer.io.models import checks, values, versions
 from mercer.io.models.archive import MAGIC, Archive, nesting_as_error, write_archive
 from mercer.io.models.entry import are_indices, require
 from mercer.io.preparation.encoder import TableEncoder
@@ -103,7 +103,7 @@ def _load_archive(stream: IO[bytes], name: str) -> Any:
             if hasattr(model, "fit"):
                 _follow(model)
             elif isinstance(model, mercer.kernels.Kernel):
-                functions.kernel(model)
+                checks.kernel(model)
     except (ModelFileError, MemoryError):
         raise
     except Exception as error:  # a wrong value can fail in any constructor, in any way

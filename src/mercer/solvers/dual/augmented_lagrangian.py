@@ -16,8 +16,7 @@ from mercer.compute.linalg import singular_vectors
 from mercer.gram import Gram
 from mercer.gram.derived import ProjectedGram, StiffenedGram
 from mercer.problems import Solution
-from mercer.problems.basis import Factored, least_squares_rows
-from mercer.problems.constrained import ConstrainedProblem
+from mercer.problems.basis import ConstrainedProblem, Factored, least_squares_rows
 from mercer.problems.dual import DualQP, Iterate
 from mercer.solvers.dual.block import MAX_VARIABLES
 from mercer.solvers.settings import Settings, keeping

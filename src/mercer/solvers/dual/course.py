@@ -1,4 +1,4 @@
-"""The course of a quadratic program, or of a batch: a direct descent, and then the method for each one's size."""
+"""The course of a quadratic program or a batch: a direct descent, the method for its size, and then a fallback."""
 
 import contextlib
 from dataclasses import replace
@@ -13,7 +13,6 @@ from mercer.problems.dual import DualQP, Iterate
 from mercer.solvers.dual import row_cache
 from mercer.solvers.dual.block import MAX_VARIABLES, is_polished, solve_small
 from mercer.solvers.dual.decomposition import solve_large
-from mercer.solvers.dual.fallback import fall_back_if_swamped
 from mercer.solvers.settings import Settings, keeping
 
 
@@ -23,7 +22,7 @@ def solve_dual(problem: DualQP, start: Floats | Iterate | None, settings: Settin
     A batch must suit a direct descent. Each of its problems is solved as closely as it would be alone.
     """
     solution = descend(problem, start, settings)
-    return solution if problem.starts is not None else fall_back_if_swamped(problem, solution, settings, descend)
+    return solution if problem.starts is not None else fall_back_if_swamped(problem, solution, settings)
 
 
 def descend(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
@@ -61,7 +60,7 @@ def _with_part_finished(
     """Go on with one problem of a batch, and write its answer into the batch's."""
     own, problem = batch.part(number)
     part = _go_on(problem, iterate.part(own), int(solution.steps[number]), settings)
-    part = fall_back_if_swamped(problem, part, settings, descend)
+    part = fall_back_if_swamped(problem, part, settings)
     answer = Iterate.of(problem, part)
     if answer.accumulated_error:  # in the batch, it would count against every problem
         answer.refresh(np.flatnonzero(answer.error == 0))
@@ -80,3 +79,54 @@ def _go_on(problem: DualQP, iterate: Iterate, steps: int, settings: Settings) ->
 
 def _by_size(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
     return (solve_small if len(problem) <= MAX_VARIABLES else solve_large)(problem, start, settings)
+
+
+_SWAMPED = 0.1  # rounding error, as a share of the targets' range, past which f is of no use
+_CLEAR = 0.002  # the share that a smaller C aims for
+_ATTEMPTS = 4  # the error is about proportional to C, so one nearly always does; ν may need more
+
+
+def fall_back_if_swamped(problem: DualQP, solution: Solution, settings: Settings) -> Solution:
+    """`solution`, or if rounding error swamps it, what a descent finds within narrower boxes.
+
+    With a huge C, a polynomial of raw columns, or a ν too small for the classes' overlap, the optimum's coefficients
+    cancel to more digits than float64 has. Narrower boxes, which mean a smaller C or a larger ν, give a function that
+    can be evaluated. It is judged against the problem that was asked, so its certificate still says "stalled".
+    """
+    if solution.stop != "stalled":
+        return solution
+    latest, current, steps = solution, problem, solution.steps
+    for _ in range(_ATTEMPTS):
+        narrower = (_larger_nu if problem.unit is None else _smaller_c)(current, latest)
+        if narrower is None or settings.limit_reached(steps):
+            break
+        current, latest = narrower, descend(narrower, None, settings.after(steps))
+        steps += latest.steps
+    if latest is solution:
+        return solution
+    return problem.certify(Iterate.of(problem, latest), settings.tol, "fallback", steps, intercepts=latest.null_coef)
+
+
+def _smaller_c(problem: DualQP, solution: Solution) -> DualQP | None:
+    c, terms = solution.coef, problem.terms
+    rounding, span = problem.rounding_error(c), np.ptp(terms["target"])
+    if not rounding > _SWAMPED * span > 0:
+        return None
+    fullest = (c[c != 0] / np.where(c > 0, terms["high"], terms["low"])[c != 0]).max(initial=0.0)
+    factor = fullest * _CLEAR * span / rounding  # 0 if no box has an end
+    return _narrowed(problem, factor, tuple(factor * total for total in problem.totals)) if factor > 0 else None
+
+
+def _larger_nu(problem: DualQP, solution: Solution) -> DualQP | None:
+    """Halfway to the largest ν, at which the lighter class's total fills its boxes."""
+    if not problem.lacks_margin(solution.null_coef, problem.rounding_error(solution.coef)):
+        return None
+    share = problem.totals[0] / min(problem.terms["high"].sum(), -problem.terms["low"].sum())
+    return _narrowed(problem, 2 * share / (1 + share), problem.totals) if share < 0.999 else None
+
+
+def _narrowed(problem: DualQP, factor: float, totals: tuple[float, ...]) -> DualQP:
+    terms = problem.terms.copy()
+    terms["low"] *= factor
+    terms["high"] *= factor
+    return replace(problem, terms=terms, totals=totals)

@@ -9,9 +9,19 @@ import math
 from typing import Any
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.elementary import approximate_inverse_root
 from mercer.compute.jit import compiled, subroutine
-from mercer.compute.vectors import fma, if_greater, lane_numbers, lanes, largest, load, maximum, splat, store
+from mercer.compute.vectors import (
+    approximate_inverse_root,
+    fma,
+    if_greater,
+    lane_numbers,
+    lanes,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+)
 from mercer.problems.conditions import advance, piece, slopes
 
 # Rows of the scratch array. Each group has its own two rows of rates, infinite outside the group.

@@ -5,16 +5,18 @@ The preconditioner starts at a low rank, and grows whenever the iterations, take
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from mercer.compute.arrays import Floats
+from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime
+from mercer.compute.linalg import cholesky, cholesky_solver, lu_solver
+from mercer.gram.base import Gram, strips
 from mercer.gram.derived import ProjectedGram
 from mercer.gram.low_rank import LowRank
 from mercer.problems.smooth import Curvature, Point, SmoothProblem
 from mercer.solvers.settings import Settings, StepCounter
-from mercer.solvers.smooth.preconditioners import Preconditioner, dense, low_rank
 
 _DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
 _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
@@ -30,6 +32,10 @@ _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix 
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
 _BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
 _FLOAT32_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's C, is larger
+
+# It solves (W⁻¹ + K̂)z + Tμ = r with Tᵀz = 0, for a K̂ that is K or is near it. It returns e = r - K̂z - Tμ, from which
+# z = We, and the multipliers μ.
+Preconditioner = Callable[[Floats], tuple[Floats, Floats]]
 
 
 class LinearSystem(StepCounter):
@@ -156,3 +162,54 @@ def _largest_rank(n: int, outputs: int, memory: float) -> int:
 def _quotient(a: Floats, b: Floats) -> Floats:
     """a/b, or 0 for an output that has nothing left to solve."""
     return np.asarray(a / np.where(b != 0, b, np.inf))
+
+
+def low_rank(factor: Floats, T: Floats, W: Curvature) -> Preconditioner:
+    """K̂ = FFᵀ, by Woodbury's identity. The null space joins F, as functions that have no penalty."""
+    m = len(factor)
+    solve = W.normal_solver([factor, T.T], m)
+
+    def precondition(r: Floats) -> tuple[Floats, Floats]:
+        weighted = W.times(r)
+        x = solve(np.concatenate((factor @ weighted, T.T @ weighted)))
+        return r - (x[:m].T @ factor).T - T @ x[m:], x[m:]
+
+    return precondition
+
+
+def dense(gram: Gram, rows: Indices, T: Floats, W: Curvature) -> Preconditioner:
+    """K̂ = K, from a factor of I + SKS, where S² = W."""
+    S = np.sqrt(W.weights)
+    solve = factorize(gram, rows, S[:, 0])
+    through, inverse = eliminate(solve, S * T)
+
+    def precondition(r: Floats) -> tuple[Floats, Floats]:
+        multipliers = inverse @ (through.T @ (S * r))
+        return solve(S * (r - T @ multipliers)) / np.where(S > 0, S, np.inf), multipliers
+
+    return precondition
+
+
+def factorize(gram: Gram, rows: Indices, s: Floats) -> Callable[[Floats], Floats]:
+    """The function b ↦ (I + diag(s) K diag(s))⁻¹b, which takes one n × n array."""
+    try:
+        return cholesky_solver(cholesky(_scaled_matrix(gram, rows, s)))
+    except np.linalg.LinAlgError:  # K is not definite, or rounding has swamped the identity
+        pass
+    return lu_solver(_scaled_matrix(gram, rows, s))
+
+
+def eliminate(solve: Callable[[Floats], Floats], border: Floats) -> tuple[Floats, Floats]:
+    """For a matrix B that is bordered by the null space: B⁻¹·border, and the inverse of the Schur complement."""
+    through = solve(border) if border.size else border
+    inverse = np.linalg.pinv(border.T @ through, rcond=1e-15, hermitian=True)
+    return through, np.asarray(inverse, np.float64)
+
+
+def _scaled_matrix(gram: Gram, rows: Indices, s: Floats) -> Floats:
+    matrix = gram.block(rows, rows)
+    for run in strips(len(rows), len(rows)):
+        Budget.current().check()
+        matrix[run] *= s[run, None] * s
+    matrix.flat[:: len(rows) + 1] += 1.0
+    return matrix
