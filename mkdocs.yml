@@ -79,6 +79,7 @@ nav:
       - mathematics.md
       - design.md
       - performance.md
+      - CONTRIBUTING.md
   - CHANGELOG.md
   - API reference:
       - reference/estimators.md

@@ -15,10 +15,13 @@ FORMULA = re.compile(r"^```math\n(?P<block>.*?)^```|^```.*?^```|\$`(?P<inline>[^
 
 
 def on_files(files, config):
-    readme = (ROOT / "README.md").read_text("utf-8")
+    def from_root(name):
+        return (ROOT / name).read_text("utf-8").replace("](docs/", "](").replace("](LICENSE)", "](LICENSE.md)")
+
     pages = {
-        "index.md": readme.replace("](docs/", "](").replace("](LICENSE)", "](LICENSE.md)"),
-        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "]("),
+        "index.md": from_root("README.md"),
+        "CHANGELOG.md": from_root("CHANGELOG.md"),
+        "CONTRIBUTING.md": from_root("CONTRIBUTING.md"),
         "LICENSE.md": f"# Licence\n\n```text\n{(ROOT / 'LICENSE').read_text('utf-8')}```\n",
         "icon.svg": (ROOT / "src/mercer/explorer/static/icon.svg").read_text("utf-8"),
     }
@@ -40,7 +43,7 @@ def on_page_markdown(markdown, page, **_):
         page.formulas.append(convert(latex.strip(), display="block" if found["block"] else "inline"))
         return f"<span data-formula={len(page.formulas) - 1}></span>"
 
-    return FORMULA.sub(set_aside, re.sub(r"\]\(\.\./(examples/\w+)\.py\)", r"](\1.md)", markdown))
+    return FORMULA.sub(set_aside, re.sub(r"\]\(\.\./(examples/\w+|CONTRIBUTING)\.(py|md)\)", r"](\1.md)", markdown))
 
 
 def on_page_content(html, page, **_):
