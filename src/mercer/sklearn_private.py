@@ -37,7 +37,9 @@ __all__ = [
     "input_columns",
     "insert_error_scores",
     "metadata_requests",
+    "metric_of",
     "named_scorers",
+    "negates",
     "num_samples",
     "one_hot_width",
     "parse_onnx_classifier",
@@ -137,6 +139,16 @@ def named_scorers(scorer: Any) -> dict[str, Any] | None:
 def response_methods(scorer: Any) -> Any:
     """The method that a scorer calls, or a list of those that it tries."""
     return getattr(scorer, "_response_method", "score")
+
+
+def metric_of(scorer: Any) -> str:
+    """The name of the function that a scorer applies to predictions, such as "r2_score"; empty if it is not known."""
+    return str(getattr(getattr(scorer, "_score_func", None), "__name__", ""))
+
+
+def negates(scorer: Any) -> bool:
+    """Whether a scorer gives a loss with its sign changed."""
+    return bool(getattr(scorer, "_sign", 1) < 0)
 
 
 def search_scorer(search: BaseEstimator) -> Any:

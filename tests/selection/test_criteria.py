@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import log_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import StandardScaler, TargetEncoder, scale
 
 from mercer import (
     SVC,
@@ -227,14 +227,77 @@ def test_probes_follow_the_seed():
 
 
 @pytest.mark.parametrize(
-    ("model", "criterion"),
-    [(SVC(), "gacv"), (KernelClassifier("logistic", lam=0.01), "gacv"), (KernelRegressor(lam=0.01), "gcv")],
+    ("loss", "criterion"),
+    [("hinge", "gacv"), ("hinge", "rangacv"), ("logistic", "gacv"), ("logistic", "rangacv"), (None, "gcv")],
 )
-def test_weights_are_copies(model, criterion):
-    X, y = classes(40) if is_classifier(model) else numbers(40)
-    w = weights(40)
-    copies = np.repeat(np.arange(40), w.astype(int))
-    assert value(model, criterion, X, y, w) == pytest.approx(value(model, criterion, X[copies], y[copies]))
+@pytest.mark.parametrize("w", [np.ones(40), weights(40)], ids=["equal", "unequal"])
+def test_the_scale_of_the_weights_does_not_matter(loss, criterion, w):
+    model, (X, y) = (KernelClassifier(loss), classes(40)) if loss else (KernelRegressor(), numbers(40))
+    scores = [value(model.set_params(lam=0.01), criterion, X, y, factor * w) for factor in (1, 1e-3, 1e3)]
+    assert scores[1:] == pytest.approx(scores[:1] * 2)
+
+
+def test_weighted_gcv_counts_each_row_once():
+    (X, y), w, model = numbers(25), 7 * weights(25) + 1, KernelRegressor(lam=0.01, gamma=0.5)
+    A = np.array([clone(model).fit(X, unit, w).predict(X) for unit in np.eye(25)]).T
+    wanted = np.average((y - A @ y) ** 2, weights=w) / (1 - np.trace(A) / 25) ** 2
+    assert value(model, "gcv", X, y, w) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("model", [KernelRidge(), KernelRegressor(kernel="linear"), KernelRegressor()], ids=repr)
+@pytest.mark.parametrize("seed", range(4))
+def test_gcv_does_not_interpolate_wide_noise(model, seed):
+    random = np.random.default_rng(seed)
+    X, y = scale(random.normal(size=(40, 400))), scale(random.normal(size=40))
+    search = KernelSearchCV(model, criterion="gcv").fit(X, y)
+    assert search.best_estimator_.df_ < 30 and -search.best_score_ > 0.7
+
+
+RANKED = [
+    KernelClassifier("squared"),
+    KernelClassifier("squared", null_space=None),
+    KernelClassifier("logistic"),
+    KernelClassifier("logistic", null_space=None),
+    KernelClassifier("hinge"),
+    KernelClassifier("squared_hinge"),
+]
+
+
+@pytest.mark.parametrize("criterion", ["loo", "alo"])
+@pytest.mark.parametrize("model", RANKED, ids=repr)
+def test_leaving_one_out_neither_inverts_nor_inflates_the_auc(model, criterion):
+    def areas(gap, seed):
+        y = np.arange(40) % 2
+        X = np.random.default_rng(seed).normal(size=(40, 3)) + gap * y[:, None]
+        search = KernelSearchCV(model, {"lam": [0.01, 1e3]}, criterion=criterion, scoring="roc_auc", refit=False)
+        return search.fit(X, y).cv_results_["mean_test_score"]
+
+    assert areas(2, 0).min() > 0.9
+    assert np.mean([areas(0, seed) for seed in range(10)], axis=0) == pytest.approx(0.5, abs=0.1)
+
+
+def test_only_the_ranking_scores_of_several_are_levelled():
+    model, (X, y) = KernelClassifier("squared", lam=1e3), classes(40)
+    names = ["accuracy", "roc_auc", "average_precision"]
+    results = KernelSearchCV(model, {}, criterion="loo", scoring=names, refit=False).fit(X, y).cv_results_
+    for name in names:
+        assert results[f"mean_test_{name}"][0] == -value(model, "loo", X, y, scoring=name)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(0.4), kernels.ThinPlate()], ids=repr)
+@pytest.mark.parametrize(("loss", "criterion", "error"), [("squared", "loo", 0.003), ("logistic", "alo", 0.1)])
+def test_a_ranking_takes_each_value_from_the_mean_of_its_own_refit(kernel, loss, criterion, error):
+    model, (X, y), seen = KernelClassifier(loss, kernel, lam=0.05), classes(40), []
+
+    def auc(y, f):
+        seen.append(f)
+        return 0.0
+
+    value(model, criterion, X, y, scoring=make_scorer(auc, response_method="decision_function"))
+    refits = [clone(model).fit(np.delete(X, i, 0), np.delete(y, i)).decision_function(X).mean() for i in range(40)]
+    shifts = np.array(refits) - model.fit(X, y).decision_function(X).mean()
+    found = held_out(model, criterion, X, y) - seen[0]
+    assert abs(found - shifts).max() < error * abs(shifts).max()
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ X, Y = classes(90)
 
 
 def both(model, grid, X=X, y=Y, params=None, **options):
+    options = {"cv": 5} | options
     ours, theirs = (kind(model, grid, **options).fit(X, y, **params or {}) for kind in (KernelSearchCV, GridSearchCV))
     assert list(ours.cv_results_) == list(theirs.cv_results_)
     for key, wanted in theirs.cv_results_.items():

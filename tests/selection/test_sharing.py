@@ -208,7 +208,7 @@ def test_probabilities_are_calibrated_only_if_the_scorer_reads_them():
 def test_scores_agree_with_scikit_learn():
     X, y = classes(900)
     grid = {"C": [0.5, 8], "gamma": [0.1, 2]}
-    ours, theirs = KernelSearchCV(SVC(), grid).fit(X, y), GridSearchCV(svm.SVC(), grid).fit(X, y)
+    ours, theirs = KernelSearchCV(SVC(), grid, cv=5).fit(X, y), GridSearchCV(svm.SVC(), grid).fit(X, y)
     np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=0.002)
 
 

@@ -16,6 +16,7 @@ from sklearn.utils.validation import validate_data
 from mercer.compute.arrays import Array, Collection, Floats
 from mercer.data.blocks import is_dask
 from mercer.data.collections import as_objects, canonical, count, is_plain_matrix, variance
+from mercer.data.folds import FoldPlan
 
 _MOST_CLASSES = 4096  # they make eight million pairs, each with its own certificate
 _FEW_ROWS = 20  # up to here, scikit-learn too sees no sign of a regression in many classes
@@ -55,6 +56,7 @@ class Data:
     targets : numbers, of shape (n,) or (n, outputs); or each row's position in `classes`.
     weights : not negative. A weight of k is k copies of the row.
     features : `n_features_in_` and `feature_names_in_`, as far as X has them.
+    plan : the rows' groups and dates, if there are any.
     """
 
     schema: Schema
@@ -63,6 +65,7 @@ class Data:
     weights: Floats
     classes: Array | None = None
     features: dict[str, Any] = field(default_factory=dict)
+    plan: FoldPlan | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any, schema: Schema) -> "Data":
@@ -101,6 +104,11 @@ class Data:
     def reweighted(self, factors: Array) -> Self:
         """The same rows, each counted so many times. A factor of 0 holds a row out."""
         return replace(self, weights=check_weights(self.weights * factors, len(self), self.schema))
+
+    def with_plan(self, groups: Any, time: Any) -> Self:
+        """The same rows, with the groups and dates that a user has passed."""
+        plan = FoldPlan.of(len(self), None, groups, time)
+        return replace(self, plan=replace(plan, labels=self.targets, classes=self.classes))
 
     def check_like_rows(self, X: Any) -> Collection:
         """Other points, which must have the columns of these."""
@@ -178,7 +186,7 @@ def check_class_count(classes: int, rows: float, has_warned: bool) -> None:
     if classes > _MOST_CLASSES:
         raise ValueError(f"y has {classes:,} classes, and a classifier takes at most {_MOST_CLASSES:,}. {cure}")
     if _FEW_ROWS < rows < 2 * classes and not has_warned:
-        warnings.warn(f"y has {classes:,} classes, more than half the number of rows. {cure}", stacklevel=5)
+        warnings.warn(f"y has {classes:,} classes, more than half the number of rows. {cure}", stacklevel=6)
 
 
 def check_weights(sample_weight: Any, n: int, schema: Schema) -> Floats:

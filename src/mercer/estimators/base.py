@@ -126,10 +126,13 @@ class KernelMachine(BaseEstimator, ABC):
         sample_weight : array of shape (n,), optional
             A weight of k equals k copies of the row, and 0 equals no row.
         """
+        return self._fit(lambda: self.read(X, y, sample_weight))
+
+    def _fit(self, read: Callable[[], Data]) -> Self:
         budget, settings = self.limits()
         with contextlib.closing(budget.progress):
             with budget.without_deadline().active():
-                form = self.formulate(self.read(X, y, sample_weight))
+                form = self.formulate(read())
             with budget.active():
                 fitted = fit_model(form, settings, self._last_fit())
         self.adopt(fitted)
@@ -327,12 +330,12 @@ class KernelMachine(BaseEstimator, ABC):
             usable = f"The model is usable, with a KKT violation of {certificate.kkt_violation:.3g}."
             if math.isinf(certificate.kkt_violation):
                 usable = "The model is usable, but there was no time to measure how far it is from the optimum."
-            warnings.warn(f"{self._advice(certificate.status)} {usable}", ConvergenceWarning, stacklevel=3)
+            warnings.warn(f"{self._advice(certificate.status)} {usable}", ConvergenceWarning, stacklevel=4)
         elif certificate.status == "stationary" and fitted.form.objective.convex:  # no more was asked of another loss
-            warnings.warn(self._advice("stationary"), stacklevel=3)
+            warnings.warn(self._advice("stationary"), stacklevel=4)
         elif fitted.sigmoids is not None and np.isnan(fitted.sigmoids).any():
             message = f"There was no time left to calibrate the probabilities ({self._time_limit}). Allow more."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _advice(self, status: str) -> str:
         limits = {name: self._option(name) for name in ("max_iter", "tol")}

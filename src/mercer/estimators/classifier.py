@@ -1,7 +1,7 @@
 """Classifiers, and the one that takes any loss."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -47,9 +47,32 @@ class Classifier(BlockwiseClassifier, KernelMachine):
     task = "classification"
     _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
 
+    __metadata_request__fit = {"groups": True, "time": True}
+
     classes_: Array
     probA_: Floats
     probB_: Floats
+
+    def fit(self, X: Collection, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n, features)
+            For `kernel="precomputed"`, the (n, n) kernel matrix. For a kernel on objects, any sequence.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            A weight of k equals k copies of the row, and 0 equals no row.
+        groups, time : arrays of shape (n,), optional
+            They shape the folds on which `probability=True` calibrates, as in `validate`, and do nothing else.
+        """
+
+        def read() -> Data:
+            data = self.read(X, y, sample_weight)
+            has_plan = self.calibrates and not self.has_centers and (groups is not None or time is not None)
+            return data.with_plan(groups, time) if has_plan else data
+
+        return self._fit(read)
 
     @blockwise
     def decision_function(self, X: Collection) -> Floats:

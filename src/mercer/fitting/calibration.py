@@ -2,7 +2,7 @@
 
 Holding rows out moves a solution only through the support vectors and the rows near enough to the margin to take their
 place. So the folds are solved on those rows alone, from the full solution. The other rows keep their fitted scores,
-which are exactly their leave-one-out scores.
+which are exactly their leave-one-out scores. With groups or dates that would flatter them, so every row is used.
 """
 
 import math
@@ -15,18 +15,19 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget
 from mercer.compute.jit import compiled
-from mercer.data.collections import projections
+from mercer.data.folds import FOLDS, deal_points
 from mercer.fitting.formulation import Formulation
 from mercer.problems import Problem, Solution
 from mercer.solvers import Settings, solve_many
 
-FOLDS = 5
 # Two parameters fitted to rows whose log loss totals L nats add about 1/L to it, relatively: here 0.5%.
 _ENOUGH_NATS = 200.0
 _RESERVES = 250  # least rows beside the support vectors; with 100, the log loss on 26 letters is 3% worse
 _EXACT_ROWS = 100  # problems this small are solved to rounding error, so that weights equal copies
 _TOLERANCE = 0.25  # of the margin; on nine tasks, a tighter one gave no better a log loss after calibration
 _NO_SIGNAL = 1e-9  # relative differences in f that are rounding error
+_TELLING_ROWS = 30  # from here on, held-out scores that show nothing mean that f knows nothing
+_FLAT_SLOPE = 1e-3  # enough to keep the order of the scores
 
 
 class PlattSigmoid(NamedTuple):
@@ -36,24 +37,33 @@ class PlattSigmoid(NamedTuple):
     offset: float = 0.0
 
 
-def deal_folds(form: Formulation) -> Indices:
-    """A fold for each row. Nothing is random.
+class CalibrationFolds(NamedTuple):
+    """The fold that tests each row, or `FOLDS` if none does; and, with groups or dates, the rows that each fits."""
 
-    Each class is sorted along a fixed direction and dealt in turn, so the order of the rows does not matter.
-    Copies of a point stay together, like one weighted row, unless there are enough for every fold: a point
-    seen that often will be seen again.
-    """
-    folds, used = np.zeros(len(form.data), np.intp), form.weights.nonzero()[0]
-    labels = form.data.targets[used]
-    for rows in np.split(used[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1]):
-        keys = projections(form.data.X, rows)
-        order = np.argsort(keys, kind="stable")
-        _, points, copies = np.unique(keys[order], return_inverse=True, return_counts=True)
-        folds[rows[order]] = np.where(copies[points] < FOLDS, points, np.arange(len(rows))) % FOLDS
-    return folds
+    numbers: Indices
+    trains: Mask | None = None
+
+    @classmethod
+    def of(cls, form: Formulation) -> "CalibrationFolds":
+        data, used = form.data, form.weights.nonzero()[0]
+        if data.plan is None:
+            return cls(deal_points(data.X, data.targets, used))
+        numbers, trains = np.full(len(data), FOLDS), np.ones((FOLDS, len(data)), bool)
+        for fold, (train, test) in enumerate(reversed(data.plan.take(used).splits())):  # the latest period tells most
+            numbers[used[test]], trains[fold, used] = fold, False
+            trains[fold, used[train]] = True
+        return cls(numbers, trains)
+
+    def on(self, rows: Indices) -> "CalibrationFolds":
+        return CalibrationFolds(self.numbers[rows], None if self.trains is None else self.trains[:, rows])
+
+    def left_out(self, fold: int) -> Mask:
+        return self.numbers == fold if self.trains is None else ~self.trains[fold]
 
 
-def calibrate(problem: Problem, solution: Solution, folds: Indices, weights: Floats, settings: Settings) -> Floats:
+def calibrate(
+    problem: Problem, solution: Solution, folds: CalibrationFolds, weights: Floats, settings: Settings
+) -> Floats:
     """The slope and the offset of each pair's sigmoid, as two rows; NaN if time ran out before there were any scores.
 
     `folds` and `weights` have an entry for each variable. A large problem takes only as many folds as can still improve
@@ -66,27 +76,30 @@ def calibrate(problem: Problem, solution: Solution, folds: Indices, weights: Flo
     parts = [
         slice(*ends) for ends in pairwise([0, len(problem)] if problem.starts is None else problem.starts.tolist())
     ]
-    near = np.concatenate([own.start + _near_margin(solution.coef[own], problem.y[own] * scores[own]) for own in parts])
-    reduced, start = problem.on(near), solution.on(near)
+    near, margins = np.arange(len(problem)), problem.y * scores
+    if folds.trains is None:
+        near = np.concatenate([own.start + _near_margin(solution.coef[own], margins[own]) for own in parts])
+    reduced, start, near_folds = problem.on(near), solution.on(near), folds.on(near)
     # Under a small C, all that tells the rows apart is far smaller than the margin.
     tol = max(_TOLERANCE * min(1.0, *(float(solution.h[own].std()) for own in parts)), 1e-6)
     settings = replace(
         settings, tol=tol, finish=False, polish=max(own.stop - own.start for own in parts) <= _EXACT_ROWS
     )
     # At first the hinge loss, or the number of support vectors, says how large the log loss on all the rows may be.
-    slack, support = problem.sums(np.maximum(1 - problem.y * scores, 0.0)), problem.sums(1.0 * (solution.coef != 0))
+    slack, support = problem.sums(np.maximum(1 - margins, 0.0)), problem.sums(1.0 * (solution.coef != 0))
     nats, done = float(np.min(np.maximum(slack, support / 2))), 0
     while done < FOLDS and not nats * done / FOLDS > _ENOUGH_NATS:
         numbers = range(done, done := max(done + 1, math.ceil(FOLDS * _ENOUGH_NATS / max(nats, _ENOUGH_NATS))))
-        held = [mask for fold in numbers if start.coef[mask := folds[near] == fold].any()]
-        refits = [_without(reduced, mask) for mask in held]
+        held = {fold: mask for fold in numbers if start.coef[mask := near_folds.left_out(fold)].any()}
+        refits = [_without(reduced, mask) for mask in held.values()]
         solutions = solve_many(refits, [start] * len(refits), settings) if refits else []
         if any(each.stop == "max_time" for each in solutions):
             break
-        for mask, refit, each in zip(held, refits, solutions, strict=True):
+        for fold, refit, each in zip(held, refits, solutions, strict=True):
+            mask = near_folds.numbers == fold
             # Where a pair kept its rows, their class would have been gone, and would have lost everywhere.
             scores[near[mask]] = np.where(refit.weights > 0, -reduced.y, refit.values(each))[mask]
-        known = folds < done
+        known = folds.numbers < done
         fits = [_fit_known(scores[own], problem.y[own], weights[own], known[own]) for own in parts]
         sigmoids, nats = np.transpose([sigmoid for sigmoid, _ in fits]), min(own for _, own in fits) * FOLDS / done
     return sigmoids
@@ -112,7 +125,12 @@ def _fit_known(scores: Floats, signs: Floats, weights: Floats, known: Mask) -> t
         return PlattSigmoid(), 0.0
     weights = weights[known] / min(1.0, weights[weights > 0].mean())  # shares are not counts of rows
     sigmoid, loss = fit_sigmoid(scores[known], signs[known], weights)
-    return sigmoid, 0.0 if sigmoid == PlattSigmoid() else loss * weights.sum() ** 2 / (weights**2).sum()
+    if sigmoid != PlattSigmoid():
+        return sigmoid, loss * weights.sum() ** 2 / (weights**2).sum()
+    positives = weights[signs[known] > 0].sum()
+    if weights.sum() >= _TELLING_ROWS:
+        sigmoid = PlattSigmoid(_FLAT_SLOPE, math.log((positives + 1) / (weights.sum() - positives + 1)))
+    return sigmoid, 0.0
 
 
 def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[PlattSigmoid, float]:

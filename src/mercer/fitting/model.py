@@ -10,7 +10,7 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime
 from mercer.fitting.assembly import Answer, FittedModel, assemble_exact
-from mercer.fitting.calibration import calibrate, deal_folds
+from mercer.fitting.calibration import CalibrationFolds, calibrate
 from mercer.fitting.centers import fit_on_centers
 from mercer.fitting.coding import CERTAIN
 from mercer.fitting.formulation import Formulation
@@ -102,7 +102,7 @@ def fit_models(
         settings, at_once = settings.shared(largest)
         if len(batches) == len(coding) and largest <= MAX_VARIABLES:
             at_once = 1  # such problems are mostly Python, which threads would only slow down
-    folds = [deal_folds(form) if form.calibrates else None for form in forms.values()]
+    folds = [CalibrationFolds.of(form) if form.calibrates else None for form in forms.values()]
     sigmoids = [
         np.outer([CERTAIN, 0.0], np.ones(math.prod(coding.shape))) for form in forms.values() if form.calibrates
     ]
@@ -124,7 +124,7 @@ def fit_models(
         for k, (form, problem, solution) in enumerate(zip(forms.values(), problems, solutions, strict=True)):
             if (dealt := folds[k]) is not None:
                 weights = form.data.weights[problem.rows]
-                sigmoids[k][:, outputs] = calibrate(problem, solution, dealt[problem.rows], weights, settings)
+                sigmoids[k][:, outputs] = calibrate(problem, solution, dealt.on(problem.rows), weights, settings)
             if observe is not None:
                 observe(outputs, problem, solution)
             if solution.h.shape == (len(targets), *coding.shape) and solution.is_measured:

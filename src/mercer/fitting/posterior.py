@@ -55,6 +55,18 @@ class Posterior:
         explained = np.einsum("ij,ij->j", scaled, self._solve(scaled))
         return np.asarray(np.maximum(own - explained + np.einsum("ij,ij->j", left, self._inverse @ left), 0.0))
 
+    def weights(self, between: Floats, functions: Floats) -> tuple[Floats, Floats]:
+        """Of the rows' targets in the estimate of one linear functional, given as in `variances`.
+
+        With those weights a and the multipliers d that come second, the functional's covariance with f(x) is its
+        covariance under the prior, less Σ a_i K(x_i, x), plus Σ d_k φ_k(x).
+        """
+        t = (functions @ self._basis.mixing)[:, None]
+        scaled = self._s * (between[:, None] - self._A @ t)
+        multipliers = self._inverse @ (t - self._through.T @ scaled)
+        a = self._s * (self._solve(scaled) + self._through @ multipliers)
+        return a[:, 0], (self._basis.mixing @ (multipliers + self._A.T @ a))[:, 0]
+
 
 class Unavailable(ValueError, AttributeError):
     """Also an AttributeError, so that tools which list a model's attributes pass over this one."""

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, TooLarge
+from mercer.data.folds import FoldPlan
 from mercer.estimators.base import KernelMachine
 from mercer.fitting import FittedModel, Formulation, SharedWork, fit_models
 from mercer.fitting.coding import SumToZero
@@ -20,8 +20,8 @@ from mercer.losses import Hinge, Logistic
 from mercer.problems import Problem, Risk, Solution
 from mercer.problems.basis import Basis
 from mercer.selection import generalized
-from mercer.selection.folds import needs_probabilities, only_predicts, transformers
-from mercer.selection.generalized import WeightedFit, spans, stiffness
+from mercer.selection.folds import needs_probabilities, only_predicts, reads_targets, transformers
+from mercer.selection.generalized import WeightedFit, couplings, spans, stiffness
 from mercer.selection.leave_one_out import left_out, remaining_shares
 from mercer.selection.study import final_step
 from mercer.solvers import Settings
@@ -49,10 +49,10 @@ class Solved:
         return self.problem.objective
 
     @property
-    def copies(self) -> Floats:
-        """The weights that are above 0, as numbers of copies. Weights that are shares are scaled up to mean 1."""
+    def weights(self) -> Floats:
+        """The weights that are above 0, scaled to mean 1. Each row is one observation, however much it weighs."""
         weights = self.problem.weights[self.problem.weights > 0]
-        return np.asarray(weights / min(1.0, weights.mean()))
+        return np.asarray(weights / weights.mean())
 
     def eigenbasis(self) -> Eigenbasis:
         eigenbasis = self.eigenbases.covering([self.problem], math.inf)
@@ -69,7 +69,7 @@ class Solved:
         c, C = self.solution.coef[used], self.risk.costs(self.problem)[used]
         C = np.where(np.isinf(C), 2 * abs(c).max() + 1, C)  # no coefficient reaches this bound either
         problem = replace(self.problem.on(used), weights=C, objective=Risk(self.risk.loss, 1.0))
-        return WeightedFit(problem, self.risk.loss, self.copies, c, self.problem.values(self.solution)[used])
+        return WeightedFit(problem, self.risk.loss, self.weights, c, self.problem.values(self.solution)[used])
 
 
 class Criterion:
@@ -119,28 +119,43 @@ class Criterion:
             raise Unsuited(*error.args) from None
 
 
+class LeftOut(NamedTuple):
+    """f on each row when that row is left out, and how far its leaving moves the mean of f.
+
+    That mean moves away from the row's own class. It is no fault of a prediction, but it spoils a ranking of the rows,
+    and under a strong penalty it inverts one. So the shifts are found only for a ranking.
+    """
+
+    values: Floats
+    shifts: Floats | None
+
+
 class HeldOutCriterion(Criterion):
     """A criterion that gives f on each row when that row is left out. For least squares, that has a closed form."""
 
-    def values(self, fitted: FittedModel, solved: list[Solved]) -> Floats:
+    def held_out(self, fitted: FittedModel, solved: list[Solved], for_ranking: bool) -> LeftOut:
         form, everyone = fitted.form, np.arange(len(fitted.form.data))
         values, shares = fitted.values_at(everyone).reshape(len(everyone), -1), remaining_shares(form)
+        found = LeftOut(values, np.zeros_like(values) if for_ranking else None)
         for each in solved:
             if form.is_least_squares:
                 used = each.problem.weights.nonzero()[0]
-                rows = each.problem.rows[used]
+                rows, rho = each.problem.rows[used], 0.5 / each.risk.C
                 for output, y in each.columns():
-                    values[rows, output] = each.eigenbasis().left_out(y, used, 0.5 / each.risk.C * shares[rows])
-                self._outside(each, np.setdiff1d(everyone[shares != 1], rows), values)
+                    values[rows, output] = each.eigenbasis().left_out(y, used, rho * shares[rows])
+                    if found.shifts is not None:
+                        found.shifts[rows, output] = (values[rows, output] - y[used]) * each.eigenbasis().pulls(rho)
+                self._outside(each, np.setdiff1d(everyone[shares != 1], rows), found)
             else:
-                self._hold_out(each, values)
-        return values.reshape(len(everyone), *form.coding.shape)
+                self._hold_out(each, found)
+        shape = len(everyone), *form.coding.shape
+        return LeftOut(values.reshape(shape), None if found.shifts is None else found.shifts.reshape(shape))
 
-    def _hold_out(self, solved: Solved, values: Floats) -> None:
-        """Replace the fitted values of one subproblem's output."""
+    def _hold_out(self, solved: Solved, found: LeftOut) -> None:
+        """Replace the fitted values of one subproblem's output, and fill in its shifts."""
         raise NotImplementedError
 
-    def _outside(self, solved: Solved, rows: Indices, values: Floats) -> None:
+    def _outside(self, solved: Solved, rows: Indices, found: LeftOut) -> None:
         """The same for rows of other classes, whose leaving changes only C."""
 
 
@@ -150,23 +165,29 @@ class LeaveOneOut(HeldOutCriterion):
     def suits(self, form: Formulation) -> bool:
         return True
 
-    def _hold_out(self, solved: Solved, values: Floats) -> None:
-        self._outside(solved, np.arange(len(values)), values)
+    def _hold_out(self, solved: Solved, found: LeftOut) -> None:
+        self._outside(solved, np.arange(len(found.values)), found)
 
-    def _outside(self, solved: Solved, rows: Indices, values: Floats) -> None:
+    def _outside(self, solved: Solved, rows: Indices, found: LeftOut) -> None:
         if len(rows):
-            values[rows, solved.outputs[0]] = left_out(solved.form, solved.problem, rows, solved.settings)
+            at = rows, solved.outputs[0]
+            found.values[at], shifts = left_out(solved.form, solved.problem, rows, solved.settings)
+            if found.shifts is not None:
+                found.shifts[at] = shifts
 
 
 class ApproximateLeaveOneOut(HeldOutCriterion):
     name = "alo"
 
-    def _hold_out(self, solved: Solved, values: Floats) -> None:
+    def _hold_out(self, solved: Solved, found: LeftOut) -> None:
         fit = solved.weighted()
         if len(support := fit.c.nonzero()[0]):
             stiff = stiffness(fit.problem, fit.loss, fit.c, fit.f)
             self._require(8 * int(np.count_nonzero(stiff)) ** 2)
-            values[fit.problem.rows[support], solved.outputs[0]] -= fit.c[support] * spans(fit.problem, stiff, support)
+            at = fit.problem.rows[support], solved.outputs[0]
+            found.values[at] -= fit.c[support] * spans(fit.problem, stiff, support)
+            if found.shifts is not None:
+                found.shifts[at] = -fit.c[support] * couplings(fit.problem, stiff, support)
 
 
 class LossCriterion(Criterion):
@@ -175,7 +196,7 @@ class LossCriterion(Criterion):
     def loss(self, solved: list[Solved], seed: int) -> float:
         """The mean over the rows of every output."""
         total = sum(self._total(each, seed) for each in solved)
-        return float(total / sum(each.copies.sum() * len(each.outputs) for each in solved))
+        return float(total / sum(each.weights.sum() * len(each.outputs) for each in solved))
 
     def _total(self, solved: Solved, seed: int) -> float:
         raise NotImplementedError
@@ -218,10 +239,13 @@ class GCV(LossCriterion):
         return form.is_least_squares
 
     def _total(self, solved: Solved, seed: int) -> float:
-        copies, total = solved.copies, 0.0
+        weights, total = solved.weights, 0.0
+        is_wide = 2 * solved.form.data.features.get("n_features_in_", math.inf) > len(weights)
         for _, y in solved.columns():
             squares, spare = solved.eigenbasis().fit_summary(y, 0.5 / solved.risk.C)
-            total += generalized.gcv(squares * copies.sum() / solved.problem.weights.sum(), spare, copies)
+            total += generalized.gcv(
+                squares * weights.sum() / solved.problem.weights.sum(), spare, len(weights), is_wide
+            )
         return total
 
 
@@ -235,7 +259,7 @@ def check_estimator(criterion: str, estimator: BaseEstimator, scorer: Any) -> No
     model = final_step(estimator)
     if not isinstance(model, KernelMachine) or model.has_centers:
         raise Unsuited(f"criterion={criterion!r} does not suit {model!r}. Use 'cv'.")
-    if supervised := [step for step in transformers(estimator) if _reads_targets(step)]:
+    if supervised := [step for step in transformers(estimator) if reads_targets(step)]:
         raise Unsuited(
             f"criterion={criterion!r} fits the transformers once, on all the rows, so {supervised[0]!r} would see "
             "the targets that are held out. Use 'cv'."
@@ -244,12 +268,12 @@ def check_estimator(criterion: str, estimator: BaseEstimator, scorer: Any) -> No
         raise Unsuited(f"criterion={criterion!r} gives held-out scores, but not Platt's probabilities. Use 'cv'.")
 
 
-def check_search(search: BaseEstimator, scorer: Any, params: dict[str, Any]) -> None:
+def check_search(search: BaseEstimator, scorer: Any, plan: FoldPlan) -> None:
     """Refuse whatever a criterion other than "cv" would have to ignore."""
     criterion = search.criterion
-    if params.get("groups") is not None or not (search.cv is None or isinstance(search.cv, int)):
+    if plan.params or not (search.cv is None or isinstance(search.cv, int)):
         raise Unsuited(
-            f"criterion={criterion!r} leaves out one row at a time, so it cannot honour groups or a splitter. "
+            f"criterion={criterion!r} leaves out one row at a time, so it cannot honour groups, dates or a splitter. "
             "Only 'cv' can."
         )
     if isinstance(CRITERIA[criterion], LossCriterion) and (search.scoring is not None or search.return_train_score):
@@ -262,20 +286,6 @@ def check_search(search: BaseEstimator, scorer: Any, params: dict[str, Any]) -> 
             f"criterion={criterion!r} gives held-out values, and no model to pass to a scoring function. "
             "Use a scorer's name or make_scorer, or 'cv'."
         )
-
-
-def _reads_targets(step: BaseEstimator) -> bool:
-    """The step itself or, as in a `ColumnTransformer`, any inside it."""
-    parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
-    return any(
-        hasattr(part, "transform") and hasattr(part, "__sklearn_tags__") and _needs_y(part)
-        for part in parts
-        if not isinstance(part, type)
-    )
-
-
-def _needs_y(step: BaseEstimator) -> bool:
-    return bool(get_tags(step).target_tags.required or hasattr(step, "estimator") or hasattr(step, "score_func"))
 
 
 def _listed(names: Any) -> str:

@@ -16,14 +16,17 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from mercer import losses
 from mercer.compute.arrays import Floats, Indices
+from mercer.data.folds import FoldPlan
 from mercer.estimators.classifier import Classifier
 from mercer.estimators.prediction import HeldOutValues
+from mercer.selection.inner_folds import tie_folds
 from mercer.selection.study import Setting, Study, final_step, prepares_rows
 from mercer.sklearn_private import (
     BaseScorer,
     PassthroughScorer,
     call_scorer,
     check_method_params,
+    metric_of,
     named_scorers,
     response_methods,
     safe_indexing,
@@ -81,9 +84,14 @@ class Fold:
             pipeline = study.configured(setting)
             if transformers(pipeline):
                 return [cls(study, train, test).with_transformers(pipeline) for train, test in study.splits]
-            head = _tapped(pipeline, whole)
+            head = _tapped(pipeline, whole, study.plan)
             whole = final_step(head).sample_
         return [cls(study, train, test, whole, head) for train, test in study.splits]
+
+    @cached_property
+    def plan(self) -> FoldPlan:
+        """That of the training rows."""
+        return self.study.plan.take(self.train)
 
     def for_fitting(self, model: BaseEstimator) -> Arguments:
         """What the final estimator is fitted on."""
@@ -125,7 +133,7 @@ class Fold:
     def with_transformers(self, pipeline: Pipeline) -> Self:
         """This fold, with the pipeline's transformers fitted on its training rows."""
         try:
-            self.head = _tapped(pipeline, self._raw(pipeline, self.train, self.study.fit_params))
+            self.head = _tapped(pipeline, self._raw(pipeline, self.train, self.study.fit_params), self.plan)
         except Exception as error:
             if self.study.error_score == "raise":
                 raise
@@ -147,10 +155,24 @@ def transformers(estimator: BaseEstimator) -> list[Any]:
     return [step for _, step in steps if step is not None and not isinstance(step, str)]
 
 
-def _tapped(pipeline: Pipeline, sample: Arguments) -> Pipeline:
+def reads_targets(step: BaseEstimator) -> bool:
+    """Whether a transformer, or as in a `ColumnTransformer` any inside it, learns from y."""
+    parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else []
+    return any(
+        hasattr(part, "transform") and hasattr(part, "__sklearn_tags__") and _needs_y(part)
+        for part in parts
+        if not isinstance(part, type)
+    )
+
+
+def _needs_y(step: BaseEstimator) -> bool:
+    return bool(get_tags(step).target_tags.required or hasattr(step, "estimator") or hasattr(step, "score_func"))
+
+
+def _tapped(pipeline: Pipeline, sample: Arguments, plan: FoldPlan) -> Pipeline:
     pipeline = clone(pipeline)
     pipeline.steps[-1] = (pipeline.steps[-1][0], _Tap(final_step(pipeline)))
-    return pipeline.fit(sample.X, sample.y, **sample.params)
+    return pipeline.fit(sample.X, sample.y, **sample.params | tie_folds(pipeline, plan, sample.X, sample.y))
 
 
 class HeldOutLoss(PassthroughScorer):
@@ -186,13 +208,18 @@ def _loss_of(model: BaseEstimator) -> losses.Loss:
 
 def only_predicts(scorer: Any) -> bool:
     """Whether a scorer does no more than compare y with predictions on the rows that it is given."""
-    return all(isinstance(part, BaseScorer | PassthroughScorer) for part in _parts(scorer))
+    return all(isinstance(part, BaseScorer | PassthroughScorer) for part in scorers_in(scorer))
 
 
 def needs_probabilities(scorer: Any) -> bool:
     """Whether a scorer might call `predict_proba` on a model that also has `decision_function`."""
-    methods = (np.ravel(response_methods(part))[0] for part in _parts(scorer))
+    methods = (np.ravel(response_methods(part))[0] for part in scorers_in(scorer))
     return not only_predicts(scorer) or any("proba" in method for method in methods)
+
+
+def ranks(scorer: Any) -> bool:
+    """Whether a scorer looks only at the order of the rows' scores, as the AUC does."""
+    return any(word in metric_of(scorer) for word in ("auc", "average_precision"))
 
 
 def score(study: Study, fold: Fold, model: BaseEstimator, values: Floats | None, on_test: bool, in_place: bool) -> Any:
@@ -248,5 +275,6 @@ def _is_plain_accuracy(scorer: Any, model: BaseEstimator, y: Any, params: dict[s
     return is_default and is_plain and isinstance(model, Classifier) and bool((y == y).all())
 
 
-def _parts(scorer: Any) -> list[Any]:
+def scorers_in(scorer: Any) -> list[Any]:
+    """The scorer, or each part of a scorer of several metrics."""
     return list((named_scorers(scorer) or {"score": scorer}).values())

@@ -5,7 +5,7 @@ Vapnik and Chapelle's squared span. For a smooth loss it is the variance of f_i 
 
 The problems here have C = 1, so that their weights hold each row's own C.
 
-Each criterion returns a sum over the rows, in which a weight counts as that many copies.
+Each criterion returns a sum over the rows, whose weights have mean 1.
 """
 
 from dataclasses import replace
@@ -26,6 +26,7 @@ from mercer.solvers.smooth.linear_system import LinearSystem
 
 PROBES = 8  # their mean varies by a few percent, and they share each pass over the kernel
 _SMOOTHING = 0.25  # τ, which spreads the hinge's kink over the margin; on four tasks 0.1 to 0.5 choose alike
+_SURCHARGE = 0.4  # Kim and Gu count each degree of freedom 1.4 times
 
 
 class WeightedFit(NamedTuple):
@@ -44,7 +45,7 @@ class WeightedFit(NamedTuple):
 
 def hinge_gacv(fit: WeightedFit, diagonal: Floats) -> float:
     """Wahba, Lin and Zhang's: Σ (1 - m)₊ + Σ θ, where θ = |c|·K_ii counts twice if the margin m is under -1."""
-    return fit.total_loss + float((abs(fit.c) * diagonal) @ (1.0 + (fit.problem.y * fit.f < -1)))
+    return fit.total_loss + float((fit.weights * abs(fit.c) * diagonal) @ (1.0 + (fit.problem.y * fit.f < -1)))
 
 
 def logistic_gacv(fit: WeightedFit) -> float:
@@ -70,10 +71,14 @@ def randomized_gacv(fit: WeightedFit, signs: Floats, settings: Settings) -> floa
     return fit.total_loss + _quotient(response * pulls, fit.weights.sum() - degrees_of_freedom)
 
 
-def gcv(squares: float, spare: float, weights: Floats) -> float:
-    """Craven and Wahba's: RSS/(1 - df/n)². `spare` is the number of rows less df."""
-    n = weights.sum()
-    return _quotient(squares, ((n - len(weights) + spare) / n) ** 2)
+def gcv(squares: float, spare: float, n: int, is_wide: bool) -> float:
+    """Craven and Wahba's: RSS/(1 - df/n)². `spare` is n less df.
+
+    On wide data both parts of that quotient vanish as the fit nears the interpolant, and it can no longer tell. So
+    there each degree of freedom beyond n/2 costs more, and no fit can have over 6/7 of n.
+    """
+    spare -= _SURCHARGE * max(n / 2 - spare, 0.0) * is_wide
+    return _quotient(squares, (max(spare, 0.0) / n) ** 2)
 
 
 def _probed_traces(problem: Problem, curvature: Floats, signs: Floats, settings: Settings) -> tuple[float, float]:
@@ -123,6 +128,21 @@ def spans(problem: Problem, stiff: Floats, wanted: Indices) -> Floats:
     for part in (others[run] for run in strips(len(others), len(held))):
         s[part] = posterior.variances(gram.block(rows[held], rows[part]), diagonal[rows[part]], problem.functions[part])
     return s[wanted]
+
+
+def couplings(problem: Problem, stiff: Floats, wanted: Indices) -> Floats:
+    """For each wanted variable, the covariance of f there with the mean of f, given the other rows.
+
+    Leaving the row out moves that mean by -c times this.
+    """
+    gram, rows, held = problem.gram, problem.rows, stiff.nonzero()[0]
+    posterior = Posterior(gram, rows[held], stiff[held], problem.functions[held])
+    shares = problem.weights / problem.weights.sum()
+    means, functions = gram.product(rows, rows, shares), shares @ problem.functions
+    coef, null_coef = posterior.weights(means[held], functions)
+    covariances = means - gram.product(rows, rows[held], coef) + problem.functions @ null_coef
+    covariances[held] = coef / stiff[held] / np.clip(posterior.remainders, 1e-300, 1.0)
+    return np.asarray(covariances[wanted])
 
 
 def responses(problem: Problem, curvature: Floats, probes: Floats, settings: Settings) -> Floats:

@@ -28,12 +28,15 @@ def remaining_shares(form: Formulation) -> Floats:
     return 1 - weights / weights.sum() if is_by_lam else np.ones(len(weights))
 
 
-def left_out(form: Formulation, problem: Problem, rows: Indices, settings: Settings) -> Floats:
-    """One subproblem's f on each of `rows`, when that row is left out. They need not be the subproblem's own."""
+def left_out(form: Formulation, problem: Problem, rows: Indices, settings: Settings) -> tuple[Floats, Floats]:
+    """One subproblem's f on each of `rows` when that row is left out, and the change in the mean of f that it makes.
+
+    The rows need not be the subproblem's own.
+    """
     objective, shares = problem.objective, remaining_shares(form)
     if isinstance(objective, NuObjective):
         shares[problem.rows] = 1 - problem.weights / problem.weights.sum()
-    values, solution = np.empty(len(form.data)), None
+    values, shifts, solution = np.empty(len(form.data)), np.zeros(len(form.data)), None
     for share in np.unique(shares[rows]).tolist():
         group = rows[shares[rows] == share]
         if isinstance(objective, Risk):
@@ -48,15 +51,17 @@ def left_out(form: Formulation, problem: Problem, rows: Indices, settings: Setti
             h = problem.gram.product(others, problem.rows[support], solution.coef[support])
             values[others] = h + form.functions[others] @ solution.null_coef
         movers = np.flatnonzero(_could_move(base, solution) & np.isin(problem.rows, group))
-        for variable, value in _refits(refit, movers, solution, form.data.classes is not None, settings):
-            values[problem.rows[variable]] = value
-    return values[rows]
+        level = np.average(base.values(solution), weights=problem.weights)
+        for variable, f in _refits(refit, movers, solution, form.data.classes is not None, settings):
+            row = problem.rows[variable]
+            values[row], shifts[row] = f[variable], np.average(f, weights=problem.weights) - level
+    return values[rows], shifts[rows]
 
 
 def _refits(
     problem: Problem, variables: Indices, base: Solution, has_classes: bool, settings: Settings
-) -> Iterator[tuple[int, float]]:
-    """Each of these variables, and f there when it is held out."""
+) -> Iterator[tuple[int, Floats]]:
+    """Each of these variables, and f on all of them when it is held out."""
     for first in range(0, len(variables), _REFITS):
         Budget.current().check()
         problems = {}
@@ -66,12 +71,12 @@ def _refits(
             if has_classes and isinstance(problem.objective, NuClassification) and sides[0]:
                 problem.objective.require_feasible(sides[0], sides[1], " once a row is left out")
             if has_classes and not sides[0]:  # its class is gone, and loses everywhere
-                yield i, -problem.y[i]
+                yield i, np.full(len(problem), -problem.y[i])
             else:
                 problems[i] = without
         solutions = solve_many(list(problems.values()), [base] * len(problems), settings) if problems else []
         for i, solution in zip(problems, solutions, strict=True):
-            yield i, solution.h[i] + problem.functions[i] @ solution.null_coef
+            yield i, problem.values(solution)
 
 
 def _could_move(problem: Problem, solution: Solution) -> Mask:

@@ -25,7 +25,8 @@ from mercer.fitting import Formulation, SharedWork, fit_models
 from mercer.fitting.model import Solutions
 from mercer.kernels.fused import FusedKernel
 from mercer.selection.criteria import CRITERIA, HeldOutCriterion, LossCriterion, Unsuited
-from mercer.selection.folds import Fold, every_score, needs_probabilities, only_predicts, score
+from mercer.selection.folds import Fold, every_score, needs_probabilities, only_predicts, ranks, score, scorers_in
+from mercer.selection.inner_folds import tie_folds
 from mercer.selection.study import (
     FoldResult,
     Path,
@@ -36,7 +37,7 @@ from mercer.selection.study import (
     fold_scores,
     standard_error,
 )
-from mercer.sklearn_private import num_samples
+from mercer.sklearn_private import named_scorers, num_samples
 from mercer.solvers import Settings
 from mercer.solvers.dual.block import MAX_VARIABLES
 from mercer.solvers.smooth.spectral import Eigenbases
@@ -49,11 +50,15 @@ _STANDARD_ERRORS = 2.0  # by which a score must fall from its path's best to end
 
 
 class _Fit(NamedTuple):
-    """One fold's fitted model, with f on its test rows or its score there, if either is known."""
+    """One fold's fitted model, with f on its test rows or its score there, if either is known.
+
+    If each row was left out alone, `shifts` has what a ranking must take from its value.
+    """
 
     model: BaseEstimator
     values: Floats | None = None
     test_score: float | None = None
+    shifts: Floats | None = None
 
 
 @dataclass(eq=False)
@@ -129,6 +134,7 @@ class PathRun:
         model = clone(self._model).set_params(**change)
         try:
             X, y, params = fold.for_fitting(model)
+            params = params | tie_folds(model, fold.plan, X, y)
             model.fit(X, **params) if y is None else model.fit(X, y, **params)
         except Exception as error:
             return error
@@ -184,7 +190,8 @@ class PathRun:
             if isinstance(criterion, LossCriterion):
                 return [_Fit(model, test_score=-criterion.loss(solved, self._study.seed))]
             assert isinstance(criterion, HeldOutCriterion)
-            return [_Fit(model, criterion.values(fitted, solved))]
+            values, shifts = criterion.held_out(fitted, solved, any(map(ranks, scorers_in(self._study.scorer))))
+            return [_Fit(model, values, shifts=shifts)]
         if shared.gram is None:
             shared.gram = first.gram(Budget.current().memory)
             # A problem that is not convex may have other stationary points, so it starts where a plain fit does.
@@ -232,6 +239,17 @@ class PathRun:
         self._groups.append(_FoldGroup(source, form))
         return self._groups[-1]
 
+    def _test_score(self, fold: Fold, fit: _Fit) -> Any:
+        def score_of(values: Floats | None) -> Any:
+            return score(self._study, fold, fit.model, values, on_test=True, in_place=self._in_place)
+
+        if fit.shifts is None or fit.values is None:
+            return score_of(fit.values)
+        ranked, parts = score_of(fit.values - fit.shifts), named_scorers(self._study.scorer)
+        if parts is None:
+            return ranked
+        return score_of(fit.values) | {name: ranked[name] for name, part in parts.items() if ranks(part)}
+
     def _result(self, fold: Fold, fit: _Fit | Exception, seconds: float) -> FoldResult:
         study, start = self._study, time.perf_counter()
         if isinstance(fit, Exception):
@@ -241,7 +259,7 @@ class PathRun:
             return fold_result(test, train, seconds, "".join(traceback.format_exception_only(fit)))
         test = fit.test_score
         if test is None:
-            test = score(study, fold, fit.model, fit.values, on_test=True, in_place=self._in_place)
+            test = self._test_score(fold, fit)
         result = fold_result(test, None, seconds)
         result["score_time"] = time.perf_counter() - start
         if study.train_scores:
@@ -259,7 +277,7 @@ def _can_share(model: BaseEstimator, folds: Sequence[Fold], scorer: Any) -> bool
         and not model.has_centers
         and getattr(model, "max_iter", -1) == -1
         and not (getattr(model, "calibrates", False) and needs_probabilities(scorer))
-        and all(set(sample.params) <= {"sample_weight"} for sample in samples)
+        and all(set(sample.params) <= {"sample_weight", "groups", "time"} for sample in samples)
     )
 
 

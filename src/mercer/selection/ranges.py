@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_regressor
 
@@ -24,7 +25,8 @@ from mercer.kernels.fused import FusedKernel
 from mercer.kernels.given import Precomputed
 from mercer.problems import Risk
 from mercer.selection.folds import Arguments
-from mercer.selection.study import Setting, prepares_rows, standard_error
+from mercer.selection.space import SearchSpace
+from mercer.selection.study import Setting, find_machine, standard_error
 
 Point = tuple[float, ...]
 
@@ -49,16 +51,35 @@ class Axis:
     is_minor: bool = False  # it moves only while the others stand still
 
 
-def choose_axes(model: BaseEstimator, sample: Arguments, prefix: str, names: Sequence[str] | None) -> list[Axis]:
+class _Reached(BaseException):
+    """Ends a wrapper's fit as soon as rows reach its machine. No wrapper takes it for a fit that failed."""
+
+
+def _at_machine(model: BaseEstimator, sample: Arguments) -> tuple[KernelMachine, Arguments]:
+    """The machine inside any wrappers, and the arguments of the first fit that they ask of it."""
+    prefix, machine = find_machine(model)
+    if machine is None:
+        raise ValueError(f"Ranges can be chosen only around one of Mercer's estimators. For {model}, give param_grid.")
+    if machine is model:
+        return machine, sample
+
+    def fit(self: KernelMachine, X: Any, y: Any = None, sample_weight: Any = None, **_: Any) -> None:
+        self.__class__ = type(machine)
+        raise _Reached(self, Arguments(X, y, {"sample_weight": sample_weight}))
+
+    tap = clone(machine)
+    tap.__class__ = type(type(machine).__name__, (type(machine),), {"fit": fit})
+    try:
+        with joblib.parallel_config(backend="sequential"):
+            clone(model).set_params(**{prefix.removesuffix("__"): tap}).fit(sample.X, sample.y, **sample.params)
+    except _Reached as reached:
+        return reached.args[0], reached.args[1]
+    raise ValueError(f"No range can be chosen for {model}, which does not fit its estimator. Give param_grid.")
+
+
+def choose_axes(model: BaseEstimator, sample: Arguments, prefix: str, space: SearchSpace) -> list[Axis]:
     """The axes for an estimator on its training rows: the penalty's and the kernel's, or those that are named."""
-    if prepares_rows(model):
-        pipeline, X, y = clone(model).as_pipeline(sample.X, sample.y)
-        model, sample = (
-            pipeline[-1],
-            Arguments(pipeline[:-1].fit_transform(X) if len(pipeline) > 1 else X, y, sample.params),
-        )
-    if not isinstance(model, KernelMachine):
-        raise ValueError(f"Ranges can be chosen only for Mercer's estimators. For {model}, give param_grid.")
+    model, sample = _at_machine(model, sample)
     model = clone(model)
     vars(model).update({"verbose": False} if hasattr(model, "verbose") else {})
     if hasattr(model, "nu"):
@@ -77,9 +98,10 @@ def choose_axes(model: BaseEstimator, sample: Arguments, prefix: str, names: Seq
     else:
         sizes = _variances(X[:, rows] if isinstance(form.kernel, Precomputed) else form.kernel(X))
     axes = {prefix + axis.name: axis for axis in (*_penalty_axes(model, form, *sizes), *filter(None, [width]))}
-    if unknown := [name for name in names or () if name not in axes]:
+    names = space.names or [name for name in axes if name not in space.fixed]
+    if unknown := [name for name in names if name not in axes]:
         raise ValueError(f"No range can be chosen for {unknown}; only for {list(axes)}. Give their values in a dict.")
-    return [replace(axis, name=name) for name, axis in axes.items() if name in (names or axes)]
+    return [replace(axis, name=name) for name, axis in axes.items() if name in names]
 
 
 def _variances(K: Any) -> tuple[float, float]:

@@ -1,17 +1,17 @@
 """The search that users call."""
 
 import math
-import time
 import warnings
 from dataclasses import replace
-from numbers import Real
+from functools import partial
+from numbers import Integral, Real
+from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -19,11 +19,14 @@ from sklearn.utils.validation import check_is_fitted
 from mercer import parameters
 from mercer.compute.arrays import Floats
 from mercer.compute.budget import Budget, Cancelled
+from mercer.data.folds import FoldPlan
 from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
 from mercer.selection.folds import HeldOutLoss, every_score, majority_score
+from mercer.selection.inner_folds import tie_folds, weight_keyword
 from mercer.selection.ranges import choose_axes, explore
 from mercer.selection.schedule import Scheduler, SearchClock
+from mercer.selection.space import SearchSpace
 from mercer.selection.study import (
     FoldResult,
     Results,
@@ -53,17 +56,22 @@ class KernelSearchCV(BaseSearchCV):
 
     Parameters
     ----------
-    estimator : a Mercer estimator, a `PreparedModel` of one, or a `Pipeline` that ends in either
-    param_grid : dict, list of dicts or list of names, optional
-        The values to try, as for `GridSearchCV`. By default the penalty and the kernel's width are searched over
-        ranges chosen from the data. A list of names, such as `["C"]`, does that for those parameters alone.
-    cv : int, splitter or iterable of splits, default 5
-        It is used only by `criterion="cv"`.
+    estimator : estimator
+        One of Mercer's, alone or inside a `Pipeline`, a `PreparedModel` or a wrapper such as `OneVsRestClassifier`.
+    param_grid : dict, or list of dicts and names, optional
+        The values to try, as for `GridSearchCV`, or distributions to draw them from, as for `RandomizedSearchCV`. By
+        default the penalty and the kernel's width are searched over ranges chosen from the data. A name, as in `["C"]`,
+        asks for such a range. So does a grid for other steps alone, for those that are left at their defaults.
+    cv : int, splitter or iterable of splits, optional
+        By default there are five shuffled folds, stratified for classes, which follow `groups` and `time`. A number
+        follows those too, and otherwise `cv` means what it does in scikit-learn. Only `criterion="cv"` uses it.
     scoring : str, function, list or dict, optional
         As for `GridSearchCV`. By default it is the estimator's `score`; for a `KernelRegressor`, its loss, negated.
     criterion : {"cv", "loo", "alo", "gacv", "rangacv", "gcv"}, default "cv"
         Cross-validation; exact or approximate leave-one-out; generalized approximate cross-validation or its
         randomized form; or generalized cross-validation. The last four are losses, and are reported negated.
+    n_iter : int, optional
+        The number of settings to draw from `param_grid`. By default a grid is tried whole, and distributions 10 times.
     refit : bool, str or function, default True
         Whether to fit the best setting on all the rows; with several scorers, the name of the one that chooses; or
         a function from `cv_results_` to the chosen index.
@@ -80,32 +88,37 @@ class KernelSearchCV(BaseSearchCV):
     return_train_score, pre_dispatch
         As for `GridSearchCV`.
     random_state : int, RandomState or None, default 0
-        Seeds the probes of "rangacv". Nothing else is random.
+        Seeds the default folds, the draws of `n_iter`, and the probes of "rangacv".
 
     Attributes
     ----------
     status_ : str
         "complete", "max_time" or "interrupted".
     cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_
-        As for `GridSearchCV`. `cv_results_` holds the settings that were finished.
+        As for `GridSearchCV`. `cv_results_` holds the settings that were finished. `best_score_` is the best of many,
+        and so is optimistic: `validate` gives the score to expect on new rows.
     """
 
     parameter_rules = {
         "criterion": parameters.one_of("cv", *criteria.CRITERIA),
+        "n_iter": parameters.COUNT | parameters.NONE,
         "refit": parameters.BOOLEAN | parameters.instance_of(str, "a scorer's name") | parameters.CALLABLE,
         **parameters.RUNNING,
         "error_score": parameters.instance_of(Real, "a number") | parameters.one_of("raise"),
         "return_train_score": parameters.BOOLEAN,
     }
 
+    __metadata_request__fit = {"groups": True, "time": True}
+
     def __init__(
         self,
         estimator: BaseEstimator,
         param_grid: Any = None,
-        cv: Any = 5,
+        cv: Any = None,
         scoring: Any = None,
         criterion: str = "cv",
         *,
+        n_iter: int | None = None,
         refit: Any = True,
         n_jobs: int | None = None,
         verbose: bool | int = False,
@@ -118,14 +131,15 @@ class KernelSearchCV(BaseSearchCV):
         self.__dict__.update((name, value) for name, value in locals().items() if name != "self")
 
     @with_callbacks
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None, **params: Any) -> Self:
         """Score the settings, and fit the best one on all the rows.
 
-        `groups` goes to the splitter, `sample_weight` to the estimator and the scorer, and anything else to the
-        estimator. With metadata routing enabled, each goes where it was requested.
+        `groups` and `time` shape the search's folds and those inside the estimator, as in `validate`. `sample_weight`
+        goes to the estimator's last step and the scorer, and anything else to the estimator. With metadata routing
+        enabled, each goes where it was requested.
         """
         parameters.check_parameters(self, self.parameter_rules)
-        clock, study = SearchClock(self.max_time, bool(self.refit)), self._study(X, y, params)
+        clock, study = SearchClock(self.max_time, bool(self.refit)), self._study(X, y, groups, time, params)
         root = self._init_callback_context(max_subtasks=1 + bool(self.refit))
         root.call_on_fit_task_begin(estimator=self, **task_data(study))
         with Results(bool(self.verbose), self.refit if isinstance(self.refit, str) else "score") as found:
@@ -149,13 +163,17 @@ class KernelSearchCV(BaseSearchCV):
         check_is_fitted(self)
         return self.best_estimator_.predict(X, **params)
 
+    def get_metadata_routing(self) -> Any:
+        """As for `GridSearchCV`, and the search itself takes `groups` and `time`."""
+        return super().get_metadata_routing().add_self_request(self)
+
     def _refit(self, study: Study, task: Any) -> None:
         model, targets = study.configured(self.best_params_), () if study.y is None else (study.y,)
         with task.propagate_callback_context(model):
             task.call_on_fit_task_begin(estimator=self, **task_data(study))
-            start = time.perf_counter()
-            model.fit(study.X, *targets, **study.fit_params)
-            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+            start = perf_counter()
+            model.fit(study.X, *targets, **study.fit_params | tie_folds(model, study.plan, study.X, study.y))
+            self.best_estimator_, self.refit_time_ = model, perf_counter() - start
         if hasattr(model, "feature_names_in_"):
             self.feature_names_in_ = model.feature_names_in_
         task.call_on_fit_task_end(estimator=self, **task_data(study))
@@ -165,39 +183,37 @@ class KernelSearchCV(BaseSearchCV):
         n_jobs = self.n_jobs or getattr(final_step(study.estimator), "n_jobs", None)
         return n_jobs if parameters.RUNNING["n_jobs"].accepts(n_jobs) else None
 
-    def _study(self, X: Any, y: Any, params: dict[str, Any]) -> Study:
+    def _study(self, X: Any, y: Any, groups: Any, time: Any, params: dict[str, Any]) -> Study:
         scorer, _ = self._get_scorers()
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
-        params = check_method_params(X, params)
+        seed = self.random_state
+        seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
+        plan = FoldPlan.of(num_samples(X), y if is_classifier(self.estimator) else None, groups, time, seed)
         if self.criterion != "cv":
-            criteria.check_search(self, scorer, params)
+            criteria.check_search(self, scorer, plan)
         if self.criterion == "alo" and self.scoring is None:
             scorer = HeldOutLoss(self.estimator)
-        routed, rows = self._get_routed_params_for_fit(params), np.arange(num_samples(X))
-        splits = [(rows, rows)]
-        if self.criterion == "cv":
-            splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-            splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **routed.splitter.split)]
-        if not splits:
-            raise ValueError("No fits were performed: cv gave no splits. An iterator can be used only once.")
-        seed = check_random_state(self.random_state).randint(2**31 - 1) if self.criterion == "rangacv" else 0
+        params = check_method_params(X, params if groups is None else params | {"groups": groups})
+        routed, rows = self._get_routed_params_for_fit(params), np.arange(plan.size)
+        fit_params = dict(routed.estimator.fit)
+        if (weights := fit_params.pop("sample_weight", None)) is not None:
+            fit_params[weight_keyword(self.estimator)] = weights
+        splits = plan.resolve(self.cv, X, y, **routed.splitter.split) if self.criterion == "cv" else [(rows, rows)]
         return Study(
-            *(self.estimator, X, y, splits, dict(routed.estimator.fit), dict(routed.scorer.score)),
+            *(self.estimator, X, y, plan, splits, fit_params, dict(routed.scorer.score)),
             *(scorer, self.criterion, seed),
             *(bool(self.return_train_score), self.error_score, self.n_jobs),
         )
 
     def _search(self, study: Study, found: Results, root: Any, clock: SearchClock) -> str:
-        scheduler, grid = Scheduler(study, self.pre_dispatch), self.param_grid
-        names = (
-            grid if isinstance(grid, list | tuple) and grid and all(isinstance(item, str) for item in grid) else None
-        )
-        given = None if grid is None or names else list(ParameterGrid(grid))
-        task = SearchTask(self, root, study, None if given is None else len(given))
+        scheduler = Scheduler(study, self.pre_dispatch)
+        space = SearchSpace.of(self.estimator, self.param_grid, self.n_iter, self.random_state)
+        task = SearchTask(self, root, study, None if space.has_ranges else len(space.given))
 
-        def evaluate(settings: list[Setting], may_drop: bool) -> list[Floats | None]:
+        def evaluate(common: Setting, settings: list[Setting], may_drop: bool) -> list[Floats | None]:
+            settings = [common | setting for setting in settings]
             for setting in settings if study.criterion != "cv" else ():
                 criteria.check_estimator(study.criterion, study.configured(setting), study.scorer)
             first = found.ask(settings)
@@ -213,12 +229,13 @@ class KernelSearchCV(BaseSearchCV):
 
         try:
             with task:
-                if given is None:
-                    model, prefix = final_step(study.estimator), study.prefix + study.inner_prefix
+                if not space.has_ranges:
+                    evaluate({}, space.given, False)
+                for common in space.given if space.has_ranges else ():
                     clock.begin()
-                    explore(choose_axes(model, scheduler.folds({})[0].for_fitting(model), prefix, names), evaluate)
-                else:
-                    evaluate(given, False)
+                    model, prefix = final_step(study.configured(common)), study.prefix + study.inner_prefix
+                    axes = choose_axes(model, scheduler.folds(common)[0].for_fitting(model), prefix, space)
+                    explore(axes, partial(evaluate, common))
         except Cancelled:
             if found.best == -math.inf:  # nothing is known, so any setting will do
                 found.settings = found.settings or [{}]

@@ -11,8 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Floats
 from mercer.compute.budget import progress_bar
+from mercer.data.folds import FoldPlan, Split
+from mercer.estimators.base import KernelMachine
 from mercer.sklearn_private import safe_indexing
 
 Setting = dict[str, Any]
@@ -32,7 +34,8 @@ class Study:
     estimator: BaseEstimator
     X: Any
     y: Any
-    splits: list[tuple[Indices, Indices]]
+    plan: FoldPlan
+    splits: list[Split]
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
     scorer: Any
@@ -50,7 +53,7 @@ class Study:
     @property
     def inner_prefix(self) -> str:
         """What the final estimator puts before the names of its machine's parameters."""
-        return "estimator__" if prepares_rows(final_step(self.estimator)) else ""
+        return find_machine(final_step(self.estimator))[0]
 
     def configured(self, setting: Setting) -> Any:
         """An unfitted copy of the estimator with this setting."""
@@ -114,6 +117,22 @@ def machine_of(estimator: BaseEstimator) -> Any:
     """The estimator at the end of a pipeline, or inside a `PreparedModel` there."""
     model = final_step(estimator)
     return model.estimator if prepares_rows(model) else model
+
+
+def find_machine(estimator: BaseEstimator) -> tuple[str, KernelMachine | None]:
+    """The one Mercer estimator that makes the predictions, inside any wrappers, and what its parameters start with."""
+    if isinstance(estimator, KernelMachine):
+        return "", estimator
+    parts = dict(estimator.steps[-1:]) if isinstance(estimator, Pipeline) else _parts(estimator)
+    found = [
+        (f"{name}__{prefix}", machine) for name in parts for prefix, machine in [find_machine(parts[name])] if machine
+    ]
+    return found[0] if len(found) == 1 else ("", None)
+
+
+def _parts(estimator: Any) -> dict[str, BaseEstimator]:
+    parameters = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
+    return {name: value for name, value in parameters.items() if "__" not in name and hasattr(value, "fit")}
 
 
 def transformer_key(setting: Setting, prefix: str) -> tuple[Any, ...]:

@@ -77,6 +77,11 @@ class Eigenbasis:
         with np.errstate(divide="ignore", invalid="ignore"):  # the null space alone may fit a row
             return np.asarray(y[variables] - scaled @ (self._V.T @ y[self._used]) / np.einsum("ij,ij->i", scaled, V))
 
+    def pulls(self, rho: float) -> Floats:
+        """For each row in use, how far the weighted mean of f moves when its target moves by 1."""
+        weights = self._weights[self._used]
+        return np.asarray((weights - self._V @ (rho / (self._e + rho) * self._V.sum(axis=0))) / weights.sum())
+
     def fit_summary(self, y: Floats, rho: float) -> tuple[float, float]:
         """The weighted sum of squared residuals, and the number of rows less the degrees of freedom."""
         shrinkage = rho / (self._e + rho)
