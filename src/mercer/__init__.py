@@ -7,6 +7,7 @@ from mercer import kernels, losses
 from mercer.estimators import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM
 from mercer.problems import NotSeparableError
 from mercer.selection import KernelSearchCV
+from mercer.validation import Validation, validate
 
 __version__ = "0.1.0"
 
@@ -21,11 +22,13 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "Validation",
     "io",
     "kernels",
     "load",
     "losses",
     "save",
+    "validate",
 ]
 if importlib.util.find_spec("matplotlib"):  # a star import must not need the extra
     __all__ += ["plot"]

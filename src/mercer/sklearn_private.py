@@ -3,6 +3,8 @@
 The only others are in `io/models/steps.py`, which checks the private state of the steps that a model file holds.
 """
 
+import copy
+import inspect
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,7 @@ __all__ = [
     "tfidf_step",
     "training_rows",
     "transform_output",
+    "with_labels",
 ]
 
 ATTACHED_STATE = ("_metadata_request", "_skl_callbacks")  # attributes that scikit-learn may give to any estimator
@@ -149,6 +152,15 @@ def metric_of(scorer: Any) -> str:
 def negates(scorer: Any) -> bool:
     """Whether a scorer gives a loss with its sign changed."""
     return bool(getattr(scorer, "_sign", 1) < 0)
+
+
+def with_labels(scorer: Any, labels: Any) -> Any:
+    """A scorer whose function is told of all the classes, if it takes `labels` and has been given none."""
+    if not isinstance(scorer, BaseScorer) or "labels" not in inspect.signature(scorer._score_func).parameters:
+        return scorer
+    scorer = copy.copy(scorer)
+    scorer._kwargs = {"labels": labels} | scorer._kwargs
+    return scorer
 
 
 def search_scorer(search: BaseEstimator) -> Any:

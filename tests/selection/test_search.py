@@ -82,7 +82,7 @@ def test_other_estimators_are_fitted_plainly():
 def test_a_regressor_is_scored_by_its_own_loss():
     (X, y), model, grid = numbers(80), KernelRegressor(losses.Pinball(0.9)), {"lam": [1e-3, 0.1]}
     pinball = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
-    ours = KernelSearchCV(model, grid).fit(X, y, sample_weight=weights(80))
+    ours = KernelSearchCV(model, grid, cv=5).fit(X, y, sample_weight=weights(80))
     theirs = GridSearchCV(model, grid, scoring=pinball).fit(X, y, sample_weight=weights(80))
     np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
     piped = KernelSearchCV(make_pipeline(StandardScaler(), model), {}, return_train_score=True).fit(X, y)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 
 from mercer.compute.arrays import Array, Collection, Indices
@@ -39,8 +40,11 @@ class FoldPlan:
     seed: int = 0
 
     @classmethod
-    def of(cls, size: int, labels: Any = None, groups: Any = None, time: Any = None, seed: int = 0) -> Self:
+    def of(cls, size: int, labels: Any = None, groups: Any = None, time: Any = None, random_state: Any = 0) -> Self:
         """Check what a user has passed. `labels` is a classifier's y, and is ignored unless it is one class a row."""
+        seed = int(
+            random_state if isinstance(random_state, Integral) else check_random_state(random_state).randint(2**31)
+        )
         classes, codes = None, None
         if labels is not None and type_of_target(labels, input_name="y") in ("binary", "multiclass"):
             classes, codes = np.unique(np.asarray(labels).ravel(), return_inverse=True)
@@ -82,7 +86,7 @@ class FoldPlan:
     def check(self, count: int) -> None:
         """Refuse a number of folds that these rows cannot fill, and a class that no fold could learn."""
         unit = "row" if self.groups is None else "group"
-        available, wanted = self._most_folds(), f"{count} folds need as many {unit}s"
+        available, wanted = self.most_folds, f"{count} folds need as many {unit}s"
         if self.time is not None and (dates := self.time.max() + 1) <= count:
             raise ValueError(
                 f"{count} folds in order of time need {count + 1} different dates, but there are only {dates}. "
@@ -116,7 +120,7 @@ class FoldPlan:
 
     def partition(self, count: int = FOLDS) -> list[Split]:
         """Splits that test each row once. With dates but no groups, each tests one period and trains on the others."""
-        count = max(1, min(count, self._most_folds()))
+        count = max(1, min(count, self.most_folds))
         if self.groups is not None:
             folds = self._deal_groups(count)[self.groups]
         elif self.time is not None:
@@ -161,7 +165,9 @@ class FoldPlan:
         folds[rest[np.argsort(labels[by_group[starts[rest]]], kind="stable")]] = np.arange(len(rest)) % count
         return folds
 
-    def _most_folds(self) -> int:
+    @property
+    def most_folds(self) -> int:
+        """The most that these rows can fill."""
         if self.groups is None and self.time is None and self.labels is not None:
             return int(np.bincount(self.labels).max())
         return int(self.units.max(initial=-1)) + 1

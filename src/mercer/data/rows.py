@@ -71,7 +71,7 @@ class Data:
     def of(cls, X: Any, y: Any, sample_weight: Any, schema: Schema) -> "Data":
         """Check what a user has passed to `fit`."""
         X, features = read_points(X, schema)
-        weights = check_weights(sample_weight, count(X), schema)
+        weights = check_weights(sample_weight, count(X), schema.drops_negative_weights)
         targets, classes = (
             np.zeros(len(weights)) if schema.task is None else read_targets(y, len(weights), schema),
             None,
@@ -103,7 +103,9 @@ class Data:
 
     def reweighted(self, factors: Array) -> Self:
         """The same rows, each counted so many times. A factor of 0 holds a row out."""
-        return replace(self, weights=check_weights(self.weights * factors, len(self), self.schema))
+        return replace(
+            self, weights=check_weights(self.weights * factors, len(self), self.schema.drops_negative_weights)
+        )
 
     def with_plan(self, groups: Any, time: Any) -> Self:
         """The same rows, with the groups and dates that a user has passed."""
@@ -189,7 +191,7 @@ def check_class_count(classes: int, rows: float, has_warned: bool) -> None:
         warnings.warn(f"y has {classes:,} classes, more than half the number of rows. {cure}", stacklevel=6)
 
 
-def check_weights(sample_weight: Any, n: int, schema: Schema) -> Floats:
+def check_weights(sample_weight: Any, n: int, drops_negative: bool = False) -> Floats:
     """A weight for each row."""
     if sample_weight is None:
         return np.ones(n)
@@ -198,7 +200,7 @@ def check_weights(sample_weight: Any, n: int, schema: Schema) -> Floats:
     weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows. Give one weight for each.")
-    if not schema.drops_negative_weights:
+    if not drops_negative:
         refuse_negative(weights)
     if not (weights > 0).any():
         raise ValueError(

@@ -56,7 +56,11 @@ def in_blocks(X: Any, y: Any, weights: Any, schema: Schema, n_jobs: int | None) 
     if not (type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         X, _ = read_points(X, schema)
     n = count(X)
-    return LocalBlocks(_split(X, read_targets(y, n, schema), check_weights(weights, n, schema), 0, schema.numeric))
+    return LocalBlocks(
+        _split(
+            X, read_targets(y, n, schema), check_weights(weights, n, schema.drops_negative_weights), 0, schema.numeric
+        )
+    )
 
 
 def _split(X: Collection, y: Array, weights: Floats, first: int, numeric: bool) -> list[Part]:

@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from mercer import losses
 from mercer.compute.arrays import Floats, Indices
 from mercer.data.folds import FoldPlan
+from mercer.estimators.base import KernelMachine
 from mercer.estimators.classifier import Classifier
 from mercer.estimators.prediction import HeldOutValues
 from mercer.selection.inner_folds import tie_folds
@@ -153,6 +154,13 @@ class Fold:
 def transformers(estimator: BaseEstimator) -> list[Any]:
     steps = estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
     return [step for _, step in steps if step is not None and not isinstance(step, str)]
+
+
+def is_made_of_steps(model: BaseEstimator) -> bool:
+    """Whether a model's `fit` is an exact one of the usual steps, which can then be taken one at a time."""
+    return (
+        isinstance(model, KernelMachine) and type(model).fit.__module__.startswith("mercer.") and not model.has_centers
+    )
 
 
 def reads_targets(step: BaseEstimator) -> bool:

@@ -25,7 +25,16 @@ from mercer.fitting import Formulation, SharedWork, fit_models
 from mercer.fitting.model import Solutions
 from mercer.kernels.fused import FusedKernel
 from mercer.selection.criteria import CRITERIA, HeldOutCriterion, LossCriterion, Unsuited
-from mercer.selection.folds import Fold, every_score, needs_probabilities, only_predicts, ranks, score, scorers_in
+from mercer.selection.folds import (
+    Fold,
+    every_score,
+    is_made_of_steps,
+    needs_probabilities,
+    only_predicts,
+    ranks,
+    score,
+    scorers_in,
+)
 from mercer.selection.inner_folds import tie_folds
 from mercer.selection.study import (
     FoldResult,
@@ -272,9 +281,7 @@ def _can_share(model: BaseEstimator, folds: Sequence[Fold], scorer: Any) -> bool
     """Whether the model's answer is the same from any start, and its fit is made of the usual steps."""
     samples = [fold.whole or fold.for_fitting(model) for fold in folds if fold.error is None]
     return (
-        isinstance(model, KernelMachine)
-        and type(model).fit.__module__.startswith("mercer.")
-        and not model.has_centers
+        is_made_of_steps(model)
         and getattr(model, "max_iter", -1) == -1
         and not (getattr(model, "calibrates", False) and needs_probabilities(scorer))
         and all(set(sample.params) <= {"sample_weight", "groups", "time"} for sample in samples)

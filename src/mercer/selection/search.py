@@ -4,7 +4,7 @@ import math
 import warnings
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from time import perf_counter
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -188,9 +188,9 @@ class KernelSearchCV(BaseSearchCV):
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
-        seed = self.random_state
-        seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
-        plan = FoldPlan.of(num_samples(X), y if is_classifier(self.estimator) else None, groups, time, seed)
+        plan = FoldPlan.of(
+            num_samples(X), y if is_classifier(self.estimator) else None, groups, time, self.random_state
+        )
         if self.criterion != "cv":
             criteria.check_search(self, scorer, plan)
         if self.criterion == "alo" and self.scoring is None:
@@ -203,7 +203,7 @@ class KernelSearchCV(BaseSearchCV):
         splits = plan.resolve(self.cv, X, y, **routed.splitter.split) if self.criterion == "cv" else [(rows, rows)]
         return Study(
             *(self.estimator, X, y, plan, splits, fit_params, dict(routed.scorer.score)),
-            *(scorer, self.criterion, seed),
+            *(scorer, self.criterion, plan.seed),
             *(bool(self.return_train_score), self.error_score, self.n_jobs),
         )
 
