@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics._scorer import _BaseScorer as BaseScorer
 from sklearn.metrics._scorer import _MultimetricScorer as MultimetricScorer
 from sklearn.metrics._scorer import _PassthroughScorer as PassthroughScorer
+from sklearn.metrics._scorer import _Scorer
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._search import _search_estimator_has as search_estimator_has
 from sklearn.model_selection._validation import _insert_error_scores as insert_error_scores
@@ -51,6 +52,7 @@ __all__ = [
     "restore_metadata_requests",
     "safe_indexing",
     "safe_split",
+    "scorer_arguments",
     "search_estimator_has",
     "search_scorer",
     "tfidf_step",
@@ -152,6 +154,17 @@ def metric_of(scorer: Any) -> str:
 def negates(scorer: Any) -> bool:
     """Whether a scorer gives a loss with its sign changed."""
     return bool(getattr(scorer, "_sign", 1) < 0)
+
+
+def scorer_arguments(scorer: Any, function: Any) -> dict[str, Any] | None:
+    """What `make_scorer` was given besides this function; None if the scorer is not one that it made of it."""
+    if type(scorer) is not _Scorer or scorer._score_func is not function or metadata_requests(scorer):
+        return None
+    return {
+        "greater_is_better": scorer._sign > 0,
+        "response_method": scorer._response_method,
+        "keywords": scorer._kwargs,
+    }
 
 
 def with_labels(scorer: Any, labels: Any) -> Any:

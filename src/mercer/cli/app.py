@@ -10,6 +10,7 @@ import typer
 import mercer
 from mercer.cli import flags
 from mercer.cli.console import Reporter
+from mercer.cli.evaluate import evaluate
 from mercer.cli.examples import Examples
 from mercer.cli.explore import explore
 from mercer.cli.export import export
@@ -17,8 +18,9 @@ from mercer.cli.info import info
 from mercer.cli.inputs import ExpectedColumns, RowBatch
 from mercer.cli.model_options import ModelOptions
 from mercer.cli.plot import plot
-from mercer.cli.predict import evaluate, predict
-from mercer.cli.train import TrainCommand, TrainOptions, run_training, train
+from mercer.cli.predict import predict
+from mercer.cli.train import TrainCommand, train
+from mercer.cli.training import TrainOptions, run_training
 from mercer.compute.jit import cache_folders
 
 
@@ -104,5 +106,5 @@ def _mercer(
     """Fast, certified kernel machines, from a data file to a deployed model.
 
     To see it work, run `mercer demo`. On your own data, start with
-    `mercer train data.csv --target COLUMN --cv 5`.
+    `mercer train data.csv --target COLUMN`.
     """

@@ -98,6 +98,10 @@ class Reporter:
         self._facts: dict[str, Any] = {}
 
     @property
+    def is_json(self) -> bool:
+        return self._as_json
+
+    @property
     def shows_bars(self) -> bool:
         return not self._quiet and sys.stderr.isatty()
 

@@ -1,27 +1,33 @@
 """A training file as examples: features, targets, and what they ask for."""
 
+import contextlib
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mercer.cli.console import UsageError
-from mercer.cli.inputs import ExpectedColumns, check_times
-from mercer.compute.arrays import Array, Collection
+from mercer.cli.inputs import ExpectedColumns, check_times, read_weights
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.io import DataError
 from mercer.io.data.cells import loose, require_columns
 from mercer.io.data.libsvm import joined
 from mercer.io.data.read import LibsvmFile, open_data
-from mercer.io.data.table import Expectation, ReadOptions, Request, Table, TextColumn
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn
 from mercer.io.data.targets import as_labels, infer_task, read_target, stray_message, stray_rows
 from mercer.io.errors import counted, listed, quoted, warn
-from mercer.io.preparation.kinds import infer_kinds
+from mercer.io.preparation.dates import DATE_KINDS, date_kinds, days
+from mercer.io.preparation.kinds import QUANTITY_KINDS, infer_kinds, is_named_as_id, names_individuals, quantities
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _MOST_CLASSES = 1000  # half a million pairs of classes
+_MOST_DATES = 3  # columns, each of which costs more fits
+_DATE_NAME = re.compile(r"date|time|day|month|period|created|_at$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,23 +43,60 @@ class ColumnRoles:
     keep: Sequence[str] = ()
     day_first: bool | None = None
     keep_outliers: bool = False
+    time: str | None = None
+    weight: str | None = None
 
 
 @dataclass(frozen=True)
 class Examples:
+    """The rows that have a target and a weight.
+
+    Attributes
+    ----------
+    reason : why the task is what it is.
+    identifiers : the columns that were left out as IDs.
+    spellings : the file's, of classes that are not strings.
+    shaping : the columns of "group" and "time", as far as they were given.
+    aside : the columns that are no features, but may name or date the rows, as they were written.
+    left_out : the positions of the file's other rows.
+    """
+
     file: str
     X: Collection
     y: Array
     schema: ExpectedColumns
     task: str
-    reason: str  # for the task
-    groups: Array | None = None
-    identifiers: Sequence[str] = ()  # columns that were left out as IDs
-    spellings: Mapping[str, str] | None = None  # the file's, of classes that are not strings
+    reason: str
+    identifiers: Sequence[str] = ()
+    spellings: Mapping[str, str] | None = None
+    weights: Floats | None = None
+    groups: Indices | None = None
+    time: Floats | None = None
+    shaping: Mapping[str, str] = field(default_factory=dict)
+    aside: pd.DataFrame = field(default_factory=pd.DataFrame)
+    left_out: Sequence[int] = ()
 
-    @property
+    @cached_property
     def classes(self) -> list[object]:
         return np.unique(self.y).tolist() if self.task == "classification" else []
+
+    @property
+    def rows(self) -> Indices:
+        """Each example's position among the file's rows."""
+        return np.delete(np.arange(len(self.y) + len(self.left_out)), list(self.left_out))
+
+    def dates(self) -> dict[str, Floats]:
+        """The days of the first few columns of dates, be they features or not; none if the order was given."""
+        kinds = dict(self.schema.columns or {})
+        for name, column in self.aside.items():
+            if cells := [cell for cell in TextColumn.of(name, column, self.schema.missing).cells if cell]:
+                kinds[name] = orders[0] if len(orders := date_kinds(cells)) == 1 else None
+        found = {}
+        for name in [name for name, kind in kinds.items() if kind in DATE_KINDS and self.time is None][:_MOST_DATES]:
+            column = TextColumn.of(name, (self.aside if name in self.aside else self.X)[name], self.schema.missing)
+            with contextlib.suppress(DataError):  # a column that was dropped may hold anything
+                found[name] = days(column, str(kinds[name]), lambda *_: "")
+        return found
 
 
 def read_examples(path: str, roles: ColumnRoles, options: ReadOptions, unscaled: bool = False) -> Examples:
@@ -83,25 +126,33 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
     def find(*names: str | None) -> list[str]:
         return require_columns([name for name in names if name is not None], table.names, table.file)
 
-    (target,), group, kept = find(roles.target or _usual_target(table)), find(roles.group), set(find(*roles.keep))
-    if target in group:
-        raise UsageError("--group must be another column than --target.")
+    (target,), kept, dropped = find(roles.target or _usual_target(table)), set(find(*roles.keep)), find(*roles.drop)
+    given = {role: name for role in ("group", "time", "weight") for name in find(getattr(roles, role))}
+    if len({target, *given.values()}) <= len(given):
+        raise UsageError("--target, --group, --time and --weight must each name another column.")
     declared = dict.fromkeys(find(*roles.categorical), "category") | dict.fromkeys(find(*roles.text), "text")
-    unused = {target, *group, *find(*roles.drop)}
+    unused = {target, *dropped, *(name for role, name in given.items() if role == "group" or name not in kept)}
     if both := kept & unused:
         raise UsageError(f"--keep makes a feature of {listed(both)}, but --target, --group or --drop leaves it out.")
     unused |= set(table.index) - kept - set(declared)
     features = [name for name in table.names if name not in unused]
-    numbers = {target} if roles.task == "regression" else set()
-    chunk = next(table.chunks(Request([*features, target, *group], numbers, {*declared, *group} - numbers), whole=True))
+    numbers = {name for name in (target if roles.task == "regression" else None, given.get("weight")) if name}
+    text = {*declared, *find(roles.group)} - numbers
+    telling = [name for name in dropped if is_named_as_id(name) or names_individuals(name) or _DATE_NAME.search(name)]
+    telling += [name for name in table.index if name in unused - {target, *given.values(), *dropped}]
+    columns = list(dict.fromkeys([*features, target, *given.values()]))
+    chunk = next(table.chunks(Request(columns, numbers, text, telling), whole=True))
 
     answers = read_target(chunk, target, roles.task, is_categorical=target in declared)
-    if not (rows := np.flatnonzero(~pd.isna(answers.values))).size:
+    if not (is_used := ~pd.isna(answers.values)).any():
         raise DataError(f"{table.file}: the target column {quoted(target)} is empty.")
-    frame = chunk.frame
-    if len(rows) < len(frame):
-        warn(f"{table.file}: left out {counted(len(frame) - len(rows), 'row')} with no {quoted(target)}.")
-        frame = frame.take(rows).reset_index(drop=True)
+    if not is_used.all():
+        warn(f"{table.file}: left out {counted((~is_used).sum(), 'row')} with no {quoted(target)}.")
+    weights = read_weights(chunk, given["weight"], is_used) if "weight" in given else None
+    if weights is not None and not (is_used := is_used & (weights > 0)).any():
+        raise DataError(f"{table.file}: every weight in {quoted(given['weight'])} is 0. Give some rows more.")
+    rows = np.flatnonzero(is_used)
+    frame = chunk.frame if is_used.all() else chunk.frame.take(rows).reset_index(drop=True)
     y, task, reason = _targets(answers.values[rows], roles.task, table.file, answers.spellings)
     if task == "regression" and not roles.keep_outliers and (strays := stray_rows(y)).size:
         message = stray_message(y, strays, chunk.locate(rows[strays[0]], target))
@@ -122,9 +173,25 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
     dialect = {key: value for key, value in table.dialect.items() if key != "comma_columns"}
     if by_comma := [name for name in table.dialect.get("comma_columns", ()) if name in (*kinds, target)]:
         dialect["comma_columns"] = by_comma
-    schema = ExpectedColumns(len(features), kinds, tuple(options.missing), target, dialect=dialect, classes=classes)
-    groups = _groups(frame[group[0]]) if group else None
-    return Examples(table.file, X, y, schema, task, reason, groups, inferred.identifiers, spellings or None)
+    schema = ExpectedColumns(
+        len(features),
+        kinds,
+        tuple(options.missing),
+        target,
+        dialect=dialect,
+        classes=classes,
+        weight=given.pop("weight", None),
+    )
+    aside = dict.fromkeys([*inferred.identifiers, *given.values(), *telling])
+    return Examples(
+        *(table.file, X, y, schema, task, reason, inferred.identifiers, spellings or None),
+        weights=None if weights is None else weights[rows],
+        groups=_groups(chunk, given["group"], is_used) if "group" in given else None,
+        time=_time(chunk, given["time"], is_used, roles.day_first) if "time" in given else None,
+        shaping=given,
+        aside=pd.DataFrame({name: chunk.written(name).array[rows] for name in aside}),
+        left_out=np.flatnonzero(~is_used).tolist(),
+    )
 
 
 def _usual_target(table: Table) -> str:
@@ -150,8 +217,29 @@ def _targets(y: Array, task: str | None, file: str, spellings: Mapping[Any, str]
     return as_labels(y, spellings), task, reason
 
 
-def _groups(column: pd.Series) -> Array:
-    text = TextColumn.of(str(column.name), column).text()
-    if text.isna().any():
-        raise DataError(f"The --group column is empty in {counted(text.isna().sum(), 'row')}. Fill it in.")
-    return pd.factorize(text)[0]
+def _groups(chunk: Chunk, name: str, is_used: Mask) -> Indices:
+    text = TextColumn.of(name, chunk.frame[name]).text()
+    _refuse_empty(chunk, name, text.isna().to_numpy() & is_used, "--group")
+    return pd.factorize(text[is_used])[0]
+
+
+def _time(chunk: Chunk, name: str, is_used: Mask, day_first: bool | None) -> Floats:
+    """Dates, durations or numbers, as numbers."""
+    column = chunk.frame[name]
+    if column.dtype.kind in "iuf":
+        values = column.to_numpy(float, na_value=np.nan)
+    else:
+        cells = TextColumn.of(name, column, chunk.missing)
+        kind = infer_kinds(chunk.frame[[name]], chunk.missing, [name], day_first).kinds.get(name)
+        if kind is not None and kind not in QUANTITY_KINDS:
+            where = cells.first(np.array(list(map(bool, cells.cells))), chunk.locate)
+            raise DataError(f"{where} is not a date or a number, which --time needs. Write it like 2024-01-31.")
+        values = np.zeros(len(column)) if kind is None else quantities(cells, kind, chunk.locate)
+    _refuse_empty(chunk, name, np.isnan(values) & is_used, "--time")
+    return values[is_used]
+
+
+def _refuse_empty(chunk: Chunk, name: str, is_empty: Mask, flag: str) -> None:
+    if is_empty.any():
+        where = chunk.locate(int(is_empty.argmax()), name)
+        raise DataError(f"{where}: the {flag} column is empty in {counted(is_empty.sum(), 'row')}. Fill it in.")

@@ -33,6 +33,10 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", metavar="", help="Show no 
 TargetColumn = Annotated[
     str | None, typer.Option("--target", "-t", metavar="COLUMN", help="The right answers; by default as in training.")
 ]
+Threshold = Annotated[
+    str | None,
+    typer.Option(metavar="P", help="Predict the positive class from this probability up, or from `score=X` up."),
+]
 
 _READING = "Reading (worked out from the file unless given)"
 _READING_FLAGS = {  # by their fields of `ReadOptions`

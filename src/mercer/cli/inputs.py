@@ -4,7 +4,7 @@ The model may be made of searches, pipelines and preparation, nested in any orde
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,34 +13,44 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from mercer.cli.console import UsageError
-from mercer.compute.arrays import Array, Collection
+from mercer.compute.arrays import Array, Collection, Floats, Mask
+from mercer.data.collections import count, join_all, take
 from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
 from mercer.io.data.cells import match_columns, require_columns
 from mercer.io.data.libsvm import kernel_to_predict
 from mercer.io.data.read import LibsvmFile, open_data
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn, without_labels
 from mercer.io.data.targets import read_known_target
-from mercer.io.errors import counted
+from mercer.io.errors import counted, listed, quoted, warn
 from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
+
+_WATCHED_CELLS = 200_000  # the most in the sample of a file that is compared with the training rows
+_LEAST_WATCHED = 100  # rows, however wide
+_MOVED_SHOWN = 5
 
 
 def chosen_model(model: BaseEstimator) -> BaseEstimator:
     """The model without the searches and pipelines around it that only pass rows on."""
-    parts = steps_of(model)
-    return parts[0] if len(parts) == 1 else getattr(model, "best_estimator_", model)
+    if hasattr(model, "best_estimator_"):
+        return chosen_model(model.best_estimator_)
+    return chosen_model(steps[0]) if isinstance(model, Pipeline) and len(steps := _in_use(model)) == 1 else model
 
 
 def steps_of(model: BaseEstimator) -> list[BaseEstimator]:
     """The steps that a row goes through, in order. A prepared model is one step."""
-    if hasattr(model, "best_estimator_"):
-        return steps_of(model.best_estimator_)
-    if isinstance(model, Pipeline):
-        return [part for _, step in model.steps if step not in (None, "passthrough") for part in steps_of(step)]
-    return [model]
+    model = chosen_model(model)
+    if isinstance(model, TunedThresholdClassifierCV | FixedThresholdClassifier):
+        return steps_of(getattr(model, "estimator_", model.estimator))
+    return [part for step in _in_use(model) for part in steps_of(step)] if isinstance(model, Pipeline) else [model]
+
+
+def _in_use(pipeline: Pipeline) -> list[BaseEstimator]:
+    return [step for _, step in pipeline.steps if step not in (None, "passthrough")]
 
 
 def final_estimator(model: BaseEstimator) -> BaseEstimator:
@@ -81,6 +91,8 @@ class ExpectedColumns:
     has_serials: bool = False  # under a LIBSVM model's precomputed kernel, the index 0 is a serial number, no feature
     dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # how the training file was read
     classes: Sequence[str] = ()  # those that are strings
+    weight: str | None = None  # the column of the rows' weights
+    needs_weight: bool = True  # whether a file that lacks that column is refused
 
     @classmethod
     def of(cls, model: BaseEstimator, target: str | None = None) -> "ExpectedColumns":
@@ -114,6 +126,7 @@ class RowBatch:
     X: Collection
     y: Array | None
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # columns to copy out, as they were written
+    weights: Floats | None = None
 
 
 def load_estimator(path: Path) -> BaseEstimator:
@@ -137,6 +150,8 @@ def read_batches(
             return
         if schema.columns is not None:
             raise DataError(f"{data.file} is in LIBSVM format, but the model takes a table's named columns.")
+        if schema.weight is not None:
+            raise UsageError(f"--weight is for tables, but {data.file} is in LIBSVM format.")
         if set(keep) - {"label"}:
             raise UsageError("A LIBSVM file has only one column to --keep: label.")
         base = next(base for base in (options.index_base, schema.index_base, 1) if base is not None)
@@ -153,21 +168,63 @@ def _table_batches(table: Table, schema: ExpectedColumns, labelled: bool, keep: 
     if labelled and not targets:
         raise UsageError(f"Give --target, the column of {table.file} that holds the right answers.")
     targets = require_columns(targets, table.names, table.file) if labelled else []
+    weight = [] if schema.weight is None else [schema.weight]
+    if weight and not schema.needs_weight and not match_columns(weight, table.names):
+        warn(f"{table.file} has no column {quoted(weight.pop())}, so its rows count equally.")
+    weight = require_columns(weight, table.names, table.file)
     if schema.columns is not None:
         features = require_columns(schema.columns, table.names, table.file)
         kinds = dict(zip(features, schema.columns.values(), strict=True))
     else:
-        kinds = dict.fromkeys(_positional_features(table, schema, kept), "number")
+        kinds = dict.fromkeys(_positional_features(table, schema, [*kept, *weight]), "number")
     numbers = {name for name, kind in kinds.items() if kind in NUMBER_KINDS}
     text = {name for name, kind in kinds.items() if kind and name not in numbers} | set(
         targets if schema.classes else ()
     )
-    for chunk in table.chunks(Request(list(dict.fromkeys([*kinds, *targets])), numbers, text, kept)):
+    for chunk in table.chunks(
+        Request(list(dict.fromkeys([*kinds, *targets, *weight])), numbers | set(weight), text, kept)
+    ):
         check_times(chunk, kinds, schema.missing, every_row=not labelled)
         X = chunk.frame[list(kinds)].assign(**{name: chunk.written(name) for name in kinds if kinds[name] == "string"})
         X = _complete(X, chunk) if schema.columns is None else X.set_axis(list(schema.columns), axis="columns")
         y = read_known_target(chunk, targets[0], schema.classes) if targets else None
-        yield RowBatch(X, y, pd.DataFrame({name: chunk.written(name) for name in kept}))
+        weights = read_weights(chunk, weight[0], ~pd.isna(y)) if weight else None
+        yield RowBatch(X, y, pd.DataFrame({name: chunk.written(name) for name in kept}), weights)
+
+
+def read_weights(chunk: Chunk, name: str, is_used: Mask) -> Floats:
+    """A column of weights, which each row in use must have."""
+    weights = chunk.frame[name].to_numpy(float, na_value=np.nan)
+    if (is_wrong := is_used & ~(weights >= 0)).any():
+        row = int(is_wrong.argmax())
+        fault = "empty" if np.isnan(weights[row]) else f"negative, {weights[row]:g}"
+        raise DataError(f"{chunk.locate(row, name)}: the weight is {fault}. Give a number, or 0 to leave the row out.")
+    return weights
+
+
+def watched(batches: Iterable[RowBatch], model: BaseEstimator) -> Iterator[RowBatch]:
+    """The batches; and after the last, a warning about each column that is not as it was in training.
+
+    An even sample of the whole file is judged, since one batch of a sorted file may be unusual by itself.
+    """
+    first, kept, stride, seen = steps_of(model)[0], [], 1, 0
+    judges = [judge for judge in _table_encoders(model) or [first] if hasattr(judge, "profile_")]
+    for batch in batches:
+        yield batch
+        if judges:
+            kept.append(take(batch.X, np.arange(-seen % stride, count(batch.X), stride)))
+            seen += count(batch.X)
+            while sum(map(count, kept)) > max(_LEAST_WATCHED, _WATCHED_CELLS // batch.X.shape[1]):
+                kept, stride = [take(whole := join_all(kept), np.arange(0, count(whole), 2))], 2 * stride
+    moved = {name: how for judge in judges if seen for name, how in judge.moved_columns(join_all(kept)).items()}
+    for name, how in list(moved.items())[:_MOVED_SHOWN]:
+        noun = f"Feature {name + (first.index_base or 0)}" if isinstance(name, int) else f"The column {quoted(name)}"
+        warn(f"{noun} {how}. Predictions that lean on it may be wrong.")
+    if others := list(moved)[_MOVED_SHOWN:]:
+        warn(
+            f"{counted(len(others), 'more column')} changed too"
+            + (f": {listed(others)}." if isinstance(others[0], str) else ".")
+        )
 
 
 def check_times(

@@ -1,7 +1,7 @@
 """From the flags of `mercer train` to an estimator. A flag that would have no effect is refused."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -71,6 +71,17 @@ class ModelOptions:
     @property
     def takes_counts(self) -> bool:
         return takes_counts(self._kernel_parameters()["kernel"])
+
+    def with_probabilities(self) -> "ModelOptions":
+        """The options of a classifier whose threshold is a probability."""
+        loss = self._loss("classification")
+        if loss != "logistic" and (loss != "hinge" or self.centers is not None):
+            setting = f"the {loss} loss" if self.centers is None else "--centers"
+            raise UsageError(
+                f"A numeric --threshold is a probability, which with {setting} needs --loss logistic. "
+                "To cut the decision value, give --threshold score=X."
+            )
+        return replace(self, probability=True)
 
     def estimator(self, examples: Examples) -> BaseEstimator:
         loss = self._loss(examples.task)
@@ -156,8 +167,8 @@ class ModelOptions:
         return gamma
 
     def _class_weights(self, classes: list[object]) -> str | dict[object, float] | None:
-        if self.class_weight is None or self.class_weight.lower() == "balanced":
-            return self.class_weight and "balanced"
+        if self.class_weight is None or self.class_weight.lower() in ("none", "balanced"):
+            return "balanced" if str(self.class_weight).lower() == "balanced" else None
         weights, rest = {}, ""
         most_commas = max(str(label).count(",") for label in classes)
         for piece in self.class_weight.split(","):  # a label may itself hold commas and equals signs
@@ -170,8 +181,8 @@ class ModelOptions:
                 break
         if rest:
             raise UsageError(
-                f"--class-weight takes balanced, or LABEL=WEIGHT,LABEL=WEIGHT; {quoted(rest[:-1])} is neither. "
-                f"The labels are {listed(classes)}."
+                f"--class-weight takes balanced, none, or LABEL=WEIGHT,LABEL=WEIGHT; {quoted(rest[:-1])} is none "
+                f"of them. The labels are {listed(classes)}."
             )
         return weights
 
@@ -188,8 +199,8 @@ def _has_width(name: str) -> bool:
 
 
 def _other_form(penalty: float, examples: Examples) -> float:
-    """Convert C to λ, or λ to C, by 2nCλ = 1."""
-    return 1 / (2 * len(examples.y) * penalty)
+    """Convert C to λ, or λ to C, by 2nCλ = 1, where n is the sum of the weights."""
+    return 1 / (2 * (len(examples.y) if examples.weights is None else float(examples.weights.sum())) * penalty)
 
 
 def _flag(name: str) -> str:

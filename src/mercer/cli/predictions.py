@@ -1,45 +1,19 @@
-"""A model's predictions beside the right answers, and the measures of how well they agree."""
+"""A model's predictions beside the right answers."""
 
-import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import config_context, metrics
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from mercer.cli.inputs import RowBatch, final_estimator
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.targets import respelled
 from mercer.io.errors import counted, listed, warn
-from mercer.losses import Pinball
-
-# Each task's first metric is its default. The values are scikit-learn's names for them as scorers.
-METRICS = {
-    "classification": {
-        "accuracy": "accuracy",
-        "balanced_accuracy": "balanced_accuracy",
-        "f1": "f1_macro",
-        "precision": "precision_macro",
-        "recall": "recall_macro",
-        "auc": "roc_auc",
-        "log_loss": "neg_log_loss",
-    },
-    "regression": {"r2": "r2", "rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"},
-}
-_NAMES = {
-    "r2": "R²",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "auc": "AUC",
-    "f1": "F1",
-    "balanced_accuracy": "balanced accuracy",
-    "log_loss": "log loss",
-}
-_SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline")
+from mercer.validation.scoring import widened
 
 
 @dataclass(frozen=True)
@@ -48,20 +22,32 @@ class Predictions:
     predicted: Array
     scores: Floats | None = None  # of the positive class, or else of each class
     probabilities: Floats | None = None
+    weights: Floats | None = None
 
     @classmethod
-    def of(cls, model: BaseEstimator, X: Collection, y: Array, scored: bool = True) -> "Predictions":
-        """Predict the rows of X. Scores and probabilities take time, so they are computed only if `scored`."""
+    def of(
+        cls,
+        model: BaseEstimator,
+        X: Collection,
+        y: Array,
+        weights: Floats | None = None,
+        scored: bool = True,
+        classes: Array | None = None,
+    ) -> "Predictions":
+        """Predict the rows of X. Scores and probabilities take time, so they are computed only if `scored`.
+
+        `classes` are those to score, if a fold's model may lack some.
+        """
         if is_regressor(model) or not scored:
-            return cls(y, model.predict(X))
-        probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
-        if getattr(model, "positive_", None) is not None:
-            scores = model.positive_score(X)
-        elif probabilities is not None and probabilities.shape[1] > 2:
-            scores = probabilities
-        else:
-            scores = model.decision_function(X) if _has_class_scores(model) else None
-        return cls(y, model.predict(X), scores, probabilities)
+            return cls(y, model.predict(X), weights=weights)
+        method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
+        if method == "decision_function" and not _has_class_scores(model):
+            return cls(y, model.predict(X), weights=weights)
+        values = getattr(model, method)(X)
+        if classes is not None and len(model.classes_) < len(classes):
+            values = widened(values, method, model.classes_, classes)
+        scores = values if values.ndim == 2 and values.shape[1] > 2 else _of_positive(values, model)
+        return cls(y, model.predict(X), scores, values if method == "predict_proba" else None, weights)
 
     @classmethod
     def on_batches(
@@ -70,13 +56,17 @@ class Predictions:
         parts, unanswered = [], 0
         for batch in batches:
             assert batch.y is not None
-            answered = ~pd.isna(batch.y)
-            unanswered += (~answered).sum()
-            if answered.any():
-                X = batch.X if answered.all() else batch.X[answered]
-                parts.append(cls.of(model, X, _comparable(batch.y[answered], model, file), scored))
+            counts = ~pd.isna(batch.y)
+            unanswered += (~counts).sum()
+            counts &= batch.weights is None or batch.weights > 0
+            if counts.any():
+                X = batch.X if counts.all() else batch.X[counts]
+                weights = None if batch.weights is None else batch.weights[counts]
+                parts.append(cls.of(model, X, _comparable(batch.y[counts], model, file), weights, scored))
         if not parts:
-            raise DataError(f"{file}: the target column is empty, so there is nothing to compare with.")
+            raise DataError(
+                f"{file}: the target column is empty or has no weight, so there is nothing to compare with."
+            )
         if unanswered:
             warn(f"{file}: left out {counted(unanswered, 'row')} with no target.")
         predictions = cls.joined(parts)
@@ -86,8 +76,31 @@ class Predictions:
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        fields = [[getattr(part, name) for part in parts] for name in cls.__dataclass_fields__]
-        return cls(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in fields))  # type: ignore[arg-type]
+        columns = [[getattr(part, field.name) for part in parts] for field in fields(cls)]
+        return cls(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
+
+    def take(self, positions: Indices) -> "Predictions":
+        return replace(self, **{name: values[positions] for name, values in vars(self).items() if values is not None})
+
+    def cut_at(self, threshold: float, model: BaseEstimator) -> "Predictions":
+        """The predictions that the model would have made with this threshold."""
+        assert self.scores is not None
+        return replace(self, predicted=labels_at(self.scores, threshold, model))
+
+    def by_guessing(self, y: Array, weights: Floats | None, model: BaseEstimator) -> "Predictions":
+        """The predictions of a model that knows only these targets: their mean, or their classes' shares."""
+        size = len(self.truth)
+        if is_regressor(model):
+            return replace(self, predicted=np.full(size, np.average(y, weights=weights)))
+        totals = np.bincount(np.searchsorted(model.classes_, y), weights, len(model.classes_))
+        return replace(
+            self,
+            predicted=np.repeat(model.classes_[[totals.argmax()]], size),
+            scores=None if self.scores is None else np.zeros(self.scores.shape),
+            probabilities=np.broadcast_to(totals / totals.sum(), (size, len(totals)))
+            if self.probabilities is not None
+            else None,
+        )
 
 
 def classes_of(model: BaseEstimator) -> list[Any]:
@@ -98,7 +111,27 @@ def classes_of(model: BaseEstimator) -> list[Any]:
 
 def positive_of(model: BaseEstimator) -> Any:
     labels = classes_of(model)
-    return model.positive_ if isinstance(model, PreparedModel) else labels[1] if len(labels) == 2 else None
+    if is_regressor(model) or len(labels) != 2:
+        return None
+    return model.positive_ if isinstance(model, PreparedModel) and is_classifier(model) else labels[1]
+
+
+def positive_score(model: BaseEstimator, X: Collection) -> Floats:
+    """The positive class's probability if the model has probabilities, or else its decision value."""
+    return _of_positive(
+        model.predict_proba(X) if hasattr(model, "predict_proba") else model.decision_function(X), model
+    )
+
+
+def labels_at(scores: Floats, threshold: float, model: BaseEstimator) -> Array:
+    """The positive class where its score is at least the threshold, and elsewhere the other."""
+    labels = np.array(classes_of(model))
+    return labels[((scores >= threshold) == (labels[1] == positive_of(model))).astype(int)]
+
+
+def _of_positive(values: Floats, model: BaseEstimator) -> Floats:
+    is_second = positive_of(model) == classes_of(model)[1]
+    return values[:, int(is_second)] if values.ndim == 2 else values if is_second else -values
 
 
 def _has_class_scores(model: BaseEstimator) -> bool:
@@ -121,100 +154,3 @@ def _check_labels(truth: Array, classes: list[Any], file: str) -> None:
         if len(unknown) == len(found):
             raise DataError(message)
         warn(f"{message} They count as errors.")
-
-
-def regression_measures(predictions: Predictions) -> dict[str, Any]:
-    if predictions.predicted.size != predictions.truth.size:
-        raise DataError("The model has several outputs, and a file has one target. Score it from Python.")
-    truth, predicted = predictions.truth.astype(np.float64), predictions.predicted.ravel()
-    # A prediction may have overflowed, and its error is then reported as infinite.
-    with config_context(assume_finite=True), np.errstate(over="ignore", invalid="ignore"):
-        return {
-            "rows": len(truth),
-            "r2": metrics.r2_score(truth, predicted, force_finite=False) if np.ptp(truth) else math.nan,
-            "rmse": metrics.root_mean_squared_error(truth, predicted),
-            "mae": metrics.mean_absolute_error(truth, predicted),
-            "max_error": metrics.max_error(truth, predicted),
-            "baseline_rmse": float(truth.std()),
-        }
-
-
-def classification_measures(predictions: Predictions, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
-    """A classifier's measures. Precision, recall, F1 and AUC are the positive class's, or else means over classes."""
-    labels = list(dict.fromkeys([*classes, *pd.unique(predictions.truth).tolist()]))
-    truth, predicted = _codes(predictions.truth, labels), _codes(predictions.predicted, labels)
-    numbers = np.arange(len(labels))
-    # scikit-learn warns of a matrix of one cell, so it is given a label that no row has.
-    confusion = metrics.confusion_matrix(truth, predicted, labels=np.arange(len(labels) + 1))[:-1, :-1]
-    *shares, _ = metrics.precision_recall_fscore_support(truth, predicted, labels=numbers, zero_division=0)
-    by_class = dict(zip(("precision", "recall", "f1"), shares, strict=True))
-    rows = confusion.sum(axis=1)
-    averaged = np.union1d(truth, predicted) if positive is None else [labels.index(positive)]
-    measures = {
-        "rows": len(truth),
-        "correct": int(confusion.trace()),
-        "accuracy": metrics.accuracy_score(truth, predicted),
-        "majority_baseline": rows.max() / len(truth),
-        "balanced_accuracy": by_class["recall"][rows > 0].mean(),
-        **{name: values[averaged].mean() for name, values in by_class.items()},
-    }
-    if predictions.scores is not None:
-        columns = (
-            enumerate(predictions.scores.T) if positive is None else [(labels.index(positive), predictions.scores)]
-        )
-        areas = [metrics.roc_auc_score(truth == k, s) for k, s in columns if 0 < rows[k] < len(truth)]
-        measures["auc"] = np.mean(areas) if areas else math.nan
-    if predictions.probabilities is not None and len(labels) == len(classes):
-        measures["log_loss"] = metrics.log_loss(truth, predictions.probabilities, labels=range(len(classes)))
-    per_class = [
-        {"label": label, "rows": rows[k], **{name: values[k] for name, values in by_class.items()}}
-        for k, label in enumerate(labels)
-    ]
-    return measures | {"positive": positive, "classes": per_class, "confusion_matrix": confusion}
-
-
-def measures_of(predictions: Predictions, model: BaseEstimator) -> dict[str, Any]:
-    if is_regressor(model):
-        measures = regression_measures(predictions)
-        if isinstance(loss := getattr(final_estimator(model), "loss_", None), Pinball):
-            measures |= {
-                "quantile": loss.tau,
-                "share_below": float(np.mean(predictions.truth <= predictions.predicted)),
-            }
-        return measures
-    return classification_measures(predictions, classes_of(model), positive_of(model))
-
-
-def _codes(values: Array, labels: list[Any]) -> Indices:
-    codes, distinct = pd.factorize(values)
-    numbers = {label: number for number, label in enumerate(labels)}
-    return np.array([numbers[value] for value in distinct.tolist()], np.intp)[codes]
-
-
-def metric_name(metric: str) -> str:
-    return _NAMES.get(metric, metric)
-
-
-def figure(metric: str, value: float) -> str:
-    if math.isnan(value):
-        return "undefined"
-    if metric in _SHARES:
-        return f"{value:.2%}"
-    if metric in ("r2", "auc", "f1", "log_loss"):
-        return f"{value:.4f}"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def summary(measures: dict[str, Any], metric: str) -> str:
-    """The chosen metric, and what it takes to judge it."""
-    if "r2" in measures:
-        shown = dict.fromkeys([metric, "r2", "rmse", "mae"])
-        errors = ", ".join(f"{metric_name(name)} {figure(name, measures[name])}" for name in shown)
-        return f"{coverage(measures)}; {errors}" if "quantile" in measures else errors
-    accuracy = f"accuracy {measures['accuracy']:.2%} ({measures['correct']:,} of {measures['rows']:,})"
-    first = "" if metric == "accuracy" else f"{metric_name(metric)} {figure(metric, measures.get(metric, math.nan))}, "
-    return f"{first}{accuracy}; the majority class is {measures['majority_baseline']:.2%}"
-
-
-def coverage(measures: dict[str, Any]) -> str:
-    return f"{measures['share_below']:.1%} of targets are at most the predicted {measures['quantile']:g} quantile"

@@ -1,181 +1,201 @@
-"""Judging a model on rows that it was not fitted to, and choosing its threshold and settings by the result.
+"""A training run: what it chooses, the model that it fits, and its predictions for rows that had no part in either.
 
 All preparation is refitted in each fold.
 """
 
-import dataclasses
-import math
+import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn import metrics, model_selection
 from sklearn.base import clone
-from sklearn.metrics import precision_recall_curve
 
 from mercer import KernelSearchCV, NotSeparableError
 from mercer.cli.console import Reporter
-from mercer.cli.examples import Examples
-from mercer.cli.flags import as_number
-from mercer.cli.predictions import METRICS, Predictions
-from mercer.compute.arrays import Array, Floats, Indices, Mask
+from mercer.cli.measures import judged
+from mercer.cli.predictions import Predictions
+from mercer.cli.thresholds import Choice, ThresholdRule
+from mercer.compute.arrays import Indices
+from mercer.data.folds import FOLDS, Split
 from mercer.io import DataError, DataWarning, PreparedModel
 from mercer.io.errors import listed
-from mercer.sklearn_private import safe_indexing
+from mercer.selection.study import Setting
+from mercer.validation.intervals import Tested
+from mercer.validation.nesting import advisers, best_setting
+from mercer.validation.trial import Sample
 
-Fold = tuple[Indices, Indices]  # the rows to fit, and the rows held out
+LARGE = 5000  # rows, from which one fold's score is good to about 3 points, and further fits are felt
 
-_OF_ONE_CLASS = {"f1": metrics.f1_score, "precision": metrics.precision_score, "recall": metrics.recall_score}
 _STEP = "estimator__"  # as `PreparedModel.as_pipeline` names it
 
 
-def make_folds(examples: Examples, count: int, seed: int) -> list[Fold]:
-    """Cut the rows into shuffled folds, with the classes spread evenly and each group kept whole."""
-    y, groups, stratified = examples.y, examples.groups, examples.task == "classification"
-    if groups is not None:
-        available, units = groups.max() + 1, "groups"
-    elif stratified:
-        available, units = np.unique(y, return_counts=True)[1].max(), "rows in the largest class"
-    else:
-        available, units = len(y), "rows"
-    if available < count:
-        raise DataError(f"{count} folds need as many {units}, but {examples.file} has {available}. Lower --cv.")
-    if groups is not None:
-        kind = model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold
-    else:
-        kind = model_selection.StratifiedKFold if stratified else model_selection.KFold
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a rare class matters only as checked below
-        folds = [fold for fold in kind(count, shuffle=True, random_state=seed).split(y, y, groups) if len(fold[1])]
-    for fitted, _ in folds if stratified else []:
-        if len(lost := np.setdiff1d(y, y[fitted])):
-            raise DataError(
-                f"Cross-validation needs each class in two {'rows' if groups is None else 'groups'} or more, "
-                f"but {listed(lost.tolist())} would be held out whole. Remove or merge such classes."
-            )
-    return folds
+@dataclass(frozen=True)
+class Recipe:
+    """An unfitted model, and what is to be chosen for it.
+
+    Attributes
+    ----------
+    tuned : the estimator's parameters that a search is to choose.
+    metric, scorer : what the search goes by; None for a regression's own loss.
+    rule : what chooses the threshold, if that is not fixed.
+    seconds : the search's time limit.
+    """
+
+    model: PreparedModel
+    tuned: Sequence[str] = ()
+    metric: str | None = None
+    scorer: Any = None
+    rule: ThresholdRule | None = None
+    seconds: float | None = None
+
+    @property
+    def chooses(self) -> bool:
+        return bool(self.tuned or self.rule)
+
+    def with_setting(self, setting: Setting) -> PreparedModel:
+        model = clone(self.model)
+        model.estimator.set_params(**setting)
+        return model
 
 
-def fit_examples(model: PreparedModel, examples: Examples, rows: Indices | None = None) -> PreparedModel:
-    """Fit the given rows, or all."""
+@dataclass(eq=False)
+class Run:
+    """A recipe on some rows. Each search and each fit is made when it is first needed, and only once.
+
+    Attributes
+    ----------
+    numbers : each row's position among the file's examples, for messages.
+    count : the number of folds, as far as the rows allow.
+    """
+
+    recipe: Recipe
+    sample: Sample
+    numbers: Indices
+    count: int
+    report: Reporter
+    seconds: dict[str, float] = field(default_factory=dict, init=False)  # of the "search" and of the "fit"
+    _known: dict[tuple[Any, ...], Predictions] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        return self.sample.plan.splits(self.count)
+
+    @cached_property
+    def search(self) -> KernelSearchCV:
+        recipe, start = self.recipe, time.perf_counter()
+        pipeline, X, y = clone(recipe.model).as_pipeline(self.sample.X, self.sample.y)
+        search = KernelSearchCV(
+            pipeline,
+            [_STEP + name for name in recipe.tuned],
+            cv=self.splits,
+            scoring=recipe.scorer,
+            refit=False,
+            n_jobs=recipe.model.estimator.n_jobs,
+            verbose=self.report.shows_bars,
+            max_time=recipe.seconds,
+        )
+        self.report.progress(f"Tuning on {len(self.splits)} folds")
+        with _rare_categories_expected():
+            warnings.filterwarnings("ignore", "The best setting scores")  # the report compares the honest score
+            replace(self.sample, X=X, y=y).fit(search)
+        self.seconds["search"] = time.perf_counter() - start
+        return search
+
+    def setting(self, folds: Sequence[int] | None = None) -> Setting:
+        """The estimator's parameters that do best on these folds, or on all."""
+        if not self.recipe.tuned:
+            return {}
+        best = self.search.best_params_ if folds is None else best_setting(self.search, folds)
+        return {name.removeprefix(_STEP): value for name, value in best.items()}
+
+    def choice(self, folds: Sequence[int] | None = None) -> Choice:
+        """The threshold that the rule gives on these folds, or on all."""
+        pooled = Predictions.joined(self.held_out(self.setting(folds), folds))
+        assert self.recipe.rule is not None and pooled.scores is not None
+        return self.recipe.rule.choose(pooled.truth == self.recipe.model.positive, pooled.scores, pooled.weights)
+
+    @cached_property
+    def model(self) -> PreparedModel:
+        """With all that was chosen, and fitted to all the rows."""
+        model = self.recipe.with_setting(self.setting())
+        if self.recipe.rule is not None:
+            model.threshold = self.choice().threshold
+        self.report.progress(f"Fitting {len(self.numbers):,} rows")
+        model.estimator.set_params(verbose=self.report.shows_bars)
+        start = time.perf_counter()
+        _fit(model, self.sample, self.numbers)
+        self.seconds["fit"] = time.perf_counter() - start
+        for estimator in (model.estimator, model.estimator_):  # a saved model should be silent
+            estimator.set_params(verbose=False)
+        return model
+
+    def held_out(self, setting: Setting, folds: Sequence[int] | None = None) -> list[Predictions]:
+        """One setting's predictions on these folds, or on all."""
+        folds = range(len(self.splits)) if folds is None else folds
+        for fold in folds:
+            if (key := (fold, *setting.items())) not in self._known:
+                self.report.progress(f"Fitting fold {fold + 1} of {len(self.splits)}")
+                (train, test), model = self.splits[fold], self.recipe.with_setting(setting)
+                with _rare_categories_expected():
+                    _fit(model, self.sample.take(train), self.numbers[train])
+                    self._known[key] = self._predictions(model, test)
+        return [self._known[fold, *setting.items()] for fold in folds]
+
+    def _honest(self, fold: int, model: PreparedModel) -> Predictions:
+        """A fold's predictions, by a model that chose its settings and its threshold without them."""
+        if not self.recipe.chooses:
+            return self.held_out({}, [fold])[0]
+        if not (others := advisers(self.sample.plan, self.splits, fold)):
+            return self._nested(fold)
+        (predictions,) = self.held_out(self.setting(others), [fold])
+        if self.recipe.rule is None:
+            return predictions
+        return predictions.cut_at(self.choice(others).threshold, model)
+
+    def validated(
+        self, folds: Sequence[int], metric: str, model: PreparedModel
+    ) -> tuple[list[Predictions], dict[str, Any]]:
+        """The honest predictions on these folds, and their measures. `model` is one that was fitted to all the rows."""
+        splits, sample = [self.splits[fold] for fold in folds], self.sample
+        by_fold, trivial = [self._honest(fold, model) for fold in folds], []
+        for (train, _), predictions in zip(splits, by_fold, strict=True):
+            known = np.arange(len(sample.y)) if sample.plan.time is None else train
+            trivial.append(predictions.by_guessing(sample.y[known], sample.weights_of(known), model))
+        pooled, tested = Predictions.joined(by_fold), Tested.of(sample.plan, splits)
+        return by_fold, judged(pooled, Predictions.joined(trivial), tested, model, metric)
+
+    def _nested(self, fold: int) -> Predictions:
+        """The whole recipe runs on the fold's training rows. On many rows it uses two folds, which cost a fifth."""
+        self.report.progress(f"Choosing again without fold {fold + 1} of {len(self.splits)}")
+        recipe, (train, test) = self.recipe, self.splits[fold]
+        if recipe.tuned and (recipe.seconds or self.search.status_ != "complete"):  # together, as long again
+            recipe = replace(recipe, seconds=(recipe.seconds or self.seconds["search"]) / len(self.splits))
+        count = 2 if len(self.numbers) >= LARGE else min(self.count, FOLDS)
+        inner = Run(recipe, self.sample.take(train), self.numbers[train], count, Reporter(True, quiet=True))
+        if not inner.sample.plan.can_split:  # nothing could be chosen from so few rows
+            inner.recipe = Recipe(recipe.model)
+        with _rare_categories_expected():
+            warnings.filterwarnings("ignore", "The search ran out of time")
+            return self._predictions(inner.model, test)
+
+    def _predictions(self, model: PreparedModel, rows: Indices) -> Predictions:
+        test = self.sample.take(rows)
+        return Predictions.of(model, test.X, test.y, test.weights, classes=self.sample.plan.classes)
+
+
+def _fit(model: PreparedModel, sample: Sample, numbers: Indices) -> None:
     try:
-        if rows is None:
-            return model.fit(examples.X, examples.y)
-        return model.fit(safe_indexing(examples.X, rows), examples.y[rows])
+        sample.fit(model)
     except NotSeparableError as error:
-        conflict = np.asarray(error.rows if rows is None else rows[error.rows]) + 1
         raise DataError(
-            f"{examples.file}: the hard margin was not found under this kernel, to float64's precision. Counting "
-            f"labelled rows from 1, these conflict: {listed(conflict.tolist())}. Give a finite -C, or correct them."
+            "The hard margin was not found under this kernel, to float64's precision. Counting labelled rows from 1, "
+            f"these conflict: {listed((numbers[error.rows] + 1).tolist())}. Give a finite -C, or correct them."
         ) from error
 
 
 def _rare_categories_expected() -> warnings.catch_warnings:
     """Silence warnings about the data, since a held-out row may well have a category that its fold never saw."""
     return warnings.catch_warnings(action="ignore", category=DataWarning)
-
-
-def held_out(model: PreparedModel, examples: Examples, folds: Sequence[Fold], report: Reporter) -> list[Predictions]:
-    by_fold = []
-    for number, (fitted, held) in enumerate(folds, 1):
-        report.progress(f"Fitting fold {number} of {len(folds)}")
-        with _rare_categories_expected():
-            fold = fit_examples(clone(model), examples, fitted)
-            by_fold.append(Predictions.of(fold, safe_indexing(examples.X, held), examples.y[held]))
-    return by_fold
-
-
-def cut_at(predictions: Predictions, threshold: float, classes: Sequence[Any], positive: Any) -> Predictions:
-    """The predictions that the model would have made with this threshold."""
-    assert predictions.scores is not None
-    (negative,) = (label for label in classes if label != positive)
-    labels = np.array([negative, positive], object)
-    return dataclasses.replace(predictions, predicted=labels[(predictions.scores >= threshold).astype(int)])
-
-
-@dataclass(frozen=True)
-class ThresholdRule:
-    """A fixed threshold, the best F1, or the best that reaches a recall or a precision."""
-
-    goal: str  # "fixed", "f1", "recall" or "precision"
-    value: float = math.nan
-
-    @classmethod
-    def parse(cls, text: str) -> "ThresholdRule":
-        goal, _, level = "".join(text.lower().split()).rpartition("=")
-        if (goal, level) == ("", "f1"):
-            return cls("f1")
-        value = as_number(level)
-        if not goal and math.isfinite(value):
-            return cls("fixed", value)
-        if goal in ("recall", "precision") and 0 < value <= 1:
-            return cls(goal, value)
-        raise ValueError(f"{text!r} is not a number, f1, or a goal up to 1 like recall=0.9 or precision=0.9.")
-
-    def choose(self, positive: Mask, scores: Floats) -> float:
-        """The threshold for these held-out scores. It lies midway between two of them."""
-        if self.goal == "fixed":
-            return self.value
-        precision, recall, cuts = precision_recall_curve(positive, scores)
-        precision, recall = precision[:-1], recall[:-1]  # the last point predicts nothing
-        if self.goal == "f1":
-            merit = precision * recall / np.maximum(precision + recall, np.finfo(float).tiny)
-        elif self.goal == "recall":
-            merit = np.where(recall >= self.value, precision, -1)
-        elif precision.max() < self.value:
-            raise DataError(
-                f"No threshold reaches a precision of {self.value:g} on held-out rows. "
-                f"The best is {precision.max():.3f}; ask for that or less."
-            )
-        else:  # of equal recalls, the highest cut has the fewest false alarms
-            merit = np.where(precision >= self.value, recall + precision / (2 * len(scores)), -1)
-        best = int(merit.argmax())
-        return float((cuts[best] + cuts[max(best - 1, 0)]) / 2)
-
-
-def search_settings(
-    model: PreparedModel,
-    examples: Examples,
-    folds: Sequence[Fold],
-    names: Sequence[str],
-    metric: str | None,
-    report: Reporter,
-) -> tuple[KernelSearchCV, dict[str, float]]:
-    """Search the named parameters, and set the best on the model. With no metric, a regression goes by its loss."""
-    pipeline, X, y = clone(model).as_pipeline(examples.X, examples.y)
-    search = KernelSearchCV(
-        pipeline,
-        [_STEP + name for name in names],
-        cv=folds,
-        scoring=metric and _scorer(metric, examples, model.positive),
-        refit=False,
-        n_jobs=model.estimator.n_jobs,
-        verbose=report.shows_bars,
-        max_time=getattr(model.estimator, "max_time", None),
-    )
-    report.progress(f"Tuning on {len(folds)} folds")
-    with _rare_categories_expected():
-        search.fit(X, y)
-    best = {name.removeprefix(_STEP): value for name, value in search.best_params_.items()}
-    model.estimator.set_params(**best)
-    return search, best
-
-
-def _scorer(metric: str, examples: Examples, positive: Any) -> Any:
-    """The scorer that computes the metric exactly as the report does."""
-    if metric in _OF_ONE_CLASS:
-        scope = {"average": "macro", "pos_label": None} if positive is None else {"pos_label": positive}
-        return metrics.make_scorer(_OF_ONE_CLASS[metric], zero_division=0, **scope)
-    if metric == "auc" and positive is None:
-        return metrics.make_scorer(mean_auc, response_method="decision_function", classes=examples.classes)
-    if metric == "log_loss":  # a fold may lack a rare class
-        loss = {"response_method": "predict_proba", "greater_is_better": False, "labels": examples.classes}
-        return metrics.make_scorer(metrics.log_loss, **loss)
-    return METRICS[examples.task][metric]
-
-
-def mean_auc(y: Array, scores: Floats, classes: Sequence[Any]) -> float:
-    present = [(y == label, column) for label, column in zip(classes, scores.T, strict=True) if (y == label).any()]
-    return float(np.mean([metrics.roc_auc_score(*pair) for pair in present]))

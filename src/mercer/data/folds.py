@@ -118,6 +118,14 @@ class FoldPlan:
         scope = "" if self.labels is None else " in each of two classes"
         raise ValueError(f"Folds need two {units} or more{scope}, which these data lack (n_samples={self.size}).")
 
+    @property
+    def can_split(self) -> bool:
+        """Whether the rows allow any split at all."""
+        try:
+            return bool(self.splits())
+        except ValueError:
+            return False
+
     def partition(self, count: int = FOLDS) -> list[Split]:
         """Splits that test each row once. With dates but no groups, each tests one period and trains on the others."""
         count = max(1, min(count, self.most_folds))

@@ -12,7 +12,7 @@ from mercer import kernels
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks
 from mercer.io.models.entry import Entry
-from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS
+from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS, THRESHOLDS
 from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels import null_spaces
@@ -85,17 +85,17 @@ _ESTIMATORS = (
     ),
     # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
     Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
-    Entry("TableEncoder", TableEncoder, _ENCODER, derived=("_lookups",), finish=checks.table_encoder),
+    Entry("TableEncoder", TableEncoder, _ENCODER, ("profile_", "blank_shares_"), ("_lookups",), checks.table_encoder),
     Entry(
         "PreparedModel",
         PreparedModel,
         ("estimator_", "preparation_", "n_rows_", "n_features_in_"),
-        ("target_mean_", "target_scale_", "classes_", "positive_", "majority_"),
+        ("target_mean_", "target_scale_", "classes_", "positive_", "majority_", "profile_"),
         finish=checks.prepared,
     ),
 )
 
-ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS + CALIBRATION
+ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS + CALIBRATION + THRESHOLDS
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 BY_CLASS = {entry.cls: entry for entry in ENTRIES}
 

@@ -273,9 +273,18 @@ def table_encoder(encoder: TableEncoder) -> None:
     _vocabularies(encoder.categories_, encoder.columns_of("category"), "categories")
     require(_are_among(encoder.rare_columns_, encoder.categories_), "a column with rare categories has no categories")
     _text(encoder)
+    if hasattr(encoder, "profile_"):
+        _profile(encoder.profile_, len(encoder.numeric_columns_))
+        shares = encoder.blank_shares_
+        is_sound = list(shares) == [*encoder.categories_, *encoder.terms_] and all(map(is_number, shares.values()))
+        require(is_sound, "the columns of categories and text do not have one share of blanks each")
     require(encoder.feature_columns(), "an encoder gives no features")
     require(type(encoder.sparse_output_) is bool, "an encoder's features are neither sparse nor dense")
     require(not (encoder.sparse_output_ and encoder.columns_of("string")), "an encoder's strings are sparse")
+
+
+def _profile(profile: Any, width: int) -> None:
+    require(is_array(profile, (5, width), finite=False), "the numeric columns do not have one profile each")
 
 
 def _numbers(encoder: TableEncoder) -> None:
@@ -328,6 +337,8 @@ def prepared(model: PreparedModel) -> None:
         mean, scale = model.target_mean_, model.target_scale_
         is_finite = is_number(mean) and is_number(scale) and math.isfinite(mean + scale)
         require(is_finite and scale > 0, "the target's scale is not a finite number above 0")
+    if hasattr(model, "profile_"):
+        _profile(model.profile_, model.n_features_in_)
     has_two_classes = getattr(model, "positive_", None) is not None
     require(model.threshold is None or (is_number(model.threshold) and has_two_classes), "the threshold is misplaced")
     check_dialect(model.dialect)

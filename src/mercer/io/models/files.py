@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -227,6 +227,10 @@ def _calibrated(model: CalibratedClassifierCV, width: Width) -> Width:
     return None
 
 
+def _thresholded(model: BaseEstimator, width: Width) -> Width:
+    return _follow(getattr(model, "estimator_", model.estimator), width)  # a fixed one may wrap a fitted model
+
+
 _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     Pipeline: _pipeline,
     compose.ColumnTransformer: _by_column,
@@ -240,5 +244,7 @@ _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     GridSearchCV: _search,
     KernelSearchCV: _search,
     CalibratedClassifierCV: _calibrated,
+    TunedThresholdClassifierCV: _thresholded,
+    FixedThresholdClassifier: _thresholded,
     FrozenEstimator: lambda frozen, width: _follow(frozen.estimator, width),
 }

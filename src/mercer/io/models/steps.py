@@ -222,3 +222,37 @@ CALIBRATION = (
     Entry("IsotonicRegression", IsotonicRegression, _KNOTS, FEATURES, ("f_",), _finish_isotonic, foreign=True),
     Entry("FrozenEstimator", FrozenEstimator, foreign=True),
 )
+
+
+def _finish_tuned(model: model_selection.TunedThresholdClassifierCV) -> None:
+    is_sound = (
+        is_number(model.best_threshold_) and math.isfinite(model.best_threshold_) and is_number(model.best_score_)
+    )
+    require(is_sound, "the threshold or its score is not a number")
+    _finish_fixed(model)
+    model._curve_scorer = model._get_curve_scorer()
+
+
+def _finish_fixed(model: BaseEstimator) -> None:
+    require(are_labels(model.classes_) and len(model.classes_) == 2, "a threshold does not part two classes")
+
+
+THRESHOLDS = (
+    Entry(
+        "TunedThresholdClassifierCV",
+        model_selection.TunedThresholdClassifierCV,
+        ("estimator_", "best_threshold_", "best_score_"),
+        ("cv_results_", *FEATURES),
+        ("_curve_scorer",),
+        _finish_tuned,
+        foreign=True,
+    ),
+    Entry(
+        "FixedThresholdClassifier",
+        model_selection.FixedThresholdClassifier,
+        ("estimator_",),
+        FEATURES,
+        finish=_finish_fixed,
+        foreign=True,
+    ),
+)

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
+from scipy.stats.distributions import rv_frozen
+from sklearn import metrics
 
 from mercer.compute.arrays import Array, Matrix
 from mercer.io.errors import ModelFileError
 from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
 from mercer.io.models.catalogue import entry_named, entry_of
-from mercer.io.models.entry import SECTIONS, Entry, is_array, is_count, require
+from mercer.io.models.entry import SECTIONS, Entry, is_array, is_count, is_number, require
+from mercer.sklearn_private import metric_of, scorer_arguments
 
 _SPARSE = {
     "csr_array": sparse.csr_array,
@@ -21,6 +24,9 @@ _SPARSE = {
     "csr_matrix": sparse.csr_matrix,
     "csc_matrix": sparse.csc_matrix,
 }
+
+# The functions of `sklearn.metrics` that a scorer may apply. They compute, and nothing else.
+_METRICS = {name for name in metrics.__all__ if name.endswith(("_score", "_error", "_loss", "_deviance", "_corrcoef"))}
 
 
 class Writer:
@@ -94,6 +100,10 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {"type": "sparse", "layout": kind.__name__, "shape": list(value.shape), **arrays}
     if kind is np.random.RandomState:
         return {"type": "random_state", "state": value.get_state()}
+    if isinstance(value, rv_frozen) and type(family := vars(value)["dist"]) is type(vars(stats).get(family.name)):
+        return {"type": "distribution", "name": family.name, "arguments": value.args, "keywords": value.kwds}
+    if (name := metric_of(value)) in _METRICS and (arguments := scorer_arguments(value, vars(metrics)[name])):
+        return {"type": "scorer", "metric": name, **arguments}
     if value is pd.NA:
         return {"type": "missing"}
     if isinstance(value, pd.Index):
@@ -189,6 +199,20 @@ def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     return generator
 
 
+def _distribution(name: str, arguments: tuple[float, ...], keywords: dict[str, float]) -> rv_frozen:
+    family = vars(stats).get(name)
+    require(isinstance(family, stats.rv_continuous | stats.rv_discrete), f"the distribution {name!r} is unknown")
+    are_numbers = type(arguments) is tuple and all(map(is_number, [*arguments, *keywords.values()]))
+    require(are_numbers, "a distribution's parameters are not numbers")
+    return family(*arguments, **keywords)
+
+
+def _scorer(metric: str, greater_is_better: bool, response_method: Any, keywords: dict[str, Any]) -> Any:
+    require(metric in _METRICS, f"the metric {metric!r} is unknown")
+    settings = {"greater_is_better": greater_is_better, "response_method": response_method}
+    return metrics.make_scorer(vars(metrics)[metric], **settings, **keywords)
+
+
 # These fields are iterated over, which would never end if one were a long enough range.
 _LISTS = {
     **dict.fromkeys(("tuple", "set", "frozenset"), ("items",)),
@@ -213,6 +237,8 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "objects": _objects,
     "sparse": _sparse,
     "random_state": _random_state,
+    "distribution": _distribution,
+    "scorer": _scorer,
     "missing": lambda: pd.NA,
     "index": lambda values: pd.Index(_column(values)),
     "series": lambda name, values: pd.Series(_column(values), name=name),

@@ -22,7 +22,9 @@ from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas
 from mercer.io.data.cells import Spellings, merged, require_columns, row_counts
 from mercer.io.data.table import TextColumn, refuse_infinities, shown_mark
-from mercer.io.errors import DataError, listed, quoted, warn
+from mercer.io.errors import DataError, DataWarning, listed, quoted, warn
+from mercer.io.preparation import drift
+from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.preparation.kinds import (
     KINDS,
     NUMBER_KINDS,
@@ -90,6 +92,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         For each column of text, the terms that give the next features, and their weights.
     character_columns_ : list of str
         The columns whose terms are characters and their pairs, not words.
+    profile_ : array of shape (5, numeric columns)
+        Their least value, quartiles and greatest value, and the share of missing cells, for `moved_columns`.
+    blank_shares_ : dict
+        For each column of categories or text, the share of the rows that it gave no feature.
     sparse_output_ : bool
         Whether the features are a CSR matrix. With columns of strings, which come last, they are an array of objects.
     """
@@ -121,6 +127,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> Matrix:
         """Learn the columns of a table and give its features. Its text is tidied and split into terms only once."""
         return self._features(self._fit(named_frame(X)))
+
+    def moved_columns(self, X: pd.DataFrame) -> dict[str, str]:
+        """The columns of a table that lie far from their training range, or are mostly missing or new; and how."""
+        check_is_fitted(self, "sparse_output_")
+        if not hasattr(self, "profile_"):  # a file of version 1 holds none
+            return {}
+        table, names = _KnownColumns(named_frame(X), self), self.numeric_columns_
+        are_dates = [self.kinds_[name] in DATE_KINDS for name in names]
+        numbers = table.numbers(names, self.decimal_, self.fill_)
+        moved = {names[k]: how for k, how in drift.moved(self.profile_, numbers, are_dates).items()}
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            for (name, before), (entries, _) in zip(self.blank_shares_.items(), self._entries(table), strict=True):
+                if how := drift.emptied(before, _blank_share(entries.rows, len(table)), len(table), "missing or new"):
+                    moved[name] = how
+        return moved
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The features' names, such as `mass`, `colour=red` and `review:fine`."""
@@ -165,6 +186,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(f"A column's kind must be one of {listed(KINDS)}, not {listed(unknown)}.")
         table = _KnownColumns(X, self)
         self._fit_numbers(table)
+        self.blank_shares_: dict[str, float] = {}
         filled = len(X) * len(self.numeric_columns_) + self._fit_categories(table) + self._fit_text(table)
         if not (width := len(self.feature_columns())):
             raise DataError("There is nothing to learn from: every column is constant, empty or an ID. See --keep.")
@@ -209,6 +231,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         order = np.argsort(~is_scaled, kind="stable")
         self.numeric_columns_ = [names[k] for k in order]
         self.fill_, self.mean_, self.scale_ = fill[order], mean[order], scale[order]
+        self.profile_ = drift.profile(numbers)[:, order]
 
     def _fit_categories(self, table: "_KnownColumns") -> int:
         """Learn the categories. Like `_fit_text`, return the number of non-zero entries that they give."""
@@ -225,7 +248,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 self.categories_[name] = kept
                 if len(kept) < len(counts):
                     self.rare_columns_.append(name)
-                filled += sum(counts[cell] for cell in kept)
+                filled += (known := sum(counts[cell] for cell in kept))
+                self.blank_shares_[name] = 1 - known / len(table)
         return filled
 
     def _fit_text(self, table: "_KnownColumns") -> int:
@@ -235,7 +259,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         filled = 0
         for name in self.columns_of("text"):
             by_character = _is_unspaced(table.text(name))
-            vocabulary, (_, terms, _) = table.terms(name, by_character)
+            vocabulary, (owners, terms, _) = table.terms(name, by_character)
             rows = np.bincount(terms, minlength=len(vocabulary))
             is_kept = rows > 1  # a term of one row is noise, or someone's name
             if is_kept.any():
@@ -244,6 +268,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 if by_character:
                     self.character_columns_.append(name)
                 filled += int(rows[is_kept].sum())
+                self.blank_shares_[name] = _blank_share(owners[is_kept[terms]], len(table))
         return filled
 
     @cached_property
@@ -328,6 +353,11 @@ class _KnownColumns:
             values[np.isin(values, marks) & [self._kinds[name] in NUMBER_KINDS for name in names]] = np.nan
         refuse_infinities(values, names, _locate)
         return values
+
+
+def _blank_share(rows: Indices, count: int) -> float:
+    """The share of so many rows that are not among these."""
+    return 1 - np.count_nonzero(np.bincount(rows)) / count
 
 
 def _locate(row: int, name: str) -> str:

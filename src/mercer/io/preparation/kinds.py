@@ -37,6 +37,10 @@ _COUNTER = re.compile(
     r"|(?!([abkm]|vo|\w*(ac|lip|pa|flu|qu|[ao]l|gr|hum|rap|br|cov|ro))id$)\w*id"
     r"|(?!(day|week|month|quarter|year|hour|atomic) )(.* )?(no|nr|num|number|nº|n°)"
 )
+_INDIVIDUAL = re.compile(
+    r"(id )?(patient|subject|subj|participant|respondent|person|individual|customer|client|user|member|student|employee"
+    r"|donor|speaker|household|animal|mouse)( ?(id|no|nr|num|number|code|key|name))?|mrn|pid|usubjid"
+)
 # Names such as `Reynolds number` are those of measurements, whose values are all different too.
 _MEASURE = re.compile(r"(?!(invoice|order|account|customer|serial|ticket|policy|ref\w*|\w*phone) ).* num(ber)?")
 
@@ -139,9 +143,18 @@ def is_named_as_id(name: str) -> bool:
     return bool(_ID.search(name))
 
 
+def names_individuals(name: str) -> bool:
+    """Whether a column's name says that it tells people, or other subjects of a study, apart."""
+    return bool(_INDIVIDUAL.fullmatch(_words(name)))
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+°?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+
+
 def _is_identifier(name: str, values: pd.Series, are_numbers: bool) -> bool:
     """Whether a column of numbers or categories is an ID. A count with a real name, such as `year`, is not."""
-    words = " ".join(re.findall(r"[^\W_]+°?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+    words = _words(name)
     is_counter = bool(_COUNTER.fullmatch(words))
     if are_numbers and not (is_named_as_id(name) or is_counter or name in ("X", "X.1", "0", "1", "...1")):
         return False

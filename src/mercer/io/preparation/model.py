@@ -22,12 +22,14 @@ from mercer.data.collections import as_pandas, take
 from mercer.io.data.table import ReadOptions
 from mercer.io.data.targets import positive_class, stray_message, stray_rows
 from mercer.io.errors import DataError, DataWarning, listed, quoted, warn
+from mercer.io.preparation import drift
 from mercer.io.preparation.encoder import TableEncoder, named_frame
 from mercer.io.preparation.kinds import refuse_overflow
 from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
 _MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not
+_MOST_PROFILED = 1000  # columns of a matrix; wider ones hold words or pixels, of which no one column matters
 _ROBUST_LOSSES = ("epsiloninsensitive", "huber", "pinball", "tukey")  # no one row can pull such a fit far
 
 _DIALECT_TYPES = {"separator": str, "header": int, "decimal": str, "encoding": str, "comma_columns": list}
@@ -74,6 +76,8 @@ class PreparedModel(BaseEstimator):
         A classifier's labels, its class of interest (None unless there are two), and its commonest class.
     n_features_in_, n_rows_ : int
         The shape of the training data.
+    profile_ : array of shape (5, features)
+        As in `TableEncoder`, for a matrix of up to 1,000 columns.
     """
 
     __metadata_request__predict = {"return_std": None}
@@ -137,6 +141,9 @@ class PreparedModel(BaseEstimator):
         if isinstance(X, pd.DataFrame) and _has_default_width(estimator):
             estimator.set_params(gamma=1 / (_total_variance(features, weights) or 1))
         self.estimator_ = estimator.fit(features, y, **params)
+        is_matrix = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "iuf"
+        if is_matrix and self.n_features_in_ <= _MOST_PROFILED and not get_tags(self).input_tags.pairwise:
+            self.profile_ = drift.profile(X)
 
     def _rows_in_use(self, X: Collection, y: Any, weights: Any) -> tuple[Indices | None, Indices | None]:
         """The rows of positive weight, and which of them stands in for each row, if any has a weight of 0.
@@ -201,6 +208,19 @@ class PreparedModel(BaseEstimator):
             X = X.toarray()
         with config_context(transform_output="default"):
             return X if self.preparation_ is None else self.preparation_.transform(X)
+
+    def moved_columns(self, X: Collection) -> dict[Any, str]:
+        """The columns that lie far from their training range, or are mostly missing or new; and how.
+
+        A table's are given by name, and a matrix's by position. A matrix of over 1,000 columns is not judged.
+        """
+        check_is_fitted(self)
+        if isinstance(self.preparation_, TableEncoder):
+            return self.preparation_.moved_columns(X)
+        if not hasattr(self, "profile_"):
+            return {}
+        numbers = X.toarray() if sparse.issparse(X) else np.asarray(X, float)
+        return drift.moved(self.profile_[:, : numbers.shape[1]], numbers, [False] * numbers.shape[1])
 
     def predict(self, X: Collection, **params: Any) -> Any:
         """Predict labels, or values in the target's own units. Errors from `return_std=True` are in those units too."""
