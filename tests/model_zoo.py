@@ -17,7 +17,7 @@ from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 
 import mercer
@@ -151,6 +151,8 @@ ZOO = {
         X,
         THREE,
     ),
+    "tuned_threshold": (lambda: TunedThresholdClassifierCV(SVC(), cv=2, thresholds=5), X, TWO),
+    "fixed_threshold": (lambda: FixedThresholdClassifier(SVC(), threshold=0.2), X, TWO),
     "prepared_table": (lambda: PreparedModel(SVC(), threshold=0.2, target="answer"), TABLE, TWO),
     "prepared_matrix": (lambda: PreparedModel(SVR(), scale=True, index_base=1), SPARSE, NUMBERS),
     "prepared_records": (remembering, RECORDS.drop(columns="dna"), THREE),

@@ -1,6 +1,8 @@
 """The commands take a model from Python, however its encoder is wrapped."""
 
 import io
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mercer
 from mercer import SVC, KernelSearchCV
+from mercer.cli import inputs
 from mercer.io import PreparedModel, TableEncoder
 
 KINDS = {"age": "number", "code": "category", "day": "date"}
@@ -67,3 +70,25 @@ def test_a_pipeline_is_drawn_and_exported(run, rows):
     mercer.save(MODELS["search"]().fit(*rows), "model")
     run("plot model rows.csv --target answer -o picture.svg")
     assert run("export model -o model.onnx --json").json["dates"] == ["day"]
+
+
+def test_a_column_that_has_moved_is_named_by_every_command(run, customers, rings):
+    customers[1].assign(income=customers[1]["income"] / 1000).to_csv("new.csv", index=False)
+    train = "train train.csv -t churned --drop spend -o m --test"
+    for line in (f"{train} {{}}", "predict m {}", "evaluate m {}"):
+        assert "The column 'income' has moved far" in run(line.format("new.csv")).err
+        assert "warning" not in run(line.format("test.csv")).err
+    run("train train.svm --no-cv -o m")
+    Path("new.svm").write_text("1 1:0.5 2:900 3:0.1\n")
+    assert "Feature 2 has moved far" in run("predict m new.svm").err
+
+
+def test_the_whole_file_is_judged_and_not_its_first_batch(customers, monkeypatch):
+    monkeypatch.setattr(inputs, "_WATCHED_CELLS", 0)
+    X = customers[0][["age", "income"]]
+    model = mercer.io.PreparedModel(mercer.SVR()).fit(X, X["age"])
+    usual, odd = inputs.RowBatch(X, None), inputs.RowBatch(X.assign(age=X["age"] * 12), None)
+    with warnings.catch_warnings(action="error"):
+        assert len(list(inputs.watched([odd, *[usual] * 9], model))) == 10
+    with pytest.warns(mercer.io.DataWarning, match="'age' has moved"):
+        list(inputs.watched([usual, *[odd] * 9], model))

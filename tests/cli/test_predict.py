@@ -71,7 +71,7 @@ def test_a_regression_is_in_the_targets_units(run, customers):
 
 
 def test_the_threshold_is_stored(run, customers):
-    run(f"{CHURN} --threshold -0.9 --positive no")
+    run(f"{CHURN} --threshold score=-0.9 --positive no")
     got = table(run("predict model test.csv --scores"))
     assert got["score"].between(-0.9, 0).any()
     assert (got["prediction"] == "no").tolist() == (got["score"] >= -0.9).tolist()

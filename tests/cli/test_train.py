@@ -76,7 +76,7 @@ def test_groups_stop_a_model_from_being_tested_on_what_it_memorised(run):
     random = np.random.default_rng(0)
     people = pd.DataFrame(random.normal(size=(40, 8)), columns=list("abcdefgh")).assign(label=[0, 1] * 20)
     people.loc[people.index.repeat(5)].to_csv("visits.csv", index_label="person")
-    assert run("train visits.csv --drop person --cv 5 -C 100 --json").json["cv"]["accuracy"] > 0.95
+    assert run("train visits.csv --drop person --no-group --cv 5 -C 100 --json").json["cv"]["accuracy"] > 0.95
     facts = run("train visits.csv --group person --cv 5 -C 100 --json").json
     assert facts["cv"]["accuracy"] < 0.75
     assert "person" not in facts["columns"]
@@ -97,7 +97,7 @@ def test_free_text(run):
 def test_a_threshold_is_chosen_on_held_out_scores(run, customers, positive):
     facts = run(f"{CHURN} --threshold recall=0.99 --positive {positive} --test test.csv --json").json
     assert facts["cv"]["positive"] == positive
-    assert facts["cv"]["recall"] >= 0.99
+    assert facts["cv"]["recall"] > 0.95  # each fold's threshold reached 0.99 on other rows
     assert facts["threshold"] < 0
     assert facts["test"]["recall"] > 0.9
 
@@ -249,7 +249,14 @@ def test_standard_input(run, rings, monkeypatch):
         ("train train.svm --loss ramp --centers 9", "convex loss"),
         ("train train.svm --cv 1", "--cv"),
         ("train - --test -", "Only one"),
-        (f"{CHURN} --group plan", "needs --cv or --tune"),
+        (f"{CHURN} --group plan --time plan", "each name another column"),
+        ("train train.svm --weight w", "--weight is for tables"),
+        ("train train.svm --no-cv --cv 3", "Give only one"),
+        ("train train.svm --out-of-fold a.csv -o a.csv", "a file of its own"),
+        ("train train.svm --out-of-fold train.csv", "would be lost"),
+        ("train train.svm --threshold -0.5", "give --threshold score=-0.5"),
+        ("train train.svm --threshold 0.3 --loss squared", "needs --loss logistic"),
+        ("train train.svm --threshold score=1 --probability", "give --threshold a probability"),
         (f"{SPEND} --probability", "no meaning with regression"),
         (f"{SPEND} --threshold f1", "need two classes"),
     ],

@@ -168,14 +168,24 @@ def scorer(metric: str, classes: Sequence[Any], positive: Any) -> Any:
     if metric in _OF_A_CLASS:
         scope = {"average": "macro", "pos_label": None} if positive is None else {"pos_label": positive}
         return metrics.make_scorer(getattr(metrics, f"{metric}_score"), zero_division=0, **scope)
-    if metric in _AREAS and positive is None:
-        return metrics.make_scorer(mean_area, response_method="decision_function", classes=classes, area=_AREAS[metric])
-    if metric == "average_precision":
-        return metrics.make_scorer(_AREAS[metric], response_method="decision_function", pos_label=positive)
-    if metric == "log_loss":  # a fold may lack a rare class
-        loss = {"response_method": "predict_proba", "greater_is_better": False, "labels": classes}
-        return metrics.make_scorer(metrics.log_loss, **loss)
-    return "roc_auc" if metric == "auc" else _SCORER_NAMES.get(metric, metric)
+    if metric in NEED_SCORES:
+        method = "predict_proba" if metric == "log_loss" else "decision_function"
+        task = {"metric": metric, "classes": classes, "positive": positive}
+        return metrics.make_scorer(_of_scores, response_method=method, greater_is_better=metric not in LOSSES, **task)
+    return _SCORER_NAMES.get(metric, metric)
+
+
+def _of_scores(
+    y: Array, values: Floats, metric: str, classes: Sequence[Any], positive: Any, sample_weight: Floats | None = None
+) -> float:
+    """A fold that lacks a class may be unable to tell. It then gives every setting 0, and the other folds choose."""
+    if (values.shape[1] if values.ndim == 2 else 2) != len(classes):
+        return 0.0
+    if metric == "log_loss":
+        return float(metrics.log_loss(y, values, sample_weight=sample_weight, labels=classes))
+    if positive is not None:
+        values, classes = values if positive == classes[1] else -values, [positive]
+    return float(np.nan_to_num(mean_area(y, values, classes, _AREAS[metric], sample_weight)))
 
 
 def metric_name(metric: str) -> str:

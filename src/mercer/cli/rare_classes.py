@@ -97,6 +97,6 @@ def _ranked(run: Run, by_fold: list[Predictions], labels: list[Any]) -> list[Any
 def _rerun(run: Run, recipe: Recipe, metric: str, keeps_metric: bool) -> Run:
     """Tuning by accuracy would lose the classes again. F1 is the mean over all of them."""
     if not keeps_metric:
-        positive = recipe.model.positive if metric == "auc" else None
-        recipe = replace(recipe, metric=metric, scorer=scorer(metric, (), positive))
+        classes, positive = np.unique(run.sample.y).tolist(), recipe.model.positive if metric == "auc" else None
+        recipe = replace(recipe, metric=metric, scorer=scorer(metric, classes, positive))
     return replace(run, recipe=recipe)

@@ -32,7 +32,9 @@ from mercer.io.errors import quoted, warn
 from mercer.validation.intervals import Tested
 
 _LATE_FOLDS = 3  # in order of time; the earlier ones train on under half the rows, and would lose for that alone
-_CLEARLY = 0.01  # of the score, by which the ordered one must lie beyond the interval of the shuffled one
+# The ordered score must be worse than the shuffled one by this many times the reach of its interval, since both vary,
+# and then by this share of it.
+_REACHES, _CLEARLY = 1.5, 0.01
 
 
 def report_validation(
@@ -56,31 +58,38 @@ def report_validation(
 
 
 def report_ordered(report: Reporter, run: Run, dates: Mapping[str, Floats], shuffled: dict[str, Any]) -> None:
-    """Report the score on later rows, if for some column of dates it is clearly worse than that on shuffled folds.
-
-    Regressions are compared by their errors, since R² within a period is low wherever the periods differ.
-    """
-    metric, fixed = shuffled["metric"], run.model
-    compared, (low, high) = metric, shuffled["interval"]
-    if metric == "r2":
-        compared, high = "rmse", shuffled["baseline_rmse"] * math.sqrt(max(1 - low, 0.0))
+    """Report the score on later rows, if for some column of dates it is clearly worse than that on shuffled folds."""
     for name, days in dates.items():
-        sample = run.sample.take(rows := np.flatnonzero(~np.isnan(days)))
-        sample = replace(sample, plan=replace(sample.plan, time=np.unique(days[rows], return_inverse=True)[1]))
-        if not sample.plan.can_split:
-            continue
-        ordered = Run(Recipe(fixed), sample, rows, FOLDS, Reporter(True, quiet=True))
-        folds = range(len(ordered.splits))[-1 if sample.plan.size >= LARGE else -_LATE_FOLDS :]
         report.progress(f"Fitting folds in order of {quoted(name)}")
-        measures = ordered.validated(folds, metric, run.model)[1]
-        score = measures.get(compared, math.nan)
-        if score > high * (1 + _CLEARLY) if compared in LOSSES else score < low * (1 - _CLEARLY):
+        try:
+            measures = _ordered(run, Recipe(run.model), days, shuffled["metric"])
+            if not _is_clearly_worse(measures, shuffled):
+                continue
             if run.recipe.chooses:  # those settings had seen the later rows
-                measures = replace(ordered, recipe=run.recipe).validated(folds, metric, run.model)[1]
-            is_weighted = sample.weights is not None
-            _report_score(report, "On later rows", run, measures, is_weighted, ordered=measures | {"time": name})
-            report.line("", f"This is clearly worse. To predict the future, trust it, and give --time {quoted(name)}.")
-            return
+                measures = _ordered(run, run.recipe, days, shuffled["metric"])
+        except ValueError:  # the dates give no folds that this model can be fitted to
+            continue
+        is_weighted = run.sample.weights is not None
+        _report_score(report, "On later rows", run, measures, is_weighted, ordered=measures | {"time": name})
+        report.line("", f"This is clearly worse. To predict the future, trust it, and give --time {quoted(name)}.")
+        return
+
+
+def _ordered(run: Run, recipe: Recipe, days: Floats, metric: str) -> dict[str, Any]:
+    sample = run.sample.take(rows := np.flatnonzero(~np.isnan(days)))
+    sample = replace(sample, plan=replace(sample.plan, time=np.unique(days[rows], return_inverse=True)[1]))
+    ordered = Run(recipe, sample, rows, FOLDS, Reporter(True, quiet=True))
+    folds = range(len(ordered.splits))[-1 if len(rows) >= LARGE else -_LATE_FOLDS :]
+    return ordered.validated(folds, metric, run.model)[1]
+
+
+def _is_clearly_worse(ordered: dict[str, Any], shuffled: dict[str, Any]) -> bool:
+    """Regressions are compared by their errors, since R² within a period is low wherever the periods differ."""
+    metric, (low, high) = shuffled["metric"], shuffled["interval"]
+    if metric == "r2":
+        metric, high = "rmse", shuffled["baseline_rmse"] * math.sqrt(max(1 - low, 0.0))
+    score, (sign, bound) = shuffled[metric], (-1, high) if metric in LOSSES else (1, low)
+    return bool(sign * (score - ordered[metric]) > _REACHES * abs(score - bound) + _CLEARLY * score)
 
 
 def report_test(report: Reporter, run: Run, file: str, batches: Sequence[RowBatch], metric: str) -> None:

@@ -13,7 +13,7 @@ from mercer.cli.flags import as_number
 from mercer.cli.predictions import Predictions, positive_of
 from mercer.compute.arrays import Floats, Mask
 
-_PROBABILITIES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)
+_PROBABILITIES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 _RECALLS = (0.1, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # which place the cut-offs of decision values
 
 
@@ -105,9 +105,10 @@ def cutoffs(predictions: Predictions, positive: Any) -> list[dict[str, Any]]:
     weights = np.ones(len(scores)) if predictions.weights is None else predictions.weights
     table = []
     for cut in cuts:
-        is_flagged = scores >= cut
-        hits = weights[is_flagged & is_positive].sum()
-        precision = hits / weights[is_flagged].sum() if is_flagged.any() else math.nan
-        recall = hits / weights[is_positive].sum()
-        table.append({"threshold": cut, "flagged": int(is_flagged.sum()), "precision": precision, "recall": recall})
+        if (is_flagged := scores >= cut).any():
+            hits = weights[is_flagged & is_positive].sum()
+            shares = {"precision": hits / weights[is_flagged].sum(), "recall": hits / weights[is_positive].sum()}
+            table.append({"threshold": cut, "flagged": int(is_flagged.sum()), **shares})
+        if is_flagged[is_positive].all() and cut <= (0.0 if predictions.probabilities is None else 0.5):
+            break  # lower ones could add only false alarms
     return table

@@ -54,7 +54,7 @@ def emptied(before: float, now: float, rows: int, state: str) -> str:
     """Words for a column of which most rows now give nothing, if far fewer did in training; or else none."""
     if rows < _FEW_ROWS or now <= max(0.5, before + _MORE_BLANKS):
         return ""
-    return f"is mostly {state}. It is so in {now:.0%} of the rows, and in training it was in {before:.0%}"
+    return f"is mostly {state}: in {now:.0%} of the rows, against {before:.0%} in training"
 
 
 def _quantiles(X: Floats, levels: Sequence[float]) -> Floats:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mercer.cli.console import plain_data
-from mercer.cli.predictions import Predictions, classification_measures, regression_measures
+from mercer.cli.measures import classification_measures, regression_measures
+from mercer.cli.predictions import Predictions
 
 pytestmark = pytest.mark.filterwarnings("error")
 
