@@ -16,7 +16,7 @@ def test_two_classes_against_scikit_learn(run, customers):
     assert facts["confusion_matrix"] == metrics.confusion_matrix(truth, predicted).tolist()
     assert facts["precision"] == metrics.precision_score(truth, predicted, pos_label="yes")
     assert facts["recall"] == metrics.recall_score(truth, predicted, pos_label="yes")
-    assert facts["auc"] == metrics.roc_auc_score(truth, model.decision_function(test))
+    assert facts["auc"] == pytest.approx(metrics.roc_auc_score(truth, model.decision_function(test)), rel=1e-15)
     assert facts["majority_baseline"] == (truth == "no").mean()
     text = run("evaluate model test.csv").out
     assert all(word in text for word in ("Confusion matrix", "Precision", "Recall", "AUC", "majority, 'no'"))

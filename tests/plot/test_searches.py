@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from artists import artists, places
+from scipy.stats import loguniform, uniform
 from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
@@ -39,6 +40,14 @@ def test_an_automatic_search_shows_each_setting_that_it_tried():
     ((across, up),) = places(ax, "best")
     assert table[int(up), int(across)] == search.best_score_
     assert artists(ax, "blank")
+
+
+def test_drawn_settings_are_points_at_their_own_values():
+    search = KernelSearchCV(SVC(), {"C": loguniform(0.01, 100), "gamma": uniform(1, 2)}, cv=2).fit(X, y)
+    ax = plot.search(search, parameters=["C", "gamma"])
+    assert places(ax, "scores") == {(params["C"], params["gamma"]) for params in search.cv_results_["params"]}
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear")
+    np.testing.assert_array_equal(artists(ax, "scores")[0].get_array(), search.cv_results_["mean_test_score"])
 
 
 def test_the_default_axes_are_those_that_matter():

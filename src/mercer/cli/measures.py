@@ -1,7 +1,7 @@
 """How well predictions agree with the right answers, and the words for that."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +15,11 @@ from mercer.cli.predictions import Predictions, classes_of, positive_of
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.io import DataError
 from mercer.losses import Pinball
+from mercer.validation.areas import Area, auc, average_precision
 from mercer.validation.intervals import Measure, Metric, Tested
 
 _OF_A_CLASS = ("precision", "recall", "f1")
-_AREAS = {"auc": metrics.roc_auc_score, "average_precision": metrics.average_precision_score}
+_AREAS = {"auc": auc, "average_precision": average_precision}
 _ERRORS = {"rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error}
 
 # Each task's first metric is its default.
@@ -154,12 +155,10 @@ def _class_measure(coded: Predictions, count: int, positive: int | None, metric:
     return math.nan
 
 
-def mean_area(
-    y: Array, scores: Floats, classes: Sequence[Any], area: Callable[..., float], sample_weight: Floats | None = None
-) -> float:
+def mean_area(y: Array, scores: Floats, classes: Sequence[Any], area: Area, weights: Floats | None) -> float:
     """The mean area under a curve, over the classes that have a column of scores and occur beside another."""
     columns = zip((y == label for label in classes), scores.reshape(len(y), -1).T, strict=False)
-    areas = [area(is_own, own, sample_weight=sample_weight) for is_own, own in columns if 0 < is_own.sum() < len(y)]
+    areas = [area(is_own, own, weights) for is_own, own in columns if 0 < is_own.sum() < len(y)]
     return float(np.mean(areas)) if areas else math.nan
 
 

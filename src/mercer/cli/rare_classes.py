@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
 
 from mercer.cli.measures import mean_area, scorer
 from mercer.cli.predictions import Predictions
 from mercer.cli.thresholds import ThresholdRule
 from mercer.cli.validation import LARGE, Recipe, Run
+from mercer.validation.areas import auc
 
 _RARE = 0.5  # of the commonest class's weight, or less
 _FEW_ROWS = 5  # with fewer, no ranking could be told from chance
@@ -87,7 +87,7 @@ def _ranked(run: Run, by_fold: list[Predictions], labels: list[Any]) -> list[Any
                 own = part.scores if label == run.recipe.model.positive else -part.scores
             else:
                 own = part.scores[:, plan.classes.tolist().index(label)]
-            areas.append(mean_area(part.truth, own, [label], roc_auc_score, part.weights))
+            areas.append(mean_area(part.truth, own, [label], auc, part.weights))
         error = math.sqrt(sum(1 / len(np.unique(plan.units[rows])) for rows in (y == label, y != label)) / 12)
         if not np.isnan(areas).all() and np.nanmean(areas) >= max(_GOOD_AUC, 0.5 + _STANDARD_ERRORS * error):
             found.append(label)

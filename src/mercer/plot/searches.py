@@ -14,6 +14,7 @@ from mercer.compute.arrays import Floats, Indices
 from mercer.plot import style
 
 _MOST_TICKS = 10
+_FEW_VALUES = 3  # more numbers than this, of which no two settings share one, were drawn at random
 _LOGARITHMIC_SPAN = 20  # positive values that span more than this factor go on a logarithmic axis
 _FLOOR_QUANTILE = 0.25  # scores below this share one colour, which leaves the scale for the good ones
 _STAR: dict[str, Any] = {"marker": "*", "s": 240, "color": style.colour(5), "edgecolors": "white", "zorder": 3}
@@ -23,7 +24,7 @@ def search(fitted: BaseEstimator, *, parameters: Sequence[str] | str | None = No
     """Draw a fitted `KernelSearchCV` or `GridSearchCV`, with a star on its choice.
 
     One parameter gives a curve, and two a heat map in which untried cells are hatched. Each place shows the best
-    score over any other parameters.
+    score over any other parameters. Settings that were drawn from distributions are points.
 
     Parameters
     ----------
@@ -55,6 +56,9 @@ def search(fitted: BaseEstimator, *, parameters: Sequence[str] | str | None = No
     if len(chosen) == 1:
         x = _curve(ax, chosen[0], table)
         ax.scatter(x[chosen[0].places[best]], scores[best], gid="best", label=label, **_STAR)
+    elif all(axis.is_drawn for axis in chosen):
+        x, y = _points(ax, chosen, scores)
+        ax.scatter(x[best], y[best], gid="best", label=label, **_STAR)
     else:
         _heat_map(ax, chosen[0], chosen[1], table)
         ax.scatter(chosen[0].places[best], chosen[1].places[best], gid="best", label=label, **_STAR)
@@ -72,6 +76,7 @@ class _SearchAxis:
         self.values = sorted(set(keys), key=lambda key: (isinstance(key, str), key))
         self.places: Indices = np.array([self.values.index(key) for key in keys])
         self.labels = _powers_of_two(self.values) or list(map(_label, self.values))
+        self.is_drawn = _FEW_VALUES < len(self.values) == len(taken) and all(map(_is_number, self.values))
 
     def ticks(self) -> tuple[range, list[str]]:
         step = 1 if any(isinstance(value, str) for value in self.values) else -(-len(self.values) // _MOST_TICKS)
@@ -112,18 +117,34 @@ def _curve(ax: Axes, axis: _SearchAxis, scores: Floats) -> Floats:
     ax.plot(x, scores, marker="o", markersize=4, linestyle="-" if is_scale else "", color=style.colour(0), gid="scores")
     if not is_scale:
         ax.set_xticks(*axis.ticks())
-    elif 0 < _LOGARITHMIC_SPAN * x[0] < x[-1]:
-        ax.set_xscale("log")
+    else:
+        ax.set_xscale(_scale(x))
     ax.set(xlabel=axis.name, ylabel="score (higher is better)")
     return x
 
 
-def _heat_map(ax: Axes, across: _SearchAxis, up: _SearchAxis, scores: Floats) -> None:
+def _points(ax: Axes, axes: Sequence[_SearchAxis], scores: Floats) -> tuple[Floats, Floats]:
+    """Draw each setting at its own values, and return those."""
+    x, y = (np.array(axis.values, np.float64)[axis.places] for axis in axes)
+    _colour_by(ax, ax.scatter(x, y, 70, scores, cmap=style.SEQUENTIAL, edgecolors="#5b6470", gid="scores"), scores)
+    ax.set(xlabel=axes[0].name, ylabel=axes[1].name, xscale=_scale(x), yscale=_scale(y))
+    return x, y
+
+
+def _scale(values: Floats) -> str:
+    return "log" if 0 < _LOGARITHMIC_SPAN * values.min() < values.max() else "linear"
+
+
+def _colour_by(ax: Axes, artist: Any, scores: Floats) -> None:
     floor = np.nanquantile(scores, _FLOOR_QUANTILE)
     floor = floor if floor < np.nanmax(scores) else np.nanmin(scores)
-    image = ax.imshow(scores.T, style.SEQUENTIAL, vmin=floor, origin="lower", aspect="auto", gid="scores")
+    artist.set_clim(vmin=floor)
     extend = "min" if floor > np.nanmin(scores) else "neither"
-    ax.figure.colorbar(image, ax=ax, label="score (higher is better)", extend=extend)
+    ax.figure.colorbar(artist, ax=ax, label="score (higher is better)", extend=extend)
+
+
+def _heat_map(ax: Axes, across: _SearchAxis, up: _SearchAxis, scores: Floats) -> None:
+    _colour_by(ax, ax.imshow(scores.T, style.SEQUENTIAL, origin="lower", aspect="auto", gid="scores"), scores)
     if np.isnan(scores).any():
         look: dict[str, Any] = {"facecolor": "white", "edgecolor": "#d9dde3", "hatch": "////", "linewidth": 0}
         ax.add_artist(Rectangle((0, 0), 1, 1, transform=ax.transAxes, zorder=-1, gid="blank", label="untried", **look))

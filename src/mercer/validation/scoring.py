@@ -4,19 +4,29 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import check_scoring
+from sklearn.metrics import average_precision_score, check_scoring, roc_auc_score
 
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.prediction import HeldOutValues
 from mercer.selection.folds import ranks
-from mercer.sklearn_private import BaseScorer, BaseSearchCV, metric_of, negates, response_methods, with_labels
+from mercer.sklearn_private import (
+    BaseScorer,
+    BaseSearchCV,
+    metric_of,
+    negates,
+    response_methods,
+    scorer_arguments,
+    with_labels,
+)
+from mercer.validation.areas import Area, auc, average_precision
 from mercer.validation.intervals import Measure, Metric
 
 Answers = dict[str, Array]  # by the method that gave them
@@ -84,6 +94,9 @@ class Scoring:
         """The scorer, as a function of some of the answers' positions."""
         replay = _Replay(answers, self.classes, self.is_regression)
         needs_classes = len(self.classes) if self.classes is not None and ranks(self.scorer) else 0
+        if (area := self._area) is not None and self.classes is not None:
+            scores = next(answers[name] for name in np.ravel(response_methods(self.scorer)) if name in answers)
+            scores, is_positive = scores.reshape(len(y), -1)[:, -1], y == self.classes[1]
 
         def measure(positions: Indices) -> float:
             if weights is not None:
@@ -91,6 +104,8 @@ class Scoring:
             if not len(positions) or (needs_classes and len(np.unique(y[positions])) < needs_classes):
                 return math.nan
             params = {} if weights is None else {"sample_weight": weights[positions]}
+            if area is not None:
+                return area(is_positive[positions], scores[positions], params.get("sample_weight"))
             # A part of the rows may lack a class, or have one row.
             with (
                 warnings.catch_warnings(action="ignore", category=UserWarning),
@@ -99,6 +114,23 @@ class Scoring:
                 return float(self.scorer(replay, positions, y[positions], **params))
 
         return measure
+
+    @cached_property
+    def _area(self) -> Area | None:
+        """A quicker equal of the scorer, if that is a plain area for the second of two classes."""
+        if self.classes is None or len(self.classes) != 2:
+            return None
+        equals: dict[Any, Area] = {roc_auc_score: auc} | (
+            {average_precision_score: average_precision} if self.classes[1] == 1 else {}
+        )
+        for function, area in equals.items():
+            if (
+                (given := scorer_arguments(self.scorer, function))
+                and given["greater_is_better"]
+                and not given["keywords"]
+            ):
+                return area
+        return None
 
 
 def joined(parts: Sequence[Answers]) -> Answers:

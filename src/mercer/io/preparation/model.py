@@ -141,9 +141,16 @@ class PreparedModel(BaseEstimator):
         if isinstance(X, pd.DataFrame) and _has_default_width(estimator):
             estimator.set_params(gamma=1 / (_total_variance(features, weights) or 1))
         self.estimator_ = estimator.fit(features, y, **params)
-        is_matrix = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "iuf"
-        if is_matrix and self.n_features_in_ <= _MOST_PROFILED and not get_tags(self).input_tags.pairwise:
-            self.profile_ = drift.profile(X)
+        if self._is_profiled(X):
+            self.profile_ = drift.profile(X[np.asarray(weights) > 0] if np.asarray(weights).ndim == 1 else X)
+
+    def _is_profiled(self, X: Collection) -> bool:
+        """Whether X is a matrix of features, all of which are used. A model holds nothing of the others."""
+        is_matrix = (
+            isinstance(X, np.ndarray) or getattr(X, "format", None) in ("csr", "csc")
+        ) and X.dtype.kind in "iuf"
+        uses_all = not (get_tags(self).input_tags.pairwise or takes_columns(getattr(self.estimator, "kernel", None)))
+        return is_matrix and uses_all and self.n_features_in_ <= _MOST_PROFILED
 
     def _rows_in_use(self, X: Collection, y: Any, weights: Any) -> tuple[Indices | None, Indices | None]:
         """The rows of positive weight, and which of them stands in for each row, if any has a weight of 0.
