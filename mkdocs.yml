@@ -67,6 +67,7 @@ nav:
       - kernels.md
       - losses.md
       - selection.md
+      - validation.md
       - probabilities.md
       - plots.md
       - scaling.md
