@@ -102,7 +102,7 @@ def null_case(case, seed):
     if case == "regression":
         return {"model": mercer.SVR(), "X": X, "y": random.normal(size=60)}
     if case == "groups of unequal size":
-        who = np.repeat(np.arange(30), random.integers(1, 7, 30))
+        who = np.repeat(np.arange(30), np.ceil(random.lognormal(1, 1, 30)).astype(int))
         X = X[who] + 0.1 * random.normal(size=(len(who), 10))
         return {"model": mercer.SVC(), "X": X, "y": who % 2, "groups": who}
     x, y = (np.convolve(random.normal(size=207), np.ones(8), "valid") for _ in range(2))

@@ -41,7 +41,8 @@ def test_sharing_changes_no_score(model, scoring, monkeypatch):
     assert shared.p_value == plain.p_value and np.ptp(shared.permutation_scores) > 0
 
 
-def test_kernel_values_are_computed_once_for_all_the_permutations():
+@pytest.mark.parametrize("groups", [None, np.sqrt(5 * np.arange(40)).astype(int)])
+def test_kernel_values_are_computed_once_for_all_the_permutations(groups):
     calls = []
 
     def kernel(A, B):
@@ -51,7 +52,7 @@ def test_kernel_values_are_computed_once_for_all_the_permutations():
     totals = []
     for count in (2, 20):
         calls.clear()
-        validate(SVC(kernel=kernel), *classes(40), n_permutations=count)
+        validate(SVC(kernel=kernel), *classes(40), groups=groups, n_permutations=count)
         totals.append(sum(calls))
     assert totals[0] == totals[1] > 0
 

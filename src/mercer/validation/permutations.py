@@ -1,6 +1,6 @@
 """The permutation test: how often the whole procedure scores as well when the targets are dealt to the wrong rows.
 
-The folds stay as they are, so a fold's transformers and kernel values are computed once for all the permutations.
+Transformers that do not read y, and kernel values, are computed once for all the permutations.
 """
 
 import warnings
@@ -57,22 +57,25 @@ class PermutationTest:
 
     def _statistics(self, deals: list[Indices]) -> list[tuple[float, float]]:
         """The score and the mean margin under each deal of the targets."""
-        sample, cv = self.sample, self.cv
-        is_stratified = cv is None or isinstance(cv, Integral) or "Stratified" in type(cv).__name__
-        if is_stratified and self._strata is None and sample.plan.labels is not None and sample.plan.time is None:
-            # These folds would suit only the true labels, so each deal gets its own.
+        model, sample = self.model, self.sample
+        if self._redraws:
+            if self.scoring.replays:  # on all the rows, which tells the test nothing of y
+                model, sample, _ = prepared(model, sample, sample, needs_probabilities(self.scoring.scorer))
             dealt = (sample.with_targets(sample, donors) for donors in deals)
-            redrawn = (each.plan.resolve(cv, each.X, each.y, groups=each.plan.groups) for each in dealt)
-            return [self._on_folds(splits, [donors])[0] for splits, donors in zip(redrawn, deals, strict=True)]
-        if isinstance(self.model, KernelSearchCV):  # it may choose for all the folds at once
-            return [self._on_folds(self.splits, [donors])[0] for donors in deals]
-        return self._on_folds(self.splits, deals)
+            redrawn = (each.plan.resolve(self.cv, each.X, each.y, groups=each.plan.groups) for each in dealt)
+            return [
+                self._on_folds(model, sample, each, [donors])[0] for each, donors in zip(redrawn, deals, strict=True)
+            ]
+        if isinstance(model, KernelSearchCV):  # it may choose for all the folds at once
+            return [self._on_folds(model, sample, self.splits, [donors])[0] for donors in deals]
+        return self._on_folds(model, sample, self.splits, deals)
 
-    def _on_folds(self, splits: Sequence[Split], deals: list[Indices]) -> list[tuple[float, float]]:
-        sample, by_fold = self.sample, []
-        models = fold_models(self.model, sample.with_targets(sample, deals[0]), splits)
+    def _on_folds(
+        self, model: BaseEstimator, sample: Sample, splits: Sequence[Split], deals: list[Indices]
+    ) -> list[tuple[float, float]]:
+        by_fold, models = [], fold_models(model, sample.with_targets(sample, deals[0]), splits)
+        methods = [name for name in ("decision_function", "predict_proba") if hasattr(self.model, name)][:1]
         for model, split in zip(models, splits, strict=True):
-            methods = [name for name in ("decision_function", "predict_proba") if hasattr(model, name)][:1]
             parts = list(sample.split(model, split))
             if len(deals) > 1 and self.scoring.replays:
                 model, *parts = prepared(model, parts[0], parts[1], needs_probabilities(self.scoring.scorer))
@@ -86,14 +89,25 @@ class PermutationTest:
         return [(each.score, _mean_margin(each)) for each in pooled]
 
     @cached_property
-    def _strata(self) -> Indices | None:
-        """Each row's fold, if targets are to be dealt within folds, which keeps them as stratified as they were."""
+    def _redraws(self) -> bool:
+        """Whether each deal needs folds of its own. Those that balance the true labels would favour them."""
+        plan, cv = self.sample.plan, self.cv
+        is_stratified = cv is None or isinstance(cv, Integral) or "Stratified" in type(cv).__name__
+        if not is_stratified or plan.labels is None or plan.time is not None:
+            return False
+        return not self._can_deal_within_folds or bool(np.ptp(np.bincount(plan.units)))
+
+    @cached_property
+    def _can_deal_within_folds(self) -> bool:
         plan, tests = self.sample.plan, [test for _, test in self.splits]
         is_disjoint = np.bincount(np.concatenate(tests)).max() == 1
-        if plan.labels is None or not is_disjoint or plan.units.max() + 1 < _LEAST_STRATUM * len(tests):
-            return None
-        strata = np.zeros(plan.size, np.intp)
-        for number, test in enumerate(tests, 1):
+        return bool(plan.labels is not None and is_disjoint and plan.units.max() + 1 >= _LEAST_STRATUM * len(tests))
+
+    @cached_property
+    def _strata(self) -> Indices:
+        """Targets stay among rows of one number here. Within its fold, a deal keeps that as stratified as it was."""
+        strata = np.zeros(self.sample.plan.size, np.intp)
+        for number, (_, test) in enumerate(self.splits if self._can_deal_within_folds and not self._redraws else (), 1):
             strata[test] = number
         return strata
 
@@ -112,7 +126,7 @@ class PermutationTest:
         units, sizes = plan.units, np.bincount(plan.units)
         members, starts = np.lexsort((random.random(plan.size), units)), np.cumsum(sizes) - sizes
         firsts = members[starts]
-        kinds = np.zeros(len(sizes), np.intp) if self._strata is None else self._strata[firsts]
+        kinds = self._strata[firsts]
         if (y != y[firsts][units]).any():
             kinds = kinds * (plan.size + 1) + sizes
         partners = np.empty(len(sizes), np.intp)

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, get_tags
 from mercer.compute.arrays import Floats
 from mercer.estimators.base import KernelMachine
 from mercer.fitting import SharedWork, fit_models
-from mercer.gram import Gram
+from mercer.kernels import Kernel
 from mercer.kernels.given import Precomputed
 from mercer.selection.folds import is_made_of_steps, reads_targets, transformers
 from mercer.selection.study import final_step, prepares_rows
@@ -47,20 +47,21 @@ def prepared(model: Any, train: Sample, test: Sample, calibrates: bool) -> tuple
     machine = clone(machine).set_params(kernel="precomputed")
     if getattr(machine, "calibrates", False) and not (calibrates or is_wrapped):
         machine.probability = False
-    gram = Precomputed().training_gram(X, 0.0)
-    gram.definite, gram.needs_null_space = kernel.definite, kernel.null_space_degree >= 0
-    on_matrix = _OnOneMatrix(machine, gram)
+    on_matrix = _OnMatrix(machine, kernel)
     if is_wrapped:
         scale = model.scale or fitted.preparation_ is not None
         on_matrix = clone(model).set_params(estimator=on_matrix, scale=scale, keep_outliers=True)
     return on_matrix, replace(train, X=X), replace(test, X=Z)
 
 
-class _OnOneMatrix(BaseEstimator):
-    """Stands in for a machine that is always fitted to the same kernel matrix. Its `fit` returns a fitted machine."""
+class _OnMatrix(BaseEstimator):
+    """Stands in for a machine on precomputed values of a known kernel. Its `fit` returns a fitted machine.
 
-    def __init__(self, machine: KernelMachine, gram: Gram) -> None:
-        self.machine, self.gram = machine, gram
+    That fit has no final audit, and the matrix is not tested for definiteness. Each would cost as much as the rest.
+    """
+
+    def __init__(self, machine: KernelMachine, kernel: Kernel) -> None:
+        self.machine, self.kernel = machine, kernel
 
     def fit(self, X: Floats, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None) -> Any:
         machine = self.machine
@@ -69,11 +70,13 @@ class _OnOneMatrix(BaseEstimator):
             data = machine.read(X, y, sample_weight)
             if getattr(machine, "calibrates", False) and (groups is not None or time is not None):
                 data = data.with_plan(groups, time)
-            forms: dict[Any, Any] = {None: machine.formulate(data)}
-            (fitted,) = fit_models(forms, replace(settings, finish=False), SharedWork(self.gram))
+            form = machine.formulate(data)
+            gram = form.gram(budget.memory)
+            gram.definite, gram.needs_null_space = self.kernel.definite, self.kernel.null_space_degree >= 0
+            (fitted,) = fit_models({None: form}, replace(settings, finish=False), SharedWork(gram))
         return copy.copy(machine).adopt(fitted)
 
-    def __sklearn_clone__(self) -> "_OnOneMatrix":
+    def __sklearn_clone__(self) -> "_OnMatrix":
         return self
 
     def __sklearn_tags__(self) -> Tags:
