@@ -56,7 +56,12 @@ def test_identical_rows_share_a_fold_whatever_their_ids_gaps_or_format(run):
 
 def test_rows_that_chance_repeats_and_plain_categories_are_not_groups(run):
     random = np.random.default_rng(0)
-    frame = pd.DataFrame({"subject": random.choice(["art", "law"], 300), "shop_id": random.integers(0, 4, 300)})
+    frame = pd.DataFrame(
+        {
+            "subject": random.choice(["art", "law", "music", "maths", "latin", "greek"], 300),
+            "shop_id": random.integers(0, 4, 300),
+        }
+    )
     frame.assign(y=(frame["subject"] == "art") ^ (frame["shop_id"] > 1)).to_csv("t.csv", index=False)
     facts = run("train t.csv --json").json
     assert facts["folds"]["groups"] is None and facts["cv"]["accuracy"] == 1

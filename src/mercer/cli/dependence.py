@@ -16,7 +16,7 @@ from mercer.io.errors import counted, quoted
 from mercer.io.preparation.kinds import is_named_as_id, names_individuals
 
 _MANY = 20  # with fewer values, an ID or a code is a list of categories, such as of shops, which new rows will share
-_FEW_INDIVIDUALS = 5  # a column `subject` with fewer values, and no sign of an ID, may be a school's
+_FEW_INDIVIDUALS = 5  # with fewer numbers, a column `patient` may be a flag or a count
 _CODE = re.compile(r"([^\d]*)\d+|()[0-9a-fA-F-]{16,}")  # such as P0017, or a hash
 _LARGEST_SHARE = 1 / 5  # of the rows; a second cause may not chain the groups into one that outgrows a fold
 _CHANCE_PAIRS = 1.2  # times the pairs of equal rows that independent columns would give; fewer are no sign of copying
@@ -62,15 +62,18 @@ def _identifiers(examples: Examples) -> list[tuple[str, Indices]]:
         is_measure = values.dtype.kind == "f" and (values % 1 > 0).any()
         if len(cells) == text.count() or is_measure or name == examples.shaping.get("time"):
             continue
-        if names_individuals(name):
-            is_identifier = len(cells) >= (2 if is_named_as_id(name) else _FEW_INDIVIDUALS)
-        else:
-            is_identifier = len(cells) >= _MANY and (
-                is_named_as_id(name) or name in examples.identifiers or _are_codes(cells)
-            )
-        if is_identifier:
+        if _is_identifier(name, cells, name in examples.identifiers):
             found.append((not names_individuals(name), -len(cells), name, _apart(codes, codes < 0)))
     return [(name, codes) for *_, name, codes in sorted(found, key=lambda entry: entry[:3])]
+
+
+def _is_identifier(name: str, cells: Any, was_left_out: bool) -> bool:
+    """By its name and its distinct cells. A few words under `subject` or `animal` are kinds, and not individuals."""
+    if len(cells) >= _MANY:
+        return was_left_out or is_named_as_id(name) or names_individuals(name) or _are_codes(cells)
+    if is_named_as_id(name):
+        return names_individuals(name) and len(cells) > 1
+    return names_individuals(name) and len(cells) >= _FEW_INDIVIDUALS and all(map(_CODE.fullmatch, cells))
 
 
 def _are_codes(cells: Any) -> bool:

@@ -16,6 +16,7 @@ from mercer.cli.measures import mean_area, scorer
 from mercer.cli.predictions import Predictions
 from mercer.cli.thresholds import ThresholdRule
 from mercer.cli.validation import LARGE, Recipe, Run
+from mercer.compute.arrays import Array
 from mercer.validation.areas import auc
 
 _RARE = 0.5  # of the commonest class's weight, or less
@@ -26,8 +27,8 @@ _SCREENED_ROWS = 1000
 _GOOD_AUC = 0.65
 _STANDARD_ERRORS = 2.33  # above chance, which noise reaches once in a hundred
 # A class's weight is the commonest class's share over its own, to this power. Balanced weights, at 1, flag so many rows
-# that few are right. At ½ a class of 2% was often still missed.
-_POWERS = (0.75, 1.0)
+# that few are right, and are the last resort. At ½ a class of 2% was often still missed.
+_POWER = 0.75
 
 
 def mended(run: Run, folds: Sequence[int], keeps_metric: bool) -> tuple[Run, list[Any]]:
@@ -37,7 +38,7 @@ def mended(run: Run, folds: Sequence[int], keeps_metric: bool) -> tuple[Run, lis
     """
     plan, recipe = run.sample.plan, run.recipe
     assert plan.labels is not None and plan.classes is not None
-    totals, classes = np.bincount(plan.labels, run.sample.weights), plan.classes.tolist()
+    totals = np.bincount(plan.labels, run.sample.weights)
     rare = plan.classes[(totals <= _RARE * totals.max()) & (np.bincount(plan.labels) >= _FEW_ROWS)].tolist()
     if not rare or not plan.can_split or (plan.size >= LARGE and not _suspects(run, folds, rare)):
         return run, []
@@ -48,17 +49,25 @@ def mended(run: Run, folds: Sequence[int], keeps_metric: bool) -> tuple[Run, lis
         # Weights would spoil its probabilities, and its ranking needs none.
         found = _ranked(run, plain, missed)
         return (_rerun(run, replace(recipe, rule=ThresholdRule("f1")), "auc", keeps_metric) if found else run), found
-    for power in _POWERS:
-        model, factors = clone(recipe.model), (totals.max() / totals) ** power
-        weights = zip(classes, np.round(factors, 1).tolist(), strict=True)
-        model.estimator.class_weight = {label: weight if label in missed else 1.0 for label, weight in weights}
-        weighted = replace(run, recipe=Recipe(model))
-        found = _ranked(run, weighted.held_out({}), missed) or _ranked(run, plain, missed)
-        if not found:
-            return run, []
-        if not _missed(weighted.held_out({}), found):
-            break
-    return (_rerun(run, replace(recipe, model=model), "f1", keeps_metric) if recipe.tuned else weighted), found
+    weighted = _weighted(run, missed, totals, _POWER)
+    ranked = {*_ranked(run, plain, missed), *_ranked(run, weighted.held_out({}), missed)}
+    if not (found := [label for label in missed if label in ranked]):
+        return run, []
+    if found != missed:
+        weighted = _weighted(run, found, totals, _POWER)
+    if _missed(weighted.held_out({}), found):
+        weighted = _weighted(run, found, totals, 1.0)
+    if recipe.tuned:
+        weighted = _rerun(run, replace(recipe, model=weighted.recipe.model), "f1", keeps_metric)
+    return weighted, found
+
+
+def _weighted(run: Run, labels: list[Any], totals: Array, power: float) -> Run:
+    """A run that chooses nothing, and gives these classes more weight."""
+    model, factors = clone(run.recipe.model), np.round((totals.max() / totals) ** power, 1).tolist()
+    weights = zip(np.unique(run.sample.y).tolist(), factors, strict=True)
+    model.estimator.class_weight = {label: weight if label in labels else 1.0 for label, weight in weights}
+    return replace(run, recipe=Recipe(model))
 
 
 def _suspects(run: Run, folds: Sequence[int], rare: list[Any]) -> bool:

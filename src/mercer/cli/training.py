@@ -1,5 +1,6 @@
 """What `mercer train` does once it has its examples: it chooses, fits, saves, validates and tests, and reports each."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from mercer.cli.inputs import RowBatch
 from mercer.cli.measures import METRICS, metric_name, scorer
 from mercer.cli.model_options import ModelOptions
 from mercer.cli.plot import write_picture
+from mercer.cli.predictions import Predictions
 from mercer.cli.rare_classes import mended
 from mercer.cli.scores import report_ordered, report_test, report_training, report_validation, write_out_of_fold
 from mercer.cli.thresholds import ThresholdRule
@@ -73,7 +75,8 @@ def run_training(
 
     rare: list[Any] = []
     if _may_mend(examples, model_options, options):
-        run, rare = mended(run, folds, keeps_metric=options.metric is not None)
+        with contextlib.suppress(ValueError):  # if a fold fails, the model stays as it is
+            run, rare = mended(run, folds, keeps_metric=options.metric is not None)
     _report_fit(report, run, examples, rare)
     if options.output is not None:
         mercer.save(run.model, options.output)
@@ -82,13 +85,7 @@ def run_training(
         write_picture(options.plot, lambda ax: mercer.plot.search(run.search, ax=ax))
         report.line("Picture", str(options.plot), plot_file=str(options.plot))
 
-    try:
-        by_fold, measures = run.validated(folds, metric, run.model) if folds else ([], {})
-    except ValueError as error:  # a fold may refuse what all the rows allow, such as a large ν
-        if is_asked:
-            raise
-        warn(f"The model could not be cross-validated. {error}")
-        by_fold = []
+    by_fold, measures = _validated(run, folds, metric, is_asked)
     if by_fold:
         _report_folds(report, run, folds, examples, grouping)
         report_validation(report, run, by_fold, measures, shows_positive=bool(rare))
@@ -173,7 +170,7 @@ def _check_folds(plan: FoldPlan, count: int, grouping: Grouping, file: str) -> N
         plan.splits(count)
     except ValueError as error:
         cause = f" The groups are those of {grouping.causes}; --no-group parts them." if grouping.causes else ""
-        raise DataError(f"{file}: {error}{cause}") from None
+        raise DataError(f"{file}: {error}{cause}".replace("fewer folds", "fewer folds with --cv")) from None
 
 
 def _reported_folds(run: Run, options: TrainOptions) -> Sequence[int]:
@@ -183,6 +180,17 @@ def _reported_folds(run: Run, options: TrainOptions) -> Sequence[int]:
         return []
     needs_all = options.cv or options.out_of_fold or run.recipe.chooses or plan.units.max() + 1 < LARGE
     return range(0 if needs_all else len(run.splits) - 1, len(run.splits))
+
+
+def _validated(run: Run, folds: Sequence[int], metric: str, is_asked: bool) -> tuple[list[Predictions], dict[str, Any]]:
+    """A fold may refuse what all the rows allow, such as a large ν. That is an error only if folds were asked for."""
+    try:
+        return run.validated(folds, metric, run.model) if folds else ([], {})
+    except ValueError as error:
+        if is_asked:
+            raise
+        warn(f"The model could not be cross-validated. {error}")
+        return [], {}
 
 
 def _may_mend(examples: Examples, model_options: ModelOptions, options: TrainOptions) -> bool:
@@ -227,8 +235,8 @@ def _report_fit(report: Reporter, run: Run, examples: Examples, rare: list[Any])
     besides = f", after {run.seconds['search']:.2f} s to tune" if recipe.tuned else ""
     report.line("Time", f"{run.seconds['fit']:.2f} s to fit{besides}", seconds=run.seconds["fit"])
     if rare:
-        cure = "a threshold was chosen for the best F1" if recipe.rule else "it was given more weight"
-        text = f"{listed(rare)} ranks well but was hardly ever predicted, so {cure} (--class-weight none undoes this)"
+        cure = "a threshold for the best F1" if recipe.rule else "more weight"
+        text = f"{cure} for {listed(rare)}, which ranked well but went unpredicted (--class-weight none undoes this)"
         report.line("Rare class", text, rare_classes=rare)
     if model.threshold is not None:
         how = ", chosen on held-out scores" if recipe.rule else ""

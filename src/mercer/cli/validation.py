@@ -3,9 +3,10 @@
 All preparation is refitted in each fold.
 """
 
+import contextlib
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -98,7 +99,7 @@ class Run:
             max_time=recipe.seconds,
         )
         self.report.progress(f"Tuning on {len(self.splits)} folds")
-        with _rare_categories_expected():
+        with _in_folds():
             warnings.filterwarnings("ignore", "The best setting scores")  # the report compares the honest score
             replace(self.sample, X=X, y=y).fit(search)
         self.seconds["search"] = time.perf_counter() - start
@@ -139,7 +140,7 @@ class Run:
             if (key := (fold, *setting.items())) not in self._known:
                 self.report.progress(f"Fitting fold {fold + 1} of {len(self.splits)}")
                 (train, test), model = self.splits[fold], self.recipe.with_setting(setting)
-                with _rare_categories_expected():
+                with _in_folds():
                     _fit(model, self.sample.take(train), self.numbers[train])
                     self._known[key] = self._predictions(model, test)
         return [self._known[fold, *setting.items()] for fold in folds]
@@ -168,16 +169,18 @@ class Run:
         return by_fold, judged(pooled, Predictions.joined(trivial), tested, model, metric)
 
     def _nested(self, fold: int) -> Predictions:
-        """The whole recipe runs on the fold's training rows. On many rows it uses two folds, which cost a fifth."""
+        """The whole recipe runs on the fold's training rows. On many rows it holds out just a third of them, once."""
         self.report.progress(f"Choosing again without fold {fold + 1} of {len(self.splits)}")
         recipe, (train, test) = self.recipe, self.splits[fold]
         if recipe.tuned and (recipe.seconds or self.search.status_ != "complete"):  # together, as long again
             recipe = replace(recipe, seconds=(recipe.seconds or self.seconds["search"]) / len(self.splits))
-        count = 2 if len(self.numbers) >= LARGE else min(self.count, FOLDS)
+        count = 3 if (is_large := len(self.numbers) >= LARGE) else min(self.count, FOLDS)
         inner = Run(recipe, self.sample.take(train), self.numbers[train], count, Reporter(True, quiet=True))
         if not inner.sample.plan.can_split:  # nothing could be chosen from so few rows
             inner.recipe = Recipe(recipe.model)
-        with _rare_categories_expected():
+        elif is_large:
+            inner.splits = inner.splits[-1:]
+        with _in_folds():
             warnings.filterwarnings("ignore", "The search ran out of time")
             return self._predictions(inner.model, test)
 
@@ -196,6 +199,9 @@ def _fit(model: PreparedModel, sample: Sample, numbers: Indices) -> None:
         ) from error
 
 
-def _rare_categories_expected() -> warnings.catch_warnings:
-    """Silence warnings about the data, since a held-out row may well have a category that its fold never saw."""
-    return warnings.catch_warnings(action="ignore", category=DataWarning)
+@contextlib.contextmanager
+def _in_folds() -> Iterator[None]:
+    """Silence what is usual in a fold: its test rows may have a category that it never saw, or lack a class."""
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        warnings.filterwarnings("ignore", category=UserWarning, module="sklearn.metrics")
+        yield

@@ -39,7 +39,7 @@ _COUNTER = re.compile(
 )
 _INDIVIDUAL = re.compile(
     r"(id )?(patient|subject|subj|participant|respondent|person|individual|customer|client|user|member|student|employee"
-    r"|donor|speaker|household|animal|mouse)( ?(id|no|nr|num|number|code|key|name))?|mrn|pid|usubjid"
+    r"|donor|speaker|animal|mouse)( ?(id|no|nr|num|number|code|key|name))?|mrn|pid|usubjid"
 )
 # Names such as `Reynolds number` are those of measurements, whose values are all different too.
 _MEASURE = re.compile(r"(?!(invoice|order|account|customer|serial|ticket|policy|ref\w*|\w*phone) ).* num(ber)?")
