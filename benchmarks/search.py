@@ -60,7 +60,7 @@ def choice(search):
 
 def grid(folder):
     X, y, *_ = datasets.load("ijcnn1", folder, 10_000)
-    race(KernelSearchCV(SVC(), GRID, n_jobs=JOBS), {"scikit-learn's SVC": svm.SVC()}, X, y)
+    race(KernelSearchCV(SVC(), GRID, cv=5, n_jobs=JOBS), {"scikit-learn's SVC": svm.SVC()}, X, y)
 
 
 def peers(folder):
@@ -70,7 +70,7 @@ def peers(folder):
         from sklearnex.svm import SVC as IntelSVC
 
         others["Intel's SVC"] = IntelSVC()
-    race(KernelSearchCV(SVC(), GRID, n_jobs=JOBS), others, X, y)
+    race(KernelSearchCV(SVC(), GRID, cv=5, n_jobs=JOBS), others, X, y)
 
 
 def auto(folder):

@@ -33,7 +33,17 @@ Answers = dict[str, Array]  # by the method that gave them
 
 _BY_CLASS = ("balanced_accuracy", "f1", "fbeta", "precision", "recall", "jaccard")
 _SHARES = ("accuracy", "top_k_accuracy", "roc_auc", "average_precision", *_BY_CLASS)
-_AT_MOST_ONE = ("r2", "explained_variance", "d2_absolute_error", "d2_pinball", "d2_tweedie", "d2_log_loss", "d2_brier")
+_AT_MOST_ONE = (
+    "matthews_corrcoef",
+    "cohen_kappa",
+    "r2",
+    "explained_variance",
+    "d2_absolute_error",
+    "d2_pinball",
+    "d2_tweedie",
+    "d2_log_loss",
+    "d2_brier",
+)
 
 
 @dataclass(frozen=True, eq=False)
