@@ -95,7 +95,7 @@ def test_a_name_has_one_meaning(names):
 def test_the_estimator_gets_the_fast_search(monkeypatch):
     (X, y), grid, grams, make = classes(1200), {"C": [0.25, 1, 4]}, [], Formulation.gram
     monkeypatch.setattr(Formulation, "gram", lambda *arguments: grams.append(make(*arguments)) or grams[-1])
-    ours = KernelSearchCV(SmoothSVC(gamma=0.5), grid, refit=False).fit(X, y)
+    ours = KernelSearchCV(SmoothSVC(gamma=0.5), grid, cv=5, refit=False).fit(X, y)
     [shared] = grams
     theirs = GridSearchCV(SmoothSVC(gamma=0.5), grid, refit=False).fit(X, y)
     assert len(grams) == 1 + 3 * 5 and shared.evaluations < sum(gram.evaluations for gram in grams[1:])

@@ -49,7 +49,7 @@ def test_an_svms_attributes_have_a_row_for_each_output():
 @pytest.mark.parametrize(("model", "grid"), [(SVR(), {"C": [0.1, 3]}), (KernelRegressor(), {"lam": [1e-3, 0.1]})])
 def test_a_search_scores_them_as_separate_fits_do(model, grid):
     scoring = "neg_mean_squared_error"  # the constant output's R² is 1 or 0, by the last bit of its prediction
-    ours, theirs = (kind(model, grid, scoring=scoring).fit(*data()) for kind in (KernelSearchCV, GridSearchCV))
+    ours, theirs = (kind(model, grid, cv=5, scoring=scoring).fit(*data()) for kind in (KernelSearchCV, GridSearchCV))
     np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-6)
 
 

@@ -263,7 +263,9 @@ class KernelSearchCV(BaseSearchCV):
         if isinstance(first, dict):
             self._check_refit_for_multimetric(first)
         self.multimetric_, self.n_splits_, self.status_ = isinstance(first, dict), len(study.splits), status
-        self.cv_results_ = self._format_results([found.settings[at] for at in numbers], self.n_splits_, results)
+        # A criterion rules a setting out by a score of -inf, which is no cause for scikit-learn's warning.
+        with warnings.catch_warnings(action=None if self.criterion == "cv" else "ignore"):
+            self.cv_results_ = self._format_results([found.settings[at] for at in numbers], self.n_splits_, results)
         self.scorer_ = search_scorer(self)
         if status != "complete":
             cause = f"ran out of time (max_time={self.max_time} s)" if status == "max_time" else "was interrupted"

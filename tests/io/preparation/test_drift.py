@@ -69,3 +69,10 @@ def test_a_matrix_is_judged_by_position(form):
     X = np.random.default_rng(0).random((100, 3))
     model = PreparedModel(mercer.SVR()).fit(form(X), X[:, 0])
     assert not model.moved_columns(form(X)) and list(model.moved_columns(form(X[:1] * [1, 1000, 1]))) == [1]
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_profile_holds_nothing_of_rows_of_no_weight_or_of_ignored_columns(scale):
+    X = np.r_[np.random.default_rng(0).random((40, 2)), [[7e7, 7e7]]]
+    assert PreparedModel(mercer.SVR(), scale=scale).fit(X, X[:, 0], X[:, 0] < 1).profile_.max() < 1
+    assert not hasattr(PreparedModel(mercer.SVR(kernel=mercer.kernels.Gaussian(1).on([0]))).fit(X, X[:, 0]), "profile_")

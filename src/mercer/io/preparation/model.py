@@ -130,6 +130,9 @@ class PreparedModel(BaseEstimator):
         check_spellings(self.spellings)
         X, weights = as_pandas(X), params.get("sample_weight")
         self.n_rows_, self.n_features_in_ = np.shape(X)
+        if self._is_profiled(X):
+            is_weighted = np.asarray(weights).shape == X.shape[:1] and np.any(np.asarray(weights) > 0)
+            self.profile_ = drift.profile(X[np.asarray(weights) > 0] if is_weighted else X)
         used, stand_ins = self._rows_in_use(X, y, weights)
         if used is not None:
             X, y = take(X.tocsr() if sparse.issparse(X) else X, used), None if y is None else np.asarray(y)[used]
@@ -141,8 +144,6 @@ class PreparedModel(BaseEstimator):
         if isinstance(X, pd.DataFrame) and _has_default_width(estimator):
             estimator.set_params(gamma=1 / (_total_variance(features, weights) or 1))
         self.estimator_ = estimator.fit(features, y, **params)
-        if self._is_profiled(X):
-            self.profile_ = drift.profile(X[np.asarray(weights) > 0] if np.asarray(weights).ndim == 1 else X)
 
     def _is_profiled(self, X: Collection) -> bool:
         """Whether X is a matrix of features, all of which are used. A model holds nothing of the others."""
@@ -150,7 +151,7 @@ class PreparedModel(BaseEstimator):
             isinstance(X, np.ndarray) or getattr(X, "format", None) in ("csr", "csc")
         ) and X.dtype.kind in "iuf"
         uses_all = not (get_tags(self).input_tags.pairwise or takes_columns(getattr(self.estimator, "kernel", None)))
-        return is_matrix and uses_all and self.n_features_in_ <= _MOST_PROFILED
+        return is_matrix and uses_all and self.n_rows_ > 0 and 0 < self.n_features_in_ <= _MOST_PROFILED
 
     def _rows_in_use(self, X: Collection, y: Any, weights: Any) -> tuple[Indices | None, Indices | None]:
         """The rows of positive weight, and which of them stands in for each row, if any has a weight of 0.
