@@ -75,4 +75,5 @@ def test_a_matrix_is_judged_by_position(form):
 def test_a_profile_holds_nothing_of_rows_of_no_weight_or_of_ignored_columns(scale):
     X = np.r_[np.random.default_rng(0).random((40, 2)), [[7e7, 7e7]]]
     assert PreparedModel(mercer.SVR(), scale=scale).fit(X, X[:, 0], X[:, 0] < 1).profile_.max() < 1
-    assert not hasattr(PreparedModel(mercer.SVR(kernel=mercer.kernels.Gaussian(1).on([0]))).fit(X, X[:, 0]), "profile_")
+    model = PreparedModel(mercer.SVR(kernel=mercer.kernels.Gaussian(1).on([0]))).fit(X[:40], X[:40, 0])
+    assert not model.profile_[:, 1].any() and list(model.moved_columns(1000 * X)) == [0]

@@ -26,6 +26,8 @@ from mercer.io.preparation import drift
 from mercer.io.preparation.encoder import TableEncoder, named_frame
 from mercer.io.preparation.kinds import refuse_overflow
 from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
+from mercer.kernels import Kernel
+from mercer.kernels.retention import blanked
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
 _MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not
@@ -130,9 +132,7 @@ class PreparedModel(BaseEstimator):
         check_spellings(self.spellings)
         X, weights = as_pandas(X), params.get("sample_weight")
         self.n_rows_, self.n_features_in_ = np.shape(X)
-        if self._is_profiled(X):
-            is_weighted = np.asarray(weights).shape == X.shape[:1] and np.any(np.asarray(weights) > 0)
-            self.profile_ = drift.profile(X[np.asarray(weights) > 0] if is_weighted else X)
+        profile = self._profile(X, weights)
         used, stand_ins = self._rows_in_use(X, y, weights)
         if used is not None:
             X, y = take(X.tocsr() if sparse.issparse(X) else X, used), None if y is None else np.asarray(y)[used]
@@ -144,14 +144,17 @@ class PreparedModel(BaseEstimator):
         if isinstance(X, pd.DataFrame) and _has_default_width(estimator):
             estimator.set_params(gamma=1 / (_total_variance(features, weights) or 1))
         self.estimator_ = estimator.fit(features, y, **params)
+        if profile is not None:
+            kernel = getattr(self.estimator_, "kernel_", None)
+            self.profile_ = blanked(kernel, profile) if isinstance(kernel, Kernel) else profile
 
-    def _is_profiled(self, X: Collection) -> bool:
-        """Whether X is a matrix of features, all of which are used. A model holds nothing of the others."""
-        is_matrix = (
-            isinstance(X, np.ndarray) or getattr(X, "format", None) in ("csr", "csc")
-        ) and X.dtype.kind in "iuf"
-        uses_all = not (get_tags(self).input_tags.pairwise or takes_columns(getattr(self.estimator, "kernel", None)))
-        return is_matrix and uses_all and self.n_rows_ > 0 and 0 < self.n_features_in_ <= _MOST_PROFILED
+    def _profile(self, X: Collection, weights: Any) -> Floats | None:
+        """That of the rows that have weight, if X is a matrix of features that is not too wide."""
+        is_matrix = isinstance(X, np.ndarray) or getattr(X, "format", None) in ("csr", "csc")
+        if not is_matrix or X.dtype.kind not in "iuf" or get_tags(self).input_tags.pairwise:
+            return None
+        X = X[np.asarray(weights) > 0] if np.shape(weights) == (self.n_rows_,) else X
+        return drift.profile(X) if X.shape[0] and 0 < X.shape[1] <= _MOST_PROFILED else None
 
     def _rows_in_use(self, X: Collection, y: Any, weights: Any) -> tuple[Indices | None, Indices | None]:
         """The rows of positive weight, and which of them stands in for each row, if any has a weight of 0.
