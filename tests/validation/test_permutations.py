@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import classes, numbers, weights
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import LeaveOneOut, StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
@@ -14,6 +15,17 @@ from mercer.validation import permutations
 TOL = {"tol": 1e-8}
 
 
+class ClassMeans(TransformerMixin, BaseEstimator):
+    """It reads y, and its tags do not say so."""
+
+    def fit(self, X, y):
+        self.means_ = np.array([np.asarray(X)[y == label].mean(axis=0) for label in np.unique(y)])
+        return self
+
+    def transform(self, X):
+        return np.asarray(X) @ self.means_.T
+
+
 @pytest.mark.parametrize(
     ("model", "scoring"),
     [
@@ -23,6 +35,7 @@ TOL = {"tol": 1e-8}
         (KernelClassifier("logistic", lam=0.01, **TOL), "neg_log_loss"),
         (make_pipeline(StandardScaler(), SVC(gamma=0.3, **TOL)), "f1_macro"),
         (make_pipeline(SelectKBest(k=1), SVC(**TOL)), "accuracy"),
+        (make_pipeline(ClassMeans(), SVC(**TOL)), "accuracy"),
         (PreparedModel(SVC(**TOL)), "accuracy"),
         (PreparedModel(SVR(**TOL)), "r2"),
         (KernelRidge(kernel="rbf"), "r2"),

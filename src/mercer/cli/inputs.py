@@ -216,15 +216,19 @@ def watched(batches: Iterable[RowBatch], model: BaseEstimator) -> Iterator[RowBa
             seen += count(batch.X)
             while sum(map(count, kept)) > max(_LEAST_WATCHED, _WATCHED_CELLS // batch.X.shape[1]):
                 kept, stride = [take(whole := join_all(kept), np.arange(0, count(whole), 2))], 2 * stride
-    moved = {name: how for judge in judges if seen for name, how in judge.moved_columns(join_all(kept)).items()}
-    for name, how in list(moved.items())[:_MOVED_SHOWN]:
-        noun = f"Feature {name + (first.index_base or 0)}" if isinstance(name, int) else f"The column {quoted(name)}"
-        warn(f"{noun} {how}. Predictions that lean on it may be wrong.")
-    if others := list(moved)[_MOVED_SHOWN:]:
-        warn(
-            f"{counted(len(others), 'more column')} changed too"
-            + (f": {listed(others)}." if isinstance(others[0], str) else ".")
-        )
+    if seen:
+        moved = {name: how for judge in judges for name, how in judge.moved_columns(join_all(kept)).items()}
+        _warn_of_moved(moved, getattr(first, "index_base", None) or 0)
+
+
+def _warn_of_moved(moved: dict[Any, str], index_base: int) -> None:
+    """A table's columns have names, and a matrix's are numbered as in its file."""
+    names = [name + index_base if isinstance(name, int) else name for name in moved]
+    for name, how in zip(names[:_MOVED_SHOWN], moved.values(), strict=False):
+        noun = "Feature" if isinstance(name, int) else "The column"
+        warn(f"{noun} {quoted(name)} {how}. Predictions that lean on it may be wrong.")
+    if others := names[_MOVED_SHOWN:]:
+        warn(f"{counted(len(others), 'more column')} changed too: {listed(others)}.")
 
 
 def check_times(

@@ -33,17 +33,7 @@ Answers = dict[str, Array]  # by the method that gave them
 
 _BY_CLASS = ("balanced_accuracy", "f1", "fbeta", "precision", "recall", "jaccard")
 _SHARES = ("accuracy", "top_k_accuracy", "roc_auc", "average_precision", *_BY_CLASS)
-_AT_MOST_ONE = (
-    "matthews_corrcoef",
-    "cohen_kappa",
-    "r2",
-    "explained_variance",
-    "d2_absolute_error",
-    "d2_pinball",
-    "d2_tweedie",
-    "d2_log_loss",
-    "d2_brier",
-)
+_AT_MOST_ONE = ("r2", "d2_", "explained_variance", "matthews_corrcoef", "cohen_kappa")  # by how their names begin
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +72,7 @@ class Scoring:
             return Metric(most=0.0) if function.endswith(("_error", "_loss", "_deviance")) else Metric()
         if name in _SHARES:
             return Metric(0.0, 1.0, is_ranking, is_ranking or name in _BY_CLASS)
-        return Metric(most=1.0) if name in _AT_MOST_ONE else Metric(ranks=is_ranking)
+        return Metric(most=1.0) if name.startswith(_AT_MOST_ONE) else Metric(ranks=is_ranking)
 
     def answers(self, model: BaseEstimator, X: Any, methods: Sequence[str]) -> Answers:
         """A fitted model's predictions, what else the scorer reads, and those of the `methods` that it has."""
@@ -130,15 +120,12 @@ class Scoring:
         """A quicker equal of the scorer, if that is a plain area for the second of two classes."""
         if self.classes is None or len(self.classes) != 2:
             return None
-        equals: dict[Any, Area] = {roc_auc_score: auc} | (
-            {average_precision_score: average_precision} if self.classes[1] == 1 else {}
-        )
+        equals: dict[Any, Area] = {roc_auc_score: auc}
+        if self.classes[1] == 1:  # the class that scikit-learn takes for the positive one
+            equals[average_precision_score] = average_precision
         for function, area in equals.items():
-            if (
-                (given := scorer_arguments(self.scorer, function))
-                and given["greater_is_better"]
-                and not given["keywords"]
-            ):
+            given = scorer_arguments(self.scorer, function)
+            if given and given["greater_is_better"] and not given["keywords"]:
                 return area
         return None
 

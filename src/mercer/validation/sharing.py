@@ -26,7 +26,9 @@ def prepared(model: Any, train: Sample, test: Sample, calibrates: bool) -> tuple
     Without `calibrates`, the model need have no probabilities.
     """
     if isinstance(model, Pipeline):
-        if type(model) is not Pipeline or any(map(reads_targets, transformers(model))):  # a subclass may resample
+        if type(model) is not Pipeline or not all(
+            map(_ignores_targets, transformers(model))
+        ):  # a subclass may resample
             return model, train, test
         if transformers(model):
             head = clone(model[:-1])
@@ -52,6 +54,13 @@ def prepared(model: Any, train: Sample, test: Sample, calibrates: bool) -> tuple
         scale = model.scale or fitted.preparation_ is not None
         on_matrix = clone(model).set_params(estimator=on_matrix, scale=scale, keep_outliers=True)
     return on_matrix, replace(train, X=X), replace(test, X=Z)
+
+
+def _ignores_targets(step: Any) -> bool:
+    """Only scikit-learn's transformers and Mercer's can be trusted to say so."""
+    inner = step.get_params().values() if hasattr(step, "get_params") else ()
+    parts = [part for part in (step, *inner) if hasattr(part, "transform")]
+    return not reads_targets(step) and all(type(part).__module__.startswith(("sklearn.", "mercer.")) for part in parts)
 
 
 class _OnMatrix(BaseEstimator):
