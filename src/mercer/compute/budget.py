@@ -6,11 +6,13 @@ time. A solver asks `out_of_time` between its steps, and winds up in good order.
 moment later, `check` raises `OutOfTime`, and the fit keeps the last coefficients that it had.
 """
 
+import atexit
 import contextlib
 import functools
 import math
 import os
 import sys
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -84,6 +86,7 @@ Result = TypeVar("Result")
 MEGABYTE = 1 << 20
 BLOCK_VALUES = 1 << 22  # 32 MB: the size of a temporary matrix, which no budget counts
 _GRACE = 0.3  # seconds after the deadline in which a solver may still check its answer
+_UNSPLIT_THREAD = "mercer-lapack"
 _PIECE_SECONDS = 0.05  # work of unknown cost is cut into pieces that take about this long
 _UNKNOWN_MEMORY = 4 << 30  # bytes that a system is taken to have if it does not say
 _MEMORY_SHARE = 0.25  # of the machine's memory, where cache_size is None
@@ -269,13 +272,23 @@ class Budget:
                 future.set_exception(error)
 
         self.check()
-        threading.Thread(target=run, name="mercer-lapack", daemon=True).start()
+        threading.Thread(target=run, name=_UNSPLIT_THREAD, daemon=True).start()
         while not wait([future], _PIECE_SECONDS).done:
             self.check()
         return future.result()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Budget, (self.memory, self.threads, self.deadline)
+
+
+@atexit.register
+def _outlast_unsplit_calls() -> None:
+    """OpenBLAS frees its buffers when the process ends, and would crash a call that is still running."""
+    for thread in threading.enumerate():
+        if thread.name == _UNSPLIT_THREAD:
+            with contextlib.suppress(ValueError):  # only the main thread may set a handler
+                signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that Ctrl-C ends the process at once
+            thread.join()
 
 
 @contextlib.contextmanager
