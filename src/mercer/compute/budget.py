@@ -11,8 +11,8 @@ import contextlib
 import functools
 import math
 import os
-import sys
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
