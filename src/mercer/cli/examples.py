@@ -87,12 +87,14 @@ class Examples:
 
     def dates(self) -> dict[str, Floats]:
         """The days of the first few columns of dates, be they features or not; none if the order was given."""
+        if self.time is not None:
+            return {}
         kinds = dict(self.schema.columns or {})
         for name, column in self.aside.items():
             if cells := [cell for cell in TextColumn.of(name, column, self.schema.missing).cells if cell]:
                 kinds[name] = orders[0] if len(orders := date_kinds(cells)) == 1 else None
         found = {}
-        for name in [name for name, kind in kinds.items() if kind in DATE_KINDS and self.time is None][:_MOST_DATES]:
+        for name in [name for name, kind in kinds.items() if kind in DATE_KINDS][:_MOST_DATES]:
             column = TextColumn.of(name, (self.aside if name in self.aside else self.X)[name], self.schema.missing)
             with contextlib.suppress(DataError):  # a column that was dropped may hold anything
                 found[name] = days(column, str(kinds[name]), lambda *_: "")

@@ -128,7 +128,7 @@ def write_out_of_fold(path: Path, run: Run, by_fold: list[Predictions], examples
     tests, model = [test for _, test in run.splits], run.model
     order = np.argsort(rows := np.concatenate(tests))
     predictions, rows = Predictions.joined(by_fold).take(order), rows[order]
-    folds = np.repeat(np.arange(len(tests)), list(map(len, tests)))[order]
+    folds = Tested.of(run.sample.plan, run.splits).folds[order]
     added = {"fold": folds + 1, "prediction": as_written(predictions.predicted, model, spelled=True)}
     if predictions.probabilities is not None:
         added |= by_class("probability", classes_of(model), predictions.probabilities)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from mercer import KernelSearchCV, NotSeparableError
@@ -163,8 +162,7 @@ class Run:
         splits, sample = [self.splits[fold] for fold in folds], self.sample
         by_fold, trivial = [self._honest(fold, model) for fold in folds], []
         for (train, _), predictions in zip(splits, by_fold, strict=True):
-            known = np.arange(len(sample.y)) if sample.plan.time is None else train
-            trivial.append(predictions.by_guessing(sample.y[known], sample.weights_of(known), model))
+            trivial.append(predictions.by_guessing(*sample.known_to_baseline(train), model))
         pooled, tested = Predictions.joined(by_fold), Tested.of(sample.plan, splits)
         return by_fold, judged(pooled, Predictions.joined(trivial), tested, model, metric)
 

@@ -155,15 +155,11 @@ def _checked(model: BaseEstimator, X: Any, y: Any, weights: Any, groups: Any, ti
 
 
 def _baseline(sample: Sample, splits: Sequence[Split], pooled: Pooled) -> float:
-    """In time, the trivial model too knows only the past. Otherwise it knows all the rows.
-
-    The commonest class of a balanced table's training rows is the rarest of its test rows, and would score too low.
-    """
+    """The score of the model that ignores X, on the same folds."""
     scoring, outcomes = pooled.scoring, []
     with contextlib.suppress(AttributeError, TypeError):  # a user's scorer may need more than predictions
         for train, test in splits:
-            known = np.arange(sample.plan.size) if sample.plan.time is None else train
-            trivial = scoring.trivial(sample.y[known], sample.weights_of(known))
+            trivial = scoring.trivial(*sample.known_to_baseline(train))
             outcomes.append(Outcome.of(trivial, sample.take(test), scoring, ()))
         return Pooled(outcomes, pooled.tested, scoring).score
     return math.nan

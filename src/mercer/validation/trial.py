@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +28,13 @@ class Sample:
 
     def weights_of(self, rows: Indices) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
+
+    def known_to_baseline(self, train: Indices) -> tuple[Array, Floats | None]:
+        """The targets and weights that a fold's trivial model gets: in time only the past, and otherwise all.
+
+        The commonest class of a balanced table's training rows is the rarest of its test rows, and would score too low.
+        """
+        return (self.y, self.weights) if self.plan.time is None else (self.y[train], self.weights_of(train))
 
     def take(self, rows: Indices) -> Self:
         return self._with(safe_indexing(self.X, rows), rows)
@@ -88,15 +96,15 @@ class Pooled:
     tested: Tested
     scoring: Scoring
 
-    @property
+    @cached_property
     def answers(self) -> Answers:
         return joined([outcome.answers for outcome in self.outcomes])
 
-    @property
+    @cached_property
     def y(self) -> Array:
         return np.concatenate([outcome.y for outcome in self.outcomes])
 
-    @property
+    @cached_property
     def measure(self) -> Measure:
         weights = [outcome.weights for outcome in self.outcomes if outcome.weights is not None]
         return self.scoring.measure(self.answers, self.y, np.concatenate(weights) if weights else None)

@@ -40,13 +40,14 @@ def moved(before: Floats, X: Floats, are_dates: Sequence[bool]) -> dict[int, str
     has_shrunk = (new_low < new_high) & (new_high - new_low < _SHRUNK * spread)
     has_moved, found = is_outside | (has_quartiles & (is_far | has_shrunk)), {}
     for k in np.flatnonzero(has_moved | (2 * counts < len(X))).tolist():
-        now, *then = (_shown(values[k], are_dates[k]) for values in (middle, least, greatest, low, high))
-        how = (
-            f"has moved far from its training range. Its median is {now}, and in training it ran from {then[0]} to "
-            f"{then[1]}, with half between {then[2]} and {then[3]}"
-        )
-        if how := emptied(blanks[k], 1 - counts[k] / len(X), len(X), "missing") or how * bool(has_moved[k]):
+        if how := emptied(blanks[k], 1 - counts[k] / len(X), len(X), "missing"):
             found[k] = how
+        elif has_moved[k]:
+            now, *then = (_shown(values[k], are_dates[k]) for values in (middle, least, greatest, low, high))
+            found[k] = (
+                f"has moved far from its training range. Its median is {now}, and in training it ran from {then[0]} "
+                f"to {then[1]}, with half between {then[2]} and {then[3]}"
+            )
     return found
 
 
