@@ -23,6 +23,8 @@ FAMILIES = _SPARSE + _SPLINES + _COMBINED + ("matern", "features", "function", "
 # Rows, and how often. Solvers change at 400 variables, at 700 rows of a smooth loss, and at a working set of 1,536.
 SVM_SIZES = {(2, 30): 0.15, (30, 400): 0.4, (400, 1100): 0.33, (1100, 4000): 0.12}
 SIZES = {(3, 30): 0.2, (30, 150): 0.64, (150, 700): 0.12, (700, 1200): 0.04}
+LARGE_SIZES = {(401, 1100): 0.8, (1100, 2500): 0.2}
+LINEAR_SIZES = {(3, 30): 0.15, (30, 400): 0.35, (400, 2500): 0.5}
 
 
 class LogCosh(losses.Loss):
@@ -105,6 +107,39 @@ def draw_any(seed, most_rows=math.inf):
         y, settings = _general_settings(rng, kind, family, X, y, sometimes)
     is_sparse = family in _SPARSE and not callable(settings.get("null_space")) and sometimes("sparse", 0.15)
     return Case(kind, settings | kernel, sparse.csr_array(X) if is_sparse else X, y, weights, traits)
+
+
+def draw_large(seed, most_rows=math.inf):
+    """A problem for the methods that only a large one reaches: a linear kernel, or a spline of one variable."""
+    rng, traits = np.random.default_rng([seed, 2]), []
+    sometimes = partial(_sometimes, rng, traits)
+    kind = _pick(rng, ("SVC", "SVC", "SVR", "NuSVC", "LinearSVC", "LinearSVC", "LinearSVR", *_GENERAL, *_GENERAL))
+    n = min(_size(rng, LINEAR_SIZES if kind.startswith("Linear") else LARGE_SIZES), most_rows)
+    X, is_spline = _points(rng, n, sometimes), kind in _GENERAL and sometimes("spline", 0.6)
+    y = _targets(rng, X := X[:, :1] if is_spline else X, kind, sometimes)
+    X, spread = _distorted(rng, X, sometimes)
+    if is_spline and sometimes("close", 0.3):
+        X[1::2] = X[:-1:2] * (1 + _log_uniform(rng, 1e-15, 1e-5))
+    if not is_spline and sometimes("wide", 0.35):
+        words = (rng.zipf(1.3, (n, _pick(rng, (2, 20)))) % _pick(rng, (300, 3000))).T
+        X = np.c_[X, sum(np.eye(words.max() + 1, dtype=np.float32)[column] for column in words)]
+    weights = _weights(rng, n, sometimes)
+    if kind in _GENERAL:
+        y, settings = _general_settings(rng, kind, "cubic" if is_spline else "precomputed", X, y, sometimes)
+        settings = {name: value for name, value in settings.items() if "centers" not in name}
+        if kind == "KernelClassifier" and settings["multi_class"] == "joint":
+            settings["multi_class"] = "ovr"
+        settings["kernel"] = kernels.CubicSpline() if is_spline else "linear"
+    elif kind in SVMS:
+        settings = _svm_settings(rng, kind, spread, y, weights)
+        settings = {name: settings[name] for name in settings.keys() & {"tol", "C", "nu", "epsilon"}}
+        settings["kernel"] = "linear"
+    else:
+        loss = _pick(rng, ("", "squared_")) + ("hinge" if kind == "LinearSVC" else "epsilon_insensitive")
+        settings = {"loss": loss, "C": _log_uniform(rng, 1e-3, 1e4), "fit_intercept": bool(rng.random() < 0.8)}
+        settings |= {"epsilon": float(_pick(rng, (0, 0.1, 1)) * y.std())} if kind == "LinearSVR" else {}
+    is_sparse = not is_spline and sometimes("sparse", 0.3)
+    return Case(kind, settings, sparse.csr_array(X) if is_sparse else X, y, weights, traits)
 
 
 def _sometimes(rng, traits, trait, chance):

@@ -16,6 +16,7 @@ import warnings
 from collections import Counter
 from typing import NamedTuple
 
+import linear_optimality
 import numpy as np
 import random_cases
 import reference
@@ -27,7 +28,11 @@ from sklearn import svm
 import mercer
 from mercer.cli.app import warm_up
 
-FAMILIES = {"svm": (random_cases.draw_svm, 2000), "any": (random_cases.draw_any, 8000)}  # and how many of each
+FAMILIES = {  # and how many of each
+    "svm": (random_cases.draw_svm, 2000),
+    "any": (random_cases.draw_any, 7000),
+    "large": (random_cases.draw_large, 1000),
+}
 HANG_SECONDS = 60
 _PEER_WORK = 500_000_000  # steps × rows; scikit-learn's solver has no other limit, and here it may never end
 
@@ -56,11 +61,13 @@ def check(case, seconds=HANG_SECONDS):
     faults = [f"warned: {warning.message}" for warning in caught if issubclass(warning.category, RuntimeWarning)]
     if certificate.status == "max_time":
         faults.append(f"still running after {seconds} s")
-    is_convex = not hasattr(model, "loss_") or reference.loss_like(model.loss_).value is not None
+    is_convex = not isinstance(getattr(model, "loss_", None), mercer.losses.Ramp | mercer.losses.Tukey)
     if certificate.status not in ("optimal", "optimal" if is_convex else "stationary") and not caught:
         faults.append(f"{certificate.status} with no warning")
     if case.kind in random_cases.SVMS:
         faults += _svm_faults(case, model)
+    elif case.kind.startswith("Linear"):
+        faults += linear_optimality.faults(model, case.X, case.y, case.weights)
     else:
         faults += regularized_optimality.faults(model, case.X, case.y, case.weights)
     gap = certificate.gap / (abs(certificate.primal) or 1.0)
@@ -158,7 +165,7 @@ def peer_seconds(case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--family", choices=FAMILIES, help="only large SVMs with LIBSVM's kernels, or only the rest")
+    parser.add_argument("--family", choices=FAMILIES, help="only those of one of random_cases' draws")
     parser.add_argument("--first", type=int, default=0, help="the first problem's number")
     parser.add_argument("--count", type=int, help="problems of each family")
     parser.add_argument("--seeds", type=int, nargs="+", help="only these problems, each with its line")

@@ -60,7 +60,9 @@ def _public_values(model, X):
         if type(model.loss_).__name__ == "Poisson":  # the logarithm of a mean that underflows is lost
             values = np.where(values > 1e-300, np.log(np.maximum(values, 1e-300)), model.function_(X))
     else:
-        values = model.set_params(decision_function_shape="ovr" if _is_joint(model) else "ovo").decision_function(X)
+        values = model.set_params(
+            decision_function_shape="ovo" if model.multi_class == "ovo" else "ovr"
+        ).decision_function(X)
     return values.reshape(len(values), -1)
 
 
@@ -78,6 +80,9 @@ def _problems(model, y, weights, count):
         if model.class_weight == "balanced":
             weights = weights * n / (k * np.bincount(labels, weights)[labels])
         members, prices = 1.0 * (labels[rows, None] == np.arange(k)), C * weights[rows, None] * np.ones(k)
+        if model.multi_class == "ovr" and k > 2:
+            yield from (Problem(rows, [j], loss, 2 * members[:, [j]] - 1, prices[:, :1]) for j in range(k))
+            return
         if not _is_joint(model):
             for output, pair in enumerate(combinations(range(k), 2) if k > 2 else [(1, 0)]):
                 own = members[:, pair].any(axis=1)

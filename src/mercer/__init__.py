@@ -4,7 +4,18 @@ import importlib.util
 from typing import Any
 
 from mercer import kernels, losses
-from mercer.estimators import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM
+from mercer.estimators import (
+    SVC,
+    SVR,
+    KernelClassifier,
+    KernelRegressor,
+    KernelRidge,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+)
 from mercer.problems import NotSeparableError
 from mercer.selection import KernelSearchCV
 from mercer.validation import Validation, validate
@@ -18,6 +29,8 @@ __all__ = [
     "KernelRegressor",
     "KernelRidge",
     "KernelSearchCV",
+    "LinearSVC",
+    "LinearSVR",
     "NotSeparableError",
     "NuSVC",
     "NuSVR",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mercer.compute.points import lay_out
-from mercer.compute.products import combine_rows, gather, through_weights
+from mercer.compute.products import add_points, combine_rows, dot_points, gather
 from mercer.compute.vectors import lane_count
 
 
@@ -15,8 +15,11 @@ def test_products_through_the_weights_at_every_tail_length(compress):
     for d in range(1, 2 * lane_count(float) + 2):
         X = rng.normal(size=(6, d)) * (rng.random((6, d)) < 0.7)
         points = lay_out(X, None, compress)
-        through_weights(points, rows, points, cols, coef, np.zeros((2, d)), out)
-        np.testing.assert_allclose(out, X[rows] @ X[cols].T @ coef, atol=1e-12)
+        for absolute, size in ((False, np.positive), (True, np.absolute)):
+            w = np.zeros(d)
+            add_points(points, cols, coef, absolute, w, np.zeros(d))
+            dot_points(points, rows, w, absolute, out)
+            np.testing.assert_allclose(out, size(X[rows]) @ size(X[cols]).T @ size(coef), atol=1e-12)
 
 
 def test_reading_a_stored_matrix():
@@ -38,5 +41,5 @@ def test_sums_of_sorted_terms_keep_their_digits(compress):
     stored, scratch = np.zeros(d), np.zeros((2, d))
     combine_rows(X, rows, np.arange(d), coef, stored, np.zeros(d))
     points = lay_out(X, None, compress)
-    through_weights(points, rows[:0], points, rows, coef, scratch, np.empty(0))
+    add_points(points, rows, coef, False, *scratch)
     assert abs(np.array([stored, scratch[0]]) - want).max() < 1e-14  # a plain sum is off by 1e-12

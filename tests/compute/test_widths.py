@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mercer.compute.points import lay_out
-from mercer.compute.products import through_weights
+from mercer.compute.products import dot_points
 from mercer.compute.vectors import lane_count
 
 TESTS = Path(__file__).parents[1]
@@ -51,4 +51,4 @@ def test_the_settings_took_effect():
     if os.environ.get("NUMBA_BOUNDSCHECK") == "1":  # explicit vectors must honour it too
         X, first = lay_out(np.ones((1, lane_count(float))), None, False), np.arange(1)
         with pytest.raises(IndexError):
-            through_weights(X, first, X, first, np.ones(1), np.zeros((2, X.width - 1)), np.empty(1))
+            dot_points(X, first, np.zeros(X.width - 1), False, np.empty(1))

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mercer.compute.arrays import Array, Floats, Indices
+from mercer.compute.arrays import CACHE_LINE, Array, Floats, Indices
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.points import Points
-from mercer.compute.vectors import add_to, fma, item, lanes, load, splat, store, total
+from mercer.compute.vectors import add_to, fma, item, lanes, load, prefetch, splat, store, total
 
 
 @subroutine
@@ -71,34 +71,93 @@ def sum_rows(matrix: Array, variables: Indices, coef: Floats, out: Array) -> Non
         store(out, k, running)
 
 
+@subroutine
+def dot_point(X: Points, row: int, w: Floats) -> float:
+    """X[row]·w."""
+    if X.starts.size == 0:
+        return dot(w, 0, X.values, row * X.width, X.width)
+    at, stop = item(X.starts, row), item(X.starts, row + 1)
+    even = odd = 0.0  # two sums, so that each addition need not wait for the last
+    while at + 1 < stop:
+        even += item(w, item(X.indices, at)) * item(X.values, at)
+        odd += item(w, item(X.indices, at + 1)) * item(X.values, at + 1)
+        at += 2
+    return even + odd + (item(w, item(X.indices, at)) * item(X.values, at) if at < stop else 0.0)
+
+
+@subroutine
+def add_point(X: Points, row: int, factor: float, w: Floats) -> None:
+    """w += factor·X[row]."""
+    if X.starts.size == 0:
+        add_scaled(w, 0, factor, X.values, row * X.width, X.width)
+        return
+    for at in range(item(X.starts, row), item(X.starts, row + 1)):
+        w[np.uintp(item(X.indices, at))] += factor * item(X.values, at)
+
+
+@subroutine
+def _span(X: Points, row: int) -> tuple[int, int]:
+    """Where a row's values start and stop."""
+    return (item(X.starts, row), item(X.starts, row + 1)) if X.starts.size else (row * X.width, (row + 1) * X.width)
+
+
+@subroutine
+def fetch_point(X: Points, row: int) -> None:
+    """Ask for a sparse row that will soon be read. The processor's own look-ahead serves a long dense one."""
+    start, stop = _span(X, row)
+    for at in range(start, stop if X.starts.size else start, CACHE_LINE // 8):
+        prefetch(X.values, at)
+        prefetch(X.indices, at)
+
+
 @compiled
-def through_weights(
-    X: Points, rows: Indices, Z: Points, cols: Indices, coef: Floats, scratch: Floats, out: Floats
-) -> None:
-    """out = X[rows] (Z[cols]ᵀ coef), in time linear in the rows. `scratch` is two rows of zeros, as wide as either."""
-    weights, carry, whole = scratch[0], scratch[1], Z.width - Z.width % lanes(coef)
-    for j in range(cols.size):
-        if Z.starts.size == 0:
-            for k in range(0, whole, lanes(coef)):
-                terms = load(Z.values, cols[j] * Z.width + k) * coef[j]
-                sums, carries = _add_with_carry(load(weights, k), load(carry, k), terms)
-                store(weights, k, sums)
-                store(carry, k, carries)
-            for k in range(whole, Z.width):
-                term = coef[j] * item(Z.values, cols[j] * Z.width + k)
-                weights[k], carry[k] = _add_with_carry(weights[k], carry[k], term)
-            continue
-        for at in range(Z.starts[cols[j]], Z.starts[cols[j] + 1]):
-            k = item(Z.indices, at)
-            weights[k], carry[k] = _add_with_carry(weights[k], carry[k], coef[j] * item(Z.values, at))
+def dot_points(X: Points, rows: Indices, w: Floats, absolute: bool, out: Floats) -> None:
+    """out = X[rows] w. With `absolute`, the sums are of the terms' sizes."""
     for i in range(rows.size):
-        if X.starts.size == 0:
-            out[i] = dot(weights, 0, X.values, rows[i] * X.width, X.width)
+        if not absolute:
+            out[i] = dot_point(X, rows[i], w)
             continue
-        value = 0.0
-        for at in range(X.starts[rows[i]], X.starts[rows[i] + 1]):
-            value += item(weights, item(X.indices, at)) * item(X.values, at)
-        out[i] = value
+        (start, stop), size = _span(X, rows[i]), 0.0
+        for at in range(start, stop):
+            size += abs(item(w, item(X.indices, at) if X.starts.size else at - start) * item(X.values, at))
+        out[i] = size
+
+
+@compiled
+def add_points(X: Points, rows: Indices, coef: Floats, absolute: bool, w: Floats, carry: Floats) -> None:
+    """w += X[rows]ᵀ coef, or the same of the terms' sizes. `carry` is like w, and must start as zeros."""
+    whole = 0 if X.starts.size or absolute else X.width - X.width % lanes(coef)
+    for i in range(rows.size):
+        start, stop = _span(X, rows[i])
+        for k in range(0, whole, lanes(coef)):
+            sums, carries = _add_with_carry(load(w, k), load(carry, k), load(X.values, start + k) * coef[i])
+            store(w, k, sums)
+            store(carry, k, carries)
+        for at in range(start + whole, stop):
+            column = np.uintp(item(X.indices, at) if X.starts.size else at - start)
+            term = coef[i] * item(X.values, at)
+            w[column], carry[column] = _add_with_carry(w[column], carry[column], abs(term) if absolute else term)
+
+
+@subroutine
+def _halves(a: float) -> tuple[float, float]:
+    """Two numbers of 26 bits each that add up to a (Veltkamp), so that products of such halves are exact."""
+    spread = 134217729.0 * a
+    high = spread - (spread - a)
+    return high, a - high
+
+
+@compiled
+def add_points_exactly(X: Points, coef: Floats, high: Floats, low: Floats) -> None:
+    """high + low += Xᵀ coef, to twice float64's digits (Ogita, Rump and Oishi, 2005)."""
+    for i in range(coef.size):
+        (start, stop), (a, b) = _span(X, i), _halves(coef[i])
+        for at in range(start, stop):
+            column, x = np.uintp(item(X.indices, at) if X.starts.size else at - start), item(X.values, at)
+            (p, q), term, before = _halves(x), coef[i] * x, high[column]
+            high[column] = after = before + term
+            taken = after - before
+            low[column] += (a * p - term + a * q + b * p + b * q) + ((before - (after - taken)) + (term - taken))
 
 
 _GROUP = 8  # rows that are summed in the matrix's precision, before float64 takes over

@@ -51,14 +51,16 @@ def each(X: Collection) -> list[Any]:
 
 def as_matrix(X: Any) -> Matrix:
     """A finite float64 matrix, dense or canonical CSR. The caller's arrays are never changed."""
-    if is_plain_matrix(X):
+    if type(X) is np.ndarray and is_plain_matrix(X):
         return X
     return canonical(check_array(X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=0, input_name="X"))
 
 
 def is_plain_matrix(X: Any) -> bool:
     """Whether X needs no conversion. This is a hundred times quicker than `check_array` on a few rows."""
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and bool(np.isfinite(X).all())
+    if type(X) not in (np.ndarray, sparse.csr_array, sparse.csr_matrix) or X.ndim != 2 or X.dtype != np.float64:
+        return False
+    return bool(np.isfinite(X if type(X) is np.ndarray else X.data).all())
 
 
 def canonical(X: Matrix) -> Matrix:

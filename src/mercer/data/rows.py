@@ -38,6 +38,7 @@ class Schema:
     task : "classification", "regression", or None if there are no targets.
     keeps_column : whether a y of one column gives a column of predictions, and not a vector.
     drops_negative_weights : whether those count as 0, as they do in scikit-learn's support vector machines.
+    takes_labels : whether a classifier's y may have a column for each of several labels.
     """
 
     owner: str
@@ -45,6 +46,7 @@ class Schema:
     task: str | None
     keeps_column: bool = False
     drops_negative_weights: bool = False
+    takes_labels: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,8 @@ class Data:
 
     Attributes
     ----------
-    targets : numbers, of shape (n,) or (n, outputs); or each row's position in `classes`.
+    targets : numbers, of shape (n,) or (n, outputs); each row's position in `classes`; or, with no
+        `classes`, whether each row has each label.
     weights : not negative. A weight of k is k copies of the row.
     features : `n_features_in_` and `feature_names_in_`, as far as X has them.
     plan : the rows' groups and dates, if there are any.
@@ -76,7 +79,7 @@ class Data:
             np.zeros(len(weights)) if schema.task is None else read_targets(y, len(weights), schema),
             None,
         )
-        if schema.task == "classification":
+        if schema.task == "classification" and targets.ndim == 1:
             has_warned = require_labels(targets)
             classes, targets = np.unique(targets, return_inverse=True)
             check_class_count(len(classes), max(len(weights), weights.sum()), has_warned)
@@ -84,6 +87,10 @@ class Data:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.schema.task == "classification" and self.classes is None
 
     @property
     def names(self) -> Any:
@@ -110,7 +117,9 @@ class Data:
     def with_plan(self, groups: Any, time: Any) -> Self:
         """The same rows, with the groups and dates that a user has passed."""
         plan = FoldPlan.of(len(self), None, groups, time)
-        return replace(self, plan=replace(plan, labels=self.targets, classes=self.classes))
+        return replace(
+            self, plan=plan if self.classes is None else replace(plan, labels=self.targets, classes=self.classes)
+        )
 
     def check_like_rows(self, X: Any) -> Collection:
         """Other points, which must have the columns of these."""
@@ -142,9 +151,9 @@ def check_points(estimator: BaseEstimator, X: Any, numeric: bool, reset: bool) -
         is_plain = is_plain_matrix(X) and X.size and not hasattr(estimator, "feature_names_in_")
         if is_plain and reset:
             estimator.n_features_in_ = X.shape[1]
-        if is_plain and X.shape[1] == estimator.n_features_in_:
-            return X
-        X = canonical(validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64))
+        if not (is_plain and X.shape[1] == estimator.n_features_in_):
+            X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+        X = canonical(X)
         # Sparse attributes have the class of X, unless scikit-learn is set to give arrays.
         return sparse.csr_array(X) if sparse.issparse(X) and get_config()["sparse_interface"] == "sparray" else X
     X = as_objects(X)
@@ -156,11 +165,13 @@ def check_points(estimator: BaseEstimator, X: Any, numeric: bool, reset: bool) -
 
 
 def read_targets(y: Any, n: int, schema: Schema) -> Array:
-    """y as an array with an entry for each of n points. A regression may have a row for each."""
+    """y as an array with an entry for each of n points. A regression, or labels, may have a row for each."""
     if y is None:
         raise ValueError(f"{schema.owner} requires y to be passed, but the target y is None.")
     numeric = schema.task == "regression"
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf" and np.isfinite(y).all()):
+    if not numeric and _has_columns(y):
+        y = _label_matrix(y, schema)
+    elif not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf" and np.isfinite(y).all()):
         if sparse.issparse(y):
             raise ValueError("y is sparse. Pass it as a dense array.")
         has_outputs = numeric and (schema.keeps_column or np.shape(np.asarray(y))[1:] not in ((), (1,)))
@@ -169,6 +180,27 @@ def read_targets(y: Any, n: int, schema: Schema) -> Array:
     if len(y) != n:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n} and y has {len(y)}.")
     return np.asarray(y.astype(np.float64) if numeric else y)
+
+
+def _has_columns(y: Any) -> bool:
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _label_matrix(y: Any, schema: Schema) -> Array:
+    """Whether each row has each label."""
+    if not schema.takes_labels:
+        raise ValueError(
+            f"y should be a 1d array, got an array of shape {np.shape(y)} instead. If its columns are labels, use SVC "
+            "or KernelClassifier with multi_class='ovr' and no n_centers, or LinearSVC."
+        )
+    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if len(others := y[(y != 0) & (y != 1)]):
+        raise ValueError(
+            f"A y with several columns is multi-label, and must hold only 0 and 1, but it has {others.tolist()[0]!r}. "
+            "Make it with MultiLabelBinarizer, or for several targets of classes use MultiOutputClassifier."
+        )
+    return np.asarray(y == 1, bool)
 
 
 def require_labels(y: Array) -> bool:

@@ -1,8 +1,20 @@
 """Estimators that follow scikit-learn's conventions."""
 
 from mercer.estimators.classifier import KernelClassifier
+from mercer.estimators.linear import LinearSVC, LinearSVR
 from mercer.estimators.regressor import KernelRegressor
 from mercer.estimators.ridge import KernelRidge
 from mercer.estimators.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
-__all__ = ["SVC", "SVR", "KernelClassifier", "KernelRegressor", "KernelRidge", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "KernelClassifier",
+    "KernelRegressor",
+    "KernelRidge",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+]

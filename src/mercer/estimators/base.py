@@ -182,12 +182,17 @@ class KernelMachine(BaseEstimator, ABC):
         centers = self._option("centers")
         return self._option("n_centers") is not None or not (isinstance(centers, str) and centers == "uniform")
 
+    @property
+    def runs_to_the_end(self) -> bool:
+        """Whether `max_iter` lets a fit reach the optimum, so that its answer is the same from any start."""
+        return bool(self._option("max_iter") == -1)
+
     # Stating a problem.
 
     def _formulation(self, data: Data, objective: Objective) -> Formulation:
         """This objective on the data, with the kernel, null space and centres that the parameters give."""
         if isinstance(objective, Risk):
-            objective.loss.check_targets(data.targets if data.classes is None else np.array([-1.0, 1.0]))
+            objective.loss.check_targets(np.array([-1.0, 1.0]) if self.task == "classification" else data.targets)
         coding, class_weights = self._coding(data, objective)
         weights = data.weights if class_weights is None else data.weights * class_weights[data.targets]
         kernel, choice = self._resolved_kernel(data), self._null_space_choice()

@@ -10,15 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer import losses, parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
-from mercer.data import Data
+from mercer.data import Data, Schema
 from mercer.data.collections import count, take
 from mercer.data.rows import read_targets
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.prediction import BlockwiseClassifier, HeldOutValues, blockwise
 from mercer.fitting import FittedModel, Formulation
-from mercer.fitting.coding import CERTAIN, Coding, OneAgainstOne, SumToZero
+from mercer.fitting.coding import CERTAIN, Coding, MultiLabel, OneAgainstOne, OneAgainstRest, SumToZero
+from mercer.kernels import Kernel
 from mercer.kernels.expansion import finite, joined
 from mercer.problems import Objective, Risk
+
+# The values of `multi_class_`.
+SCHEMES: dict[str, Any] = {"ovo": OneAgainstOne, "ovr": OneAgainstRest, "joint": SumToZero, "multilabel": MultiLabel}
 
 
 def _has_probabilities(model: "Classifier") -> bool:
@@ -34,11 +38,11 @@ def _has_probabilities(model: "Classifier") -> bool:
 
 
 class Classifier(BlockwiseClassifier, KernelMachine):
-    """An estimator with a function for each pair of classes or, in a joint fit, for each class."""
+    """An estimator with a function for each pair of classes, for each class, or for each label."""
 
     parameter_rules = KernelMachine.parameter_rules | {
         "class_weight": parameters.instance_of(dict, "a dict") | parameters.one_of("balanced", None),
-        "multi_class": parameters.one_of("auto", "ovo", "joint"),
+        "multi_class": parameters.one_of("auto", "ovo", "ovr", "joint"),
         "decision_function_shape": parameters.one_of("ovr", "ovo"),
         "break_ties": parameters.BOOLEAN,
         # "deprecated" is scikit-learn's default, which `get_params` hands on. It means False.
@@ -50,6 +54,7 @@ class Classifier(BlockwiseClassifier, KernelMachine):
     __metadata_request__fit = {"groups": True, "time": True}
 
     classes_: Array
+    multi_class_: str
     probA_: Floats
     probB_: Floats
 
@@ -61,6 +66,7 @@ class Classifier(BlockwiseClassifier, KernelMachine):
         X : array, sparse matrix or data frame of shape (n, features)
             For `kernel="precomputed"`, the (n, n) kernel matrix. For a kernel on objects, any sequence.
         y : array of shape (n,)
+            With `multi_class="ovr"`, it may be multi-label: shape (n, labels), of 0 and 1, dense or sparse.
         sample_weight : array of shape (n,), optional
             A weight of k equals k copies of the row, and 0 equals no row.
         groups, time : arrays of shape (n,), optional
@@ -79,22 +85,26 @@ class Classifier(BlockwiseClassifier, KernelMachine):
         """f on X, to float64 accuracy.
 
         With two classes the shape is (n,), and positive means `classes_[1]`. With more, "ovo" gives a column
-        for each pair (0, 1), (0, 2), ..., positive for its first class, and "ovr" one score for each class. In a
-        joint fit, those scores are the classes' functions, and the pairs get their differences.
+        for each pair (0, 1), (0, 2), ..., positive for its first class, and "ovr" one score for each class. If each
+        class has a function, those are the scores, and the pairs get their differences. Labels get a column each.
         """
         coding, by_pair = self._fitted_coding(), self._option("decision_function_shape") == "ovo"
         return self._answer(X, lambda values: coding.scores(values, by_pair))
 
     @blockwise
     def predict(self, X: Collection) -> Array:
-        """The class of each row: the one that wins most pairs or, in a joint fit, whose function is largest."""
+        """The class of each row: the one that wins most pairs, or whose function is largest.
+
+        A multi-label model gives a column of 0 and 1 for each label.
+        """
         break_ties, coding = self._option("break_ties"), self._fitted_coding()
         if break_ties and self._option("decision_function_shape") == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if isinstance(X, HeldOutValues):
-            return self.classes_[coding.winners(X.values, break_ties)]
+            return self._named(coding.winners(X.values, break_ties))
         X, n_jobs = self._points(X), self._option("n_jobs")
-        winners, doubtful = np.empty(count(X), np.intp), np.zeros(count(X), bool)
+        shape = (count(X), *coding.shape) if isinstance(coding, MultiLabel) else count(X)
+        winners, doubtful = np.empty(shape, np.intp), np.zeros(count(X), bool)
         # Float32 settles most rows. Those that it cannot are done again in float64.
         for rows, values, errors in self.function_.batches(X, n_jobs, float32=True):
             if errors is None:
@@ -106,12 +116,13 @@ class Classifier(BlockwiseClassifier, KernelMachine):
         if doubtful.any():
             batches = self.function_.batches(take(X, np.flatnonzero(doubtful)), n_jobs)
             winners[doubtful] = joined([coding.winners(finite(values), break_ties) for _, values, _ in batches])
-        return self.classes_[winners]
+        return self._named(winners)
 
     def margins(self, X: Collection, y: Any) -> Floats:
         """The functional margins y·f(x). With several classes, the least over the pairs that hold the row's class.
 
-        In a joint fit, it is the function of the row's own class less the largest other one.
+        If each class has a function, it is that of the row's own class less the largest other one. For a multi-label
+        model it is the least over the labels.
         """
         coding = self._fitted_coding()
         if isinstance(X, HeldOutValues):
@@ -139,7 +150,7 @@ class Classifier(BlockwiseClassifier, KernelMachine):
         if not len(self.probA_):
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
         # LIBSVM's sigmoid is for the first class, and with two classes f favours the second.
-        slopes, offsets = -self.probA_, self.probB_ if len(self.classes_) == 2 else -self.probB_
+        slopes, offsets = -self.probA_, -self.probB_ if coding.shape else self.probB_
         return self._answer(X, lambda values: coding.log_probabilities(slopes * values + offsets))
 
     @property
@@ -149,16 +160,28 @@ class Classifier(BlockwiseClassifier, KernelMachine):
 
     def _formulation(self, data: Data, objective: Objective) -> Formulation:
         form = super()._formulation(data, objective)
-        if not (form.class_totals.all() or form.null_space.has_constant):
-            raise ValueError("A class has no weight, which needs a constant in the null space. Remove its rows.")
-        if self.calibrates and (form.centers is not None or not isinstance(form.coding, OneAgainstOne)):
+        self._require_constant(form)
+        if self.calibrates and (form.centers is not None or isinstance(form.coding, SumToZero)):
             raise ValueError(
-                "probability=True needs an exact fit of each pair of classes. Use the logistic loss instead."
+                "probability=True needs an exact fit of each class or pair of classes. Use the logistic loss instead."
             )
         return replace(form, calibrates=True) if self.calibrates else form
 
-    def _coding(self, data: Data, objective: Objective) -> tuple[Coding, Floats]:
-        assert data.classes is not None
+    def _require_constant(self, form: Formulation) -> None:
+        """Refuse a null space that lacks the constant, if some output is one."""
+        if form.coding.constants().any() and not form.null_space.has_constant:
+            raise ValueError(
+                "A class has no weight, or a label is the same on every row, which needs a constant in the null "
+                "space. Remove its rows, or its column."
+            )
+
+    def _schema(self, kernel: Kernel) -> Schema:
+        takes_labels = self._option("multi_class") == "ovr" and not self.has_centers
+        return replace(super()._schema(kernel), takes_labels=takes_labels)
+
+    def _coding(self, data: Data, objective: Objective) -> tuple[Coding, Floats | None]:
+        if data.classes is None:
+            return _label_coding(self._option("class_weight"), data), None
         totals = data.class_totals
         class_weights = _class_weights(self._option("class_weight"), data.classes, totals)
         present = tuple((totals * class_weights > 0).tolist())
@@ -169,37 +192,69 @@ class Classifier(BlockwiseClassifier, KernelMachine):
             raise ValueError(f"multi_class='joint' takes the hinge, logistic or squared loss, not {loss!r}. Use 'ovo'.")
         if len(present) > 2 and (scheme == "joint" or (scheme == "auto" and type(loss) is losses.Logistic)):
             return SumToZero(present, on_simplex=type(loss) is losses.Squared), class_weights
+        if len(present) > 2 and scheme == "ovr":
+            return OneAgainstRest.of(present), class_weights
         return OneAgainstOne(present, CERTAIN if isinstance(loss, losses.Logistic) else 1.0), class_weights
 
     def _state(self, fitted: FittedModel) -> dict[str, Any]:
-        form, k = fitted.form, len(fitted.form.data.class_totals)
-        labels = form.data.targets[fitted.support if form.centers is None else []]  # a drawn centre has no class
+        form, data = fitted.form, fitted.form.data
+        if data.classes is None:
+            classes, counts = np.arange(form.coding.shape[0]), np.diff(fitted.function.stored_coef.indptr)
+        else:
+            labels = data.targets[fitted.support if form.centers is None else []]  # a drawn centre has no class
+            classes, counts = data.classes, np.bincount(labels, minlength=len(data.classes))
         state = super()._state(fitted) | {
-            "classes_": form.data.classes,
-            "class_weight_": form.class_weights,
-            "n_support_": np.bincount(labels, minlength=k).astype(np.int32),
+            "classes_": classes,
+            "multi_class_": next(name for name, kind in SCHEMES.items() if type(form.coding) is kind),
+            "class_weight_": np.ones(len(classes)) if form.class_weights is None else form.class_weights,
+            "n_support_": counts.astype(np.int32),
         }
-        if hasattr(self, "multi_class"):
-            state["is_joint_"] = isinstance(form.coding, SumToZero)
         if hasattr(self, "probability"):
             slopes, offsets = np.zeros((2, 0)) if fitted.sigmoids is None else fitted.sigmoids
             slopes, offsets = np.where(np.isnan(slopes), 1.0, slopes), np.where(np.isnan(offsets), 0.0, offsets)
-            state |= {"probA_": -slopes, "probB_": offsets if k == 2 else 0.0 - offsets}
+            state |= {"probA_": -slopes, "probB_": 0.0 - offsets if form.coding.shape else offsets}
         return state
 
-    def _fitted_coding(self) -> OneAgainstOne | SumToZero:
+    def _fitted_coding(self) -> OneAgainstOne | OneAgainstRest | SumToZero:
         if not hasattr(self, "function_"):
             check_is_fitted(self)
-        return (SumToZero if getattr(self, "is_joint_", False) else OneAgainstOne)((True,) * len(self.classes_))
+        kind = SCHEMES[self.multi_class_]
+        return (kind.of if issubclass(kind, OneAgainstRest) else kind)((True,) * len(self.classes_))
+
+    def _named(self, winners: Array) -> Array:
+        return winners.astype(np.intp) if self.multi_class_ == "multilabel" else self.classes_[winners]
 
     def _class_numbers(self, y: Any, n: int) -> Indices:
-        labels, inverse = np.unique(read_targets(y, n, self._schema(self.kernel_)), return_inverse=True)
+        """Each row's position in `classes_`; for a multi-label model, whether it has each label."""
+        is_multilabel = self.multi_class_ == "multilabel"
+        y = read_targets(y, n, replace(self._schema(self.kernel_), takes_labels=is_multilabel))
+        if is_multilabel:
+            if y.shape[1:] != self.classes_.shape:
+                raise ValueError(f"y has shape {y.shape}. Give it a column for each of {len(self.classes_)} labels.")
+            return y
+        labels, inverse = np.unique(y, return_inverse=True)
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in labels.tolist() if label not in numbers]:
             raise ValueError(
                 f"y has labels that the model was not fitted on: {unknown}. Its classes are {self.classes_}."
             )
         return np.array([numbers[label] for label in labels.tolist()])[inverse]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._option("multi_class") == "ovr" and not self.has_centers
+        return tags
+
+
+def _label_coding(rule: dict[Any, float] | str | None, data: Data) -> MultiLabel:
+    """Each label is two classes, 0 and 1, which `rule` weighs. One with weight on only one side is a constant."""
+    totals = np.transpose([data.weights @ ~data.targets, data.weights @ data.targets])
+    sides = np.array([_class_weights(rule, np.arange(2), own) for own in totals])
+    has_weight = totals * sides > 0
+    if not has_weight.all(axis=1).any():
+        raise ValueError("No label of y is 1 on some rows and 0 on others, among those that have weight.")
+    fixed = np.where(has_weight.all(axis=1), 0.0, np.where(has_weight[:, 1], CERTAIN, -CERTAIN))
+    return MultiLabel(tuple(fixed.tolist()), () if rule is None else tuple(map(tuple, sides.tolist())))
 
 
 def _class_weights(rule: dict[Any, float] | str | None, classes: Array, totals: Array) -> Floats:
@@ -232,8 +287,9 @@ class KernelClassifier(Classifier):
     null_space : {"auto", "constant", "linear", None}, int or function, default "auto"
         What goes unpenalised: the polynomials of a degree, or the columns that a function of X returns.
         "auto" is the constant, or more if the kernel needs it.
-    multi_class : {"auto", "ovo", "joint"}, default "auto"
-        "ovo" fits a function for each pair of classes. "joint" fits one for each class, and they sum to zero:
+    multi_class : {"auto", "ovo", "ovr", "joint"}, default "auto"
+        "ovo" fits a function for each pair of classes, and "ovr" one for each class against the rest, or for each label
+        of a multi-label y. "joint" fits all the classes' functions at once, and they sum to zero:
         softmax for the logistic loss, and Lee, Lin and Wahba's machine for the hinge, whose coding the
         squared loss also takes. "auto" is "joint" for the logistic loss, and otherwise "ovo".
     n_centers : int, optional
@@ -249,10 +305,10 @@ class KernelClassifier(Classifier):
     Attributes
     ----------
     function_ : Expansion
-        It has an output for each pair of classes or, in a joint fit of three or more, for each class.
+        It has an output for each pair of classes, for each class, or for each label; `multi_class_` says which.
     lam_ : float
     loss_ : Loss
-    certificate_, kernel_, classes_, class_weight_, support_, n_iter_, n_features_in_, feature_names_in_
+    certificate_, kernel_, classes_, multi_class_, class_weight_, support_, n_iter_, n_features_in_, feature_names_in_
         As in `SVC`.
     """
 

@@ -39,10 +39,9 @@ class SupportVectorMachine(KernelMachine):
     @property
     def dual_coef_(self) -> Matrix:
         """The coefficients, of shape (classes - 1, support vectors) or (outputs, support vectors); sparse if X was."""
-        coef, centers = (
-            packed_coef(self.function_.stored_coef, getattr(self, "n_support_", None)),
-            self.function_.centers,
-        )
+        f, centers = self.function_, self.function_.centers
+        is_by_pair = getattr(self, "multi_class_", None) == "ovo"
+        coef = packed_coef(f.stored_coef, self.n_support_) if is_by_pair else np.atleast_2d(f.coef.T)
         if not sparse.issparse(centers) or not self.kernel_.numeric:
             return coef
         # Zeros are stored too, because programs written for scikit-learn read `.data` as the whole matrix.
@@ -60,9 +59,8 @@ class SupportVectorMachine(KernelMachine):
     def _state(self, fitted: FittedModel) -> dict[str, Any]:
         data = fitted.form.data
         state = super()._state(fitted) | {"shape_fit_": getattr(data.X, "shape", (len(data),))}
-        return (
-            state if data.classes is None else state | {"n_iter_": np.minimum(fitted.steps, 2**31 - 1).astype(np.int32)}
-        )
+        steps = np.minimum(fitted.steps, 2**31 - 1).astype(np.int32)
+        return state | {"n_iter_": steps} if self.task == "classification" else state
 
     def _objective_state(self, form: Formulation) -> dict[str, Any]:
         return {}  # their parameters say it all
@@ -266,6 +264,9 @@ class SVC(SupportVectorMachine, Classifier):
         Whether to calibrate `predict_proba` on held-out scores. It never changes `predict`.
     class_weight : dict or "balanced", optional
         Multiplies C for each class.
+    multi_class : {"ovo", "ovr"}, default "ovo"
+        Whether to fit each pair of classes, as LIBSVM does, or each class against the rest. With "ovr", y may be
+        multi-label, and `dual_coef_`, `probA_` and `probB_` have an entry for each class or label.
     decision_function_shape : {"ovr", "ovo"}, default "ovr"
         With several classes, whether `decision_function` has a column for each class or for each pair.
     break_ties : bool, default False
@@ -279,6 +280,8 @@ class SVC(SupportVectorMachine, Classifier):
         Whether the optimum was reached, with the objectives, in float64.
     function_ : Expansion
         The decision function, with an output for each pair of classes.
+    multi_class_ : {"ovo", "ovr", "joint", "multilabel"}
+        What the function's outputs are. Two classes have one output, and are always "ovo".
     kernel_ : Kernel
         The kernel that was used, with `gamma` as a number.
     probA_, probB_ : array of shape (pairs,)
@@ -287,6 +290,8 @@ class SVC(SupportVectorMachine, Classifier):
     classes_, class_weight_, support_, n_iter_, shape_fit_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    parameter_rules = Classifier.parameter_rules | {"multi_class": parameters.one_of("ovo", "ovr")}
 
     C: float
 
@@ -305,6 +310,7 @@ class SVC(SupportVectorMachine, Classifier):
         max_iter: int = -1,
         probability: bool = False,
         class_weight: dict[Any, float] | str | None = None,
+        multi_class: str = "ovo",
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         random_state: Any = None,

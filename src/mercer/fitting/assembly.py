@@ -6,21 +6,23 @@ coefficients cancel to many digits they do not, and what they differ by counts a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.compute.budget import OutOfTime
+from mercer.compute.budget import Budget, OutOfTime
 from mercer.compute.points import shifted
 from mercer.data.collections import take
-from mercer.fitting.coding import OneAgainstOne, class_pairs
+from mercer.fitting.coding import OneAgainstOne, OneAgainstRest, class_pairs
 from mercer.fitting.formulation import Formulation
 from mercer.gram.base import Gram, strips
 from mercer.kernels import Expansion
+from mercer.kernels.features import linear_function
 from mercer.kernels.fused import FusedKernel
 from mercer.kernels.given import Precomputed
 from mercer.kernels.retention import retained
@@ -36,7 +38,7 @@ class Answer(NamedTuple):
     """What a model keeps of the solution of one batch.
 
     `coef` has a row for each of `rows`, and a column for each output. In a batch of class pairs it is a vector, of
-    which each output has its number in `counts` of the entries.
+    which each output has its number in `counts` of the entries. `weights` are a solution's, by their outputs.
     """
 
     outputs: Indices
@@ -46,6 +48,7 @@ class Answer(NamedTuple):
     null_coef: Floats
     evidence: Array
     steps: Indices | int
+    weights: Mapping[int, Floats] = MappingProxyType({})
 
     @classmethod
     def of(cls, outputs: Indices, rows: Indices, starts: Indices | None, solution: Solution) -> "Answer":
@@ -56,7 +59,8 @@ class Answer(NamedTuple):
         else:
             coef, kept = solution.coef, solution.coef.nonzero()[0]
             counts = np.diff(np.searchsorted(kept, starts))
-        return cls(outputs, rows[kept], coef[kept], counts, null_coef, solution.evidence, solution.steps)
+        weights = {int(outputs[number]): w for number, w in solution.weights.items()}
+        return cls(outputs, rows[kept], coef[kept], counts, null_coef, solution.evidence, solution.steps, weights)
 
     @classmethod
     def nothing(cls, outputs: Indices, functions: int) -> "Answer":
@@ -95,6 +99,8 @@ class FittedModel:
     def values_at(self, rows: Indices) -> Floats:
         """An exact fit's f on some of its own rows, from what the solver knows or from the Gram."""
         assert self.gram is not None
+        if self.h is None and (self.function.given_weights is not None or self.form.keeps == "weights"):
+            return self.function.evaluate(take(self.form.data.X, rows))
         h = self.gram.product(rows, self.support, self.function.stored_coef) if self.h is None else self.h[rows]
         return np.asarray(h + (self.form.functions[rows] @ self.null_coef).reshape(h.shape))
 
@@ -114,18 +120,39 @@ def assemble_exact(form: Formulation, answers: Sequence[Answer], gram: Gram, aud
         # A row of no weight has no coefficient, and the heaviest row stands in for it.
         points = take(data.X, np.where(form.weights[support] > 0, support, form.weights.argmax()))
         centers = retained(form.kernel, form.null_space, points, support)
-    is_sparse = isinstance(form.coding, OneAgainstOne) and bool(form.coding.shape)
+    is_sparse = isinstance(form.coding, OneAgainstOne | OneAgainstRest) and bool(form.coding.shape)
     coef = (_sparse_coef if is_sparse else _dense_coef)(form, answers, positions, len(support))
     null_coef, evidence, steps = _by_output(form, answers)
     function = _expansion(form, centers, coef, null_coef, form.sums_to_zero)
+    if given := {output: w for answer in answers for output, w in answer.weights.items()}:
+        function = _with_weights(function, gram, given)
     if gram.origin is not None:
         function.intercept = function.intercept - _value_at_origin(function, gram.origin)
     if audits and evidence["holds"].any():
         try:
-            evidence = _Audit(form, function, gram, support, null_coef).run(evidence)
+            evidence = _Audit(form, function, gram, support, null_coef).run(evidence, given)
         except OutOfTime:
             evidence = no_evidence(len(evidence))
     return FittedModel(form, function, support, certificate_of(evidence), steps, null_coef, gram)
+
+
+def assemble_weights(form: Formulation, answers: Sequence[Answer], gram: Gram) -> FittedModel:
+    """The linear model whose centres are its own weights, one for each output. It keeps none of the rows.
+
+    Its values are the very sums that the solver's are, so it needs no audit.
+    """
+    null_coef, evidence, steps = _by_output(form, answers)
+    weights, intercepts = np.zeros((len(steps), form.data.X.shape[1])), np.zeros(len(steps))
+    intercepts[:] = form.coding.constants()
+    if (features := gram.features) is not None:  # or else time ran out before there was a Gram
+        for answer in answers:
+            output = int(answer.outputs[0])
+            with Budget.current().without_deadline().active():
+                w = answer.weights[output] if answer.weights else features.sums(answer.rows, answer.coef[:, 0])
+            column, intercepts[output] = features.as_function(w)
+            weights[output, column.indices] = column.data
+    function = linear_function(weights, intercepts, form.coding.shape)
+    return FittedModel(form, function, np.zeros(0, np.intp), certificate_of(evidence), steps, null_coef, gram)
 
 
 def assemble_on_centers(
@@ -148,7 +175,7 @@ def _dense_coef(form: Formulation, answers: Sequence[Answer], positions: Indices
 
 
 def _sparse_coef(form: Formulation, answers: Sequence[Answer], positions: Indices, centers: int) -> Matrix:
-    """A column for each pair of classes, each of which uses few of the centres."""
+    """A column for each class or pair of classes, each of which uses few of the centres."""
     counts = np.zeros(form.coding.shape[0] + 1, np.intp)
     for answer in answers:
         counts[answer.outputs + 1] = len(answer.rows) if answer.counts is None else answer.counts
@@ -180,10 +207,22 @@ def _expansion(
     return Expansion(form.kernel, centers, coef, *null_part, sums_to_zero)
 
 
+def _with_weights(f: Expansion, gram: Gram, given: Mapping[int, Floats]) -> Expansion:
+    """f, with these weights of the Gram's features for some of its outputs."""
+    assert gram.features is not None
+    summed = sparse.csc_array(f.stored_weights) if len(given) < np.size(f.intercept) else None
+    columns = [
+        gram.features.as_function(given[output])[0] if output in given else summed[:, [output]]  # type: ignore[index]
+        for output in range(np.size(f.intercept))
+    ]
+    weights = sparse.hstack(columns, format="csc")
+    return Expansion(f.kernel, f.centers, f.stored_coef, f.intercept, sums_to_zero=f.sums_to_zero, weights=weights)
+
+
 def _value_at_origin(f: Expansion, origin: Floats) -> Floats:
     """h there, under a linear kernel. It comes from the very weights that will predict, so that their errors cancel."""
     if f.is_linear:
-        return origin @ f.weights
+        return np.asarray(origin @ f.stored_weights).reshape(np.shape(f.intercept))
     return np.asarray(f.kernel.linear_scale * (shifted(f.centers, origin) @ origin) @ f.stored_coef)
 
 
@@ -201,9 +240,14 @@ class _Audit:
         coef = function.stored_coef
         self._coef = coef if coef.ndim == 2 else coef[:, None]
 
-    def run(self, evidence: Array) -> Array:
-        """The evidence for the function itself."""
+    def run(self, evidence: Array, weights: Mapping[int, Floats]) -> Array:
+        """The evidence for the function itself. An output that has `weights` is compared with its coefficients."""
         room = np.where(evidence["holds"], evidence["allowed"] - evidence["violation"], np.inf)
+        if weights:
+            errors, origin_errors = np.zeros(len(room)), self._origin_errors()
+            for output, w in weights.items():
+                errors[output], room[output] = origin_errors[output] + self._mismatch(output, w), np.inf
+            evidence = with_error(evidence, errors, np.ravel(abs(self._coef).sum(axis=0)))
 
         def too_large(errors: Floats) -> Indices:
             return np.flatnonzero(~(evidence["sensitivity"] * np.minimum(errors, 1e200) <= room))
@@ -229,13 +273,27 @@ class _Audit:
         else:
             counts, squares = len(coef), np.einsum("ij,ij->j", coef, coef)
         sums = self._gram.lengths.max() ** 2 * np.sqrt(squares) * (np.sqrt(counts) + _VALUE_ROUNDOFFS)
-        return np.asarray(
-            2.0**-52 * (sums + abs(f.intercept) + (0.0 if origin is None else abs(origin) @ abs(f.weights)))
+        return np.asarray(2.0**-52 * sums + self._origin_errors())
+
+    def _origin_errors(self) -> Floats:
+        """For each output, the rounding error of its intercept and of the part of h that this cancels."""
+        f, origin = self._function, self._gram.origin
+        return np.ravel(
+            2.0**-52 * (abs(f.intercept) + (0.0 if origin is None else abs(origin) @ abs(f.stored_weights)))
         )
+
+    def _mismatch(self, output: int, w: Floats) -> float:
+        """How far the exact sum of an output's coefficients is from its weights, on any row and from any origin."""
+        features, column = self._gram.features, sparse.csc_array(self._coef[:, [output]])
+        assert features is not None
+        rows = self._rows_of(np.array([output]), self._form.weights.nonzero()[0])[0][0]
+        apart, lengths = w - features.exact_sums(self._support[column.indices], column.data), self._gram.lengths[rows]
+        slip = math.fsum(column.data) * self._form.sums_to_zero
+        return float(abs(features.times(rows, apart)).max() + abs(slip) * np.median(lengths) * lengths.max())
 
     def _rows_of(self, outputs: Indices, used: Indices) -> list[tuple[Indices, Indices]]:
         """The rows on which these outputs were fitted, with the outputs that share them."""
-        if not sparse.issparse(self._coef):
+        if not (isinstance(self._form.coding, OneAgainstOne) and self._form.coding.shape):
             return [(used, outputs)]
         labels, sides = self._form.data.targets[used], np.transpose(class_pairs(len(self._form.data.class_totals)))
         return [(used[np.isin(labels, sides[output])], np.array([output])) for output in outputs]

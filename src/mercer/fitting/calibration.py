@@ -47,7 +47,7 @@ class CalibrationFolds(NamedTuple):
     def of(cls, form: Formulation) -> "CalibrationFolds":
         data, used = form.data, form.weights.nonzero()[0]
         if data.plan is None:
-            return cls(deal_points(data.X, data.targets, used))
+            return cls(deal_points(data.X, np.zeros(len(data), np.intp) if data.is_multilabel else data.targets, used))
         numbers, trains = np.full(len(data), FOLDS), np.ones((FOLDS, len(data)), bool)
         for fold, (train, test) in enumerate(reversed(data.plan.take(used).splits())):  # the latest period tells most
             numbers[used[test]], trains[fold, used] = fold, False

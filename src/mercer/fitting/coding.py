@@ -63,6 +63,10 @@ class Coding:
         """One subproblem's objective, given the model's."""
         return whole
 
+    def weights(self, numbers: range, y: Floats, weights: Floats) -> Floats:
+        """The weights of some subproblems' rows, given their targets and their weights in the model."""
+        return weights
+
     def constants(self) -> Floats:
         """For each output, the constant that it is if no subproblem gives it."""
         return np.zeros(math.prod(self.shape))
@@ -192,8 +196,101 @@ class OneAgainstOne(Coding):
         return np.array([side[self.outputs(numbers)] for side in class_pairs(len(self.present))]).T
 
 
+class _ByClass(Coding):
+    """A function for each class, of which the largest wins."""
+
+    def winners(self, values: Floats, break_ties: bool) -> Array:
+        return np.asarray(values.argmax(axis=1))
+
+    def undecided(self, values: Floats, errors: Floats, winners: Array) -> Mask:
+        own = winners[:, None] == np.arange(values.shape[1])
+        return np.asarray(~((values - errors)[own] > np.where(own, -np.inf, values + errors).max(axis=1)))
+
+    def scores(self, values: Floats, by_pair: bool) -> Floats:
+        first, second = class_pairs(values.shape[1])
+        return values[:, first] - values[:, second] if by_pair else values
+
+    def margins(self, values: Floats, labels: Array) -> Floats:
+        """The function of each point's own class, less the largest other one."""
+        own = labels[:, None] == np.arange(values.shape[1])
+        return np.asarray(values[own] - np.where(own, -np.inf, values).max(axis=1))
+
+
 @dataclass(frozen=True)
-class SumToZero(Coding):
+class OneAgainstRest(_ByClass):
+    """A function for each class, positive for its own rows and negative for all the others.
+
+    Attributes
+    ----------
+    fixed : for each class, 0 if it has a problem. If one side has no weight, it is the constant that its function is.
+    side_weights : for each class, what multiplies the weights of the other rows and of its own, if anything does.
+    """
+
+    fixed: tuple[float, ...]
+    side_weights: tuple[tuple[float, float], ...] = ()
+
+    @classmethod
+    def of(cls, present: tuple[bool, ...], side_weights: tuple[tuple[float, float], ...] = ()) -> "OneAgainstRest":
+        """For classes of which these have any weight. One that has none always loses."""
+        return cls(tuple(0.0 if is_present else _ABSENT for is_present in present), side_weights)
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (len(self.fixed),)
+
+    def __len__(self) -> int:
+        return self.fixed.count(0.0)
+
+    def encode(self, numbers: range, targets: Array, used: Mask) -> Encoded:
+        rows = used.nonzero()[0]
+        return Encoded(rows, np.where(self._members(targets, self.outputs(numbers)[0])[rows], 1.0, -1.0))
+
+    def outputs(self, numbers: range) -> Indices:
+        return np.flatnonzero(np.equal(self.fixed, 0))[numbers.start : numbers.stop]
+
+    def weights(self, numbers: range, y: Floats, weights: Floats) -> Floats:
+        if not self.side_weights:
+            return weights
+        others, own = self.side_weights[self.outputs(numbers)[0]]
+        return weights * np.where(y > 0, own, others)
+
+    def constants(self) -> Floats:
+        return np.array(self.fixed)
+
+    def log_probabilities(self, log_odds: Floats) -> Floats:
+        """Each class's own probability, scaled so that they sum to 1."""
+        return np.asarray(log_softmax(log_expit(log_odds), axis=1))
+
+    def _members(self, targets: Array, output: int) -> Mask:
+        return np.asarray(targets == output)
+
+
+@dataclass(frozen=True)
+class MultiLabel(OneAgainstRest):
+    """The same for labels, of which a row may have any number. Targets and answers have a column for each."""
+
+    def winners(self, values: Floats, break_ties: bool) -> Array:
+        return values > 0
+
+    def undecided(self, values: Floats, errors: Floats, winners: Array) -> Mask:
+        return np.asarray(~(abs(values) > errors).all(axis=1))
+
+    def scores(self, values: Floats, by_pair: bool) -> Floats:
+        return values
+
+    def margins(self, values: Floats, labels: Array) -> Floats:
+        """The least y·f over the labels."""
+        return np.asarray(np.where(labels, values, -values).min(axis=1))
+
+    def log_probabilities(self, log_odds: Floats) -> Floats:
+        return np.asarray(log_expit(log_odds))
+
+    def _members(self, targets: Array, output: int) -> Mask:
+        return targets[:, output]
+
+
+@dataclass(frozen=True)
+class SumToZero(_ByClass):
     """A function for each class, all found together, which sum to zero. A class that is not `present` always loses.
 
     The logistic loss becomes the softmax, and the hinge Lee, Lin and Wahba's machine. Any other loss is applied to
@@ -223,22 +320,6 @@ class SumToZero(Coding):
 
     def constants(self) -> Floats:
         return np.where(self.present, 0.0, _ABSENT)
-
-    def winners(self, values: Floats, break_ties: bool) -> Indices:
-        return np.asarray(values.argmax(axis=1))
-
-    def undecided(self, values: Floats, errors: Floats, winners: Indices) -> Mask:
-        own = winners[:, None] == np.arange(values.shape[1])
-        return np.asarray(~((values - errors)[own] > np.where(own, -np.inf, values + errors).max(axis=1)))
-
-    def scores(self, values: Floats, by_pair: bool) -> Floats:
-        first, second = class_pairs(len(self.present))
-        return values[:, first] - values[:, second] if by_pair else values
-
-    def margins(self, values: Floats, labels: Indices) -> Floats:
-        """The function of each point's own class, less the largest other one."""
-        own = labels[:, None] == np.arange(values.shape[1])
-        return np.asarray(values[own] - np.where(own, -np.inf, values).max(axis=1))
 
     def log_probabilities(self, log_odds: Floats) -> Floats:
         return np.asarray(log_softmax(log_odds, axis=1))

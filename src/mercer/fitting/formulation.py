@@ -42,7 +42,8 @@ class Formulation:
     kernel : resolved on the data.
     class_weights : for a classifier, what multiplies the weights of each class's rows.
     centers : None for an exact fit, in which every row may be a centre. Otherwise `data` is `SampledData`.
-    keeps : which rows an exact model keeps as centres: those with coefficients, those with weight, or all.
+    keeps : which rows an exact model keeps as centres: those with coefficients, those with weight, or all. With
+        "weights" it keeps none, and the kernel is the linear one, or that plus a constant.
     calibrates : whether the model also gets a sigmoid for each pair of classes.
     """
 
@@ -53,7 +54,7 @@ class Formulation:
     objective: Objective
     class_weights: Floats | None = None
     centers: CenterChoice | None = None
-    keeps: Literal["support", "weighted", "all"] = "support"
+    keeps: Literal["support", "weighted", "all", "weights"] = "support"
     calibrates: bool = False
 
     @cached_property
@@ -83,7 +84,11 @@ class Formulation:
 
     def gram(self, memory: float) -> Gram:
         """The Gram of all the rows, which keeps at most so many bytes."""
-        return self.kernel.training_gram(self.data.X, memory, self.sums_to_zero)
+        if self.keeps != "weights":
+            return self.kernel.training_gram(self.data.X, memory, self.sums_to_zero)
+        gram = self.kernel.evaluator(self.data.X)
+        gram.definite = gram.predicts_by_weights = True
+        return gram
 
     def problem(self, gram: Gram, numbers: range, used: Mask) -> Problem:
         """Some of the subproblems, with a variable for each of their rows that is `used`."""
@@ -91,4 +96,5 @@ class Formulation:
         objective, features = self.coding.objective(self.objective, numbers.start), None
         if isinstance(objective, Risk) and objective.interpolates:
             features = spanning_features(self.kernel, take(self.data.X, rows))
-        return Problem(gram, rows, y, self.weights[rows], self.functions[rows], objective, starts, features)
+        weights = self.coding.weights(numbers, y, self.weights[rows])
+        return Problem(gram, rows, y, weights, self.functions[rows], objective, starts, features)

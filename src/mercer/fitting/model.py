@@ -9,7 +9,7 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime
-from mercer.fitting.assembly import Answer, FittedModel, assemble_exact
+from mercer.fitting.assembly import Answer, FittedModel, assemble_exact, assemble_weights
 from mercer.fitting.calibration import CalibrationFolds, calibrate
 from mercer.fitting.centers import fit_on_centers
 from mercer.fitting.coding import CERTAIN
@@ -132,12 +132,15 @@ def fit_models(
         budget.progress.finish(len(numbers), solutions[0].method)
         return [Answer.of(outputs, each.rows, each.starts, own) for each, own in zip(problems, solutions, strict=True)]
 
-    answers = zip(*budget.map(fit_batch, batches, at_once), strict=True)
+    def assemble(form: Formulation, answers: Sequence[Answer]) -> FittedModel:
+        if form.keeps == "weights":
+            return assemble_weights(form, answers, gram)
+        return assemble_exact(form, answers, gram, settings.finish)
+
+    found = budget.map(fit_batch, batches, at_once)
     return [
-        replace(
-            assemble_exact(form, own, gram, settings.finish), h=known_h[k], sigmoids=sigmoids[k] if sigmoids else None
-        )
-        for k, (form, own) in enumerate(zip(forms.values(), answers, strict=True))
+        replace(assemble(form, [own[k] for own in found]), h=known_h[k], sigmoids=sigmoids[k] if sigmoids else None)
+        for k, form in enumerate(forms.values())
     ]
 
 

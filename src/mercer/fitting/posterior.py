@@ -12,11 +12,12 @@ from mercer.compute.arrays import Collection, Floats, Indices
 from mercer.compute.budget import Budget, TooLarge
 from mercer.data.collections import count, take
 from mercer.gram import Gram
-from mercer.gram.base import strips
+from mercer.gram.base import Line, strips
 from mercer.gram.derived import ProjectedGram
 from mercer.kernels import Expansion
 from mercer.kernels.null_spaces import NullSpace, TabulatedNullSpace
 from mercer.problems.basis import Basis
+from mercer.solvers.smooth.kalman import Knots, Smoother
 from mercer.solvers.smooth.linear_system import eliminate, factorize
 
 _BATCH = 512  # columns of the inverse at a time
@@ -68,6 +69,27 @@ class Posterior:
         return a[:, 0], (self._basis.mixing @ (multipliers + self._A.T @ a))[:, 0]
 
 
+class _SplinePosterior:
+    """The same for a spline of one variable, in O(n). New points join the rows, with no weight."""
+
+    def __init__(self, line: Line, precisions: Floats, functions: Floats) -> None:
+        self._line, self._precisions, self._functions = line, precisions, functions
+
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        return float((1 - self._smoother(np.zeros(0), self._functions[:0]).remainders).sum())
+
+    def variances(self, line: Line, functions: Floats) -> Floats:
+        return self._smoother(line.places, functions).variances[len(self._precisions) :]
+
+    def _smoother(self, places: Floats, functions: Floats) -> Smoother:
+        line, weights = (
+            self._line._replace(places=np.r_[self._line.places, places]),
+            np.r_[self._precisions, 0 * places],
+        )
+        return Smoother(Knots.of(line, np.r_[self._functions, functions], weights > 0), weights)
+
+
 class Unavailable(ValueError, AttributeError):
     """Also an AttributeError, so that tools which list a model's attributes pass over this one."""
 
@@ -79,13 +101,17 @@ class StandardErrors:
         self._f, self._null_space, self._weights, self._C = f, space, weights, C
         if np.isinf(C).any():
             raise Unavailable("df_ and return_std need alpha above 0.")
+        functions = space.at_centers if isinstance(space, TabulatedNullSpace) else space(f.centers)
+        self._gram, self._posteriors = f.kernel.evaluator(f.centers), dict[float, Any]()
+        if (line := self._gram.line) is not None:
+            self._posteriors = {each: _SplinePosterior(line, 2 * each * weights, functions) for each in C.tolist()}
+            return
         budget, needed = Budget.current(), 8 * len(weights) ** 2 * len(np.unique(C))
         try:
             budget.require(needed, f"For df_ and return_std, the whole Gram of {len(weights):,} rows", spare=8e6)
         except TooLarge as error:
             raise Unavailable(*error.args) from None
         self._gram = f.kernel.training_gram(f.centers, max(budget.memory - needed, 0.0), space.has_constant)
-        functions = space.at_centers if isinstance(space, TabulatedNullSpace) else space(f.centers)
         rows = np.arange(len(weights))
         self._posteriors = {
             each: Posterior(self._gram, rows, 2 * each * weights, functions) for each in set(C.tolist())
@@ -107,12 +133,14 @@ class StandardErrors:
                 "The noise cannot be estimated: the fit has as many degrees of freedom as there are rows. "
                 "Sample weights count as copies, so scale them up if they are shares; otherwise regularize more."
             )
-        parts = []
-        for run in strips(count(X), len(weights)):
-            batch = take(X, run)
-            gram = self._gram.at(batch)
-            between = gram.block(np.arange(gram.size), np.arange(gram.width)).T
-            arguments = between, gram.diag(), self._null_space(batch)
-            variances = {C: posterior.variances(*arguments) for C, posterior in self._posteriors.items()}
-            parts.append(np.transpose([variances[C] for C in self._C.tolist()]))
-        return np.asarray(np.sqrt(np.concatenate(parts) * squares / spare))
+        runs = strips(count(X), len(weights)) if self._gram.line is None else [slice(None)]
+        return np.asarray(np.sqrt(np.concatenate([self._variances(take(X, run)) for run in runs]) * squares / spare))
+
+    def _variances(self, X: Collection) -> Floats:
+        gram = self._gram.at(X)
+        if self._gram.line is None:
+            points: Any = gram.block(np.arange(gram.size), np.arange(gram.width)).T, gram.diag()
+        else:
+            points = (gram.line,)
+        variances = {C: each.variances(*points, self._null_space(X)) for C, each in self._posteriors.items()}
+        return np.transpose([variances[C] for C in self._C.tolist()])

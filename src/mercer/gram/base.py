@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,12 +10,23 @@ from scipy import linalg, sparse
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.tiles import RowSource
+from mercer.gram.features import Features
 
 _PATCH = 384  # the side of a block of quick values: it stays in cache, and still outweighs its Python calls
 _HUGE_VALUES = 1 << 25  # 256 MB
 _PROBE_ROWS = 300  # rows on which definiteness is tested: a few milliseconds
 _LENGTH_PROBES = 4  # rows that show whether the diagonal bounds the other values
 _PROBE_SLACK = 1e-6  # of the largest value, per row; a matrix that was once float32 is this far from definite
+
+
+class Line(NamedTuple):
+    """Points of one variable, under `scale` times the kernel of ∫ h″² on [0, 1]."""
+
+    places: Floats
+    scale: float
+
+    def on(self, rows: Indices) -> "Line":
+        return self._replace(places=self.places[rows])
 
 
 class Gram:
@@ -36,6 +47,9 @@ class Gram:
     definite : whether K is known to be non-negative definite.
     needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
     origin : the point from which a linear kernel measures, if that is not 0.
+    features : those of the centres, if the kernel is linear and its values are not stored.
+    predicts_by_weights : whether a model of these features can keep weights that its coefficients do not give exactly.
+    line : the points, if the kernel is that of a cubic spline.
     memory : the bytes of the budget that it takes.
     evaluations : the kernel values computed so far, for benchmarks.
     """
@@ -51,6 +65,9 @@ class Gram:
     definite: bool = False
     needs_null_space: bool = False
     origin: Floats | None = None
+    features: Features | None = None
+    predicts_by_weights: bool = False
+    line: Line | None = None
     memory: int = 0
     evaluations: int = 0
     _mappings: tuple[Callable[[Collection], Collection], ...] = ()
@@ -110,15 +127,23 @@ class Gram:
         """What compiled code on this thread needs to get values by itself; None if they come from Python."""
         return None
 
+    def tabulated(self, coef: Matrix) -> Callable[[Collection], Floats] | None:
+        """The function X ↦ K(X, centres) @ coef, if a table gives it in far less time than a sum over the centres."""
+        return None
+
     def islands(self) -> Array | None:
         """A number for each point, such that K is negligible between different numbers; None if that is unknown."""
         return None
 
     def at(self, X: Collection) -> "Gram":
         """The Gram between these checked points and the same centres."""
+        return self.with_points(self.mapped(X))
+
+    def mapped(self, X: Collection) -> Collection:
+        """These points, after the mappings that the centres have been through."""
         for mapping in self._mappings:
             X = mapping(X)
-        return self.with_points(X)
+        return X
 
     def through(self, mapping: Callable[[Collection], Collection]) -> Self:
         """This Gram, whose centres have been through a mapping, which `at` will now apply to other points too."""

@@ -14,12 +14,15 @@ from mercer.compute.linalg import independent_columns, least_squares, matmul
 from mercer.gram.base import Gram, strips
 from mercer.gram.functions import PYTHON_COST
 from mercer.gram.fused import FLOAT32_RANGE, FusedGram
+from mercer.gram.spline import CubicGram
 
 
 def scaled(gram: Gram, factor: float, shift: float = 0.0) -> Gram:
     """The Gram of factor·K + shift. A fused one takes both into its formula, and so keeps every fast route."""
     if isinstance(gram, FusedGram):
         return gram.scaled(factor, shift)
+    if isinstance(gram, CubicGram) and factor and not shift:
+        return gram.scaled(factor)
     return EntrywiseGram([gram], lambda values: factor * values + shift) if shift else SumGram([gram], [factor])
 
 
@@ -84,6 +87,12 @@ class SumGram(EntrywiseGram):
             return super().float32_product(rows, cols, coef)
         values, errors = zip(*(part.float32_product(rows, cols, coef) for part in self._parts), strict=True)
         return self._combine(values), self._combine(errors)
+
+    def tabulated(self, coef: Matrix) -> Callable[[Collection], Floats] | None:
+        tables = [table for part in self._parts if (table := part.tabulated(coef))]
+        if len(tables) < len(self._parts):
+            return None
+        return lambda X: self._combine(table(self.mapped(X)) for table in tables)
 
     def _combine(self, values: Iterable[Any]) -> Any:
         terms = (term if weight == 1 else weight * term for weight, term in zip(self._weights, values, strict=True))

@@ -15,9 +15,10 @@ from mercer.compute.budget import Budget
 from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
-from mercer.compute.products import through_weights
+from mercer.compute.products import add_points, dot_points
 from mercer.compute.tiles import RowSource
 from mercer.gram.base import Gram
+from mercer.gram.features import Features
 
 FLOAT32_RANGE = 1e15  # float32 holds the squares and reciprocals of numbers up to this
 _ROUNDOFF_32 = 2.0**-24
@@ -260,11 +261,19 @@ class LinearGram(FusedGram):
     def __init__(self, centers: Matrix, origin: Floats | None = None) -> None:
         super().__init__(Formula(DOT), centers, origin)
 
+    @cached_property
+    def features(self) -> Features | None:  # type: ignore[override]
+        scale, constant = math.sqrt(self.formula.factor), math.sqrt(self.formula.shift)
+        given = self._centers.matrix, self.origin, self._used, self._features
+        return Features(self._centers.double, scale, constant, *given) if scale else None
+
     def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
         if coef.ndim == 1:
             Budget.current().check()
             X, Z, out = self._points.double, self._centers.double, np.empty(len(rows))
-            through_weights(X, rows, Z, cols, np.ascontiguousarray(coef), np.zeros((2, max(X.width, Z.width))), out)
+            w, carry = np.zeros((2, max(X.width, Z.width)))
+            add_points(Z, cols, np.ascontiguousarray(coef), False, w, carry)
+            dot_points(X, rows, w, False, out)
             return self.formula.factor * out + (self.formula.shift and self.formula.shift * coef.sum())
         if coef.shape[1] > _MOST_WEIGHT_VECTORS and not self._is_square:
             return super().product(rows, cols, coef)

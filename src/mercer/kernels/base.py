@@ -19,7 +19,7 @@ from mercer.gram.stored import CachedGram, StoredGram
 from mercer.parameters import Rule, check_parameters
 
 FEW_ROWS = 128  # with `_FEW_VALUES`: batches up to either go through NumPy, in milliseconds, and compile nothing
-MAX_WEIGHTS = 1 << 24  # a linear model with more weights, as on hashed features, keeps to its sparse centres
+MAX_WEIGHTS = 1 << 24  # a linear model with more features, or more dense weights, keeps to its centres
 _FEW_VALUES = 1 << 18
 _STORED_ROWS = 400  # up to here the whole matrix costs less than the calls that would fetch parts of it
 
@@ -118,6 +118,7 @@ class BaseKernel(BaseEstimator):
             origin = median_row(X) if sums_to_zero and scale and X.shape[1] <= MAX_WEIGHTS else np.zeros(0)
             gram: Gram = LinearGram(X, origin if origin.any() else None)
             gram = gram if scale == 1 else scaled(gram, scale)
+            gram.predicts_by_weights = True
         else:
             gram = self.evaluator(X)
         if gram.size <= _STORED_ROWS:

@@ -19,6 +19,8 @@ from mercer.kernels.base import MAX_WEIGHTS, BaseKernel, is_few
 from mercer.kernels.null_spaces import evaluate_functions, stacked
 
 _NARROWEST_PANEL = 16  # rows; the tiles would pad a smaller batch, and so its many outputs, to several times its size
+_FEW_WEIGHTS = 1 << 21  # 16 MB: so many are kept dense, even if most are 0
+_FILLED = 8  # and so are more, if one in this many is not 0: a dense matrix predicts several times as quickly
 _NEGLIGIBLE_SUM = 1e-10  # of Σ|coef|: above what solvers leave of a sum that they hold at zero
 
 
@@ -40,6 +42,8 @@ class Expansion:
     sums_to_zero : bool, optional
         Whether each output's coefficients sum to zero but for rounding, which a linear kernel then leaves out of its
         weights. By default they do if their sum is under 1e-10 of their size.
+    weights : array of shape (features, outputs), optional; it may be sparse
+        For a linear kernel, the w with h(x) = w·x, if they are known better than the coefficients give them.
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times an expansion reaches __rmul__
@@ -53,6 +57,7 @@ class Expansion:
         null_space: Callable[[Collection], Floats] | None = None,
         null_coef: Floats | None = None,
         sums_to_zero: bool | None = None,
+        weights: Matrix | None = None,
     ) -> None:
         self.kernel = kernel.resolve(centers)
         self.centers = self.kernel.points(centers)
@@ -67,37 +72,44 @@ class Expansion:
         self.null_coef = np.zeros((0, *shape[1:])) if null_coef is None else np.asarray(null_coef, np.float64)
         if (null_space is None) != (not len(self.null_coef)) or self.null_coef.shape[1:] != shape[1:]:
             raise ValueError("null_space and null_coef go together, and null_coef needs a column for each output.")
+        self.given_weights = weights
+        if weights is not None and (
+            self.kernel.linear_scale is None or weights.shape != (self.centers.shape[1], math.prod(shape[1:]))
+        ):
+            raise ValueError("weights need a linear kernel, a row for each feature and a column for each output.")
 
     @property
     def coef(self) -> Floats:
         """The coefficients, as a dense array."""
         return self.stored_coef.toarray() if sparse.issparse(self.stored_coef) else self.stored_coef
 
-    @cached_property
+    @property
     def weights(self) -> Floats:
         """For a linear kernel, the w with h(x) = w·x: Σ_i coef_i center_i, scaled. It has a column for each output."""
+        weights = self.stored_weights
+        weights = weights.toarray() if sparse.issparse(weights) else weights
+        return np.asarray(weights.reshape(len(weights), *self.stored_coef.shape[1:]))
+
+    @cached_property
+    def stored_weights(self) -> Matrix:
+        """The same as a matrix, which is sparse if its centres are and most of a large one would be zeros."""
         if self.kernel.linear_scale is None:
             raise AttributeError("weights exist only for the linear kernel")
-        if not count(self.centers):
-            return np.zeros((self.centers.shape[1], *self.stored_coef.shape[1:]))
-        # Summed about a central point, or a large offset in a feature would swamp w with rounding error.
-        origin, coef = median_row(self.centers), self.stored_coef
-        total, is_zero = np.asarray(coef.sum(axis=0)), self.sums_to_zero
-        if is_zero is None:
-            is_zero = abs(total) <= _NEGLIGIBLE_SUM * abs(coef).sum(axis=0)
-        weights = shifted(self.centers, origin).T @ coef
-        weights = weights.toarray() if sparse.issparse(weights) else weights
-        if not np.all(is_zero):
-            weights += np.multiply.outer(origin, np.where(is_zero, 0, total))
-        weights *= self.kernel.linear_scale
-        return np.asarray(weights)
+        shape = self.centers.shape[1], math.prod(self.stored_coef.shape[1:])
+        weights = self._summed_weights(shape) if self.given_weights is None else self.given_weights
+        if not sparse.issparse(weights):
+            return np.ascontiguousarray(weights)
+        if math.prod(shape) <= max(_FEW_WEIGHTS, min(MAX_WEIGHTS, _FILLED * weights.nnz)):
+            return weights.toarray(order="C")
+        return sparse.csr_array(weights) if shape[0] <= MAX_WEIGHTS else weights
 
     @property
     def is_linear(self) -> bool:
-        """Whether h is evaluated through `weights`."""
+        """Whether h is evaluated through its weights."""
         if self.kernel.linear_scale is None:
             return False
-        return bool(self.centers.shape[1] * math.prod(self.stored_coef.shape[1:]) <= MAX_WEIGHTS)
+        outputs = 1 if sparse.issparse(self.centers) else math.prod(self.stored_coef.shape[1:])
+        return bool(self.given_weights is not None or self.centers.shape[1] * outputs <= MAX_WEIGHTS)
 
     def __call__(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """f at each point of X, to float64 accuracy: shape (n,), or (n, outputs)."""
@@ -120,7 +132,11 @@ class Expansion:
             if not n or not m:
                 values = np.zeros((count(batch), *coef.shape[1:]))
             elif self.is_linear:
-                values = batch @ self.weights
+                values = batch @ self.stored_weights
+                values = (values.toarray() if sparse.issparse(values) else values).reshape(-1, *coef.shape[1:])
+            elif self._table is not None:
+                with np.errstate(over="ignore", invalid="ignore"):  # `finite` reports it
+                    values = self._table(batch)
             elif is_few(n, m) or step < _NARROWEST_PANEL:
                 with np.errstate(over="ignore", invalid="ignore"):  # `finite` reports it
                     values = (coef.T @ self._gram.at(batch).to_array().T).T
@@ -135,20 +151,25 @@ class Expansion:
         """Some of the outputs, computed just as they are among the rest."""
         if self.stored_coef.ndim == 1:
             return self
-        part = copy.copy(self)
+        part = copy.copy(self)  # without what has been computed from the coefficients
         part.stored_coef, part.null_coef = self.stored_coef[:, columns], self.null_coef[:, columns]
         part.intercept = self.intercept[columns]
         if self.is_linear:
-            part.weights = self.weights[:, columns]
+            part.stored_weights = self.stored_weights[:, columns]
+            part.given_weights = None if self.given_weights is None else part.stored_weights
         return part
 
     def penalised(self) -> "Expansion":
         """The function h alone, without the null space's part."""
-        return Expansion(self.kernel, self.centers, self.stored_coef, sums_to_zero=self.sums_to_zero)
+        return Expansion(
+            self.kernel, self.centers, self.stored_coef, sums_to_zero=self.sums_to_zero, weights=self.given_weights
+        )
 
     def inner(self, other: "Expansion") -> Any:
         """⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j); one value for each output."""
         self._require_same_space(other)
+        if self.given_weights is not None or other.given_weights is not None:
+            return (self.weights * other.weights).sum(axis=0) / self.kernel.linear_scale
         h = self.penalised().evaluate(other.centers)
         return (h.T * other.coef.T).sum(axis=-1)
 
@@ -169,13 +190,17 @@ class Expansion:
             null_part = stacked(self.null_space, other.null_space), np.concatenate([self.null_coef, other.null_coef])
         centers = join(self.centers, other.centers)
         sums_to_zero = self.sums_to_zero and other.sums_to_zero
-        return Expansion(self.kernel, centers, coef, self.intercept + other.intercept, *null_part, sums_to_zero)
+        are_summed = self.given_weights is None and other.given_weights is None
+        weights = None if are_summed else self.stored_weights + other.stored_weights
+        intercept = self.intercept + other.intercept
+        return Expansion(self.kernel, centers, coef, intercept, *null_part, sums_to_zero, weights)
 
     def __mul__(self, factor: float) -> "Expansion":
         if not isinstance(factor, Real):
             return NotImplemented
         coef, intercept, null_coef = self.stored_coef * factor, self.intercept * factor, self.null_coef * factor
-        return Expansion(self.kernel, self.centers, coef, intercept, self.null_space, null_coef, self.sums_to_zero)
+        known = self.sums_to_zero, None if self.given_weights is None else self.given_weights * factor
+        return Expansion(self.kernel, self.centers, coef, intercept, self.null_space, null_coef, *known)
 
     __rmul__ = __mul__
 
@@ -193,11 +218,31 @@ class Expansion:
         return f"<Expansion of {self.kernel!r} on {count(self.centers)} centres{outputs}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_gram", "weights")}
+        return {name: value for name, value in vars(self).items() if name not in ("_gram", "_table", "stored_weights")}
 
     @cached_property
     def _gram(self) -> Gram:
         return self.kernel.evaluator(self.centers)
+
+    @cached_property
+    def _table(self) -> Callable[[Collection], Floats] | None:
+        return self._gram.tabulated(self.stored_coef)
+
+    def _summed_weights(self, shape: tuple[int, int]) -> Matrix:
+        """The sums are about a central point, or a large offset in a feature would swamp w with rounding error."""
+        if not count(self.centers):
+            return sparse.csc_array(shape)
+        coef = self.stored_coef.reshape(-1, shape[1])
+        if (coef.nnz if sparse.issparse(coef) else coef.size) <= shape[1]:  # one term in each sum, so nothing cancels
+            return self.centers.T @ coef * self.kernel.linear_scale
+        origin = median_row(self.centers)
+        total, size = np.ravel(coef.sum(axis=0)), np.ravel(abs(coef).sum(axis=0))
+        is_zero = abs(total) <= _NEGLIGIBLE_SUM * size if self.sums_to_zero is None else self.sums_to_zero
+        is_sparse = sparse.issparse(self.centers) and math.prod(shape) > _FEW_WEIGHTS
+        weights = shifted(self.centers, origin).T @ (sparse.csc_array(coef) if is_sparse else coef)
+        if origin.any() and not np.all(is_zero):
+            weights = weights + sparse.csc_array(origin[:, None]) @ sparse.csc_array(np.where(is_zero, 0, total)[None])
+        return weights * self.kernel.linear_scale
 
     def _unpenalised(self, X: Collection) -> Any:
         if self.null_space is None or not count(X):

@@ -15,10 +15,18 @@ from mercer.kernels.expansion import Expansion
 from mercer.kernels.given import FeatureMap
 
 
+def linear_function(weights: Matrix, intercepts: Floats, shape: tuple[int, ...]) -> Expansion:
+    """x ↦ w·x + b, for a row of weights and an intercept for each output. `shape` is that of its value at a point."""
+    outputs = weights.shape[0]
+    coef = sparse.eye_array(outputs, format="csc") if shape else np.ones(1)
+    return Expansion(Linear(), weights, coef, intercepts.reshape(shape), sums_to_zero=False)
+
+
 def linear_weights(f: Expansion) -> Matrix | None:
     """A read-only row of weights for each output, sparse if the features are; None if the kernel has no weights."""
     if f.is_linear or (f.kernel.linear_scale is not None and not sparse.issparse(f.centers)):
-        features, weights = f.centers, np.atleast_2d(f.weights.T).view()
+        features = f.centers
+        weights = f.stored_weights.T.copy() if sparse.issparse(features) else np.atleast_2d(f.weights.T).view()
     elif (features := _sections(f.kernel, f.centers)) is not None:
         coef = f.coef.reshape(count(f.centers), np.size(f.intercept)).T
         weights = (sparse.csr_array(coef) if sparse.issparse(features) else coef) @ features

@@ -5,20 +5,16 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.compute.budget import Budget
+from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.compute.formula import DIRECT, POLYHARMONIC, Formula
-from mercer.compute.jit import compiled, subroutine
 from mercer.data.collections import as_matrix
 from mercer.gram import Gram
+from mercer.gram.spline import CubicGram, only_column
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.fused import FusedKernel
 from mercer.parameters import COUNT, FINITE, NONE, Rule
 from mercer.registry import KERNELS
-
-_VALUES_PER_TASK = 1 << 17  # about 0.2 ms: under this, waking a thread costs more than it saves
 
 
 def _is_interval(bounds: Any) -> bool:
@@ -53,7 +49,7 @@ class CubicSpline(Kernel):
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
         kernel = super().resolve(X, weights, names)
-        if self.bounds is None and len(x := _column(self.points(X))):
+        if self.bounds is None and len(x := only_column(self.points(X))):
             x = x if weights is None else x[weights > 0]
             low, high = float(x.min()), float(x.max())
             kernel.bounds = (low, high if high > low else low + max(1.0, abs(low)))
@@ -70,66 +66,7 @@ class CubicSpline(Kernel):
         return self(X, Z)
 
     def evaluator(self, centers: Matrix) -> Gram:
-        return _CubicGram(float(self.bounds[0]), float(self.bounds[1]), centers)
-
-
-class _CubicGram(Gram):
-    """A point is held as its nearest place in [0, 1], and how far beyond that it lies."""
-
-    fused, cost, roundoffs = True, 30.0, 16.0
-
-    def __init__(self, low: float, high: float, centers: Matrix) -> None:
-        self._low, self._length = low, high - low
-        self._scale = self._length * self._length * self._length
-        self._points = self._centers = self._places(centers)
-        self.size = self.width = centers.shape[0]
-
-    def diag(self) -> Floats:
-        return self._scale * _cubic(*self._points, *self._points)
-
-    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
-        Z, budget = self._centers.take(cols, axis=1), Budget.current()
-        step = 1 + _VALUES_PER_TASK // max(1, len(cols))
-
-        def fill_from(start: int) -> None:
-            budget.check()
-            _cubic_block(self._points.take(rows[start : start + step], axis=1), Z, self._scale, out[start:])
-
-        budget.map(fill_from, range(0, len(rows), step))
-
-    def to_array(self) -> Floats:
-        return self._scale * _cubic(*self._points[:, :, None], *self._centers)
-
-    def with_points(self, X: Matrix) -> Gram:
-        return self._with(_points=self._places(X), size=X.shape[0])
-
-    def _places(self, X: Matrix) -> Floats:
-        s = (_column(X) - self._low) / self._length
-        return np.array([np.clip(s, 0, 1), s - np.clip(s, 0, 1)])
-
-
-def _cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
-    """K on the unit interval, continued along its tangent in each argument. It takes numbers or arrays."""
-    u, a = s - t, abs(s - t)
-    k2_s = (s * s - s + 1 / 6) * 0.5 + s_beyond * (s - 0.5)
-    k2_t = (t * t - t + 1 / 6) * 0.5 + t_beyond * (t - 0.5)
-    k2, k3, k4 = (a * a - a + 1 / 6) * 0.5, u * (a - 0.5) * (a - 1) * (1 / 6), ((a * a - a) ** 2 - 1 / 30) * (1 / 24)
-    return k2_s * k2_t - k4 - (s_beyond - t_beyond) * k3 + s_beyond * t_beyond * k2
-
-
-_cubic_value = subroutine(_cubic)
-
-
-@compiled
-def _cubic_block(A: Floats, B: Floats, scale: float, out: Floats) -> None:
-    for i in range(A.shape[1]):
-        s, beyond = A[0, i], A[1, i]
-        for j in range(B.shape[1]):
-            out[i, j] = scale * _cubic_value(s, beyond, B[0, j], B[1, j])
-
-
-def _column(X: Matrix) -> Floats:
-    return (X.toarray() if sparse.issparse(X) else X)[:, 0]
+        return CubicGram(float(self.bounds[0]), float(self.bounds[1]), centers)
 
 
 @KERNELS.register()

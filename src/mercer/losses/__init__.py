@@ -12,6 +12,7 @@ from mercer.losses.catalogue import (
     Ramp,
     Softmax,
     Squared,
+    SquaredEpsilonInsensitive,
     SquaredHinge,
     Tukey,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "Ramp",
     "Softmax",
     "Squared",
+    "SquaredEpsilonInsensitive",
     "SquaredHinge",
     "Tukey",
     "register",

@@ -122,6 +122,19 @@ class EpsilonInsensitive(Loss):
         return DualTerms(y, -1.0, 1.0, tube=self.epsilon)
 
 
+@LOSSES.register("squared_epsilon_insensitive")
+class SquaredEpsilonInsensitive(EpsilonInsensitive):
+    """L = (|r| - ε)₊².
+
+    Parameters
+    ----------
+    epsilon : float, default 0.1
+    """
+
+    def dual_terms(self, y: Floats) -> DualTerms:
+        return DualTerms(y, -math.inf, math.inf, tube=self.epsilon, above=0.5, below=0.5)
+
+
 @LOSSES.register("pinball")
 class Pinball(Loss):
     """L = max(τr, (τ - 1)r). It estimates the τ quantile.

@@ -4,7 +4,7 @@ Solvers never write a status. A problem measures a solution, and leaves its `EVI
 as the rounding error of the model's own coefficients, is added to that. `certificate_of` then gives the verdict.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import repeat
 from typing import Any, cast
 
@@ -108,6 +108,7 @@ class Solution:
     error : that of h, where it is float32 work that the evidence did not need to redo.
     accumulated_error : what the rounding of many float64 updates may have added to any entry of h.
     dual : the quadratic program's own solution, if that had other variables or another scale.
+    weights : by each problem's number, those of the Gram's features, where `coef` does not give them closely enough.
     """
 
     coef: Floats
@@ -119,6 +120,7 @@ class Solution:
     error: Floats
     accumulated_error: float = 0.0
     dual: "Solution | None" = None
+    weights: dict[int, Floats] = field(default_factory=dict)
 
     @property
     def certificate(self) -> Certificate:
@@ -142,7 +144,8 @@ class Solution:
         """The solution of one problem of a batch."""
         dual = None if self.dual is None else self.dual.part(number, variables)
         null_coef, evidence = self.null_coef[:, number], self.evidence[number : number + 1]
-        return replace(self.on(variables), null_coef=null_coef, evidence=evidence, steps=self.steps[number], dual=dual)
+        own = replace(self.on(variables), weights={0: self.weights[number]} if number in self.weights else {})
+        return replace(own, null_coef=null_coef, evidence=evidence, steps=self.steps[number], dual=dual)
 
     def on(self, variables: Indices | slice) -> "Solution":
         """The same function, for a problem with only these variables."""
@@ -162,6 +165,7 @@ class Solution:
             np.concatenate([part.error for part in parts]),
             max(part.accumulated_error for part in parts),
             cls.joined(duals) if len(duals) == len(parts) else None,
+            {number: part.weights[0] for number, part in enumerate(parts) if part.weights},
         )
 
 

@@ -63,6 +63,25 @@ def advance(c: float, step: float, low: float, high: float) -> float:
 
 
 @subroutine
+def response(term: Any, f: float, anchor: float, mu: float) -> tuple[float, float]:
+    """The c that minimises ψ(c) + c·f + μ(c - anchor)²/2, and the rate at which it falls as f rises."""
+    pull = term.target - f + mu * anchor
+    give, excess = 1 / (mu + choose(pull > 0, term.above, term.below)), abs(pull) - term.tube
+    c = math.copysign(max(excess, 0.0) * give, pull)
+    return min(max(c, term.low), term.high), choose((excess >= 0) & (c > term.low) & (c < term.high), give, 0.0)
+
+
+@compiled
+def responses(
+    terms: Array, variables: Indices, f: Floats, anchors: Floats, mus: Floats, c: Floats, gives: Floats
+) -> None:
+    """Write the `response` of each of these variables to its own value of f."""
+    for at in range(variables.size):
+        i = np.uintp(variables[at])
+        c[at], gives[at] = response(terms[i], f[at], anchors[i], mus[i])
+
+
+@subroutine
 def loss(term: Any, f: float, cap: float) -> float:
     """C·L(y, f) = max_c [-c·f - ψ(c)], the loss whose dual this term is. `cap` stands in for an infinite C."""
     residual = term.target - f

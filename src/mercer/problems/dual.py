@@ -211,15 +211,20 @@ class DualQP:
         stop: str | None = None,
         check: bool = True,
         intercepts: Floats | None = None,
+        rounding: float | None = None,
     ) -> Solution:
         """Measure an iterate. `stop` says why the solver ended, and counts only if the conditions do not hold.
 
         Without `check`, float32 values of h are taken as they are, and only the gap's error tells of them.
         `intercepts` are kept if the conditions do not hold, for then those are no guide to the intercept.
+        `rounding` is the error of a single problem's h, if that was not computed from c.
         """
         starts, c = self.programs.starts, iterate.c
         count, longest = len(starts) - 1, max(2, self.sizes.max())
-        roundings = self.rounding_errors(c) if self.starts is not None else np.array([self.rounding_error(c)])
+        if self.starts is not None:
+            roundings = self.rounding_errors(c)
+        else:
+            roundings = np.array([self.rounding_error(c) if rounding is None else rounding])
         evidence = make_evidence(count, stop, sensitivity=SENSITIVITY, convex=self.gram.definite)
         found = np.full((count, len(self.totals)), np.nan)
         if intercepts is not None:

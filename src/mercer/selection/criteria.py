@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from mercer.selection import generalized
 from mercer.selection.folds import needs_probabilities, only_predicts, reads_targets, transformers
 from mercer.selection.generalized import WeightedFit, couplings, spans, stiffness
 from mercer.selection.leave_one_out import left_out, remaining_shares
+from mercer.selection.splines import SplineFits
 from mercer.selection.study import final_step
 from mercer.solvers import Settings
 from mercer.solvers.smooth.spectral import Eigenbases, Eigenbasis, eigenbasis_bytes
@@ -54,7 +56,11 @@ class Solved:
         weights = self.problem.weights[self.problem.weights > 0]
         return np.asarray(weights / weights.mean())
 
-    def eigenbasis(self) -> Eigenbasis:
+    @cached_property
+    def closed_form(self) -> Eigenbasis | SplineFits:
+        """What gives the least-squares fits at any λ."""
+        if self.problem.gram.line is not None:
+            return SplineFits(self.problem)
         eigenbasis = self.eigenbases.covering([self.problem], math.inf)
         assert eigenbasis is not None
         return eigenbasis
@@ -89,7 +95,7 @@ class Criterion:
         gram = shared.gram = shared.gram or form.gram(Budget.current().memory)
         if not gram.looks_definite(form.weights.nonzero()[0], centered=True):
             raise Unsuited(f"criterion={self.name!r} needs a non-negative definite kernel. Use 'cv'.")
-        if form.is_least_squares:
+        if form.is_least_squares and gram.line is None:
             self._require(
                 eigenbasis_bytes(np.ones(form.coding.largest(form.data.targets, form.weights > 0))) + gram.memory
             )
@@ -142,9 +148,9 @@ class HeldOutCriterion(Criterion):
                 used = each.problem.weights.nonzero()[0]
                 rows, rho = each.problem.rows[used], 0.5 / each.risk.C
                 for output, y in each.columns():
-                    values[rows, output] = each.eigenbasis().left_out(y, used, rho * shares[rows])
+                    values[rows, output] = each.closed_form.left_out(y, used, rho * shares[rows])
                     if found.shifts is not None:
-                        found.shifts[rows, output] = (values[rows, output] - y[used]) * each.eigenbasis().pulls(rho)
+                        found.shifts[rows, output] = (values[rows, output] - y[used]) * each.closed_form.pulls(rho)
                 self._outside(each, np.setdiff1d(everyone[shares != 1], rows), found)
             else:
                 self._hold_out(each, found)
@@ -242,7 +248,7 @@ class GCV(LossCriterion):
         weights, total = solved.weights, 0.0
         is_wide = 2 * solved.form.data.features.get("n_features_in_", math.inf) > len(weights)
         for _, y in solved.columns():
-            squares, spare = solved.eigenbasis().fit_summary(y, 0.5 / solved.risk.C)
+            squares, spare = solved.closed_form.fit_summary(y, 0.5 / solved.risk.C)
             total += generalized.gcv(
                 squares * weights.sum() / solved.problem.weights.sum(), spare, len(weights), is_wide
             )

@@ -197,7 +197,8 @@ class HeldOutLoss(PassthroughScorer):
             f = model.evaluate(X)
             costs = loss.value(np.asarray(y, np.float64).reshape(f.shape), f).reshape(len(f), -1).mean(axis=1)
         elif isinstance(loss, losses.Hinge):
-            costs = model.predict(X) != np.ravel(y)
+            predicted = model.predict(X)
+            costs = (predicted != np.reshape(y, predicted.shape)).reshape(len(predicted), -1).mean(axis=1)
         else:
             margins = model.margins(X, y)
             costs = loss.value(np.ones(len(margins)), margins)

@@ -52,7 +52,7 @@ def left_out(form: Formulation, problem: Problem, rows: Indices, settings: Setti
             values[others] = h + form.functions[others] @ solution.null_coef
         movers = np.flatnonzero(_could_move(base, solution) & np.isin(problem.rows, group))
         level = np.average(base.values(solution), weights=problem.weights)
-        for variable, f in _refits(refit, movers, solution, form.data.classes is not None, settings):
+        for variable, f in _refits(refit, movers, solution, form.data.schema.task == "classification", settings):
             row = problem.rows[variable]
             values[row], shifts[row] = f[variable], np.average(f, weights=problem.weights) - level
     return values[rows], shifts[rows]

@@ -282,7 +282,7 @@ def _can_share(model: BaseEstimator, folds: Sequence[Fold], scorer: Any) -> bool
     samples = [fold.whole or fold.for_fitting(model) for fold in folds if fold.error is None]
     return (
         is_made_of_steps(model)
-        and getattr(model, "max_iter", -1) == -1
+        and model.runs_to_the_end
         and not (getattr(model, "calibrates", False) and needs_probabilities(scorer))
         and all(set(sample.params) <= {"sample_weight", "groups", "time"} for sample in samples)
     )

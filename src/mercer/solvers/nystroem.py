@@ -7,7 +7,6 @@ where a probe shows that to be accurate enough; the point that is certified is a
 
 import functools
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from mercer.problems.certificate import Solution, no_evidence
 from mercer.problems.nystroem.basis import NystroemBasis
 from mercer.problems.nystroem.objective import HessianSample
 from mercer.problems.nystroem.problem import NystroemPoint, NystroemProblem
+from mercer.solvers.line_search import line_search
 from mercer.solvers.settings import Settings
 
 _STRIP_VALUES, _LEAST_STRIP = 1 << 22, 2048  # features that are held at once; BLAS is slow on fewer rows
@@ -158,8 +158,6 @@ _MARGIN = 0.8  # of the tolerance, before float64 is asked, so that it seldom fi
 _FORCING = 0.3  # by which conjugate gradients shrink the gradient of a loss that is not quadratic
 _MOST_ITERATIONS = 250  # of conjugate gradients in one step
 _DAMPING = 0.01  # a step in the null space is at most 1/this times the size of the targets
-_LONGEST = 1e5  # steps; no minimum lies this far beyond a damped Newton step
-_FLAT_ENOUGH = 0.05  # share of the first slope at which a line search ends
 
 # Gentle stages, each solved well, are quickest: on covtype, 0.3 and 0.5 take three times the iterations.
 _SHARPENING = 0.75  # of the smoothing, from one stage to the next; a small problem takes four at once
@@ -335,26 +333,6 @@ class _RestrictedNewton:
         """Whether a quadratic loss would pass both tests after this step, with room to spare."""
         objective, tol = point.magnitude + _dot(point.gradient, direction) / 2, _MARGIN**2 * self.tol
         return power <= (tol * self.unit) ** 2 * point.stiffness and _dot(residual, residual) / 2 <= tol * objective
-
-
-def line_search(slope: Callable[[float], float], first: float) -> float:
-    """A length at which a convex function's slope, which starts at `first`, is near 0."""
-    low, high, at_low, at_high, length = 0.0, math.inf, first, math.inf, 1.0
-    for trial in range(60 if first < 0 else 0):
-        value = slope(length)
-        if abs(value) <= -_FLAT_ENOUGH * first:
-            return length
-        if value < 0:
-            low, at_low = length, value
-        else:  # or NaN, from an overflow
-            high, at_high = length, value if value < math.inf else math.inf
-        if high == math.inf:
-            if length > _LONGEST:  # the function is flat, and its slope is only rounding error
-                return 1.0
-            length *= min(4.0, first / (first - value)) if value > first else 4.0
-        else:  # the secant, kept away from the ends, where it would creep
-            length = low + (high - low) * min(max(at_low / (at_low - at_high), 0.1 if trial < 2 else 0.25), 0.9)
-    return low
 
 
 def _dot(a: Floats, b: Floats) -> float:

@@ -66,6 +66,7 @@ def solve_many(
         if (
             eigenbases is not None
             and is_least_squares(first)
+            and first.gram.line is None
             and (eigenbasis := eigenbases.covering(problems, settings.memory))
         ):
             solutions = [eigenbasis.solve(_form(problem), settings.tol) for problem in problems]
@@ -90,7 +91,7 @@ def _solve_side_by_side(
     problems: Sequence[Problem], starts: Sequence[Start], settings: Settings, same_kernel: bool
 ) -> list[Solution]:
     earlier = [start.dual or start for start in starts if isinstance(start, Solution) and start.is_measured]
-    if len(earlier) < len(problems) or not _has_dual(problems[0]):
+    if len(earlier) < len(problems) or not _has_dual(problems[0]) or problems[0].gram.features is not None:
         return [_solve_one(problem, start, settings) for problem, start in zip(problems, starts, strict=True)]
     forms = [_form(problem) for problem in problems]
     if len(forms[0]) <= MAX_VARIABLES:

@@ -72,7 +72,7 @@ def _require_unprepared(model: PreparedModel) -> None:
 def _require_plain_function(model: BaseEstimator) -> None:
     if model.function_.null_space is not None:
         _refuse("a null space of more than the constant", "Use null_space='constant'")
-    if getattr(model, "is_joint_", False):
+    if getattr(model, "multi_class_", "ovo") != "ovo":
         _refuse("a function for each class", "Use multi_class='ovo'")
     if model.has_centers and len(getattr(model, "classes_", ())) > 2:
         _refuse("centres that several classes share", "Fit exactly, with n_centers=None")

@@ -23,7 +23,7 @@ from mercer.registry import KERNELS, LOSSES
 def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:
     null_part = {} if f.null_space is None else {"null_space": f.null_space, "null_coef": f.null_coef}
     parts = {"kernel": f.kernel, "centers": f.centers, "coef": f.stored_coef, "intercept": f.intercept, **null_part}
-    return parts | {"sums_to_zero": f.sums_to_zero}
+    return parts | {"sums_to_zero": f.sums_to_zero} | ({} if f.given_weights is None else {"weights": f.given_weights})
 
 
 _FUNCTIONS = (
@@ -31,7 +31,16 @@ _FUNCTIONS = (
     Entry(
         "Expansion",
         kernels.Expansion,
-        derived=("stored_coef", "null_space", "null_coef", "sums_to_zero", "weights", "_gram"),
+        derived=(
+            "stored_coef",
+            "null_space",
+            "null_coef",
+            "sums_to_zero",
+            "given_weights",
+            "stored_weights",
+            "_gram",
+            "_table",
+        ),
         finish=checks.expansion,
         parameters=_expansion_parameters,
         screen=checks.expansion_arguments,
@@ -41,10 +50,11 @@ _FUNCTIONS = (
 
 _MACHINE = ("kernel_", "function_", "support_", "certificate_", "n_iter_")
 _SVM = (*_MACHINE, "shape_fit_")
-_CLASSES = ("classes_", "class_weight_", "n_support_")
+_CLASSES = ("classes_", "multi_class_", "class_weight_", "n_support_")
 _SVC = (*_SVM, *_CLASSES, "probA_", "probB_")
 _GENERAL = (*_MACHINE, "loss_", "lam_", "C_", "null_space_")
 _REGRESSOR = (*_GENERAL, "center_weights_")
+_LINEAR = ("kernel_", "function_", "certificate_", "n_iter_", "loss_")
 _SEARCH = ("cv_results_", "multimetric_", "n_splits_")
 _BEST = ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_")
 _ENCODER = (
@@ -59,13 +69,10 @@ _ESTIMATORS = (
     Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.dense),
     Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
     Entry(
-        "KernelClassifier",
-        mercer.KernelClassifier,
-        (*_GENERAL, *_CLASSES, "is_joint_"),
-        FEATURES,
-        (),
-        checks.classifier,
+        "LinearSVC", mercer.LinearSVC, (*_LINEAR, "classes_", "multi_class_"), FEATURES, (), checks.linear_classifier
     ),
+    Entry("LinearSVR", mercer.LinearSVR, _LINEAR, FEATURES, finish=checks.linear),
+    Entry("KernelClassifier", mercer.KernelClassifier, (*_GENERAL, *_CLASSES), FEATURES, finish=checks.classifier),
     Entry("KernelRegressor", mercer.KernelRegressor, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
     Entry("KernelRidge", mercer.KernelRidge, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
     Entry(

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from mercer import kernels
 from mercer.data.collections import count, take
+from mercer.estimators.classifier import SCHEMES
 from mercer.fitting.coding import class_pairs
 from mercer.io.errors import quoted
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
@@ -71,6 +72,8 @@ def expansion_arguments(given: dict[str, Any]) -> None:
     require(isinstance(given.get("sums_to_zero"), bool | None), "sums_to_zero is neither true nor false")
     if (null_coef := given.get("null_coef")) is not None:
         require(_is_float64(null_coef), "the null space's coefficients are not an array of float64")
+    if (weights := given.get("weights")) is not None:
+        require(_is_float64(weights.data if sparse.issparse(weights) else weights), "the weights are not float64")
     require(not sparse.issparse(centers) or centers.format == "csr", "the centres are not stored by row")
     if isinstance(given["kernel"], Precomputed):
         require(are_indices(centers), "the centres are not row numbers")
@@ -128,7 +131,7 @@ def certificate(proof: Certificate) -> None:
     require(are_proofs, "a certificate's parts are not certificates")
 
 
-def machine(model: BaseEstimator) -> None:
+def _function(model: BaseEstimator) -> None:
     """Check what every one of Mercer's estimators has."""
     function = model.function_
     require(isinstance(function, Expansion), "the model has no function")
@@ -144,6 +147,11 @@ def machine(model: BaseEstimator) -> None:
     outputs, steps = np.size(function.intercept), model.n_iter_
     require(len(model.certificate_.parts) <= outputs, "the certificate has more parts than there are outputs")
     require(is_count(steps) or is_array(steps, (outputs,), "i"), "the problems do not have one count of steps each")
+
+
+def machine(model: BaseEstimator) -> None:
+    """Check an estimator that has centres."""
+    _function(model)
     _centers(model)
     if hasattr(model, "loss_"):
         _loss_and_null_space(model)
@@ -172,10 +180,14 @@ def _support_vectors(model: BaseEstimator) -> None:
     require(model.kernel_.null_space_degree <= 0, "the kernel needs a larger null space")
 
 
-def _loss_and_null_space(model: BaseEstimator) -> None:
-    function, space = model.function_, model.null_space_
+def _loss(model: BaseEstimator) -> None:
     require(isinstance(model.loss_, Loss) and model.loss_.task in (None, model.task), "the model has no loss")
     check_parameters(model.loss_, model.loss_.parameter_rules)
+
+
+def _loss_and_null_space(model: BaseEstimator) -> None:
+    function, space = model.function_, model.null_space_
+    _loss(model)
     shape = np.shape(model.C_)
     require(shape in ((), np.shape(function.intercept)), "the outputs do not have one penalty each")
     for penalty in (model.C_, model.lam_):
@@ -207,28 +219,51 @@ def regressor(model: BaseEstimator) -> None:
     require(is_array(weights, (weighted,)) and (weights >= 0).all(), "the centres do not have one weight each")
 
 
+def linear(model: BaseEstimator) -> None:
+    _function(model)
+    _loss(model)
+    f, outputs = model.function_, np.size(model.function_.intercept)
+    require(type(f.kernel) is kernels.Linear and f.null_space is None, "the function is not linear")
+    require(f.centers.shape == (outputs, model.n_features_in_), "the outputs do not have a weight for each feature")
+    coef = sparse.csc_array(f.stored_coef.reshape(outputs, -1))
+    are_weights = f.given_weights is None and not (coef != sparse.eye_array(outputs)).nnz
+    require(are_weights, "the function's centres are not its weights")
+
+
+def linear_classifier(model: BaseEstimator) -> None:
+    linear(model)
+    _scheme(model)
+
+
+def _scheme(model: BaseEstimator) -> None:
+    require(are_labels(model.classes_), "there are not two or more classes, in order")
+    k, scheme = len(model.classes_), model.multi_class_
+    require(isinstance(scheme, str) and scheme in SCHEMES, "the model's outputs are of no known kind")
+    require(k > 2 or scheme in ("ovo", "multilabel"), "two classes have a function each")
+    outputs = (k,) if scheme != "ovo" else (math.comb(k, 2),) if k > 2 else ()
+    require(model.function_.stored_coef.shape[1:] == outputs, "the outputs do not match the classes")
+
+
 def classifier(model: BaseEstimator) -> None:
     machine(model)
-    require(are_labels(model.classes_), "there are not two or more classes, in order")
-    k, coef, is_joint = len(model.classes_), model.function_.stored_coef, getattr(model, "is_joint_", False)
-    require(is_joint is False or (is_joint is True and k > 2), "the model is neither joint nor pairwise")
-    outputs = k if is_joint else math.comb(k, 2)
-    require(coef.shape[1:] == (() if k == 2 else (outputs,)), "the outputs do not match the classes")
+    _scheme(model)
+    k, coef, scheme = len(model.classes_), model.function_.stored_coef, model.multi_class_
     require(is_array(model.class_weight_, (k,)), "the classes do not have one weight each")
     sizes, owned = model.n_support_, coef.shape[0] * (model.certificate_.centers is None)
     require(are_indices(sizes, owned + 1) and len(sizes) == k, "the classes do not have one count each")
-    require(sizes.sum() == owned, "the classes' counts do not add up to the centres")
-    if sparse.issparse(coef) and owned:
+    require(scheme == "multilabel" or sizes.sum() == owned, "the classes' counts do not add up to the centres")
+    if sparse.issparse(coef) and owned and scheme in ("ovo", "joint"):
         entries = coef.tocoo()
         own, (first, second) = np.repeat(np.arange(k), sizes)[entries.row], class_pairs(k)
         in_pair = (own == first[entries.col]) | (own == second[entries.col])
-        require(not is_joint and in_pair.all(), "a pair of classes uses a centre of another class")
+        require(scheme == "ovo" and in_pair.all(), "a pair of classes uses a centre of another class")
 
 
 def calibrated(model: BaseEstimator) -> None:
     classifier(model)
-    pairs = (math.comb(len(model.classes_), 2) if len(model.probA_) else 0,)
-    require(is_array(model.probA_, pairs) and is_array(model.probB_, pairs), "the pairs do not have one sigmoid each")
+    require(model.multi_class_ != "joint", "a support vector machine is joint")
+    shape = (np.size(model.function_.intercept) if len(model.probA_) else 0,)
+    require(is_array(model.probA_, shape) and is_array(model.probB_, shape), "the outputs do not have one sigmoid each")
 
 
 def libsvm(model: LibsvmModel) -> None:

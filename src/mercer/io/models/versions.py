@@ -1,6 +1,7 @@
 """The format's versions. A file written by any release opens, whole, in every later one.
 
-The migration from version 1, which called C "price", and in which a `TableEncoder` held a `ColumnTransformer`.
+The migration from version 1, which called C "price", said only whether a classifier was joint, and in
+which a `TableEncoder` held a `ColumnTransformer`.
 
 That transformer's steps were, in the order of their features, `scaled` (an imputer and then a `StandardScaler`),
 `unscaled` (an imputer), `categories` (a `OneHotEncoder`), and a `TfidfVectorizer` for each column of text. They are
@@ -21,10 +22,11 @@ Record = dict[str, Any]
 Steps = dict[str, tuple[Record, Any]]  # each step's record and columns, by its name
 
 _HAD_PRICE = ("KernelClassifier", "KernelRegressor", "KernelRidge")
+_CLASSIFIERS = ("SVC", "NuSVC", "KernelClassifier")
 
 
 def to_version_2(tree: Any, archive: Archive) -> Any:
-    """Rename each C, and give every fitted encoder its plain state. A loop reaches depths that recursion would not."""
+    """Rename each C, name each scheme, and give encoders their plain state. A loop goes deeper than recursion."""
     pending = [tree]
     while pending:
         node = pending.pop()
@@ -33,6 +35,10 @@ def to_version_2(tree: Any, archive: Archive) -> Any:
         elif isinstance(node, dict) and node.get("type") != "TableEncoder":
             if node.get("type") in _HAD_PRICE and "price" in node.get("state", ()):
                 node["state"]["C"] = node["state"].pop("price")
+            if node.get("type") in _CLASSIFIERS and "state" in node:
+                is_joint = node["state"].pop("is_joint", False)
+                require(type(is_joint) is bool, "the model is neither joint nor pairwise")
+                node["state"]["multi_class"] = "joint" if is_joint else "ovo"
             pending += node.values()
         elif isinstance(node, dict) and "state" in node:
             node["state"] = _plain_state(node["state"], archive)

@@ -113,7 +113,7 @@ def answers(graph: Graph, X: Tensor, width: int, model: BaseEstimator) -> Output
         values = _linked(graph, values, model.loss_) if hasattr(model, "loss_") else values
         shape = np.shape(model.function_.intercept)
         return {"prediction": Output(values if shape else _flat(graph, values), shape)}
-    if getattr(model, "is_joint_", False):
+    if getattr(model, "multi_class_", "ovo") != "ovo":
         return _joint(graph, values, model)
     return _classes(graph, values, model) if is_classifier(model) else _novelty(graph, _flat(graph, values), model)
 

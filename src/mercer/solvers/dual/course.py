@@ -13,6 +13,7 @@ from mercer.problems.dual import DualQP, Iterate
 from mercer.solvers.dual import row_cache
 from mercer.solvers.dual.block import MAX_VARIABLES, is_polished, solve_small
 from mercer.solvers.dual.decomposition import solve_large
+from mercer.solvers.linear import course as linear
 from mercer.solvers.settings import Settings, keeping
 
 
@@ -30,10 +31,10 @@ def descend(problem: DualQP, start: Floats | Iterate | None, settings: Settings)
     if problem.starts is None and (
         (start is not None and len(problem) > MAX_VARIABLES) or Budget.current().out_of_time()
     ):
-        return _by_size(problem, start, settings)
+        return _by_kind(problem, start, settings)
     c = problem.feasible(start.c if isinstance(start, Iterate) else start)
     if not row_cache.suits(problem, c, settings):
-        return _by_size(problem, c, settings)
+        return _by_kind(problem, c, settings)
     with keeping(lambda: (c, None)):
         iterate, steps, solved = row_cache.descend_directly(problem, c, settings)
     if problem.starts is None and not solved[0]:
@@ -67,14 +68,27 @@ def _with_part_finished(
     solution.coef[own], solution.h[own], solution.error[own] = answer.c, answer.h, answer.error
     solution.null_coef[:, number], solution.steps[number] = part.null_coef, part.steps
     solution.evidence[number] = part.evidence[0]
+    if part.weights:
+        solution.weights[number] = part.weights[0]
     method = solution.method if part.method in solution.method else f"{solution.method}, {part.method}"
     return replace(solution, method=method)
 
 
 def _go_on(problem: DualQP, iterate: Iterate, steps: int, settings: Settings) -> Solution:
     """Solve from where so many steps of a direct descent ended."""
-    solution = _by_size(problem, iterate, settings.after(steps))
+    solution = _by_kind(problem, iterate, settings.after(steps))
     return replace(solution, steps=steps + solution.steps)
+
+
+def _by_kind(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
+    """By the weights, if the kernel is linear; and otherwise by the method for its size."""
+    if linear.suits(problem):
+        solution = linear.solve_linear(problem, start.c if isinstance(start, Iterate) else start, settings, _by_size)
+        # A ν form is restated and measured again by its coefficients, so those must be enough.
+        if solution.stop in ("max_iter", "max_time") or not (any(problem.totals) and solution.weights):
+            return solution
+        start = solution.coef
+    return _by_size(problem, start, settings)
 
 
 def _by_size(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
@@ -93,7 +107,7 @@ def fall_back_if_swamped(problem: DualQP, solution: Solution, settings: Settings
     cancel to more digits than float64 has. Narrower boxes, which mean a smaller C or a larger ν, give a function that
     can be evaluated. It is judged against the problem that was asked, so its certificate still says "stalled".
     """
-    if solution.stop != "stalled":
+    if solution.stop != "stalled" or solution.weights:
         return solution
     latest, current, steps = solution, problem, solution.steps
     for _ in range(_ATTEMPTS):

@@ -152,6 +152,8 @@ def suits(problem: DualQP, start: Floats | None, settings: Settings) -> bool:
         return True
     if worth_caching_rows(problem) and variables**2 * problem.gram.cost > _COSTLY_WORK:
         return False
+    if problem.gram.features is not None and problem.gram.features.values_per_row >= _COSTLY:
+        return False  # a row of K costs as much as a whole pass of coordinate descent
     support = 0 if start is None else np.add.reduceat(start != 0, problem.programs.starts[:-1]).max()
     rows = min(variables, 2 * max(support, wide_lane_count(np.float64)))  # with fewer, it could not get far
     return bool(8 * rows * padded(variables, np.float32) <= min(_BYTES, settings.memory))

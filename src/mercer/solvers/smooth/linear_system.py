@@ -17,6 +17,7 @@ from mercer.gram.derived import ProjectedGram
 from mercer.gram.low_rank import LowRank
 from mercer.problems.smooth import Curvature, Point, SmoothProblem
 from mercer.solvers.settings import Settings, StepCounter
+from mercer.solvers.smooth.kalman import Knots, Smoother
 
 _DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
 _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
@@ -50,22 +51,25 @@ class LinearSystem(StepCounter):
         super().__init__(settings)
         self._problem = problem
         n, (gram, rows, T) = len(problem), (problem.gram, problem.rows, problem.basis.T)
-        if gram.needs_null_space:
+        self._k, self._knots = problem.shape[1] if problem.loss.joint else 1, None
+        if gram.line is not None and self._k == 1:
+            self._knots = Knots.of(gram.line.on(rows), T, problem.C > 0)
+        elif gram.needs_null_space:
             gram, rows = ProjectedGram(gram, rows, T), np.arange(n)
-        self._gram, self._rows, self._k = gram, rows, problem.shape[1] if problem.loss.joint else 1
+        self._gram, self._rows = gram, rows
         self._may_be_dense = self._k == 1 and (8 * n * n <= settings.memory or n <= _DENSE_ROWS)
-        self._is_dense = self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite)
+        self._is_exact = bool(self._knots) or (self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite))
         self._product_cost = n * n * (max(problem.gram.cost / 2, _LEAST_COST) + problem.shape[1] - 1)
-        self._factor = None if self._is_dense else LowRank(gram, rows, _largest_rank(n, self._k, settings.memory))
+        self._factor = None if self._is_exact else LowRank(gram, rows, _largest_rank(n, self._k, settings.memory))
         self._rank = int(math.sqrt(self._product_cost / n / 2) / self._k) + 1  # it costs half a product
         self._preconditioner: Preconditioner | None = None
         error = problem.gram.float32_error
-        self.float32 = not self._is_dense and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
+        self.float32 = not self._is_exact and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
 
     @property
     def is_cheap(self) -> bool:
         """Whether one more product costs little beside a step."""
-        return self._is_dense or len(self._problem) <= _DENSE_ROWS
+        return self._is_exact or len(self._problem) <= _DENSE_ROWS
 
     def solve(self, W: Curvature, wanted: Floats, target: float) -> Point:
         """A step that leaves a violation of about `target`, if the loss's quadratic model holds."""
@@ -97,6 +101,8 @@ class LinearSystem(StepCounter):
 
     def _precondition(self, W: Curvature) -> Preconditioner:
         T, factor, sizes = self._problem.basis.T, self._factor, W.row_sizes()
+        if self._knots is not None:
+            return spline(self._knots, T, W)
         while factor is not None and not self._is_due_dense:
             factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, Budget.current().out_of_time)
             condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
@@ -105,7 +111,7 @@ class LinearSystem(StepCounter):
                 return low_rank(factor.factor, T, W)
             self._rank = int(_GROWTH * self._rank) + 1
         del factor  # the dense one needs its memory
-        self._factor, self._is_dense, self.float32 = None, True, False
+        self._factor, self._is_exact, self.float32 = None, True, False
         return dense(self._gram, self._rows, T, W)
 
     def _iterate(self, W: Curvature, precondition: Preconditioner, step: Point, residual: Floats, goal: float) -> bool:
@@ -129,7 +135,7 @@ class LinearSystem(StepCounter):
             best, idle = (violation, 0) if violation < best / 2 else (best, idle + 1)
             if taken >= _LEAST_ITERATIONS and self._is_worth_growing(taken / 4):
                 return False
-            if idle > (2 if self._is_dense else _PATIENCE) or not math.isfinite(violation):
+            if idle > (2 if self._is_exact else _PATIENCE) or not math.isfinite(violation):
                 return True
             z = W.times(e)
             size = (z * residual).sum(axis=axis)
@@ -173,6 +179,17 @@ def low_rank(factor: Floats, T: Floats, W: Curvature) -> Preconditioner:
         weighted = W.times(r)
         x = solve(np.concatenate((factor @ weighted, T.T @ weighted)))
         return r - (x[:m].T @ factor).T - T @ x[m:], x[m:]
+
+    return precondition
+
+
+def spline(knots: Knots, T: Floats, W: Curvature) -> Preconditioner:
+    """K̂ = K, by Kalman's filter. That does not tell Kz from Tμ, but any μ will do that fades with the residual."""
+    smoother, null_part = Smoother(knots, W.weights[:, 0]), W.normal_solver([T.T], 0)
+
+    def precondition(r: Floats) -> tuple[Floats, Floats]:
+        e = smoother.residuals(r)
+        return e, null_part(T.T @ W.times(r - e))
 
     return precondition
 
