@@ -18,8 +18,8 @@ from mercer.gram import Gram
 from mercer.kernels import Expansion
 from mercer.problems import Problem, Solution
 from mercer.solvers import Settings, solve_many
-from mercer.solvers.dual.block import MAX_VARIABLES
 from mercer.solvers.routes import Start
+from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.smooth.spectral import Eigenbases
 
 _MOST_IN_BATCH = 12_000  # rows: few enough that the budget is checked several times a second

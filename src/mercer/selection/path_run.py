@@ -48,7 +48,7 @@ from mercer.selection.study import (
 )
 from mercer.sklearn_private import named_scorers, num_samples
 from mercer.solvers import Settings
-from mercer.solvers.dual.block import MAX_VARIABLES
+from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.smooth.spectral import Eigenbases
 
 _FOLDS_AT_ONCE = 10  # with more, each starts from another fold, which is then the nearer start

@@ -22,11 +22,10 @@ from mercer.problems.smooth import SmoothProblem
 from mercer.solvers.cccp import solve_cccp
 from mercer.solvers.dual import row_cache
 from mercer.solvers.dual.augmented_lagrangian import solve_constrained
-from mercer.solvers.dual.block import MAX_VARIABLES
 from mercer.solvers.dual.course import descend, solve_dual
 from mercer.solvers.dual.shared_block import shared_starts, suits_another_kernel
 from mercer.solvers.nystroem import solve_nystroem
-from mercer.solvers.settings import Settings, keeping
+from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 from mercer.solvers.smooth.newton import solve_smooth
 from mercer.solvers.smooth.spectral import Eigenbases, interpolate
 

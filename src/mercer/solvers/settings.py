@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from mercer.compute.arrays import Floats
 from mercer.compute.budget import MEGABYTE, Budget, OutOfTime
 
+MAX_VARIABLES = 400  # of a small problem
+_EXACT = 1e-13  # of the size of f
 _LEAST_SHARE = 36 * MEGABYTE  # of memory, for one of several problems: a first working set in float64, with its factor
 
 
@@ -48,6 +50,11 @@ class Settings:
         """
         share = min(self.memory / 2, max(_LEAST_SHARE, 2.0 * rows**2))
         return replace(self, memory=share), max(1, int(self.memory // max(share, 1)))
+
+
+def small_tol(settings: Settings) -> float:
+    """The tolerance to which a small problem is solved."""
+    return min(settings.tol / 2, _EXACT if settings.polish else math.inf)
 
 
 class StepCounter:

@@ -18,8 +18,7 @@ from mercer.gram.derived import ProjectedGram, StiffenedGram
 from mercer.problems import Solution
 from mercer.problems.basis import ConstrainedProblem, Factored, least_squares_rows
 from mercer.problems.dual import DualQP, Iterate
-from mercer.solvers.dual.block import MAX_VARIABLES
-from mercer.solvers.settings import Settings, keeping
+from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 
 _ROUNDS = 60
 _STIFFNESS = 2.0  # ρ at first: what it adds to the diagonal, over what is there

@@ -15,10 +15,8 @@ from mercer.problems import Solution
 from mercer.problems.conditions import make_terms
 from mercer.problems.dual import DualQP, Iterate
 from mercer.solvers.dual import active_set, smo
-from mercer.solvers.settings import Settings, StepCounter, keeping
+from mercer.solvers.settings import Settings, StepCounter, keeping, small_tol
 
-MAX_VARIABLES = 400  # of a small problem
-_EXACT = 1e-13  # of the size of f
 _ATTEMPTS = 12  # each starts from a freshly computed h; more than three are needed only near the limits of float64
 _REFRESH_ERROR = 32  # rounding leaves a fresh h off the solver's running one, by a few times the target
 PATIENCE = 30  # pair steps for each variable, after which Newton steps are usually the quicker way
@@ -110,11 +108,6 @@ class BlockSolver(StepCounter):
         free = state.counters[active_set.FREE]
         is_cheaper = (self.steps - first + free) * free < 4 * PATIENCE * len(c)
         self._patience = _SHORT_PATIENCE if is_cheaper else PATIENCE
-
-
-def small_tol(settings: Settings) -> float:
-    """The tolerance to which a small problem is solved."""
-    return min(settings.tol / 2, _EXACT if settings.polish else math.inf)
 
 
 def is_polished(solution: Solution, settings: Settings) -> Mask:

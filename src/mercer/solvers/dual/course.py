@@ -11,10 +11,10 @@ from mercer.problems import Solution
 from mercer.problems.certificate import STATUSES
 from mercer.problems.dual import DualQP, Iterate
 from mercer.solvers.dual import row_cache
-from mercer.solvers.dual.block import MAX_VARIABLES, is_polished, solve_small
+from mercer.solvers.dual.block import is_polished, solve_small
 from mercer.solvers.dual.decomposition import solve_large
 from mercer.solvers.linear import course as linear
-from mercer.solvers.settings import Settings, keeping
+from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 
 
 def solve_dual(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:

@@ -24,10 +24,10 @@ from mercer.compute.vectors import lanes, padded, wide_lane_count, wide_lanes
 from mercer.problems import conditions
 from mercer.problems.conditions import Programs, unit_of
 from mercer.problems.dual import KKT, DualQP, Iterate
-from mercer.solvers.dual.block import MAX_VARIABLES, PATIENCE, SPARE_STEPS, BlockSolver, small_tol
+from mercer.solvers.dual.block import PATIENCE, SPARE_STEPS, BlockSolver
 from mercer.solvers.dual.smo import CHANGE, change_error, pair_steps, scratch_rows
 from mercer.solvers.dual.working_set import BINS, worst_violators
-from mercer.solvers.settings import Settings
+from mercer.solvers.settings import MAX_VARIABLES, Settings, small_tol
 
 _COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
 _GROWTH = 0.15  # a batch is one panel, or this share of the rows kept so far: each reads all the points again

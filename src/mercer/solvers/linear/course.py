@@ -17,11 +17,10 @@ from mercer.compute.budget import OutOfTime
 from mercer.problems import Solution
 from mercer.problems.dual import DualQP
 from mercer.problems.linear import certify_weights
-from mercer.solvers.dual.block import MAX_VARIABLES
 from mercer.solvers.linear.coordinate_descent import descend_by_coordinates
 from mercer.solvers.linear.newton_system import heavy_columns, normal_passes
 from mercer.solvers.linear.semismooth_newton import solve_by_newton
-from mercer.solvers.settings import Settings, keeping
+from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 
 _FEW_COLUMNS = 256  # up to here, Newton's method is quick whatever C is
 _FEW_ROWS = 6000  # up to here the dual solver is quicker, unless the problem is tall

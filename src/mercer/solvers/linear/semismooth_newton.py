@@ -18,10 +18,9 @@ from mercer.problems import Solution
 from mercer.problems.conditions import responses
 from mercer.problems.dual import DualQP, Iterate
 from mercer.problems.linear import certify_weights, is_resolved
-from mercer.solvers.dual.block import MAX_VARIABLES, small_tol
 from mercer.solvers.line_search import FLAT_ENOUGH, line_search
 from mercer.solvers.linear.newton_system import NewtonSystem
-from mercer.solvers.settings import Settings, StepCounter, keeping
+from mercer.solvers.settings import MAX_VARIABLES, Settings, StepCounter, keeping, small_tol
 
 # These were set on a dozen problems; the steps are the same to within a third for a factor of two either way.
 _NARROWING = 0.5  # of the bands, from one stage to the next

@@ -13,8 +13,7 @@ from mercer.compute.arrays import Floats
 from mercer.compute.budget import Budget
 from mercer.problems import Solution
 from mercer.problems.smooth import Point, SmoothProblem
-from mercer.solvers.dual.block import MAX_VARIABLES
-from mercer.solvers.settings import Settings, keeping
+from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 from mercer.solvers.smooth.linear_system import LinearSystem
 
 _STEPS = 2000  # under twenty are usual; a loss that is not convex may take hundreds
