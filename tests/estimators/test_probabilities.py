@@ -17,12 +17,18 @@ from sklearn.metrics import log_loss
 from mercer import SVC, NuSVC
 from mercer.compute.budget import Budget
 from mercer.fitting import model as fitting
-from mercer.fitting.calibration import PlattSigmoid, fit_sigmoid
+from mercer.fitting.calibration import fit_sigmoids
 from mercer.fitting.coding import couple
 
 
 def data(n, classes=2, seed=0, **options):
     return make_classification(n, 8, n_informative=5, n_classes=classes, flip_y=0.05, random_state=seed, **options)
+
+
+def sigmoid_of(scores, signs, weights):
+    return fit_sigmoids(scores, signs, weights, np.ones(len(scores), bool), np.array([0, len(scores)]))[0][
+        :, 0
+    ].tolist()
 
 
 def test_the_sigmoid_is_the_likeliest_for_softened_targets():
@@ -35,13 +41,13 @@ def test_the_sigmoid_is_the_likeliest_for_softened_targets():
     oracle = LogisticRegression(C=np.inf, tol=1e-12).fit(
         np.r_[x, x][:, None], np.repeat([1, 0], 200), np.r_[weights * targets, weights * (1 - targets)]
     )
-    slope, offset = fit_sigmoid(scores, signs, weights)[0]
+    slope, offset = sigmoid_of(scores, signs, weights)
     assert_allclose(slope * scores + offset, oracle.decision_function(x[:, None]), atol=1e-5)
 
 
 @pytest.mark.parametrize("scores", [[1.0, 2, -1, -2], [3.0, 3, 3, 3], [-1e-16, 0, 1e-16, 0]])
 def test_scores_that_mislead_or_say_nothing_get_the_plain_sigmoid(scores):
-    assert fit_sigmoid(np.array(scores), np.array([-1.0, -1, 1, 1]), np.ones(4))[0] == PlattSigmoid(1, 0)
+    assert sigmoid_of(np.array(scores), np.array([-1.0, -1, 1, 1]), np.ones(4)) == [1, 0]
 
 
 def test_coupling_recovers_consistent_probabilities():

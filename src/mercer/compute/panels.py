@@ -116,7 +116,9 @@ def measure(
     scratch: Scratch,
 ) -> None:
     """Fill the tile for `count` points, from `cols[first]` on. They are `cold` if no other panel has just read them."""
-    if formula.metric >= DIRECT:
+    if formula.metric == DIRECT and Z.starts.size == 0:
+        _dense_squares(Z, cols, first, count, scratch)
+    elif formula.metric >= DIRECT:
         _differences(formula.metric, Z, cols, first, count, used, scratch)
     elif Z.starts.size:
         _sparse_dots(Z, cols, first, count, used, cold, scratch)
@@ -181,6 +183,18 @@ def _fetch_share(Z: Points, col: int, part: int, parts: int) -> None:
         prefetch(Z.values, at)
         prefetch(Z.indices, at)
         at += parts * line
+
+
+@subroutine
+def _dense_squares(Z: Points, cols: Indices, first: int, count: int, scratch: Scratch) -> None:
+    """The commonest of `_differences`, in a loop with no branch."""
+    panel, width = scratch.panel, wide_lanes(Z.values)
+    for j in range(count):
+        start, squares = item(cols, first + j) * Z.width, wide_splat(panel, 0)
+        for k in range(Z.width):
+            gap = wide_load(panel, k * width) - item(Z.values, start + k)
+            squares = fma(gap, gap, squares)
+        store(scratch.tile, j * width, squares)
 
 
 @subroutine

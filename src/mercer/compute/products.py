@@ -66,8 +66,9 @@ def sum_rows(matrix: Array, variables: Indices, coef: Floats, out: Array) -> Non
     for k in range(0, matrix.shape[1], lanes(out)):
         running = carry = splat(out, 0)
         for i in range(variables.size):
-            term = load(matrix, i * matrix.shape[1] + k) * item(coef, item(variables, i))
-            running, carry = _add_with_carry(running, carry, term)
+            factor = item(coef, item(variables, i))
+            if factor != 0:
+                running, carry = _add_with_carry(running, carry, load(matrix, i * matrix.shape[1] + k) * factor)
         store(out, k, running)
 
 

@@ -1,7 +1,8 @@
 """How many threads to use, and a plain pool of them that is safe under threads, nesting and `fork`.
 
 The caller always works too, and never waits for a helper that has not started. So a busy pool only means less help,
-and a task may itself use the pool. There is one pool, as large as the most threads that were ever asked for.
+and a task may itself use the pool. A thread that runs out of tasks joins whatever the remaining ones are sharing out.
+There is one pool, as large as the most threads that were ever asked for.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ import math
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import joblib
@@ -32,13 +33,15 @@ def together(work: Callable[[], object], threads: int, helpers: int | None = Non
     if wanted <= 0:
         work()
         return
-    job = _Job(work)
+    job, crews = _Job(work, wanted), _CREWS.get()
     hired: list[_Helper] = []
     try:
         for helper in _helpers(threads - 1):
             if len(hired) < wanted and helper.hired.acquire(blocking=False):
                 hired.append(helper)
                 helper.inbox.put(job)
+        for crew in crews if len(hired) < wanted else ():
+            crew.offer(job)
         work()
     finally:
         try:
@@ -57,12 +60,12 @@ def thread_map(
     at_once: int | None = None,
     on_error: Callable[[], object] | None = None,
 ) -> list[Result]:
-    """`[function(item) for item in items]`, with at most `at_once` running together.
+    """`[function(item) for item in items]`, with at most `at_once` running together. The caller does the first.
 
     After an error or Ctrl-C no new item starts, and `on_error` can tell running ones to stop.
     """
     results: list[Any] = [None] * len(items)
-    tickets = itertools.count()
+    tickets, caller, crew = itertools.count(1), threading.get_ident(), _Crew()
     errors: list[BaseException] = []
 
     def fail(error: BaseException) -> None:
@@ -71,11 +74,14 @@ def thread_map(
             on_error()
 
     def work() -> None:
-        try:
-            while not errors and (index := next(tickets)) < len(items):
-                results[index] = function(items[index])
-        except BaseException as error:
-            fail(error)
+        with crew.working():
+            try:
+                index = 0 if threading.get_ident() == caller else next(tickets)
+                while not errors and index < len(items):
+                    results[index], index = function(items[index]), next(tickets)
+            except BaseException as error:
+                fail(error)
+        crew.help_the_others()
 
     try:
         together(work, threads, min(len(items), at_once or threads) - 1)
@@ -87,11 +93,18 @@ def thread_map(
 
 
 class _Job:
-    def __init__(self, work: Callable[[], object]) -> None:
+    """Work that up to so many helpers may join, until it is closed."""
+
+    def __init__(self, work: Callable[[], object], helpers: int) -> None:
         self._work: Callable[[], object] | None = work
+        self._places = iter(range(helpers, 0, -1))
         self._running: list[threading.Lock] = []
         self._context = contextvars.copy_context()
         self.error: BaseException | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._work is not None
 
     def help(self) -> None:
         running = threading.Lock()
@@ -100,7 +113,7 @@ class _Job:
             self._running.append(running)
             work = self._work
             try:
-                if work is not None:
+                if work is not None and next(self._places, 0):
                     self._context.copy().run(work)
             except BaseException as error:
                 self.error = error
@@ -110,6 +123,48 @@ class _Job:
         for running in self._running:
             with running:
                 pass
+
+
+class _Crew:
+    """The threads of one `thread_map`, and the jobs within its items that the pool had too few helpers for."""
+
+    def __init__(self) -> None:
+        self._changed, self._working = threading.Condition(), 0
+        self._jobs: list[_Job] = []
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        token = _CREWS.set((*_CREWS.get(), self))
+        with self._changed:
+            self._working += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._working -= 1
+                self._changed.notify_all()
+            _CREWS.reset(token)
+
+    def offer(self, job: _Job) -> None:
+        with self._changed:
+            self._jobs = [*(each for each in self._jobs if each.is_open), job]
+            self._changed.notify_all()
+
+    def help_the_others(self) -> None:
+        """Join each job once, until no thread is working."""
+        joined: list[_Job] = []
+        while True:
+            with self._changed:
+                joined = [job for job in joined if job.is_open]
+                while not (jobs := [job for job in self._jobs if job.is_open and job not in joined]):
+                    if not self._working:
+                        return
+                    self._changed.wait()
+            joined.append(jobs[0])
+            jobs[0].help()
+
+
+_CREWS: contextvars.ContextVar[tuple[_Crew, ...]] = contextvars.ContextVar("crews", default=())
 
 
 class _Helper:

@@ -14,7 +14,7 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget
-from mercer.compute.jit import compiled
+from mercer.compute.jit import compiled, subroutine
 from mercer.data.folds import FOLDS, deal_points
 from mercer.fitting.formulation import Formulation
 from mercer.problems import Problem, Solution
@@ -28,13 +28,6 @@ _TOLERANCE = 0.25  # of the margin; on nine tasks, a tighter one gave no better 
 _NO_SIGNAL = 1e-9  # relative differences in f that are rounding error
 _TELLING_ROWS = 30  # from here on, held-out scores that show nothing mean that f knows nothing
 _FLAT_SLOPE = 1e-3  # enough to keep the order of the scores
-
-
-class PlattSigmoid(NamedTuple):
-    """P(positive | f) = 1 / (1 + exp(-slope·f - offset)). The slope is above 0."""
-
-    slope: float = 1.0
-    offset: float = 0.0
 
 
 class CalibrationFolds(NamedTuple):
@@ -73,18 +66,17 @@ def calibrate(
     if not solution.is_measured or Budget.current().out_of_time():
         return sigmoids
     problem, scores = problem.objective.at_fixed_c(problem, solution), problem.values(solution)
-    parts = [
-        slice(*ends) for ends in pairwise([0, len(problem)] if problem.starts is None else problem.starts.tolist())
-    ]
+    starts = np.array([0, len(problem)]) if problem.starts is None else problem.starts
     near, margins = np.arange(len(problem)), problem.y * scores
-    if folds.trains is None:
+    if folds.trains is None and problem.gram.classes is None:  # or the folds share the rows of K that the fit has kept
+        parts = [slice(*ends) for ends in pairwise(starts.tolist())]
         near = np.concatenate([own.start + _near_margin(solution.coef[own], margins[own]) for own in parts])
     reduced, start, near_folds = problem.on(near), solution.on(near), folds.on(near)
     # Under a small C, all that tells the rows apart is far smaller than the margin.
-    tol = max(_TOLERANCE * min(1.0, *(float(solution.h[own].std()) for own in parts)), 1e-6)
-    settings = replace(
-        settings, tol=tol, finish=False, polish=max(own.stop - own.start for own in parts) <= _EXACT_ROWS
-    )
+    sizes = np.diff(starts)
+    variances = problem.sums((solution.h - problem.spread(problem.sums(solution.h) / sizes)) ** 2) / sizes
+    tol = max(_TOLERANCE * min(1.0, math.sqrt(variances.min())), 1e-6)
+    settings = replace(settings, tol=tol, finish=False, polish=sizes.max() <= _EXACT_ROWS)
     # At first the hinge loss, or the number of support vectors, says how large the log loss on all the rows may be.
     slack, support = problem.sums(np.maximum(1 - margins, 0.0)), problem.sums(1.0 * (solution.coef != 0))
     nats, done = float(np.min(np.maximum(slack, support / 2))), 0
@@ -99,9 +91,8 @@ def calibrate(
             mask = near_folds.numbers == fold
             # Where a pair kept its rows, their class would have been gone, and would have lost everywhere.
             scores[near[mask]] = np.where(refit.weights > 0, -reduced.y, refit.values(each))[mask]
-        known = folds.numbers < done
-        fits = [_fit_known(scores[own], problem.y[own], weights[own], known[own]) for own in parts]
-        sigmoids, nats = np.transpose([sigmoid for sigmoid, _ in fits]), min(own for _, own in fits) * FOLDS / done
+        sigmoids, losses = fit_sigmoids(scores, problem.y, weights, folds.numbers < done, starts)
+        nats = losses.min() * FOLDS / done
     return sigmoids
 
 
@@ -119,36 +110,44 @@ def _without(problem: Problem, held: Mask) -> Problem:
     return problem.without(held & problem.spread(left[0] & left[1]))
 
 
-def _fit_known(scores: Floats, signs: Floats, weights: Floats, known: Mask) -> tuple[PlattSigmoid, float]:
-    """The sigmoid for the scores that are known, and their total log loss; 0 if they show nothing."""
-    if not weights[known].any():
-        return PlattSigmoid(), 0.0
-    weights = weights[known] / min(1.0, weights[weights > 0].mean())  # shares are not counts of rows
-    sigmoid, loss = fit_sigmoid(scores[known], signs[known], weights)
-    if sigmoid != PlattSigmoid():
-        return sigmoid, loss * weights.sum() ** 2 / (weights**2).sum()
-    positives = weights[signs[known] > 0].sum()
-    if weights.sum() >= _TELLING_ROWS:
-        sigmoid = PlattSigmoid(_FLAT_SLOPE, math.log((positives + 1) / (weights.sum() - positives + 1)))
-    return sigmoid, 0.0
+def fit_sigmoids(scores: Floats, signs: Floats, weights: Floats, known: Mask, starts: Indices) -> tuple[Floats, Floats]:
+    """For each problem, the likeliest sigmoid for Platt's softened targets on the scores that are known.
 
+    P(positive | f) is 1/(1 + exp(-slope·f - offset)). This returns the slopes and the offsets as two rows, and the
+    total log losses. A sigmoid that would not rise has no loss, and is σ(f) or, given many rows, nearly flat.
+    """
+    count, owners = len(starts) - 1, np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    means = np.bincount(owners, weights, count) / np.maximum(np.bincount(owners, weights > 0, count), 1)
+    rows = np.flatnonzero(known & (weights > 0))
+    scores, is_positive, owners = scores[rows], signs[rows] > 0, owners[rows]
+    weights = weights[rows] / np.minimum(1.0, means)[owners]  # shares are not counts of rows
 
-def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[PlattSigmoid, float]:
-    """The likeliest sigmoid for Platt's softened targets, and its mean loss. If that would not rise, σ(f)."""
-    positives, total = weights[signs > 0].sum(), weights.sum()
-    targets = np.where(signs > 0, (positives + 1) / (positives + 2), 1 / (total - positives + 2))
-    shares = weights / total
-    mean = (shares * scores).sum()
-    centred = scores - mean
+    def sums(values: Floats) -> Floats:
+        return np.asarray(np.bincount(owners, values, count), np.float64)
+
+    positives, totals = sums(weights * is_positive), sums(weights)
+    above, below, shares = (positives + 1) / (positives + 2), 1 / (totals - positives + 2), weights / totals[owners]
+    targets, means = np.where(is_positive, above[owners], below[owners]), sums(shares * scores)
+    centred = scores - means[owners]
     # The likelihood is concave, so the best slope has the sign of this covariance.
-    if not (shares * centred * targets).sum() > _NO_SIGNAL * max(1.0, abs(mean)):
-        return PlattSigmoid(), math.nan
-    spread = math.sqrt((shares * centred**2).sum())
-    slope, offset, loss = _newton(centred / spread, targets, shares)
-    return PlattSigmoid(slope / spread, offset - slope / spread * mean) if slope > 0 else PlattSigmoid(), loss
+    rises = sums(shares * centred * targets) > _NO_SIGNAL * np.maximum(1.0, abs(means))
+    spreads, fits = np.sqrt(np.where(rises, sums(shares * centred**2), 1.0)), np.zeros((3, count))
+    _newton_on_each(np.searchsorted(rows, starts), rises, centred / spreads[owners], targets, shares, fits)
+    slopes, is_telling = fits[0] / spreads, totals >= _TELLING_ROWS
+    flat = [np.where(is_telling, _FLAT_SLOPE, 1.0), is_telling * np.log((positives + 1) / (totals - positives + 1))]
+    losses = (slopes > 0) * fits[2] * totals**2 / np.maximum(sums(weights**2), 1e-300)
+    return np.where(slopes > 0, [slopes, fits[1] - slopes * means], flat), losses
 
 
 @compiled
+def _newton_on_each(starts: Indices, wanted: Mask, x: Floats, targets: Floats, shares: Floats, fits: Floats) -> None:
+    for number in range(wanted.size):
+        if wanted[number]:
+            own = slice(starts[number], starts[number + 1])
+            fits[0, number], fits[1, number], fits[2, number] = _newton(x[own], targets[own], shares[own])
+
+
+@subroutine
 def _newton(x: Floats, targets: Floats, shares: Floats) -> tuple[float, float, float]:
     """Minimise the log loss of σ(a·x + b) by Newton's method, halving any step that does not gain."""
     a = b = step_a = step_b = 0.0

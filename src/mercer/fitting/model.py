@@ -1,5 +1,6 @@
 """The one path of every fit: state the subproblems, solve them, and assemble their solutions."""
 
+import contextlib
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,18 +13,20 @@ from mercer.compute.budget import Budget, OutOfTime
 from mercer.fitting.assembly import Answer, FittedModel, assemble_exact, assemble_weights
 from mercer.fitting.calibration import CalibrationFolds, calibrate
 from mercer.fitting.centers import fit_on_centers
-from mercer.fitting.coding import CERTAIN
+from mercer.fitting.coding import CERTAIN, OneAgainstOne
 from mercer.fitting.formulation import Formulation
 from mercer.gram import Gram
 from mercer.kernels import Expansion
 from mercer.problems import Problem, Solution
 from mercer.solvers import Settings, solve_many
-from mercer.solvers.routes import Start
+from mercer.solvers.dual.direct import share_class_blocks
+from mercer.solvers.routes import Start, has_dual
 from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.smooth.spectral import Eigenbases
 
 _MOST_IN_BATCH = 12_000  # rows: few enough that the budget is checked several times a second
 _BATCH_WORK = 4e9  # multiply-adds for a batch's kernel values, for the same reason
+_BYTES_PER_KEPT_VALUE = 6  # in float32, with padding and room to grow
 _BYTES_PER_VARIABLE = 24  # of a solution: c, h and its error
 
 Solutions = dict[range, dict[Hashable, Solution]]  # by the numbers of their subproblems, and then by their fits' keys
@@ -93,11 +96,17 @@ def fit_models(
     except OutOfTime:
         gram = Gram()  # no solver will get as far as to ask it for anything
     largest, at_once = coding.largest(targets, used), 1
-    settings = replace(settings, memory=budget.memory - gram.memory)
+    memory, most_rows = budget.memory - gram.memory, min(_MOST_IN_BATCH, _BATCH_WORK / (1 + gram.cost * largest))
+    if isinstance(coding, OneAgainstOne) and len(coding) > 1 and has_dual(first.problem(gram, range(1), used)):
+        with contextlib.suppress(OutOfTime):
+            memory -= share_class_blocks(gram, targets, memory)
+    settings = replace(settings, memory=memory)
+    if gram.classes is not None:  # a batch then keeps its rows of K
+        most_rows = min(most_rows, settings.shared(largest)[0].memory / (_BYTES_PER_KEPT_VALUE * largest))
     remembers = shared.remembers and (
         len(coding) == 1 or _BYTES_PER_VARIABLE * len(forms) * len(coding) * largest <= budget.memory / 2
     )
-    batches = coding.batches(targets, used, max(1, int(min(_MOST_IN_BATCH, _BATCH_WORK / (1 + gram.cost * largest)))))
+    batches = coding.batches(targets, used, max(1, int(most_rows)))
     if len(coding) > 1 and (shared.eigenbases is None or not first.is_least_squares):
         settings, at_once = settings.shared(largest)
         if len(batches) == len(coding) and largest <= MAX_VARIABLES:
@@ -114,6 +123,8 @@ def fit_models(
             for each in sigmoids:
                 each[:, outputs] = np.nan
             return [Answer.nothing(outputs, form.functions.shape[1]) for form in forms.values()]
+        if gram.classes is not None:  # what a batch finds there must not depend on which thread takes it
+            gram.classes.kept = None
         problems = [form.problem(gram, numbers, used) for form in forms.values()]
         starts, same_kernel = shared.starts(numbers, list(forms))
         if last is not None:

@@ -23,7 +23,7 @@ from mercer.gram.features import Features
 FLOAT32_RANGE = 1e15  # float32 holds the squares and reciprocals of numbers up to this
 _ROUNDOFF_32 = 2.0**-24
 # A point's reach is steepness·‖x - centre‖². Distances from norms lose that factor in precision, so past
-# this one they are taken from differences, in float64.
+# this one they are taken from differences.
 _MAX_REACH = 1e3
 _SUMMING_ERROR = 32.0  # roundoffs, for exp2 and a float32 sum over one tile; a tile of equal terms reaches 13
 _SMALL_WORK = 1 << 20  # centres² × features under which differences cost less than finding a centre
@@ -33,10 +33,13 @@ _MOST_WEIGHT_VECTORS = 64  # outputs of a linear kernel; with more, one pass of 
 
 
 class _Layouts:
-    """A matrix, with the forms of it that have been needed so far."""
+    """A matrix, with the forms of it that have been needed so far.
 
-    def __init__(self, X: Matrix, center: Floats | None, compress: bool) -> None:
-        self.matrix, self.center, self.compress = X, center, compress
+    Differences need no centre in float64, but float32 would lose their digits without `float32_center`.
+    """
+
+    def __init__(self, X: Matrix, center: Floats | None, compress: bool, float32_center: Floats | None = None) -> None:
+        self.matrix, self.center, self.compress, self.float32_center = X, center, compress, float32_center
 
     @cached_property
     def double(self) -> Points:
@@ -44,7 +47,12 @@ class _Layouts:
 
     @cached_property
     def single(self) -> Points:
-        return self.double.single()
+        return self.unrounded.single()
+
+    @cached_property
+    def unrounded(self) -> Points:
+        """The points that `single` is rounded from."""
+        return self.double if self.float32_center is None else lay_out(self.matrix, self.float32_center, self.compress)
 
     @cached_property
     def plain(self) -> tuple[Matrix, Floats]:
@@ -75,14 +83,15 @@ class FusedGram(Gram):
         self._used = None
         if self._is_sparse and self._features > _WIDE and origin is None:
             self._used = np.unique(centers.indices)
-        matrix, center, reach = self._squeeze(centers), origin, 0.0
+        matrix, center, reach, float32_center = self._squeeze(centers), origin, 0.0, None
         if formula.metric == SQUARED:
             if self.size**2 * matrix.shape[1] > _SMALL_WORK and math.isfinite(formula.steepness):
                 center = median_row(matrix)
                 reach = formula.steepness * _largest_norm(matrix, center)
             if center is None or not reach <= _MAX_REACH:
+                float32_center = center if formula.profile == DECAY else None
                 self.formula, center, reach = formula._replace(metric=DIRECT), None, 0.0
-        self._points = self._centers = _Layouts(matrix, center, self._should_compress(matrix, center))
+        self._points = self._centers = _Layouts(matrix, center, self._should_compress(matrix, center), float32_center)
         self._sources = _RowSources()
         # A dot product's rounding errors add as squares, and the profile magnifies them.
         terms = np.diff(matrix.indptr).max(initial=0) if self._is_sparse else matrix.shape[1]
@@ -107,9 +116,10 @@ class FusedGram(Gram):
     @cached_property
     def float32_error(self) -> float | None:  # type: ignore[override]
         formula = self.formula
-        if formula.metric != SQUARED and (formula.metric, formula.profile) != (DOT, POWER):
+        is_distance = formula.metric == SQUARED or self._centers.float32_center is not None
+        if not is_distance and (formula.metric, formula.profile) != (DOT, POWER):
             return None
-        points = self._centers.double
+        points = self._centers.unrounded
         sizes = (formula.scale, formula.factor**2, points.norms.max(initial=0.0), self._sizes(points).max(initial=0.0))
         if not all(1 / FLOAT32_RANGE < size < FLOAT32_RANGE for size in sizes):
             return None
@@ -154,7 +164,7 @@ class FusedGram(Gram):
             if self.formula.metric == DOT:  # terms can cancel inside a dot product, so |K| is no guide
                 weighted = (abs(coef).T * self._sizes(self._centers.double, cols)).sum(axis=-1)
                 errors = np.reshape(weighted, (-1, 1)) * self._sizes(self._points.double, rows)
-            relative, far = self._center_errors if self._is_square else self._errors_of(self._points.double)
+            relative, far = self._center_errors if self._is_square else self._errors_of(self._points.unrounded)
             errors *= relative.take(rows)
             errors += (far.take(rows) + least) * total + 1e-36
         return (sums[0], errors[0]) if coef.ndim == 1 else (sums.T, errors.T)
@@ -171,7 +181,7 @@ class FusedGram(Gram):
     def with_points(self, X: Matrix) -> Gram:
         if X.shape[1] != self._features:
             raise ValueError(f"X has {X.shape[1]} features, but the other points have {self._features}.")
-        points = _Layouts(self._squeeze(X), self._centers.center, self._centers.compress)
+        points = _Layouts(self._squeeze(X), self._centers.center, self._centers.compress, self._centers.float32_center)
         return self._with(_points=points, size=X.shape[0])
 
     @property
@@ -201,16 +211,18 @@ class FusedGram(Gram):
 
     @cached_property
     def _center_errors(self) -> tuple[Floats, Floats]:
-        return self._errors_of(self._centers.double)
+        return self._errors_of(self._centers.unrounded)
 
     def _errors_of(self, X: Points) -> tuple[Floats, Floats]:
         """The relative and the absolute error of a float32 value in each row."""
         relative = np.broadcast_to(self._relative_error(X), len(X.norms)).copy()
-        return relative, self._far_error(X, relative) if self.formula.metric == SQUARED else np.zeros(len(relative))
+        return relative, self._far_error(X, relative) if self.formula.metric != DOT else np.zeros(len(relative))
 
     def _relative_error(self, X: Points) -> Floats:
         """The relative error of a float32 value in each row. docs/design.md derives it, and tests/gram measures it."""
         terms = math.sqrt(max(X.longest, self._centers.double.longest) + 2)
+        if self.formula.metric == DIRECT:
+            return np.asarray(_ROUNDOFF_32 * (_SUMMING_ERROR + 16 * np.sqrt(self.formula.steepness * X.norms)))
         gain = self.formula.steepness * X.norms if self.formula.metric == SQUARED else self.formula.degree / 2
         return np.asarray(_ROUNDOFF_32 * (_SUMMING_ERROR + 8 * terms * gain))
 
@@ -220,13 +232,16 @@ class FusedGram(Gram):
         A value e⁻ᵗ is off by about g·t of itself. This is the most by which that can pass half of `relative`.
         """
         g = 2 * _ROUNDOFF_32 * math.sqrt(max(X.longest, self._centers.double.longest) + 2)
-        return np.asarray(g * np.exp(-1 - np.minimum(relative / (2 * g), 100.0)))
+        errors = g * np.exp(-1 - np.minimum(relative / (2 * g), 100.0))
+        return np.asarray(
+            errors + 1e-6 * relative * (self.formula.metric == DIRECT)
+        )  # its coordinates' share, past e⁻¹⁶
 
     def _sizes(self, X: Points, rows: Any = slice(None)) -> Floats:
         """The s with |K(x, z)| <= s(x)·s(z), whatever the signs inside the dot product."""
         formula, squares = self.formula, np.ones(1)
         with np.errstate(over="ignore", invalid="ignore"):
-            if formula.metric != SQUARED:
+            if formula.metric == DOT:
                 squares = (formula.scale * X.norms[rows] + abs(formula.offset)) ** formula.degree
             return np.sqrt(formula.factor * squares + formula.shift)
 

@@ -22,7 +22,7 @@ from mercer.problems.conditions import SENSITIVITY, THINNEST_MARGIN, Programs
 # Rounding error, as a share of the margin, at which an unbounded problem is given up. Descent keeps
 # Σ|c| under 8/distance², so the hulls are then within about 3e-7 of the points' length in feature space.
 _UNRESOLVED = 1e-2
-_FLOAT32_LIMIT = 0.1  # float32 is not tried if one coefficient's error could be this share of f's size
+_FLOAT32_LIMIT = 0.1  # float32 drifts if one coefficient's error could be this share of f's size
 _DIVERGED = 1e90  # points at the origin of feature space add no rounding error, however far their coefficients run
 
 
@@ -159,14 +159,18 @@ class DualQP:
         iterate.propagate(np.arange(len(self)), moved, (c - start.c)[moved], float32)
         return iterate
 
-    def suits_float32(self) -> Mask:
-        """Whether float32 is worth trying, for each problem."""
+    def float32_shares(self) -> Floats:
+        """For each problem, the error that one coefficient could bring to h in float32, as a share of f's size."""
         error, terms, starts = self.gram.float32_error, self.terms, self.programs.starts[:-1]
         if error is None:
-            return np.zeros(len(starts), bool)
+            return np.full(len(starts), np.inf)
         span = np.maximum.reduceat(terms["target"], starts) - np.minimum.reduceat(terms["target"], starts)
         widest = np.maximum.reduceat(terms["high"] - terms["low"], starts)
-        return np.asarray(error * widest < _FLOAT32_LIMIT * np.maximum(self.unit or 1.0, span / 2))
+        return np.asarray(error * widest / np.maximum(self.unit or 1.0, span / 2))
+
+    def suits_float32(self) -> Mask:
+        """Whether float32 alone is likely to reach the tolerance, for each problem."""
+        return self.float32_shares() < _FLOAT32_LIMIT
 
     def kkt(self, iterate: Iterate, active: Indices) -> KKT:
         intercepts, up, low = np.zeros(len(self.totals)), np.empty(len(active)), np.empty(len(active))

@@ -20,7 +20,7 @@ from mercer.problems.nystroem.problem import NystroemProblem
 from mercer.problems.problem import Form
 from mercer.problems.smooth import SmoothProblem
 from mercer.solvers.cccp import solve_cccp
-from mercer.solvers.dual import row_cache
+from mercer.solvers.dual import direct
 from mercer.solvers.dual.augmented_lagrangian import solve_constrained
 from mercer.solvers.dual.course import descend, solve_dual
 from mercer.solvers.dual.shared_block import shared_starts, suits_another_kernel
@@ -90,7 +90,7 @@ def _solve_side_by_side(
     problems: Sequence[Problem], starts: Sequence[Start], settings: Settings, same_kernel: bool
 ) -> list[Solution]:
     earlier = [start.dual or start for start in starts if isinstance(start, Solution) and start.is_measured]
-    if len(earlier) < len(problems) or not _has_dual(problems[0]) or problems[0].gram.features is not None:
+    if len(earlier) < len(problems) or not has_dual(problems[0]) or problems[0].gram.features is not None:
         return [_solve_one(problem, start, settings) for problem, start in zip(problems, starts, strict=True)]
     forms = [_form(problem) for problem in problems]
     if len(forms[0]) <= MAX_VARIABLES:
@@ -112,11 +112,11 @@ def _solve_batches(
 ) -> list[Solution]:
     """Each batch in one descent if they all suit that. Otherwise, one pair of classes at a time."""
     try:
-        if _has_dual(batches[0]):
+        if has_dual(batches[0]):
             forms = [_form(batch) for batch in batches]
             starts = starts if same_kernel else [None] * len(batches)
             guesses = list(map(DualQP.feasible, forms, map(_variables, batches, starts, forms)))
-            if all(row_cache.suits(form, c, settings) for form, c in zip(forms, guesses, strict=True)):
+            if all(direct.suits(form, c, settings) for form, c in zip(forms, guesses, strict=True)):
                 return [_solve_form(*each, settings) for each in zip(batches, forms, guesses, strict=True)]
     except OutOfTime:
         return [cut_short(batch, _coefficients(start)) for batch, start in zip(batches, starts, strict=True)]
@@ -210,7 +210,7 @@ def _form(problem: Problem) -> Any:
     return problem.objective.form(problem)
 
 
-def _has_dual(problem: Problem) -> bool:
+def has_dual(problem: Problem) -> bool:
     """Whether the problem is a convex `DualQP` and no more."""
     risk = problem.objective
     if not isinstance(risk, Risk):
@@ -225,7 +225,7 @@ def _interpolates(problem: Problem) -> bool:
 
 
 def _suit_another_kernel(problem: Problem, start: Start) -> bool:
-    if not (isinstance(start, Solution) and _has_dual(problem)):
+    if not (isinstance(start, Solution) and has_dual(problem)):
         return False
     form: DualQP = _form(problem)
     return MAX_VARIABLES < len(form) == len((start.dual or start).coef) and suits_another_kernel(

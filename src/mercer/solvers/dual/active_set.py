@@ -15,11 +15,13 @@ import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.jit import compiled, subroutine
+from mercer.compute.linalg import pivoted_cholesky
 from mercer.compute.products import add_scaled, dot
 from mercer.problems.conditions import advance, piece, slopes
 
 _RIDGE = 4e-15  # added to H's diagonal, relatively: just above the rounding error of a pivot
 _INDEPENDENT = 1e-9  # relative pivot above which a variable may start in the free set
+_FEWEST_AT_ONCE = 300  # free variables
 _DIVERGED = 1e120  # a step this long ends the method, before anything overflows: the problem is unbounded
 _REFINEMENTS = 2  # full steps in a row, after which what is left on the free set is rounding error
 
@@ -53,6 +55,21 @@ class State(NamedTuple):
             T, float(rho), intercepts.copy(), np.empty((size, size)), np.zeros(size, np.intp), np.zeros(size, np.intp),
             np.zeros(m * size), np.zeros((m, m)), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(4, np.intp),
         )  # fmt: skip
+
+    def free_at_once(self, K: Floats, terms: Array, c: Floats) -> None:
+        """Take the first scan's place in a large block: LAPACK factorises thirty times as quickly as `_add`."""
+        is_plain = (terms["tube"] == 0) & (terms["above"] == terms["below"])
+        inside = np.flatnonzero((c > terms["low"]) & (c < terms["high"]) & ((c != 0) | is_plain))
+        if len(inside) < _FEWEST_AT_ONCE:
+            return
+        H = K[inside][:, inside] + self.rho * (self.T[:, inside].T @ self.T[:, inside])
+        H.flat[:: len(H) + 1] += np.where(c > 0, terms["above"], terms["below"])[inside]
+        sizes = np.sqrt(abs(H.diagonal()) + 1e-100)
+        H /= np.outer(sizes, sizes)
+        factor, order, rank = pivoted_cholesky(H, _INDEPENDENT)
+        self.free[:rank], self.counters[[FREE, SCANNED]] = inside[order[:rank]], (rank, len(c))
+        self.R[:rank, :rank] = factor[:rank, :rank].T * sizes[order[:rank]]  # its lower triangle is never read
+        self.rising[self.free[:rank]] = np.where(c[self.free[:rank]] >= 0, 1, -1)
 
     @property
     def done(self) -> bool:

@@ -100,6 +100,7 @@ class BlockSolver(StepCounter):
     ) -> None:
         T = (terms["group"] == np.arange(len(intercepts))[:, None]).astype(np.float64)
         state = active_set.State.start(K, T, intercepts)
+        state.free_at_once(K, terms, c)
         first, last = self.steps, self.steps + min(_PIVOTS * len(c) + SPARE_STEPS, self.steps_left)
         while not state.done and self.steps < last and self.effort < self.most_effort and self.may_continue():
             self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, _CALL_WORK)

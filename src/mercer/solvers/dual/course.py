@@ -10,7 +10,7 @@ from mercer.compute.budget import Budget, OutOfTime
 from mercer.problems import Solution
 from mercer.problems.certificate import STATUSES
 from mercer.problems.dual import DualQP, Iterate
-from mercer.solvers.dual import row_cache
+from mercer.solvers.dual import direct
 from mercer.solvers.dual.block import is_polished, solve_small
 from mercer.solvers.dual.decomposition import solve_large
 from mercer.solvers.linear import course as linear
@@ -33,15 +33,16 @@ def descend(problem: DualQP, start: Floats | Iterate | None, settings: Settings)
     ):
         return _by_kind(problem, start, settings)
     c = problem.feasible(start.c if isinstance(start, Iterate) else start)
-    if not row_cache.suits(problem, c, settings):
+    if not direct.suits(problem, c, settings):
         return _by_kind(problem, c, settings)
     with keeping(lambda: (c, None)):
-        iterate, steps, solved = row_cache.descend_directly(problem, c, settings)
+        iterate, steps, solved = direct.descend_directly(problem, c, settings)
     if problem.starts is None and not solved[0]:
         return _go_on(problem, iterate, int(steps[0]), settings)
     counts = steps if problem.starts is not None else int(steps[0])
     solution = problem.certify(iterate, settings.tol, "row cache", counts, check=settings.finish)
-    is_final = solved & solution.evidence["holds"] & ((problem.sizes > MAX_VARIABLES) | is_polished(solution, settings))
+    is_large = (problem.sizes > MAX_VARIABLES) | (problem.gram.classes is not None)
+    is_final = solved & solution.evidence["holds"] & (is_large | is_polished(solution, settings))
     if is_final.all():
         return solution
     if problem.starts is None:

@@ -4,9 +4,16 @@ A round picks a working set of violators, solves for it on its own block, and up
 the coefficients that moved. Variables that cannot violate are shrunk away, and catch up later with one
 product over the net change. Float32 only gets close: the finish recomputes, in float64, every support
 vector and every other row that its error estimate cannot clear, and descends again from there.
+
+Pair steps use one thread. Where they are a fair part of a round, its product is put off, and the other threads compute
+it during the next round's steps. That round's set is then chosen by an h which is one round old. The choice depends on
+counts of work and not on the threads, so neither does the answer.
 """
 
 import math
+from functools import partial
+from operator import call
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +44,23 @@ _BEFORE_INTERIOR = 0.7  # of the interior-point method's usual work, which is sp
 _NEAR_ROUNDING = 10  # a violation that sticks within this many rounding errors will not yield to more work
 _SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
+_OVERLAP = float(
+    __import__("os").environ.get("OV", 0.08)
+)  # a round's product is put off if its pair steps took this share of the product's time
+_STEP_COST = 8  # multiply-adds of a product that take as long as one variable's share of a pair step
+_CYCLE = 0.02  # of the violation: where C is so large that float32 drifts, h is computed afresh after each such fall
+_SWAMPED = 2.0  # one coefficient's float32 error, as a share of f's size, from which float32 is of no use
+
+
+class _Update(NamedTuple):
+    """A change in some coefficients that h does not have yet on `targets`."""
+
+    targets: Indices
+    moved: Indices
+    change: Floats
+
+
+_UP_TO_DATE = _Update(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
 
 
 def solve_large(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
@@ -50,7 +74,8 @@ class _Decomposition:
     def __init__(self, problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> None:
         self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
         self.sets = WorkingSets(problem, settings.memory)
-        self.float32 = bool(problem.suits_float32()[0])
+        self.float32_share = float(problem.float32_shares()[0])
+        self.float32, self.pending = self.float32_share < _SWAMPED, _UP_TO_DATE
         self.iterate = problem.begin(start, self.float32)
         self.rounding = problem.rounding_error(self.iterate.c)
         self.first_violation = 0.0
@@ -70,6 +95,9 @@ class _Decomposition:
             descend_on_cached_rows(self.problem, self.iterate, self.solver, self.settings, self.float32, self._goal)
             if not self.float32:
                 self._accumulate_error(self.solver.steps)
+        if self.float32 and not self.problem.suits_float32()[0]:
+            self._descend_in_cycles()
+            self.float32 = self.halted = False
         if self.float32:
             self._descend(np.arange(len(self.problem)), 0.0)
             if not (self.settings.finish or self.halted) and self._float32_held_up():
@@ -83,6 +111,20 @@ class _Decomposition:
             if self.solver.stop or self._finish():
                 break
         return self.problem.certify(self.iterate, self.settings.tol, self.method, self.solver.steps, self.solver.stop)
+
+    def _descend_in_cycles(self) -> None:
+        """Float32's errors grow with how far c moves, so each fresh h in float64 lets it go further."""
+        everything = np.arange(len(self.problem))
+        target = self.float32_share * (self.problem.unit or 1.0)
+        while True:
+            self._descend(everything, target)
+            if self.halted or target <= self._goal(self.problem.kkt(self.iterate, everything)):
+                return
+            self.iterate.refresh(everything)
+            violation = self.problem.kkt(self.iterate, everything).violation
+            if violation > 4 * target:
+                return
+            target = _CYCLE * min(violation, target)
 
     def _restart_from_the_interior(self) -> None:
         """Its answer is kept unless it is worse than the one in hand, as it may be if it was cut short."""
@@ -120,6 +162,8 @@ class _Decomposition:
             kkt = self.problem.kkt(self.iterate, active)
             violation, goal = kkt.violation, self._goal(kkt)
             if violation <= max(target, goal):
+                if self._catch_up():
+                    continue
                 return
             if violation < best / 2:
                 best, since = violation, self.work
@@ -127,10 +171,18 @@ class _Decomposition:
             if sweeps > _PATIENCE and self._change_tactics(sweeps, best):
                 since = self.work
             elif (shrunk := self._shrink(kkt)) is not None:
-                stay, reduction = shrunk
-                self._descend_apart(active[stay], active[~stay], max(target, reduction * violation), self.float32)
+                if not self._catch_up():
+                    stay, reduction = shrunk
+                    self._descend_apart(active[stay], active[~stay], max(target, reduction * violation), self.float32)
             else:
                 self._round(active, kkt, max(target, goal))
+        self._catch_up()
+
+    def _catch_up(self) -> bool:
+        """Compute the product that was put off, if there is one."""
+        update, self.pending = self.pending, _UP_TO_DATE
+        self.iterate.propagate(*update, self.float32)
+        return update is not _UP_TO_DATE
 
     def _shrink(self, kkt: KKT) -> tuple[Mask, float] | None:
         """Who stays active, and by what factor their violation falls before the others return; None if all stay.
@@ -168,16 +220,30 @@ class _Decomposition:
             return
         chosen, reduction = self.sets.choose(active, kkt)
         working, target = active[chosen], max(0.5 * target, reduction * kkt.violation) if reduction else 0.9 * target
-        solver.load(working, self.float32)
-        before = solver.steps
-        moved, change = solver.improve(self.iterate, kkt.intercepts, target)
+        before, was_stale = solver.steps, self.pending is not _UP_TO_DATE
+        moved, change = self._improve(working, kkt.intercepts, target)
         self.sets.note(len(moved))
-        visits = self.sets.size if not reduction else len(working)
-        self.work += max(visits, (solver.steps - before) / _STEPS_PER_VISIT)
-        self.iterate.propagate(active[~chosen] if self.float32 else active, moved, change, self.float32)
-        self.halted = not len(moved) or (self.float32 and solver.struggling)
+        visits, steps = self.sets.size if not reduction else len(working), solver.steps - before
+        self.work += max(visits, steps / _STEPS_PER_VISIT)
+        others = active[~chosen]
+        product = len(others) * len(moved) * self.problem.gram.cost
+        if self.problem.gram.fused and _STEP_COST * steps * len(working) > _OVERLAP * product > 0:
+            self.pending, others = _Update(others, moved, change), others[:0]
+        self.iterate.propagate(others if self.float32 else np.union1d(others, working), moved, change, self.float32)
+        self.halted = not (len(moved) or was_stale) or (self.float32 and solver.struggling)
         if not self.float32:
             self._accumulate_error(updates=1)
+
+    def _improve(self, working: Indices, intercepts: Floats, target: float) -> tuple[Indices, Floats]:
+        """Solve for a working set, while any product that was put off is computed for the other variables."""
+        (targets, *update), self.pending = self.pending, _UP_TO_DATE
+        is_needed = np.isin(targets, working, kind="table")
+        self.iterate.propagate(targets[is_needed], *update, self.float32)
+        self.solver.load(working, self.float32)
+        tasks = [partial(self.solver.improve, self.iterate, intercepts, target)]
+        if not is_needed.all():
+            tasks.append(partial(self.iterate.propagate, targets[~is_needed], *update, self.float32))
+        return Budget.current().map(call, tasks)[0]
 
     def _accumulate_error(self, updates: int) -> None:
         """h keeps the rounding errors of the coefficients that it came from, which may have been far larger."""

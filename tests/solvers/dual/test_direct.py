@@ -11,11 +11,11 @@ from mercer.losses import Hinge
 from mercer.problems import Risk
 from mercer.problems.dual import Iterate
 from mercer.solvers import Settings
-from mercer.solvers.dual import row_cache
+from mercer.solvers.dual import direct
 
 
 def descend(problem, settings):
-    return row_cache.descend_directly(problem, problem.feasible(), settings)[0]
+    return direct.descend_directly(problem, problem.feasible(), settings)[0]
 
 
 @pytest.mark.parametrize("kernel", [None, kernels.Matern(nu=1.5)], ids=["float32", "float64"])
@@ -41,7 +41,7 @@ def test_few_support_vectors_cost_few_rows():
 @pytest.mark.parametrize("budget", [1.1e6, 1e8])
 def test_it_gives_up_within_its_memory_and_leaves_an_honest_start(budget):
     problem = make_problem("hinge", 2000)
-    assert row_cache.suits(problem, None, Settings(memory=budget))
+    assert direct.suits(problem, None, Settings(memory=budget))
     iterate = descend(problem, Settings(memory=budget, tol=1e-12))
     assert 0 < 4 * problem.gram.evaluations <= min(budget, 8 << 20)
     assert violation(problem, iterate.c) > 1e-12
