@@ -203,7 +203,7 @@ class Budget:
         """Make this the budget of all the work inside the block, on this thread and on its helpers."""
         is_outermost, token = _ACTIVE.get() is None, _ACTIVE.set(self)
         try:
-            with _blas_threads(self.threads) if is_outermost and self.threads < _CORES else contextlib.nullcontext():
+            with blas_threads(self.threads) if is_outermost and self.threads < _CORES else contextlib.nullcontext():
                 yield self
         finally:
             _ACTIVE.reset(token)
@@ -302,12 +302,12 @@ def off_the_clock() -> Iterator[None]:
 
 _ACTIVE: ContextVar[Budget | None] = ContextVar("budget", default=None)
 _CORES = os.cpu_count() or 1
-_BLAS_LOCK = threading.Lock()
+_BLAS_LOCK = threading.RLock()
 
 
 @contextlib.contextmanager
-def _blas_threads(threads: int) -> Iterator[None]:
-    """Hold BLAS to so many threads. Its setting is the whole process's, so only one fit at a time may change it."""
+def blas_threads(threads: int) -> Iterator[None]:
+    """Hold BLAS to so many threads. Its setting is the whole process's, so only one thread at a time may change it."""
     with contextlib.ExitStack() as stack:
         if _BLAS_LOCK.acquire(blocking=False):
             stack.callback(_BLAS_LOCK.release)

@@ -94,8 +94,9 @@ def product(
     cols: Indices,
     matrix: Matrix,
     neighbours: Neighbours = EVERYONE,
+    with_masses: bool = False,
 ) -> tuple[Floats, Floats]:
-    """Σ_j K_ij matrix_jo, with a row for each output o. In float32 also Σ_j K_ij |matrix_jo|, to size the error."""
+    """Σ_j K_ij matrix_jo, with a row for each output o; and, to size its error, the masses Σ_j K_ij |matrix_jo|."""
     dtype = X.values.dtype
     with np.errstate(over="ignore"):  # an infinite coefficient makes the error estimate infinite too
         coef = Coefficients.of(matrix, dtype)
@@ -104,7 +105,7 @@ def product(
         mirrors = max(_FEWEST_MIRRORS, min(_MOST_MIRRORS, _MIRROR_VALUES // len(rows)))
         coef = coef._replace(values=np.concatenate((coef.values, np.zeros(spare, dtype))))
     shape = (outputs + mirrors, len(rows) + spare)
-    sums, masses = np.zeros(shape), np.zeros(shape) if dtype == np.float32 else _NO_SUMS
+    sums, masses = np.zeros(shape), np.zeros(shape) if with_masses else _NO_SUMS
     nothing = np.zeros((0, 0), dtype)
     rows, cols = _indices(rows), _indices(cols)
     _run(_Task(formula, X, rows, Z, cols, neighbours, coef, sums, masses, nothing, len(cols), 0, mirrors > 0))

@@ -119,6 +119,10 @@ class Gram:
         """`product` in float32 if that is possible, and a conservative estimate of each entry's error."""
         return self.multiply(rows, cols, coef, float32=False)
 
+    def quick_product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
+        """The values of `float32_product`, for a method that has no use for their errors."""
+        return self.float32_product(rows, cols, coef)[0]
+
     def multiply(self, rows: Indices, cols: Indices, coef: Matrix, float32: bool) -> tuple[Floats, Floats]:
         """A product in either precision, and its errors."""
         if float32:

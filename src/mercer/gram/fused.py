@@ -2,7 +2,8 @@
 
 import math
 import threading
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from mercer.compute import tiles
-from mercer.compute.arrays import Array, Floats, Indices, Matrix
-from mercer.compute.budget import Budget
+from mercer.compute.arrays import Array, Floats, Indices, Matrix, aligned
+from mercer.compute.budget import BLOCK_VALUES, Budget, blas_threads
 from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
@@ -29,6 +30,10 @@ _SUMMING_ERROR = 32.0  # roundoffs, for exp2 and a float32 sum over one tile; a 
 _SMALL_WORK = 1 << 20  # centres² × features under which differences cost less than finding a centre
 _SPARSE_BELOW = 0.4  # share of stored values under which the sparse tile beats the dense one
 _WIDE = 1 << 17  # sparse features past which unused ones are squeezed out, to bound each thread's scratch
+_PATCH = int(
+    __import__("os").environ.get("PATCH", 720)
+)  # the side of a block that BLAS multiplies by several outputs: it stays in cache, and outweighs its Python
+_MOST_SHARES = 16  # of those blocks, whatever the number of threads
 _MOST_WEIGHT_VECTORS = 64  # outputs of a linear kernel; with more, one pass of the tiles serves them all
 
 
@@ -150,13 +155,15 @@ class FusedGram(Gram):
             return self.formula.from_dots(dots.T, x_norms[:, None], z_norms)
 
     def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
-        sums = self._sums(rows, cols, coef, float32=False)[0]
-        return sums[0] if coef.ndim == 1 else sums.T
+        return self._product(rows, cols, coef, float32=False)
+
+    def quick_product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
+        return self.product(rows, cols, coef) if self.float32_error is None else self._product(rows, cols, coef, True)
 
     def float32_product(self, rows: Indices, cols: Indices, coef: Matrix) -> tuple[Floats, Floats]:
         if self.float32_error is None:
             return super().float32_product(rows, cols, coef)
-        sums, errors = self._sums(rows, cols, coef, float32=True)
+        sums, errors = self._sums(rows, cols, coef, float32=True, with_masses=True)
         # Each value may also be off by the least that counts, whatever its own size.
         least: Any = NEGLIGIBLE[np.dtype(np.float32)] if self._is_square and self._cells else 1e-23
         total = self.formula.factor * np.reshape(abs(coef).sum(axis=0), (-1, 1))
@@ -197,14 +204,46 @@ class FusedGram(Gram):
     def _islands(self) -> Array | None:
         return find_islands(self._centers.matrix, self.formula.scale) if self._cells else None
 
-    def _sums(self, rows: Indices, cols: Indices, coef: Matrix, float32: bool) -> tuple[Floats, Floats]:
+    def _product(self, rows: Indices, cols: Indices, coef: Matrix, float32: bool) -> Floats:
+        has_many_outputs = isinstance(coef, np.ndarray) and coef.ndim == 2 and coef.shape[1] > 1
+        if has_many_outputs and self._is_square and len(rows) > _PATCH and np.array_equal(rows, cols):
+            return self._symmetric_product(rows, coef.astype(np.float32) if float32 else coef)
+        sums = self._sums(rows, cols, coef, float32, with_masses=False)[0]
+        return sums[0] if coef.ndim == 1 else sums.T
+
+    def _symmetric_product(self, rows: Indices, coef: Array) -> Floats:
+        """Patches on one side of the diagonal, which BLAS multiplies both ways. Each share has sums of its own."""
+        bands = [slice(start, start + _PATCH) for start in range(0, len(rows), _PATCH)]
+        patches = list(combinations_with_replacement(bands, 2))
+        shares = min(len(patches), max(2, min(_MOST_SHARES, 4 * BLOCK_VALUES // coef.size)))
+
+        def multiply(share: int) -> Floats:
+            sums, space = np.zeros(coef.shape), aligned(_PATCH**2, coef.dtype).reshape(_PATCH, -1)
+            with Budget.current().with_jobs(1).active():
+                for first, second in patches[share::shares]:
+                    these, those = rows[first], rows[second]
+                    self.fill(these, these if first is second else those, space)
+                    values = space[: len(these), : len(those)]
+                    sums[first] += values @ coef[second]
+                    if first is not second:
+                        sums[second] += values.T @ coef[first]
+            return sums
+
+        with blas_threads(1):
+            return reduce(np.add, Budget.current().map(multiply, range(shares)))
+
+    def _sums(
+        self, rows: Indices, cols: Indices, coef: Matrix, float32: bool, with_masses: bool
+    ) -> tuple[Floats, Floats]:
         """The tiles' product. Among the centres themselves, it skips cells of space that are far apart."""
         X, Z = self._points.points(float32), self._centers.points(float32)
         self.evaluations += len(rows) * len(cols) // (2 if tiles.is_symmetric(X, rows, Z, cols, coef) else 1)
         if not (self._is_square and coef.ndim == 1 and self._cells):
-            return tiles.product(self.formula, X, rows, Z, cols, coef)
+            return tiles.product(self.formula, X, rows, Z, cols, coef, with_masses=with_masses)
         row_order, col_order, neighbours = self._cells.arrange(rows, cols, X.values.dtype)
-        sums, masses = tiles.product(self.formula, X, rows[row_order], Z, cols[col_order], coef[col_order], neighbours)
+        sums, masses = tiles.product(
+            self.formula, X, rows[row_order], Z, cols[col_order], coef[col_order], neighbours, with_masses
+        )
         places = np.empty_like(row_order)
         places[row_order] = np.arange(len(rows))
         return sums.take(places, axis=1), masses.take(places, axis=1) if masses.size else masses

@@ -13,6 +13,7 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.linalg import cholesky_solver, ridged_cholesky
+from mercer.compute.tiles import FEWEST_TO_HALVE
 from mercer.gram import Gram
 from mercer.losses import Loss
 from mercer.problems.basis import Basis
@@ -24,7 +25,8 @@ _BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
 _RESOLUTION = 1e-13  # of f, and of the loss's slope: what the last few digits of float64 are worth
 
 
-class Curvature(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Curvature:
     """W, the Hessian of Σ C_i L_i in the values f, which has a block for each row.
 
     Separate outputs share one column of weights. For joint ones, a row's block is diag(w) - wwᵀ/Σw.
@@ -38,25 +40,32 @@ class Curvature(NamedTuple):
         if not self.joint:
             return w * f
         # Measured from the heaviest output, whose own term would otherwise cancel.
-        f = f - np.take_along_axis(f, w.argmax(axis=1)[:, None], axis=1)
-        return np.asarray(w * (f - (w * f).sum(axis=1, keepdims=True) / self._totals()))
+        f = f - f[self._heaviest][:, None]
+        f -= np.einsum("ij,ij->i", w, f)[:, None] / self._totals
+        f *= w
+        return f
 
     def row_sizes(self) -> Floats:
         """The trace of each row's block."""
-        return np.asarray(self._diagonal().sum(axis=1))
+        return np.asarray(self._diagonal.sum(axis=1))
 
-    def normal_solver(self, functions: Sequence[Floats], penalised: int) -> Callable[[Floats], Floats]:
-        """b ↦ (UᵀWU + J)⁻¹b. `functions` stack to Uᵀ, and J is the identity on the first `penalised` of them."""
+    def normal_solver(
+        self, functions: Sequence[Floats], penalised: int, dtype: Any = np.float64
+    ) -> Callable[[Floats], Floats]:
+        """b ↦ (UᵀWU + J)⁻¹b. `functions` stack to Uᵀ, and J is the identity on the first `penalised` of them.
+
+        The products that make the matrix are in `dtype`.
+        """
         m, (n, k) = sum(map(len, functions)), self.weights.shape
         if not m:
             return lambda b: b
         matrix, step = np.zeros((k, m, k, m)), max(1, BLOCK_VALUES // (m * k))
-        flat, roots, own = matrix.reshape(k * m, k * m), np.sqrt(self._diagonal().T), np.zeros((k, m, m))
-        shares = self.weights.T / np.sqrt(self._totals().T)
+        flat, roots, own = matrix.reshape(k * m, k * m), np.sqrt(self._diagonal.T).astype(dtype), np.zeros((k, m, m))
+        shares = np.ascontiguousarray(self.weights.T / np.sqrt(self._totals.T), dtype)
         for start in range(0, n, step):
             Budget.current().check()
             part = slice(start, start + step)
-            U = np.concatenate([block[:, part] for block in functions])
+            U = np.concatenate([block[:, part] for block in functions], dtype=dtype)
             for output in range(k):
                 weighted = U * roots[output, part]
                 own[output] += weighted @ weighted.T
@@ -72,14 +81,20 @@ class Curvature(NamedTuple):
         solve = cholesky_solver(ridged_cholesky(flat))
         return (lambda b: solve(b.T.reshape(-1, 1)).reshape(k, m).T) if self.joint else solve
 
+    @cached_property
+    def _heaviest(self) -> tuple[Indices, Indices]:
+        return np.arange(len(self.weights)), self.weights.argmax(axis=1)
+
+    @cached_property
     def _diagonal(self) -> Floats:
         w = self.weights
         if not self.joint:
             return w
-        heaviest = w.argmax(axis=1)[:, None] == np.arange(w.shape[1])  # whose share of the total would cancel
-        others = np.where(heaviest, (w * ~heaviest).sum(axis=1, keepdims=True), self._totals() - w)
-        return np.asarray(w * others / self._totals())
+        heaviest = self._heaviest[1][:, None] == np.arange(w.shape[1])  # whose share of the total would cancel
+        others = np.where(heaviest, (w * ~heaviest).sum(axis=1, keepdims=True), self._totals - w)
+        return np.asarray(w * others / self._totals)
 
+    @cached_property
     def _totals(self) -> Floats:
         return np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)
 
@@ -133,7 +148,13 @@ class SmoothProblem:
         """Kc."""
         support = np.flatnonzero(c.any(axis=1))
         coef = c[support] if c.shape[1] > 1 else c[support, 0]
-        return self.gram.multiply(self.rows, self.rows[support], coef, float32)[0].reshape(c.shape)
+        multiply, cols = self.gram.quick_product if float32 else self.gram.product, self.rows[support]
+        if not FEWEST_TO_HALVE <= len(support) < len(self) or self.gram.line is not None:
+            return multiply(self.rows, cols, coef).reshape(c.shape)
+        h, others = np.empty(c.shape), np.flatnonzero(~c.any(axis=1))  # by itself, the support's product is symmetric
+        for part in (support, others):
+            h[part] = multiply(self.rows[part], cols, coef).reshape(len(part), -1)
+        return h
 
     def values(self, point: Point) -> Floats:
         return np.asarray(point.h + self.basis.T @ point.d)

@@ -6,6 +6,8 @@ The preconditioner starts at a low rank, and grows whenever the iterations, take
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from mercer.problems.smooth import Curvature, Point, SmoothProblem
 from mercer.solvers.settings import Settings, StepCounter
 from mercer.solvers.smooth.kalman import Knots, Smoother
 
+RANK = 1
+_ENOUGH = 0.15  # of the residual in W's norm, which weighs all the rows: Newton's next step will do better than more
+_FLOAT32_CONDITION = 1e5  # the trace of WK, up to which float32 keeps enough digits of the normal matrix
 _DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
 _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
 _FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
@@ -40,16 +45,16 @@ Preconditioner = Callable[[Floats], tuple[Floats, Floats]]
 
 
 class LinearSystem(StepCounter):
-    """Holds one problem's preconditioner, and counts its products.
+    """Holds one problem's preconditioner, and counts its products. With `is_newton`, a system may be left unfinished.
 
     Attributes
     ----------
     float32 : whether products are in float32.
     """
 
-    def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
+    def __init__(self, problem: SmoothProblem, settings: Settings, is_newton: bool = False) -> None:
         super().__init__(settings)
-        self._problem = problem
+        self._problem, self._enough = problem, _ENOUGH * is_newton
         n, (gram, rows, T) = len(problem), (problem.gram, problem.rows, problem.basis.T)
         self._k, self._knots = problem.shape[1] if problem.loss.joint else 1, None
         if gram.line is not None and self._k == 1:
@@ -63,6 +68,7 @@ class LinearSystem(StepCounter):
         self._factor = None if self._is_exact else LowRank(gram, rows, _largest_rank(n, self._k, settings.memory))
         self._rank = int(math.sqrt(self._product_cost / n / 2) / self._k) + 1  # it costs half a product
         self._preconditioner: Preconditioner | None = None
+        self._rank = int(self._rank * RANK)
         error = problem.gram.float32_error
         self.float32 = not self._is_exact and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
 
@@ -93,7 +99,7 @@ class LinearSystem(StepCounter):
             return None
         e, multipliers = self._precondition(W)(wanted)
         c, F = W.times(e), self._factor.factor
-        return Point(c, ((F @ c).T @ F).T, multipliers)
+        return Point(c, ((F @ c).T @ F).T + self._factor.left[:, None] * c, multipliers)
 
     @property
     def _is_due_dense(self) -> bool:
@@ -108,7 +114,8 @@ class LinearSystem(StepCounter):
             condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
             iterations = _ITERATIONS * math.sqrt(condition) * self._problem.loss.quadratic
             if len(factor.pivots) < self._rank or not self._is_worth_growing(iterations / 4):
-                return low_rank(factor.factor, T, W)
+                is_mild = self.float32 and sizes @ self._gram.lengths[self._rows] ** 2 < _FLOAT32_CONDITION
+                return low_rank(factor.factor, factor.left, T, W, np.float32 if is_mild else np.float64)
             self._rank = int(_GROWTH * self._rank) + 1
         del factor  # the dense one needs its memory
         self._factor, self._is_exact, self.float32 = None, True, False
@@ -121,7 +128,8 @@ class LinearSystem(StepCounter):
         axis = None if W.joint else 0
         direction = carried = np.zeros_like(residual)
         last, best, idle, taken = np.full(problem.shape[1], np.inf), math.inf, 0, 0
-        balance = W._replace(weights=W.weights + _BALANCE_FLOOR * W.weights.max()).normal_solver([T.T], 0)
+        first_energy, enough = 0.0, 0.0 if problem.loss.quadratic or self.is_cheap else self._enough
+        balance = replace(W, weights=W.weights + _BALANCE_FLOOR * W.weights.max()).normal_solver([T.T], 0)
         while self.may_continue():
             e, multipliers = precondition(residual)
             e = e - T @ balance(T.T @ W.times(e))  # an ill-conditioned factor keeps Tᵀc = 0 to few digits
@@ -129,8 +137,11 @@ class LinearSystem(StepCounter):
             step.d[...] += multipliers
             left = W.times(residual)
             violation, change = problem.violation(left / C), problem.values(step)
-            is_downhill = (left * residual).sum() <= _DESCENT**2 * (change * W.times(change)).sum()
+            energy, first_energy = (left * residual).sum(), first_energy if taken else (left * residual).sum()
+            is_downhill = energy <= _DESCENT**2 * (change * W.times(change)).sum()
             if violation <= goal and (is_downhill or violation <= goal * 1e-3 or problem.loss.quadratic) and taken:
+                return True
+            if is_downhill and energy < enough**2 * first_energy:
                 return True
             best, idle = (violation, 0) if violation < best / 2 else (best, idle + 1)
             if taken >= _LEAST_ITERATIONS and self._is_worth_growing(taken / 4):
@@ -170,15 +181,16 @@ def _quotient(a: Floats, b: Floats) -> Floats:
     return np.asarray(a / np.where(b != 0, b, np.inf))
 
 
-def low_rank(factor: Floats, T: Floats, W: Curvature) -> Preconditioner:
-    """K̂ = FFᵀ, by Woodbury's identity. The null space joins F, as functions that have no penalty."""
-    m = len(factor)
-    solve = W.normal_solver([factor, T.T], m)
+def low_rank(factor: Floats, left: Floats, T: Floats, W: Curvature, dtype: Any) -> Preconditioner:
+    """K̂ = FFᵀ + diag(left), by Woodbury's identity. The null space joins F, as functions that have no penalty."""
+    m, eased = len(factor), replace(W, weights=W.weights / (1 + left[:, None] * W.weights))  # (W⁻¹ + diag(left))⁻¹
+    solve = eased.normal_solver([factor, T.T], m, dtype)
 
     def precondition(r: Floats) -> tuple[Floats, Floats]:
-        weighted = W.times(r)
+        weighted = eased.times(r)
         x = solve(np.concatenate((factor @ weighted, T.T @ weighted)))
-        return r - (x[:m].T @ factor).T - T @ x[m:], x[m:]
+        rest = r - (x[:m].T @ factor).T - T @ x[m:]
+        return rest - left[:, None] * eased.times(rest), x[m:]
 
     return precondition
 

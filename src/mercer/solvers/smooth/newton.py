@@ -66,7 +66,7 @@ class _Newton:
     """`point` is the latest iterate, whose h may be float32 work."""
 
     def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
-        self.problem, self.settings, self.system = problem, settings, LinearSystem(problem, settings)
+        self.problem, self.settings, self.system = problem, settings, LinearSystem(problem, settings, is_newton=True)
         self.radius, self.point = problem.radius, problem.begin()
         # Going further costs little for a linear system, and makes weights equal copies on a small problem.
         self.goal = max(_EXACT, _LINEAR_SHARE * settings.tol) if problem.loss.quadratic else settings.tol
