@@ -12,7 +12,19 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKerne
 from sklearn.metrics.pairwise import pairwise_kernels
 from svm_examples import example, outputs
 
-from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, KernelSearchCV, NuSVC, NuSVR, OneClassSVM
+from mercer import (
+    SVC,
+    SVR,
+    KernelClassifier,
+    KernelRegressor,
+    KernelRidge,
+    KernelSearchCV,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+)
 from mercer.estimators import regressor
 from mercer.kernels import FeatureMap, Gaussian, Linear
 
@@ -105,7 +117,7 @@ def test_whole_numbers_that_are_a_regressions_targets_are_noticed(model):
 @pytest.mark.parametrize(
     "model",
     [
-        *(kind() for kind in KINDS),
+        *(kind() for kind in (*KINDS, LinearSVC, LinearSVR)),
         *(KernelRegressor(loss) for loss in ("pinball", "huber", "poisson")),
         KernelRegressor(n_centers=5),
         KernelRidge(0, kernel="laplacian"),

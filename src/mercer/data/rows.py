@@ -182,6 +182,11 @@ def read_targets(y: Any, n: int, schema: Schema) -> Array:
     return np.asarray(y.astype(np.float64) if numeric else y)
 
 
+def dense_targets(y: Any) -> Any:
+    """y as it is, unless it is a sparse matrix of labels, which becomes an array."""
+    return y.toarray() if sparse.issparse(y) else y
+
+
 def _has_columns(y: Any) -> bool:
     shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
     return len(shape) == 2 and shape[1] > 1
@@ -194,13 +199,14 @@ def _label_matrix(y: Any, schema: Schema) -> Array:
             f"y should be a 1d array, got an array of shape {np.shape(y)} instead. If its columns are labels, use SVC "
             "or KernelClassifier with multi_class='ovr' and no n_centers, or LinearSVC."
         )
-    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
-    if len(others := y[(y != 0) & (y != 1)]):
+    y = canonical(check_array(y, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="y"))
+    values = y.data if sparse.issparse(y) else y
+    if len(others := values[(values != 0) & (values != 1)]):
         raise ValueError(
             f"A y with several columns is multi-label, and must hold only 0 and 1, but it has {others.tolist()[0]!r}. "
             "Make it with MultiLabelBinarizer, or for several targets of classes use MultiOutputClassifier."
         )
-    return np.asarray(y == 1, bool)
+    return np.asarray((y == 1).toarray() if sparse.issparse(y) else y == 1, bool)
 
 
 def require_labels(y: Array) -> bool:

@@ -248,7 +248,8 @@ class Classifier(BlockwiseClassifier, KernelMachine):
 
 def _label_coding(rule: dict[Any, float] | str | None, data: Data) -> MultiLabel:
     """Each label is two classes, 0 and 1, which `rule` weighs. One with weight on only one side is a constant."""
-    totals = np.transpose([data.weights @ ~data.targets, data.weights @ data.targets])
+    # Unlike a matrix product, einsum makes no float64 copy of the labels.
+    totals = np.transpose([np.einsum("i,ij->j", data.weights, side) for side in (~data.targets, data.targets)])
     sides = np.array([_class_weights(rule, np.arange(2), own) for own in totals])
     has_weight = totals * sides > 0
     if not has_weight.all(axis=1).any():

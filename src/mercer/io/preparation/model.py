@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas, take
+from mercer.data.rows import dense_targets
 from mercer.io.data.table import ReadOptions
 from mercer.io.data.targets import positive_class, stray_message, stray_rows
 from mercer.io.errors import DataError, DataWarning, listed, quoted, warn
@@ -66,7 +67,8 @@ class PreparedModel(BaseEstimator):
         would still ruin the fit, so it is refused unless this is true.
     target, index_base, dialect, spellings : optional
         How the training file was read, kept for reading more files like it: its target column, its first index, its
-        encoding, separator, decimal mark and header, and its spelling of each class that is no string.
+        encoding, separator, decimal mark and header, and its spelling of each class that is no string. For a
+        multi-label y, `spellings` gives the file's label for each column's number.
 
     Attributes
     ----------
@@ -76,6 +78,7 @@ class PreparedModel(BaseEstimator):
         A regressor predicts `target_mean_ + target_scale_ * estimator_.predict(features)`.
     classes_, positive_, majority_
         A classifier's labels, its class of interest (None unless there are two), and its commonest class.
+        For a multi-label y, the classes number its columns, and the other two are None.
     n_features_in_, n_rows_ : int
         The shape of the training data.
     profile_ : array of shape (5, features)
@@ -130,7 +133,7 @@ class PreparedModel(BaseEstimator):
     def _fit(self, X: Collection, y: Any, params: dict[str, Any]) -> None:
         check_dialect(self.dialect)
         check_spellings(self.spellings)
-        X, weights = as_pandas(X), params.get("sample_weight")
+        X, y, weights = as_pandas(X), dense_targets(y), params.get("sample_weight")
         self.n_rows_, self.n_features_in_ = np.shape(X)
         profile = self._profile(X, weights)
         used, stand_ins = self._rows_in_use(X, y, weights)
@@ -305,12 +308,17 @@ class PreparedModel(BaseEstimator):
         if y is None and (is_classifier(self) or is_regressor(self)):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if is_classifier(self):
-            return self._note_classes(np.asarray(y))
+            return self._note_classes(np.asarray(dense_targets(y)))
         if self.threshold is not None or self.positive is not None:
             raise ValueError("threshold and positive need a classifier.")
         return self._standardised(y, scale, rows) if is_regressor(self) else y
 
     def _note_classes(self, y: Array) -> Array:
+        if y.ndim == 2 and y.shape[1] > 1:
+            if self.threshold is not None or self.positive is not None:
+                raise ValueError("threshold and positive need two classes, but y is multi-label. Leave them unset.")
+            self.classes_, self.majority_, self.positive_ = np.arange(y.shape[1]), None, None
+            return y
         self.classes_, counts = np.unique(y, return_counts=True)
         labels = self.classes_.tolist()
         self.majority_, self.positive_ = labels[counts.argmax()], None
