@@ -21,7 +21,20 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFol
 from sklearn.pipeline import make_pipeline
 
 import mercer
-from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM, kernels, losses
+from mercer import (
+    SVC,
+    SVR,
+    KernelClassifier,
+    KernelRegressor,
+    KernelRidge,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    kernels,
+    losses,
+)
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.libsvm_models.conversion import as_libsvm
 from mercer.io.models.versions import current_version
@@ -55,6 +68,11 @@ RECORDS = TABLE.assign(
 )
 # Of 75 makers, 30 are seen once, and the features are mostly zeros.
 MAKERS = pd.DataFrame({"maker": [f"m{k % 45 if k < 90 else k}" for k in range(120)]})
+LABELS = np.c_[X > 0.3, np.zeros(30)].astype(int)  # no row has the last
+# Rows enough for a linear kernel to be solved in its weights, in units so far apart that sums would not give those.
+_normal = np.random.RandomState(1).randn(420, 4).round(2)
+RAW = _normal[:, :3] * [1e5, 1, 0.1] + [5e5, 0, 0]
+RAW_TWO = (_normal.sum(axis=1) > 0).astype(int)
 
 
 def columns():
@@ -109,6 +127,14 @@ ZOO = {
         pd.DataFrame(X, columns=list("abc")),
         THREE,
     ),
+    "svc_ovr": (lambda: SVC(multi_class="ovr", probability=True), X, THREE),
+    "svc_multilabel": (lambda: SVC(multi_class="ovr", probability=True), SPARSE, LABELS),
+    "svc_given_weights": (lambda: SVC(kernel="linear"), RAW, RAW_TWO),
+    "linear_svc": (lambda: LinearSVC(loss="hinge", intercept_scaling=3), X, TWO),
+    "linear_svc_three": (lambda: LinearSVC(class_weight={7: 2}), X, THREE),
+    "linear_svc_multilabel": (LinearSVC, X, LABELS),
+    "linear_svc_sparsified": (lambda: LinearSVC(fit_intercept=False), SPARSE, THREE),
+    "linear_svr": (lambda: LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive"), X, NUMBERS),
     "svr": (lambda: SVR(kernel="linear"), X, NUMBERS),
     "svr_outputs": (lambda: SVR(kernel=2 * kernels.Gaussian(0.5) + 1), X, np.c_[NUMBERS, X[:, 2]]),
     "kernel_regressor_outputs": (lambda: KernelRegressor("huber", null_space="linear"), X, np.c_[NUMBERS, X[:, 2]]),
@@ -118,11 +144,12 @@ ZOO = {
     "kernel_classifier_joint": (lambda: KernelClassifier("logistic", null_space=None), X, THREE),
     "kernel_classifier_pairs": (lambda: KernelClassifier("squared_hinge"), SPARSE, THREE),
     "kernel_classifier_hinge": (lambda: KernelClassifier(multi_class="joint"), X, THREE),
+    "kernel_classifier_ovr": (lambda: KernelClassifier("logistic", multi_class="ovr"), X, THREE),
     "kernel_regressor": (lambda: KernelRegressor(kernel=kernels.ThinPlate().on([0, 1]), lam=0.01), X, NUMBERS),
     "kernel_regressor_pinball": (lambda: KernelRegressor(losses.Pinball(0.9), null_space=2), X, NUMBERS),
     **{
         f"kernel_regressor_{loss}": (partial(KernelRegressor, loss), X, abs(NUMBERS))
-        for loss in ("epsilon_insensitive", "expectile", "huber", "poisson", "tukey")
+        for loss in ("epsilon_insensitive", "expectile", "huber", "poisson", "squared_epsilon_insensitive", "tukey")
     },
     "kernel_ridge": (lambda: KernelRidge([0.1, 1], kernel="rbf", fit_intercept=True), X, np.c_[NUMBERS, X[:, 2]]),
     "centers_classifier": (lambda: KernelClassifier(n_centers=8, centers="pivoted"), X, THREE),
@@ -160,6 +187,7 @@ ZOO = {
     "prepared_strings": (lambda: PreparedModel(SVC(kernel=kernels.Spectrum(2))), RECORDS[["dna"]], TWO),
     "prepared_bits": (lambda: PreparedModel(SVC(kernel=kernels.Tanimoto())), RECORDS[["flag", "bit", "count"]], TWO),
     "prepared_sparse": (lambda: PreparedModel(SVR()), MAKERS, np.tile(NUMBERS, 4)),
+    "prepared_multilabel": (lambda: PreparedModel(LinearSVC(), spellings={"0": "4", "1": "9"}), TABLE, LABELS[:, :2]),
     "pipeline_encoders": (lambda: make_pipeline(encoders(), SVC()), TABLE, TWO),
 }
 
@@ -167,6 +195,8 @@ ZOO = {
 def fitted(name):
     make, X, y = ZOO[name]
     model = make().fit(X, y)
+    if name == "linear_svc_sparsified":
+        return model.sparsify()
     return as_libsvm(model) if name == "libsvm" else model
 
 

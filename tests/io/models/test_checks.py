@@ -148,3 +148,34 @@ def test_a_template_or_a_candidate_need_not_be_sound():
     grid = {"ordinalencoder": ["passthrough"], "svr__kernel": [kernels.Gaussian(), kernels.Polynomial(-1)]}
     model = mercer.KernelSearchCV(template, grid, cv=2).fit(X, NUMBERS)
     assert outputs(mercer.load(zipped(members(model))), X) == outputs(model, X)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [
+        ("svc_given_weights", "weights"),
+        ("linear_svc_three", "centers"),
+        ("linear_svc_sparsified", "centers"),
+        ("linear_svr", "centers"),
+    ],
+)
+def test_weights_that_are_not_finite_or_are_misshapen_are_refused(name, field):
+    files = unzipped((FIXTURES / "v2" / f"{name}.mercer").read_bytes())
+    document = json.loads(files["model.json"])
+    node = document["model"]["state"]["function"]["parameters"][field]
+    values = node.get("data", node)
+    array = np.load(io.BytesIO(files[values["file"]]))
+    del values["shape"]
+    for wrong in (array * np.nan, array + np.inf, array[..., :-1], array[None], array.astype(np.int64)):
+        with pytest.raises(ModelFileError, match="damaged"):
+            mercer.load(zipped(files | {"model.json": json.dumps(document), values["file"]: npy(wrong)}))
+    if node["type"] == "sparse":
+        values["shape"], node["shape"][0] = list(array.shape), node["shape"][0] + 1
+        with pytest.raises(ModelFileError, match="damaged"):
+            mercer.load(zipped(files | {"model.json": json.dumps(document)}))
+
+
+@pytest.mark.parametrize("scheme", ["ovo", "joint", "multilabel", "other", None])
+def test_a_linear_classifier_of_another_scheme_is_refused(scheme):
+    with pytest.raises(ModelFileError, match="damaged"):
+        mercer.load(edited(fitted("linear_svc_three"), lambda tree: tree["model"]["state"].update(multi_class=scheme)))

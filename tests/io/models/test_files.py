@@ -67,7 +67,9 @@ def test_a_model_comes_back_whole(name, tmp_path):
     assert outputs(loaded, rows) == expected
     assert_same(model, loaded)
     assert content(loaded) == content(reloaded(loaded))
-    assert name == "libsvm" or outputs(clone(loaded).fit(rows, y), rows) == expected
+    if name != "libsvm":
+        again = clone(loaded).fit(rows, y)
+        assert outputs(again.sparsify() if name.endswith("sparsified") else again, rows) == expected
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def expansion_arguments(given: dict[str, Any]) -> None:
     if (null_coef := given.get("null_coef")) is not None:
         require(_is_float64(null_coef), "the null space's coefficients are not an array of float64")
     if (weights := given.get("weights")) is not None:
-        require(_is_float64(weights.data if sparse.issparse(weights) else weights), "the weights are not float64")
+        require(_is_finite_float64(weights), "a weight is not a finite float64")
     require(not sparse.issparse(centers) or centers.format == "csr", "the centres are not stored by row")
     if isinstance(given["kernel"], Precomputed):
         require(are_indices(centers), "the centres are not row numbers")
@@ -118,6 +118,11 @@ def _is_float64(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == np.float64
 
 
+def _is_finite_float64(matrix: Any) -> bool:
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    return _is_float64(values) and bool(np.isfinite(values).all())
+
+
 # The parameters that a fitted model still reads. The others may have been set to anything since the fit.
 _READ_AFTER_FIT = ("n_jobs", "cache_size", "tol", "probability", "decision_function_shape", "break_ties")
 
@@ -139,8 +144,7 @@ def _function(model: BaseEstimator) -> None:
     require(model.kernel_ == function.kernel, "the model's kernel is not its function's")
     check_parameters(model, {name: rule for name, rule in model.parameter_rules.items() if name in _READ_AFTER_FIT})
     coef = function.stored_coef
-    values = coef.data if sparse.issparse(coef) else coef
-    require(values.dtype == np.float64 and np.isfinite(values).all(), "a coefficient is not a finite float64")
+    require(_is_finite_float64(coef), "a coefficient is not a finite float64")
     require(np.isfinite(function.intercept).all(), "an intercept is not finite")
     require(np.isfinite(function.null_coef).all(), "a coefficient of the null space is not finite")
     require(not sparse.issparse(coef) or coef.has_canonical_format, "the coefficients are out of order")
@@ -225,6 +229,7 @@ def linear(model: BaseEstimator) -> None:
     f, outputs = model.function_, np.size(model.function_.intercept)
     require(type(f.kernel) is kernels.Linear and f.null_space is None, "the function is not linear")
     require(f.centers.shape == (outputs, model.n_features_in_), "the outputs do not have a weight for each feature")
+    require(_is_finite_float64(f.centers), "a weight is not a finite float64")
     coef = sparse.csc_array(f.stored_coef.reshape(outputs, -1))
     are_weights = f.given_weights is None and not (coef != sparse.eye_array(outputs)).nnz
     require(are_weights, "the function's centres are not its weights")
@@ -233,6 +238,8 @@ def linear(model: BaseEstimator) -> None:
 def linear_classifier(model: BaseEstimator) -> None:
     linear(model)
     _scheme(model)
+    is_by_class = model.multi_class_ in ("ovr", "multilabel") or len(model.classes_) == 2
+    require(is_by_class, "the classes are not each fitted against the rest")
 
 
 def _scheme(model: BaseEstimator) -> None:
@@ -240,6 +247,7 @@ def _scheme(model: BaseEstimator) -> None:
     k, scheme = len(model.classes_), model.multi_class_
     require(isinstance(scheme, str) and scheme in SCHEMES, "the model's outputs are of no known kind")
     require(k > 2 or scheme in ("ovo", "multilabel"), "two classes have a function each")
+    require(scheme != "multilabel" or model.classes_.tolist() == list(range(k)), "the labels are not numbered from 0")
     outputs = (k,) if scheme != "ovo" else (math.comb(k, 2),) if k > 2 else ()
     require(model.function_.stored_coef.shape[1:] == outputs, "the outputs do not match the classes")
 
@@ -366,8 +374,10 @@ def prepared(model: PreparedModel) -> None:
     if is_classifier(model):
         labels = model.classes_.tolist()
         require(labels == model.estimator_.classes_.tolist(), "the classes are not the estimator's")
-        require(model.majority_ in labels, "the commonest class is not one of the classes")
-        require(model.positive_ in (labels if len(labels) == 2 else [None]), "there is no positive class")
+        is_multilabel = model.majority_ is None
+        require(is_multilabel or model.majority_ in labels, "the commonest class is not one of the classes")
+        positives = labels if len(labels) == 2 and not is_multilabel else [None]
+        require(model.positive_ in positives, "there is no positive class")
     elif is_regressor(model):
         mean, scale = model.target_mean_, model.target_scale_
         is_finite = is_number(mean) and is_number(scale) and math.isfinite(mean + scale)
