@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from libsvm_tools import libsvm, needs_libsvm, problem, write_problem, write_rows
+from model_zoo import RAW, RAW_TWO
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -304,6 +305,11 @@ def test_any_bytes_give_a_model_or_a_clear_error():
         (mercer.KernelClassifier(null_space="linear"), [0, 1], "null space"),
         (mercer.KernelRegressor("poisson"), [0, 1], "Poisson"),
         (mercer.KernelClassifier(n_centers=9), [0, 1, 2], "centres"),
+        (SVC(multi_class="ovr"), [0, 1, 2], "unless it is linear.*multi_class='ovo'"),
+        (SVC(kernel="linear", multi_class="ovr", probability=True), [0, 1, 2], "no probabilities"),
+        (mercer.LinearSVC(), [[0, 1], [1, 1], [1, 0]], "multi-label"),
+        (mercer.LinearSVR(), [[0, 1], [1, 1], [1, 0]], "several outputs"),
+        (mercer.LinearSVC(), ["a", "b", "c"], "labels 'a', 'b'"),
         (SVC(break_ties=True), [0, 1, 2], "break_ties"),
         (SVC(kernel=kernels.Laplacian()), [0, 1], "Laplacian"),
         (make_pipeline(StandardScaler(), SVC()), [0, 1], "StandardScaler"),
@@ -313,5 +319,46 @@ def test_any_bytes_give_a_model_or_a_clear_error():
 )
 def test_what_the_format_cannot_hold_is_refused(model, labels, cause, tmp_path):
     with pytest.raises(ModelFileError, match=cause):
-        save_libsvm(model.fit(problem(0)[0], np.resize(labels, 90)), "model")
+        save_libsvm(model.fit(problem(0)[0], np.resize(labels, (90, *np.shape(labels)[1:]))), "model")
     assert not list(tmp_path.iterdir())
+
+
+def svm_predictions(model, X, folder):
+    """What LIBSVM's own program predicts from the exported model, which Mercer must read back as the same."""
+    save_libsvm(model, "model")
+    write_rows(folder / "test", X, np.zeros(len(X)))
+    libsvm("predict test model out")
+    predicted = np.loadtxt("out")
+    np.testing.assert_allclose(mercer.load("model").predict(X), predicted, atol=1e-9)
+    return predicted
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("model", "k"),
+    [
+        (mercer.LinearSVC(), 2),
+        (mercer.LinearSVC(), 5),
+        (mercer.LinearSVC(fit_intercept=False), 5),
+        (mercer.LinearSVR(fit_intercept=False), 5),
+        (mercer.LinearSVR(), 5),
+        (SVC(kernel="linear", multi_class="ovr"), 5),
+        (mercer.KernelClassifier("squared", "linear", multi_class="joint"), 5),
+    ],
+    ids=repr,
+)
+def test_linear_functions_are_written_as_their_weights(model, k, tmp_path):
+    X, _, Z, _ = problem(0)
+    model.fit(X, 3 * np.c_[X, -X][:, :k].argmax(axis=1) - 4)
+    Z[0] = 0  # with no intercept, all the classes tie here
+    np.testing.assert_allclose(svm_predictions(model, Z, tmp_path), model.predict(Z), atol=1e-12)
+
+
+@needs_libsvm
+@pytest.mark.parametrize(("kind", "k"), [(SVC, 2), (SVC, 3), (SVR, 3)])
+def test_weights_that_the_support_vectors_do_not_give_are_written_themselves(kind, k, tmp_path):
+    X = np.r_[RAW, RAW + 0.1]
+    model = kind(kernel="linear").fit(X, np.r_[RAW_TWO, RAW_TWO + (k - 2) * (RAW[:, 1] > 0)])
+    assert model.function_.given_weights is not None
+    np.testing.assert_allclose(svm_predictions(model, X, tmp_path), model.predict(X), atol=1e-12)
+    np.testing.assert_allclose(mercer.load("model").function_(X), model.function_(X), atol=1e-12)

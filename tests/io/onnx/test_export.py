@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import skl2onnx
 from libsvm_tools import libsvm, needs_libsvm, problem, write_problem
-from model_zoo import NUMBERS, TABLE, THREE, TWO, X, columns, fitted, scalers
+from model_zoo import LABELS, NUMBERS, TABLE, THREE, TWO, ZOO, X, columns, fitted, scalers
 from onnx_runs import assert_agrees, run_onnx
 from registered import Bell, Cauchy, registered
 from scipy import sparse
@@ -465,3 +465,25 @@ def test_a_scaled_kernel_that_is_linear_or_zero(settings):
     rows = np.random.default_rng(0).normal(size=(40, 2))
     model = KernelRegressor(**settings).fit(rows, np.sin(rows[:, 0]))
     assert_agrees(to_onnx(model), model, rows)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ZOO if name.startswith("linear_") or name.endswith(("_ovr", "_multilabel", "_weights"))]
+)
+def test_models_of_weights_or_with_a_function_for_each_class_or_label(name):
+    model = fitted(name)
+    assert_agrees(to_onnx(model), model, ZOO[name][1])
+
+
+@pytest.mark.parametrize("y", [THREE, LABELS[:, :2]], ids=["classes", "two labels"])
+@pytest.mark.parametrize("settings", [{}, {"probability": True}, {"decision_function_shape": "ovo"}], ids=str)
+def test_one_against_the_rest_near_and_far(settings, y):
+    model = SVC(kernel="poly", degree=2, multi_class="ovr", **settings).fit(X, y)
+    assert_agrees(to_onnx(model), model, np.r_[X, 100 * X])
+
+
+def test_skl2onnx_takes_a_linear_classifier_but_not_a_multi_label_one():
+    label, scores = through_skl2onnx(model := fitted("linear_svc_three"))
+    assert label.tolist() == model.predict(X).tolist() and np.allclose(scores, model.decision_function(X), atol=1e-5)
+    with pytest.raises(ModelFileError, match=r"multi-label.*mercer\.io\.to_onnx"):
+        through_skl2onnx(fitted("linear_svc_multilabel"))

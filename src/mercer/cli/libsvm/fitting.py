@@ -310,7 +310,7 @@ def _training_lines(
         yield f"obj = {objective:f}, rho = {rho:f}"
         yield f"nSV = {len(coef)}, nBSV = {np.count_nonzero(abs(coef) >= _AT_BOUND * np.where(coef > 0, *bounds))}"
     if model.is_classifier:
-        yield f"Total nSV = {len(model.sv_coef_)}"
+        yield f"Total nSV = {0 if estimator is None else len(estimator.support_)}"
 
 
 def _solution(estimator: BaseEstimator, number: int) -> tuple[Floats, float, int]:

@@ -114,7 +114,7 @@ def answers(graph: Graph, X: Tensor, width: int, model: BaseEstimator) -> Output
         shape = np.shape(model.function_.intercept)
         return {"prediction": Output(values if shape else _flat(graph, values), shape)}
     if getattr(model, "multi_class_", "ovo") != "ovo":
-        return _joint(graph, values, model)
+        return _by_class(graph, values, model)
     return _classes(graph, values, model) if is_classifier(model) else _novelty(graph, _flat(graph, values), model)
 
 
@@ -148,13 +148,21 @@ def _linked(graph: Graph, values: Tensor, loss: Loss) -> Tensor:
     return values if link is Loss.prediction else graph("Exp", values)
 
 
-def _joint(graph: Graph, values: Tensor, model: BaseEstimator) -> Outputs:
-    """With a function for each class."""
-    k = len(model.classes_)
-    outputs = {"label": labels(graph, model.classes_, graph("ArgMax", values, axis=1, keepdims=0))}
+def _by_class(graph: Graph, values: Tensor, model: BaseEstimator) -> Outputs:
+    """The outputs of a classifier that has a function for each class, or for each label."""
+    k, is_multilabel = len(model.classes_), model.multi_class_ == "multilabel"
+    if is_multilabel:
+        outputs = {"label": Output(graph.cast(graph("Greater", values, 0.0), np.int64), (k,), np.int64)}
+    else:
+        outputs = {"label": labels(graph, model.classes_, graph("ArgMax", values, axis=1, keepdims=0))}
     if hasattr(model, "predict_proba"):
-        outputs["probabilities"] = Output(graph("Softmax", values, axis=1), (k,))
-    if model.decision_function_shape == "ovr":
+        odds = _log_odds(graph, values, model)
+        if is_multilabel:
+            chances = _expit(graph, odds)
+        else:
+            chances = graph("Softmax", odds if model.multi_class_ == "joint" else _log_expit(graph, odds), axis=1)
+        outputs["probabilities"] = Output(chances, (k,))
+    if is_multilabel or getattr(model, "decision_function_shape", "ovr") == "ovr":
         return outputs | {"scores": Output(values, (k,))}
     first, second = (np.eye(k)[:, side] for side in class_pairs(k))
     return outputs | {"scores": Output(graph("MatMul", values, first - second), first.shape[1:])}
@@ -180,8 +188,7 @@ def _classes(graph: Graph, values: Tensor, model: BaseEstimator) -> Outputs:
         winners, scores = _election(graph, values, model)
     outputs = {"label": labels(graph, model.classes_, winners)}
     if hasattr(model, "predict_proba"):
-        slopes, offsets = _sigmoids(model)
-        odds = graph("Add", graph("Mul", values, slopes), offsets)
+        odds = _log_odds(graph, values, model)
         chances = _expit(graph, graph("Mul", odds, [-1.0, 1.0])) if k == 2 else _coupled(graph, _expit(graph, odds), k)
         if k == 2 and isinstance(model, LibsvmModel):
             chances = graph("Min", graph("Max", chances, PAIR_FLOOR), 1 - PAIR_FLOOR)
@@ -206,18 +213,25 @@ def _election(graph: Graph, values: Tensor, model: BaseEstimator) -> tuple[Tenso
     return winners, Output(values, (len(first),)) if by_pair else Output(scores, (k,))
 
 
-def _sigmoids(model: BaseEstimator) -> tuple[Floats, Floats]:
-    """For each output f, the slope and offset of the log odds of its positive class."""
+def _log_odds(graph: Graph, values: Tensor, model: BaseEstimator) -> Tensor:
+    """For each output f, the log odds of its positive class."""
     if not hasattr(model, "probA_"):  # the logistic loss, whose f is the log odds
-        return np.ones(1), np.zeros(1)
+        return values
     if isinstance(model, LibsvmModel):
-        return model.log_odds_lines
-    return -model.probA_, model.probB_ if len(model.classes_) == 2 else -model.probB_
+        slopes, offsets = model.log_odds_lines
+    else:
+        slopes, offsets = -model.probA_, -model.probB_ if np.ndim(model.function_.intercept) else model.probB_
+    return graph("Add", graph("Mul", values, slopes), offsets)
 
 
 def _expit(graph: Graph, odds: Tensor) -> Tensor:
     """Runtimes approximate `Sigmoid`, and lose its small values."""
     return graph("Div", 1.0, graph("Add", graph("Exp", graph("Neg", odds)), 1.0))
+
+
+def _log_expit(graph: Graph, odds: Tensor) -> Tensor:
+    """This is finite for any odds, so that a row far from every class still has probabilities."""
+    return graph("Add", graph("Min", odds, 0.0), graph("Log", _expit(graph, graph("Abs", odds))))
 
 
 def _coupled(graph: Graph, pairwise: Tensor, k: int) -> Tensor:

@@ -46,8 +46,10 @@ def _parse_classifier(scope: Any, model: BaseEstimator, inputs: list[Any], custo
     """
     if label_type(model.classes_) is np.uint64:
         refuse(f"the label {model.classes_[-1]} through skl2onnx, whose labels are int64", "Use mercer.io.to_onnx")
+    if model.multi_class_ == "multilabel":
+        refuse("a multi-label model through skl2onnx, which gives each row one label", "Use mercer.io.to_onnx")
     is_raw = scope.get_options(model, {"raw_scores": False})["raw_scores"]
-    is_by_pair = model.decision_function_shape == "ovo" and len(model.classes_) > 2
+    is_by_pair = getattr(model, "decision_function_shape", None) == "ovo" and len(model.classes_) > 2
     if not hasattr(model, "predict_proba") or (is_raw and is_by_pair):
         scope.add_options(id(model), {"zipmap": False})
     return parse_onnx_classifier(scope, model, inputs, custom_parsers)
