@@ -296,3 +296,25 @@ def test_a_loss_of_your_own_gets_rings_if_it_has_a_flat_part():
     for loss, has_rings in ((WideHinge(), True), (Exponential(), False)):
         ax = plot.decision(KernelClassifier(loss).fit(X, y), X, y)
         assert bool(artists(ax, "support-past")) == has_rings
+
+
+def test_a_model_of_weights_has_its_boundary_and_no_rings():
+    model = mercer.LinearSVC().fit(X, y)
+    ax = plot.decision(model, X, y)
+    assert abs(model.decision_function(vertices(ax, "boundary"))).max() < GRID_ERROR and not places(ax, *RINGS)
+
+
+def test_against_the_rest_a_dotted_ring_is_inside_the_margin_of_some_class():
+    model = SVC(C=5, multi_class="ovr").fit(X, y + (X[:, 0] > 1))
+    ax = plot.decision(model, X, y + (X[:, 0] > 1))
+    is_bounded = np.isclose(abs(model.dual_coef_), 5).any(axis=0)
+    assert places(ax, "support-past") == rows(model.support_vectors_[is_bounded])
+    assert places(ax, "support-on") == rows(model.support_vectors_[~is_bounded])
+
+
+def test_a_multi_label_model_has_margins_but_no_one_boundary():
+    labels = np.c_[y, X[:, 0] > 1]
+    model = PreparedModel(mercer.LinearSVC(), scale=True).fit(X, labels)
+    assert f"{1 - model.score(X, labels):.1%} below 0" in legend(plot.margins(model, X, labels))
+    with pytest.raises(ValueError, match="boundary for each label"):
+        plot.decision(model, X, labels)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import classes, numbers, weights
-from scipy import stats
+from scipy import sparse, stats
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
@@ -21,7 +21,17 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, KernelSearchCV, kernels, validate
+from mercer import (
+    SVC,
+    SVR,
+    KernelClassifier,
+    KernelRegressor,
+    KernelRidge,
+    KernelSearchCV,
+    LinearSVC,
+    kernels,
+    validate,
+)
 from mercer.io import PreparedModel
 from mercer.validation import nesting
 
@@ -210,3 +220,26 @@ def test_the_result_reads_as_a_sentence():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(ValueError, match=message):
         validate(SVC(), X, Y, **options)
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_multi_label_model_is_scored_as_scikit_learn_scores_its_answers(k):
+    y = (X + np.random.default_rng(1).normal(size=X.shape) > 0.2)[:, :k].astype(int)
+    model, folds = KernelClassifier("logistic", multi_class="ovr"), KFold(2)
+    predicted, majority = cross_val_predict(model, X, y, cv=folds), np.tile(y.mean(axis=0) > 0.5, (100, 1))
+    result = validate(model, X, sparse.csr_array(y), folds)
+    assert (result.predictions == predicted).all() and result.probabilities.shape == y.shape
+    assert result.interval[0] < result.score == metrics.accuracy_score(y, predicted) < result.interval[1]
+    assert result.baseline == metrics.accuracy_score(y, majority)
+    assert validate(model, X, y, folds, scoring="f1_macro").score == metrics.f1_score(y, predicted, average="macro")
+    ranked = validate(
+        model, X, y, folds, scoring=metrics.make_scorer(metrics.coverage_error, response_method="predict_proba")
+    )
+    assert ranked.score == pytest.approx(metrics.coverage_error(y, result.probabilities))
+
+
+def test_a_linear_model_takes_an_area_and_a_permutation_test():
+    y = (X > 0.5).astype(int)
+    result = validate(LinearSVC(), X, y, KFold(2), scoring="roc_auc", n_permutations=4)
+    assert result.score == pytest.approx(cross_val_score(LinearSVC(), X, y, cv=KFold(2), scoring="roc_auc").mean())
+    assert result.baseline == 0.5 and result.p_value == 0.2

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.data.collections import count
+from mercer.estimators.linear import LinearMachine
 from mercer.kernels.retention import blanked
 from mercer.losses import Loss
 from mercer.plot import style
@@ -54,6 +55,7 @@ class Fitted:
             raise ValueError("A model with kernel='precomputed' knows no points to draw. Fit it with a kernel object.")
         self.core = core
         self.is_regressor = is_regressor(core)
+        self.is_multilabel = getattr(core, "multi_class_", None) == "multilabel"
         self.classes: list[Any] = np.asarray(getattr(core, "classes_", [])).tolist()
 
     def features(self, X: Collection) -> Collection:
@@ -95,6 +97,13 @@ class Fitted:
             raise ValueError(f"{type(self.core).__name__} has no margins for more than two classes.")
         return self.core.margins(self.features(X), self.core.classes_[numbers])
 
+    def has_slack(self, X: Collection, numbers: Indices) -> Mask:
+        """Which rows lie inside the margin in any of the problems that hold them."""
+        if getattr(self.core, "multi_class_", None) != "ovr":
+            return self.margins(X, numbers) < 1 - self.tolerance
+        values, is_own = self.core.evaluate(self.features(X)), numbers[:, None] == np.arange(len(self.classes))
+        return np.asarray(np.where(is_own, values, -values).min(axis=1) < 1 - self.tolerance)
+
     def lead(self, X: Collection) -> Floats:
         """With two classes, a smooth function that is positive where the second is predicted."""
         if getattr(self.model, "threshold", None) is None:
@@ -119,7 +128,7 @@ class Fitted:
         """Which rows are support vectors. X need not be the training set, so they are recognised by value."""
         core, found = self.core, np.zeros(count(X), bool)
         is_sparse = _has_flat_part(core.loss_) if hasattr(core, "loss_") else hasattr(core, "support_vectors_")
-        if not is_sparse or getattr(core, "has_centers", False):
+        if not is_sparse or getattr(core, "has_centers", False) or isinstance(core, LinearMachine):
             return found
         tables = [self.features(X), core.function_.centers if hasattr(core, "function_") else core.support_vectors_]
         rows, centers = (_keys(blanked(core.kernel_, table) if hasattr(core, "kernel_") else table) for table in tables)
@@ -185,6 +194,11 @@ def decision(
         If they are empty and have limits set, the picture fills those limits.
     """
     fitted, X = Fitted(model), as_table(X)
+    if fitted.is_multilabel:
+        raise ValueError(
+            "A multi-label model has a boundary for each label, and a picture shows one model's. Fit a model to one "
+            "label, or draw the margins."
+        )
     X = fitted.used(X) if features is None and at is None else X
     targets = fitted.targets(y, X.shape[0]) if fitted.is_regressor or fitted.classes else None
     view, ax = Slice(X, features, at, targets), style.axes(ax)
@@ -203,15 +217,15 @@ def decision(
 
 
 def _classification(ax: Axes, fitted: Fitted, view: Slice, numbers: Indices) -> None:
-    margins, is_binary = fitted.margins(view.X, numbers), len(fitted.classes) == 2
-    heights = 2.0 * numbers - 1 if is_binary else margins
+    is_binary = len(fitted.classes) == 2
+    heights = 2.0 * numbers - 1 if is_binary else fitted.margins(view.X, numbers)
     marks = Marks(ax, np.c_[view.points, heights] if view.is_line else view.points)
     marks.classes(numbers, fitted.classes)
     if is_binary:
         (_binary_line if view.is_line else _binary_plane)(ax, fitted, view)
     else:
         (_several_line if view.is_line else _several_plane)(ax, fitted, view)
-    marks.support(fitted.is_support(view.X), margins < 1 - fitted.tolerance, "on the margin", "inside it")
+    marks.support(fitted.is_support(view.X), fitted.has_slack(view.X, numbers), "on the margin", "inside it")
     marks.crosses(fitted.predicted(view.X) != numbers, "misclassified", "misclassified")
 
 
@@ -328,22 +342,23 @@ def margins(model: BaseEstimator, X: Collection, y: Any, *, ax: Axes | None = No
     """Draw a histogram of a classifier's functional margins y·f(x), stacked by class.
 
     Points left of 0 are on the wrong side, and those left of 1 have slack. X may hold points of any sort.
-    With more than seven classes, all are counted together.
+    With more than seven classes, all are counted together. A multi-label model gives each row's least margin.
     """
     fitted = Fitted(model)
     if not fitted.classes:
         raise ValueError(f"Only a classifier has margins, and this is a {type(fitted.core).__name__}.")
-    numbers = fitted.targets(y, count(X))
-    values = fitted.margins(X, numbers)
+    if fitted.is_multilabel:
+        values, groups = fitted.core.margins(fitted.features(X), y), {"the least over labels": slice(None)}
+    else:
+        values, groups = _margins_by_class(fitted, X, y)
     values[abs(values - 1) <= fitted.tolerance] = 1.0  # so that points on the margin share one bar
     low, high = min(values.min(), 0.0), max(values.max(), 1.0)
     width = 2.0 ** np.round(np.log2((high - low) / _BINS))  # edges then fall on 0, and on 1 if bars are that narrow
     edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
 
     ax, bottom = style.axes(ax, (6.4, 4.0)), np.zeros(len(edges) - 1)
-    by_class = len(fitted.classes) <= len(style.COLOURS)
-    for k, label in enumerate(fitted.classes if by_class else ["all classes"]):
-        top = bottom + np.histogram(values[numbers == k] if by_class else values, edges)[0]
+    for k, (label, rows) in enumerate(groups.items()):
+        top = bottom + np.histogram(values[rows], edges)[0]
         look: dict[str, Any] = {
             "facecolor": style.colour(k),
             "edgecolor": "white",
@@ -358,3 +373,11 @@ def margins(model: BaseEstimator, X: Collection, y: Any, *, ax: Axes | None = No
     ax.set(xlabel="functional margin", ylabel="points")
     style.legend_below(ax)
     return ax
+
+
+def _margins_by_class(fitted: Fitted, X: Collection, y: Any) -> tuple[Floats, dict[Any, Any]]:
+    """Each row's margin, and the rows of each part of the histogram, by its name."""
+    numbers = fitted.targets(y, count(X))
+    if len(fitted.classes) > len(style.COLOURS):
+        return fitted.margins(X, numbers), {"all classes": slice(None)}
+    return fitted.margins(X, numbers), {label: numbers == k for k, label in enumerate(fitted.classes)}

@@ -13,7 +13,7 @@ from sklearn.utils import indexable
 from mercer import parameters
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.data.folds import FOLDS, FoldPlan, Split
-from mercer.data.rows import check_weights
+from mercer.data.rows import check_weights, dense_targets
 from mercer.sklearn_private import num_samples
 from mercer.validation.intervals import Tested, fold_interval
 from mercer.validation.nesting import fold_models
@@ -37,7 +37,7 @@ class Validation:
     interval : (float, float)
         A 95% interval for it.
     baseline : float
-        The score of a model that ignores X, and predicts the commonest class or the mean.
+        The score of a model that ignores X, and predicts the commonest class, each label's commoner value, or the mean.
     p_value : float or None
         The chance of so good a score if y did not depend on X. It needs `n_permutations`.
     scores : array of shape (folds,)
@@ -87,7 +87,7 @@ def validate(
     model : estimator
         Any estimator, pipeline or search, Mercer's or not. It is copied, and left as it is.
     X, y
-        As for its `fit`.
+        As for its `fit`. A classifier's y may be multi-label, and accuracy is then the share of exact matches.
     cv : int, splitter or iterable of splits, optional
         By default there are five shuffled folds, stratified for classes, which follow `groups` and `time`. A number
         follows those too, and otherwise `cv` means what it does in scikit-learn.
@@ -147,7 +147,7 @@ def _checked(model: BaseEstimator, X: Any, y: Any, weights: Any, groups: Any, ti
     if y is None:
         raise ValueError("validate needs y, the right answers.")
     X, y = indexable(X, y)
-    y, size = np.asarray(y), num_samples(X)
+    y, size = np.asarray(dense_targets(y)), num_samples(X)
     plan = FoldPlan.of(size, y if is_classifier(model) else None, groups, time, random_state)
     if weights is not None:
         weights = check_weights(weights, size)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import average_precision_score, check_scoring, roc_auc_score
 
@@ -22,6 +22,7 @@ from mercer.sklearn_private import (
     BaseSearchCV,
     metric_of,
     negates,
+    num_samples,
     response_methods,
     scorer_arguments,
     with_labels,
@@ -88,11 +89,13 @@ class Scoring:
 
     def trivial(self, y: Array, weights: Floats | None) -> BaseEstimator:
         """The model that ignores X: it predicts the commonest class and each class's share, or the mean."""
-        return (DummyRegressor() if self.is_regression else _Majority()).fit(y, y, weights)
+        kind = DummyRegressor if self.is_regression else _LabelShares if _are_labels(y) else _Majority
+        return kind().fit(y, y, weights)
 
     def measure(self, answers: Answers, y: Array, weights: Floats | None) -> Measure:
         """The scorer, as a function of some of the answers' positions."""
-        replay = _Replay(answers, self.classes, self.is_regression)
+        is_multilabel = not self.is_regression and _are_labels(y)
+        replay = _Replay(answers, _label_classes(y) if is_multilabel else self.classes, self.is_regression)
         needs_classes = len(self.classes) if self.classes is not None and ranks(self.scorer) else 0
         if (area := self._area) is not None and self.classes is not None:
             scores = next(answers[name] for name in np.ravel(response_methods(self.scorer)) if name in answers)
@@ -150,6 +153,32 @@ def widened(values: Floats, method: str, own: Array, classes: Any) -> Floats:
 class _Majority(DummyClassifier):
     def decision_function(self, X: Any) -> Floats:
         return np.zeros(len(X) if len(self.classes_) == 2 else (len(X), len(self.classes_)))
+
+
+class _LabelShares(ClassifierMixin, BaseEstimator):
+    """The multi-label model that ignores X. It predicts the labels that most rows have."""
+
+    def fit(self, X: Any, y: Array, sample_weight: Floats | None = None) -> Self:
+        self.classes_, self.shares_ = _label_classes(y), np.average(y, axis=0, weights=sample_weight)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.tile(self.shares_, (num_samples(X), 1))
+
+    def decision_function(self, X: Any) -> Floats:
+        return self.predict_proba(X) - 0.5
+
+    def predict(self, X: Any) -> Array:
+        return (self.decision_function(X) > 0).astype(np.intp)
+
+
+def _are_labels(y: Array) -> bool:
+    return y.ndim == 2 and bool(np.isin(y, (0, 1)).all())
+
+
+def _label_classes(y: Array) -> Array:
+    """The classes 0 and 1 for each label, by which a scorer tells two labels from two classes."""
+    return np.tile([0, 1], (y.shape[1], 1))
 
 
 class _Replay(BaseEstimator):

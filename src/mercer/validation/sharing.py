@@ -10,6 +10,7 @@ from sklearn.utils import Tags, get_tags
 
 from mercer.compute.arrays import Floats
 from mercer.estimators.base import KernelMachine
+from mercer.estimators.linear import LinearMachine
 from mercer.fitting import SharedWork, fit_models
 from mercer.kernels import Kernel
 from mercer.kernels.given import Precomputed
@@ -37,6 +38,8 @@ def prepared(model: Any, train: Sample, test: Sample, calibrates: bool) -> tuple
         return prepared(final_step(model), train, test, calibrates)
     is_wrapped = prepares_rows(model)
     if not is_made_of_steps(model.estimator if is_wrapped else model) or train.plan.size > _STORED_ROWS:
+        return model, train, test
+    if isinstance(model.estimator if is_wrapped else model, LinearMachine):  # it takes no kernel
         return model, train, test
     fitted = train.fit(clone(model))
     machine = fitted.estimator_ if is_wrapped else fitted
