@@ -76,7 +76,7 @@ def test_every_spelling_reads_alike(content):
         (b"1 1.5:2", "not a whole number"),
         (b"1 2:1 1:1 2:5", "line 3: the index 2 appears twice"),
         (b"1:1 2:1", "Put a label first"),
-        (b"1,2 1:1", "one label a row"),
+        (b"1,2 1:1", "train with --multilabel"),
         (b"cat 1:1", "line 3, column 1: the label 'cat'"),
         (b"1 2147483647:1", "limit of 2,147,483,646"),
         (b"1 " + b"9" * 5000 + b":1", "above the limit"),
@@ -171,3 +171,44 @@ def test_the_fast_parser_accepts_only_what_the_plain_one_does():
                 assert getattr(fast, field).tolist() == getattr(plain, field).tolist(), block
             accepted += 1
     assert 500 < accepted < 5500
+
+
+@pytest.mark.parametrize(("block", "piece"), [(7, 1 << 19), (1 << 18, 1 << 19), (1 << 18, 40)])
+def test_a_multi_label_file_is_read_as_scikit_learn_reads_it(monkeypatch, block, piece):
+    monkeypatch.setattr(source, "BLOCK_BYTES", block)
+    monkeypatch.setattr(libsvm, "_PIECE_BYTES", piece)
+    generator, stream = np.random.default_rng(0), io.BytesIO()
+    dump_svmlight_file(generator.normal(size=(30, 5)), 1 * (generator.random((30, 4)) < 0.3), stream, multilabel=True)
+    X, y = read_data(io.BytesIO(stream.getvalue()), multilabel=True)
+    want_X, want_y = load_svmlight_file(io.BytesIO(stream.getvalue()), multilabel=True)
+    assert (want_X != X).nnz == 0 and y.tolist() == want_y and () in want_y
+
+
+def test_labels_as_people_write_them():
+    content = b"# tags\r\n3,1\r\n2:0.5\r\n\r\n 3, 1.0,3\t1: 2 # two\r\n+2, qid:4 2:1\r\n"
+    X, y = read_data(io.BytesIO(content), multilabel=True)
+    assert y.tolist() == [(1, 3), (), (1, 3), (2,)] and X.toarray().tolist() == [[0, 0], [0, 0.5], [2, 0], [0, 1]]
+    ((_, again),) = read_chunks(io.BytesIO(content), multilabel=True, n_features=2)
+    assert again.tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("content", [b"1,3 2:1\n", b"1:1 2:1\n", b"1,3\n2 1:1\n", b"2:1\n1,3 2:1\n"])
+def test_a_multi_label_file_names_the_option_that_reads_it(content):
+    with pytest.raises(DataError, match=r"line 1.*--multilabel"):
+        read_data(io.BytesIO(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"1 1:1\n1,-2 1:1\n", "line 2: the label '-2' is not a whole number"),
+        (b"1 1:1\n0.5 1:1\n", "line 2: the label '0.5'"),
+        (b"1 1:1\n1 3 1:1\n", "line 2: the label '1 3'.*commas"),
+        (b"1 1:1\n1,3 2:x\n", "line 2, column 5: the value 'x'"),
+        (b"1 1:1\n\n2:1 2:2\n", "line 3: the index 2 appears twice"),
+        (b"a,b\n1,2\n", "is a table"),
+    ],
+)
+def test_a_fault_in_a_multi_label_file_is_named_with_its_place(content, cause):
+    with pytest.raises(DataError, match=cause):
+        read_data(io.BytesIO(content), multilabel=True)

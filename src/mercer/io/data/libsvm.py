@@ -4,6 +4,7 @@ A block of lines is parsed at once by array operations. A block that is at all i
 again one word at a time, which is where every error message comes from. A very long line is parsed
 in pieces, so that the scratch memory stays that of a block.
 
+In a multi-label file, a row starts with any number of labels, such as `1,3`.
 For a precomputed kernel, each row is `label 0:serial 1:K(x, x₁) 2:K(x, x₂) ...`.
 """
 
@@ -29,6 +30,7 @@ _PIECE_BYTES = 1 << 19  # of a long line: above an ordinary block, which is then
 _NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 _HEXADECIMAL = re.compile(r"[+-]?0x(?:[\da-f]++\.?[\da-f]*+|\.[\da-f]++)(?:p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
 _WORD = re.compile(r"\S++(?:(?<=:)[ \t]++\S++)?")  # blanks may follow a colon
+_LABELS = re.compile(r"(?:\s*+[^\s:#]++(?!:))*+")  # the words before the first pair
 _WORD_END = re.compile(rb"[^\s:](?=[ \t])")
 _FILLED = re.compile(rb"\s*+(?=.)")
 _REGULAR_BYTES = b"0123456789+-.eE: \t\n"
@@ -43,7 +45,7 @@ class LibsvmRows:
 
     file: str
     lines: Indices  # each row's line in the file
-    labels: Floats
+    labels: Array  # a number for each row; in a multi-label file, a sorted tuple of integers
     counts: Indices  # each row's number of entries
     indices: Array
     values: Floats
@@ -100,10 +102,11 @@ def libsvm_chunks(origin: Origin) -> Iterator[LibsvmRows]:
         yield from parse_chunks(text_lines(source), source.name)
 
 
-def parse_chunks(blocks: Iterable[Lines], file: str) -> Iterator[LibsvmRows]:
+def parse_chunks(blocks: Iterable[Lines], file: str, multilabel: bool = False) -> Iterator[LibsvmRows]:
+    parse = _parse_multilabel_block if multilabel else _parse_block
     waiting: list[LibsvmRows] = []
     size = total = 0
-    for rows in itertools.chain.from_iterable(_parse_block(block, file) for block in blocks):
+    for rows in itertools.chain.from_iterable(parse(block, file) for block in blocks):
         if len(rows):
             waiting.append(rows)
         size, total = size + len(rows) + len(rows.values), total + len(rows)
@@ -132,24 +135,51 @@ def filled_lines(block: Lines) -> Iterator[tuple[int, bytes]]:
         yield line, content[start:end]
 
 
-def _parse_block(block: Lines, file: str) -> Iterator[LibsvmRows]:
+def _parse_multilabel_block(block: Lines, file: str) -> Iterator[LibsvmRows]:
+    """Read each line's labels and blank them out. The rest is parsed as usual, after a label of 0."""
+    texts, labels, zero = [""] * (block.content.count(b"\n") + 1), {}, "0 "
+    for line, content in filled_lines(block):
+        if (text := content.partition(b"#")[0].decode()).strip():
+            field = next(_LABELS.finditer(text))[0]
+            try:
+                labels[line] = _label_set(field)
+            except DataError as error:
+                raise DataError(f"{place(file, line)}: {error}") from None
+            texts[line - block.first] = zero + " " * len(field) + text[len(field) :]
+    for rows in _parse_block(Lines(block.first, "\n".join(texts).encode()), file, -len(zero)):
+        yield replace(rows, labels=np.fromiter((labels[line] for line in rows.lines.tolist()), object, len(rows)))
+
+
+def _label_set(field: str) -> tuple[int, ...]:
+    words = [word for word in map(str.strip, field.split(",")) if word]
+    for word in words:
+        if not (_NUMBER.fullmatch(word) and 0 <= float(word) <= MAX_INDEX and float(word).is_integer()):
+            raise DataError(
+                f"the label {quoted(word)} is not a whole number from 0 to {MAX_INDEX:,}. "
+                "Number the labels, and put commas between them, as in 1,3."
+            )
+    return tuple(sorted({int(float(word)) for word in words}))
+
+
+def _parse_block(block: Lines, file: str, offset: int = 0) -> Iterator[LibsvmRows]:
+    """Parse a block. `offset` is added to the columns that messages name."""
     if len(block.content) <= _PIECE_BYTES:
-        yield _parse(block, file)
+        yield _parse(block, file, offset)
         return
     content, line, start = block.content, block.first, 0
     while start < len(content):
         if end := content.rfind(b"\n", start, start + _PIECE_BYTES) + 1:
-            yield _parse(Lines(line, content[start:end]), file)
+            yield _parse(Lines(line, content[start:end]), file, offset)
         else:
             end = content.index(b"\n", start) + 1
             comment = content.find(b"#", start, end)
-            yield _parse_long_line(content, start, end - 1 if comment < 0 else comment, line, file)
+            yield _parse_long_line(content, start, end - 1 if comment < 0 else comment, line, file, offset)
         line, start = line + content.count(b"\n", start, end), end
 
 
-def _parse_long_line(content: bytes, start: int, stop: int, line: int, file: str) -> LibsvmRows:
+def _parse_long_line(content: bytes, start: int, stop: int, line: int, file: str, offset: int) -> LibsvmRows:
     """Parse the row in content[start:stop]. It is cut between words, and each later piece gets a label of 0."""
-    pieces, label, offset = [], b"", 0
+    pieces, label = [], b""
     while True:
         cut = _WORD_END.search(content, start + _PIECE_BYTES // 2, stop)
         end = cut.end() if cut else stop
@@ -251,9 +281,12 @@ def _parse_words(block: Lines, file: str, offset: int = 0) -> LibsvmRows:
 
 def _label(word: str) -> float:
     if re.match(r"\d+:", word):
-        raise DataError(f"the line starts with {quoted(word)}. Put a label first; 0 will do for predicting.")
+        raise DataError(
+            f"the line starts with {quoted(word)}. Put a label first; 0 will do for predicting. "
+            "If a row may have several labels or none, train with --multilabel."
+        )
     if re.fullmatch(r"\d++(?:,\d*+)++", word):
-        raise DataError(f"{quoted(word)} looks multi-label. Give one label a row; decimals take a point.")
+        raise DataError(f"{quoted(word)} looks multi-label. If it is, train with --multilabel; decimals take a point.")
     return _number(word, "label")
 
 

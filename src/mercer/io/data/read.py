@@ -37,6 +37,8 @@ _SNIFFED_LINES = 1000
 _CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x1A)])
 # A label, then pairs to the end of the line. A date followed by a time of day does not match.
 _LIBSVM_LINE = re.compile(rb"[+-]?[\d.,]++(?:[eE][+-]?\d++)?(?:[ \t]++(?:\d++|qid):[^\s:;#]++)++\s*+(?:#.*)?")
+# Any labels, then pairs. A number and a time of day, as in `7,10:30` or `7, 10:30`, do not match.
+_MULTILABEL_LINE = re.compile(rb"(?:\d++(?:, ?\d++)*+[ \t]++)?(?:(?:\d++|qid):[\d.eE+-]++\s*+)++(?:#.*)?")
 _LIBSVM_START = re.compile(rb"(?:[^\s,;]+|\d++(?:, ?\d++)++)[ \t]+(\d+|qid):[^\s:;]*(\s|$)|\d+:\S+ \d+:")
 
 
@@ -68,9 +70,12 @@ def open_data(origin: Origin, options: ReadOptions, expected: Expectation) -> It
         else:
             blocks = text_lines(source, options.encoding, expected.dialect.get("encoding"))
             head = next(blocks, Lines(1, b""))
-            blocks, form = itertools.chain([head], blocks), form or _text_format(source, head.content)
+            blocks, form = (
+                itertools.chain([head], blocks),
+                form or _text_format(source, head.content, options.multilabel),
+            )
             if form == "libsvm":
-                yield LibsvmFile(source.name, parse_chunks(blocks, source.name))
+                yield LibsvmFile(source.name, parse_chunks(blocks, source.name, options.multilabel))
             elif form == "arff":
                 yield arff_table(blocks, source.name, options)
             else:
@@ -85,7 +90,7 @@ def _binary_format(source: ByteSource) -> str | None:
     return next((form for magic, form in _BINARY_FORMATS.items() if source.head.startswith(magic)), None)
 
 
-def _text_format(source: ByteSource, head: bytes) -> str:
+def _text_format(source: ByteSource, head: bytes, multilabel: bool) -> str:
     head = b"".join(itertools.islice(io.BytesIO(head), _SNIFFED_LINES))
     if len(head.translate(None, _CONTROL_BYTES)) < 0.98 * len(head):  # random bytes have 8% of them
         raise DataError(f"{source.name} is not text, Parquet or xlsx. Save the data as CSV.")
@@ -95,8 +100,14 @@ def _text_format(source: ByteSource, head: bytes) -> str:
         return "arff"
     head = head.replace("\N{NO-BREAK SPACE}".encode(), b" ")
     lines = [line for line in map(bytes.strip, head.split(b"\n")) if line and not line.startswith(b"#")]
+    if multilabel and any(map(_MULTILABEL_LINE.fullmatch, lines)):
+        return "libsvm"
     if source.suffix in (".csv", ".tsv"):
         return "libsvm" if lines and all(map(_LIBSVM_LINE.fullmatch, lines[:100])) else "csv"
+    # A list of labels, or a lone pair, may as well be a row of a table.
+    first = next((line for line in lines if not re.fullmatch(rb"[\d,]+|\d+:\S+", line)), b"")
+    if _MULTILABEL_LINE.fullmatch(first):
+        return "libsvm"
     # A row whose features are all zero is a bare label.
     telling = next((line for line in lines if not re.fullmatch(rb"[+-]?[\d.]+", line)), None)
     return "libsvm" if not telling or _LIBSVM_START.match(telling) else "csv"
@@ -114,11 +125,12 @@ def read_data(source: Origin, target: str | None = None, **options: Any) -> tupl
         For what the content leaves in doubt: `format`, `encoding`, `separator`, `decimal`, `header` (its
         line number, or 0 for none), `sheet`, `missing` (more spellings of a missing cell), `categorical`
         (columns never read as numbers), `drop`, and for LIBSVM files `index_base` and `n_features`.
+        `multilabel=True` reads a LIBSVM file whose rows have any number of labels, such as `1,3`.
 
     Returns
     -------
     X : a SciPy CSR array for a LIBSVM file, and a pandas data frame for a table
-    y : an array, or None for a table with no `target`
+    y : an array, or None for a table with no `target`. With `multilabel`, it holds a tuple of labels for each row.
 
     Raises
     ------
@@ -155,6 +167,7 @@ def read_chunks(source: Origin, target: str | None = None, **options: Any) -> It
 def _table_chunks(
     table: Table, target: str | None, options: ReadOptions, whole: bool
 ) -> Iterator[tuple[Collection, Array | None]]:
+    refuse_multilabel(table, options)
     dropped, text = (set(require_columns(n, table.names, table.file)) for n in (options.drop, options.categorical))
     target = target and require_columns([target], table.names, table.file)[0]
     left_out, classes = (dropped | set(table.index)) - {target}, dict[str, None]()
@@ -176,3 +189,12 @@ def _table_chunks(
 def _refuse_target(data: LibsvmFile, target: str | None) -> None:
     if target is not None:
         raise DataError(f"{data.file} is in LIBSVM format, whose target is the label. Leave --target out.")
+
+
+def refuse_multilabel(table: Table, options: ReadOptions) -> None:
+    """Refuse to take several labels a row from a table, whose target is one column."""
+    if options.multilabel:
+        raise DataError(
+            f"{table.file} is a table, and multi-label targets are read only from LIBSVM files. Convert it, or if it "
+            "is one, give --format libsvm."
+        )

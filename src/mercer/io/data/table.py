@@ -179,6 +179,7 @@ class ReadOptions:
     drop: Sequence[str] = ()  # columns not read at all
     index_base: int | None = None  # LIBSVM: the index of the first feature
     n_features: int | None = None  # LIBSVM: the width of the matrix
+    multilabel: bool = False  # LIBSVM: whether a row has any number of labels; this is never worked out
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
