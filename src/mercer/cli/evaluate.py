@@ -9,7 +9,8 @@ import typer
 from mercer.cli import flags
 from mercer.cli.console import Reporter
 from mercer.cli.inputs import ExpectedColumns, chosen_model, load_estimator, read_batches, watched
-from mercer.cli.measures import coverage, figure, measures_of
+from mercer.cli.measures import coverage, figure, measures_of, metric_name
+from mercer.cli.multilabel import LABEL_METRICS
 from mercer.cli.predictions import Predictions
 from mercer.cli.thresholds import cutoffs, fixed_threshold
 from mercer.io.data.table import ReadOptions
@@ -43,6 +44,7 @@ def evaluate(
     For classes it prints the confusion matrix, precision, recall, AUC and the majority baseline, and for two
     of them what each cut-off would flag.
     For a regression it prints R-squared and the errors.
+    For a multi-label model it prints F1, exact match and the Hamming loss.
     """
     report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
     schema, cut = replace(ExpectedColumns.of(model, target), weight=weight), fixed_threshold(threshold, model)
@@ -52,7 +54,10 @@ def evaluate(
     measures = measures_of(predictions, model)
     weighted = "" if weight is None else f", weighted by {quoted(weight)} in every share"
     report.line("Rows", f"{measures['rows']:,}{weighted}", **measures)
-    (_report_regression if "r2" in measures else _report_classification)(report, measures)
+    if "labels" in measures:
+        _report_labels(report, measures)
+    else:
+        (_report_regression if "r2" in measures else _report_classification)(report, measures)
     if measures.get("positive") is not None:
         _report_cutoffs(report, cutoffs(predictions, measures["positive"]), predictions.probabilities is not None)
     report.finish()
@@ -83,12 +88,23 @@ def _report_classification(report: Reporter, measures: dict[str, Any]) -> None:
     if "log_loss" in measures:
         report.line("Log loss", figure("log_loss", measures["log_loss"]))
 
+    _report_each(report, "By class", classes)
+    report.line("", "")
+    _report_confusion(report, [str(entry["label"]) for entry in classes], measures["confusion_matrix"])
+
+
+def _report_labels(report: Reporter, measures: dict[str, Any]) -> None:
+    for metric in LABEL_METRICS:
+        name = metric_name(metric)
+        report.line(name[0].upper() + name[1:], figure(metric, measures[metric]))
+    _report_each(report, "By label", measures["labels"])
+
+
+def _report_each(report: Reporter, title: str, entries: list[dict[str, Any]]) -> None:
     names = ("precision", "recall", "f1")
-    rows = [[str(c["label"]), f"{c['rows']:,}", *(figure(name, c[name]) for name in names)] for c in classes]
+    rows = [[str(c["label"]), f"{c['rows']:,}", *(figure(name, c[name]) for name in names)] for c in entries]
     report.line("", "")
-    report.table("By class", [["", "rows", "precision", "recall", "F1"], *rows])
-    report.line("", "")
-    _report_confusion(report, [row[0] for row in rows], measures["confusion_matrix"])
+    report.table(title, [["", "rows", "precision", "recall", "F1"], *rows])
 
 
 def _report_cutoffs(report: Reporter, table: list[dict[str, Any]], are_probabilities: bool) -> None:

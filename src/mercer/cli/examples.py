@@ -13,11 +13,12 @@ import pandas as pd
 
 from mercer.cli.console import UsageError
 from mercer.cli.inputs import ExpectedColumns, check_times, read_weights
+from mercer.cli.multilabel import as_indicators, labels_in
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
 from mercer.io import DataError
 from mercer.io.data.cells import loose, require_columns
 from mercer.io.data.libsvm import joined
-from mercer.io.data.read import LibsvmFile, open_data
+from mercer.io.data.read import LibsvmFile, open_data, refuse_multilabel
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn
 from mercer.io.data.targets import as_labels, infer_task, read_target, stray_message, stray_rows
 from mercer.io.errors import counted, listed, quoted, warn
@@ -26,6 +27,7 @@ from mercer.io.preparation.kinds import QUANTITY_KINDS, infer_kinds, is_named_as
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _MOST_CLASSES = 1000  # half a million pairs of classes
+_MOST_LABELS = 5000  # each takes a fit, and some bytes for every row
 _MOST_DATES = 3  # columns, each of which costs more fits
 _DATE_NAME = re.compile(r"date|time|day|month|period|created|_at$", re.IGNORECASE)
 
@@ -53,9 +55,10 @@ class Examples:
 
     Attributes
     ----------
+    y : for a multi-label file, a column of 0 and 1 for each label.
     reason : why the task is what it is.
     identifiers : the columns that were left out as IDs.
-    spellings : the file's, of classes that are not strings.
+    spellings : the file's, of classes that are not strings, or of the labels that y's columns stand for.
     shaping : the columns of "group" and "time", as far as they were given.
     aside : the columns that are no features, but may name or date the rows, as they were written.
     left_out : the positions of the file's other rows.
@@ -78,7 +81,13 @@ class Examples:
 
     @cached_property
     def classes(self) -> list[object]:
-        return np.unique(self.y).tolist() if self.task == "classification" else []
+        """The classes, if each row has one."""
+        return np.unique(self.y).tolist() if self.kind == "classification" else []
+
+    @property
+    def kind(self) -> str:
+        """The task; or "multilabel", which has a classification's losses and metrics of its own."""
+        return "multilabel" if self.schema.multilabel else self.task
 
     @property
     def rows(self) -> Indices:
@@ -108,6 +117,7 @@ def read_examples(path: str, roles: ColumnRoles, options: ReadOptions, unscaled:
             return _matrix_examples(data, roles, options)
         if options.index_base is not None:
             raise UsageError(f"--index-base is for LIBSVM files, but {data.file} is a table.")
+        refuse_multilabel(data, options)
         return _table_examples(data, roles, options, unscaled)
 
 
@@ -120,8 +130,22 @@ def _matrix_examples(data: LibsvmFile, roles: ColumnRoles, options: ReadOptions)
         raise DataError(f"{data.file} has labels but no features.")
     base = rows.index_base if options.index_base is None else options.index_base
     X = rows.matrix(base)
+    schema = ExpectedColumns(X.shape[1], index_base=base, multilabel=options.multilabel)
+    if options.multilabel:
+        return _multilabel_examples(data.file, X, rows.labels, schema)
     y, task, reason = _targets(rows.labels, roles.task, data.file, {})
-    return Examples(data.file, X, y, ExpectedColumns(X.shape[1], index_base=base), task, reason)
+    return Examples(data.file, X, y, schema, task, reason)
+
+
+def _multilabel_examples(file: str, X: Collection, sets: Array, schema: ExpectedColumns) -> Examples:
+    labels = labels_in(sets)
+    if not 2 <= len(labels) <= _MOST_LABELS:
+        cure = "Leave out the rarest." if len(labels) > 1 else "Write it as two classes, and leave the flag out."
+        raise DataError(f"{file} has {counted(len(labels), 'label')}; --multilabel takes 2 to {_MOST_LABELS:,}. {cure}")
+    if len(set(sets)) < 2:
+        raise DataError(f"{file}: the labels are {listed(labels)} in every row. They must vary.")
+    spellings = {str(column): str(label) for column, label in enumerate(labels)}
+    return Examples(file, X, as_indicators(sets, labels), schema, "classification", "--multilabel asks", (), spellings)
 
 
 def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unscaled: bool) -> Examples:

@@ -10,8 +10,9 @@ from sklearn.preprocessing import MinMaxScaler
 
 from mercer.cli import flags
 from mercer.cli.console import Reporter
-from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, load_estimator, steps_of
+from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, is_multilabel, load_estimator, steps_of
 from mercer.cli.predictions import classes_of
+from mercer.estimators.linear import LinearMachine
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.errors import counted, listed, quoted
 
@@ -32,9 +33,11 @@ def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     model = chosen_model(saved)
     task = "regression" if is_regressor(model) else "classification" if is_classifier(model) else "novelty detection"
     target = getattr(model, "target", None)
-    report.line("Task", task + (f" of {quoted(target)}" if target else ""), task=task, target=target)
+    subject = f" of {quoted(target)}" if target else ""
+    report.line("Task", "multi-label " * is_multilabel(model) + task + subject, task=task, target=target)
     if is_classifier(model):
-        report.line("Classes", listed(classes_of(model), 30), classes=classes_of(model))
+        title = "Labels" if is_multilabel(model) else "Classes"
+        report.line(title, listed(classes_of(model), 30), **{title.lower(): classes_of(model)})
         calibrated = hasattr(model, "predict_proba")
         report.line("Probabilities", "yes" if calibrated else "no", probabilities=calibrated)
     if isinstance(model, PreparedModel):
@@ -127,17 +130,25 @@ def report_estimator(report: Reporter, model: BaseEstimator) -> None:
         telling["lam"] = estimator.lam_
     report.line("Model", f"{name}({settings(telling)})", estimator=name, parameters=parameters)
 
-    centers = np.shape(estimator.function_.stored_coef)[0]
-    is_sparse = not hasattr(estimator, "loss_") or estimator.loss_.dual_terms(np.ones(1)) is not None
-    label = "Support vectors" if is_sparse and not getattr(estimator, "has_centers", False) else "Centres"
-    share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
-    report.line(label, f"{centers:,}{share}", support_vectors=centers)
-
+    _report_size(report, model, estimator)
     if (certificate := getattr(estimator, "certificate_", None)) is None:
         report.line("Certificate", "none: the model's file does not hold one", certificate=None)
     else:
         facts = {field: getattr(certificate, field) for field in _CERTIFICATE_FIELDS}
         report.line("Certificate", str(certificate), certificate=facts)
+
+
+def _report_size(report: Reporter, model: BaseEstimator, estimator: BaseEstimator) -> None:
+    if isinstance(estimator, LinearMachine):
+        outputs, features = estimator.function_.centers.shape
+        text = f"{counted(outputs, 'function')} of {counted(features, 'feature')}; no rows are kept"
+        report.line("Weights", text, support_vectors=None)
+        return
+    centers = np.shape(estimator.function_.stored_coef)[0]
+    is_sparse = not hasattr(estimator, "loss_") or estimator.loss_.dual_terms(np.ones(1)) is not None
+    label = "Support vectors" if is_sparse and not getattr(estimator, "has_centers", False) else "Centres"
+    share = f" ({centers / model.n_rows_:.1%} of the rows)" if hasattr(model, "n_rows_") else ""
+    report.line(label, f"{centers:,}{share}", support_vectors=centers)
 
 
 def settings(parameters: dict[str, Any]) -> str:

@@ -17,12 +17,13 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 
 from mercer.cli.console import UsageError
+from mercer.cli.multilabel import as_text
 from mercer.compute.arrays import Array, Collection, Floats, Mask
 from mercer.data.collections import count, join_all, take
 from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
 from mercer.io.data.cells import match_columns, require_columns
 from mercer.io.data.libsvm import kernel_to_predict
-from mercer.io.data.read import LibsvmFile, open_data
+from mercer.io.data.read import LibsvmFile, open_data, refuse_multilabel
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn, without_labels
 from mercer.io.data.targets import read_known_target
 from mercer.io.errors import counted, listed, quoted, warn
@@ -59,6 +60,11 @@ def final_estimator(model: BaseEstimator) -> BaseEstimator:
     return final_estimator(last.estimator_) if isinstance(last, PreparedModel) else last
 
 
+def is_multilabel(model: BaseEstimator) -> bool:
+    """Whether a fitted model gives each row any number of labels."""
+    return getattr(final_estimator(model), "multi_class_", None) == "multilabel"
+
+
 def column_kinds(model: BaseEstimator) -> dict[str, str]:
     """The kind of each input column that a `TableEncoder` takes."""
     return {name: kind for encoder in _table_encoders(model) for name, kind in encoder.kinds_.items()}
@@ -93,13 +99,17 @@ class ExpectedColumns:
     classes: Sequence[str] = ()  # those that are strings
     weight: str | None = None  # the column of the rows' weights
     needs_weight: bool = True  # whether a file that lacks that column is refused
+    multilabel: bool = False
 
     @classmethod
     def of(cls, model: BaseEstimator, target: str | None = None) -> "ExpectedColumns":
         """Those of a saved model. The target column is that of its training file, unless one is named."""
         classes = [label for label in np.asarray(getattr(model, "classes_", ())).tolist() if isinstance(label, str)]
         schema, dialect = cls._of_inputs(model), getattr(steps_of(model)[0], "dialect", None) or {}
-        return dataclasses.replace(schema, target=target or schema.target, dialect=dialect, classes=classes)
+        target = target or schema.target
+        return dataclasses.replace(
+            schema, target=target, dialect=dialect, classes=classes, multilabel=is_multilabel(model)
+        )
 
     @classmethod
     def _of_inputs(cls, model: BaseEstimator) -> "ExpectedColumns":
@@ -143,9 +153,11 @@ def read_batches(
 
     Rows that are to be scored leave out totals, as those of training do. Otherwise every row comes.
     """
-    options = dataclasses.replace(options, missing=schema.missing)
+    options = dataclasses.replace(options, missing=schema.missing, multilabel=schema.multilabel)
     with open_data(path, options, Expectation(list(schema.columns or ()), schema.dialect, not labelled)) as data:
         if not isinstance(data, LibsvmFile):
+            if labelled:
+                refuse_multilabel(data, options)
             yield from _table_batches(data, schema, labelled, keep)
             return
         if schema.columns is not None:
@@ -156,10 +168,14 @@ def read_batches(
             raise UsageError("A LIBSVM file has only one column to --keep: label.")
         base = next(base for base in (options.index_base, schema.index_base, 1) if base is not None)
         for rows in data.chunks:
-            kept = {name: [f"{label:.15g}" for label in rows.labels] for name in keep}
+            kept = {name: as_text(rows.labels) if schema.multilabel else _number_text(rows.labels) for name in keep}
             width = max(schema.n_features, schema.may_be_wider * (rows.largest_index + 1 - base))
             X = kernel_to_predict(rows, schema.n_features) if schema.has_serials else rows.matrix(base, width)
             yield RowBatch(X, rows.labels, pd.DataFrame(kept))
+
+
+def _number_text(labels: Floats) -> list[str]:
+    return [f"{label:.15g}" for label in labels]
 
 
 def _table_batches(table: Table, schema: ExpectedColumns, labelled: bool, keep: Sequence[str]) -> Iterator[RowBatch]:

@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn import config_context, metrics
 from sklearn.base import BaseEstimator, is_regressor
 
-from mercer.cli.inputs import final_estimator
+from mercer.cli.inputs import final_estimator, is_multilabel
+from mercer.cli.multilabel import LABEL_METRICS, label_measure, label_totals, precision_recall_f1
 from mercer.cli.predictions import Predictions, classes_of, positive_of
 from mercer.compute.arrays import Array, Floats, Indices
 from mercer.io import DataError
@@ -31,17 +32,21 @@ METRICS = {
         "log_loss": Metric(least=0),
     },
     "regression": {"r2": Metric(most=1), **dict.fromkeys(_ERRORS, Metric(least=0))},
+    "multilabel": LABEL_METRICS,
 }
-LOSSES = ("log_loss", *_ERRORS)  # the metrics of which less is better
+LOSSES = ("log_loss", "hamming_loss", *_ERRORS)  # the metrics of which less is better
 NEED_SCORES = ("log_loss", *_AREAS)
 
-_ALL = METRICS["classification"] | METRICS["regression"]
+_ALL = METRICS["classification"] | METRICS["regression"] | LABEL_METRICS
 _NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "auc": "AUC", "f1": "F1"}
-_SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline")
+_NAMES |= {"micro_f1": "micro F1", "macro_f1": "macro F1", "hamming_loss": "Hamming loss"}
+_SHARES = ("accuracy", "balanced_accuracy", "precision", "recall", "majority_baseline", "exact_match")
 _SCORER_NAMES = {"rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
 
 
 def measures_of(predictions: Predictions, model: BaseEstimator) -> dict[str, Any]:
+    if is_multilabel(model):
+        return _multilabel_measures(predictions, classes_of(model))
     if not is_regressor(model):
         return classification_measures(predictions, classes_of(model), positive_of(model))
     measures = regression_measures(predictions)
@@ -56,7 +61,8 @@ def judged(
 ) -> dict[str, Any]:
     """The measures of held-out predictions, and for the chosen metric its interval and the `trivial` ones' score."""
     measures = measures_of(replace(predictions, scores=None), model)
-    for name in [name for name in _ALL if name in measures or (name in _AREAS and predictions.scores is not None)]:
+    has_areas = predictions.scores is not None and not is_multilabel(model)
+    for name in [name for name in _ALL if name in measures or (name in _AREAS and has_areas)]:
         measures[name] = tested.score(measure(predictions, model, name), _ALL[name])
     interval = tested.interval(measure(predictions, model, metric), _ALL[metric])
     baseline = tested.score(measure(trivial, model, metric), _ALL[metric])
@@ -67,6 +73,8 @@ def measure(predictions: Predictions, model: BaseEstimator, metric: str) -> Meas
     """One metric, as a function of some of the predictions' positions."""
     if is_regressor(model):
         return lambda positions: _regression_measure(predictions.take(positions), metric)
+    if is_multilabel(model):
+        return lambda positions: _label_measure(predictions.take(positions), metric)
     coded, labels = _coded(predictions, classes_of(model))
     positive = None if positive_of(model) is None else labels.index(positive_of(model))
     return lambda positions: _class_measure(coded.take(positions), len(labels), positive, metric)
@@ -91,6 +99,23 @@ def _regression_measure(predictions: Predictions, metric: str) -> float:
         if metric in _ERRORS:
             return float(_ERRORS[metric](*pair, sample_weight=weights))
         return metrics.r2_score(*pair, sample_weight=weights, force_finite=False) if np.ptp(pair[0]) else math.nan
+
+
+def _multilabel_measures(predictions: Predictions, labels: Sequence[Any]) -> dict[str, Any]:
+    by_label = precision_recall_f1(*label_totals(predictions.truth, predictions.predicted, predictions.weights))
+    by_label["rows"] = predictions.truth.sum(axis=0)
+    return {
+        "rows": len(predictions.truth),
+        **{name: _label_measure(predictions, name) for name in LABEL_METRICS},
+        "labels": [
+            {"label": label, **{name: values[at] for name, values in by_label.items()}}
+            for at, label in enumerate(labels)
+        ],
+    }
+
+
+def _label_measure(predictions: Predictions, metric: str) -> float:
+    return label_measure(predictions.truth, predictions.predicted, metric, predictions.weights)
 
 
 def classification_measures(predictions: Predictions, classes: Sequence[Any], positive: Any) -> dict[str, Any]:
@@ -134,8 +159,7 @@ def _by_class(coded: Predictions, count: int) -> dict[str, Floats]:
     weights = np.ones(len(coded.truth)) if coded.weights is None else coded.weights
     actual, flagged = (np.bincount(codes, weights, count) for codes in (coded.truth, coded.predicted))
     hits = np.bincount(coded.truth, weights * (coded.truth == coded.predicted), count)
-    wholes = zip(_OF_A_CLASS, (flagged, actual, (flagged + actual) / 2), strict=True)
-    return {name: np.divide(hits, whole, out=np.zeros(count), where=whole > 0) for name, whole in wholes}
+    return precision_recall_f1(hits, flagged, actual)
 
 
 def _class_measure(coded: Predictions, count: int, positive: int | None, metric: str) -> float:
@@ -164,6 +188,8 @@ def mean_area(y: Array, scores: Floats, classes: Sequence[Any], area: Area, weig
 
 def scorer(metric: str, classes: Sequence[Any], positive: Any) -> Any:
     """The scorer with which a search computes the metric exactly as the report does."""
+    if metric in LABEL_METRICS:
+        return metrics.make_scorer(label_measure, greater_is_better=metric not in LOSSES, metric=metric)
     if metric in _OF_A_CLASS:
         scope = {"average": "macro", "pos_label": None} if positive is None else {"pos_label": positive}
         return metrics.make_scorer(getattr(metrics, f"{metric}_score"), zero_division=0, **scope)
@@ -196,7 +222,7 @@ def figure(metric: str, value: float) -> str:
         return "undefined"
     if metric in _SHARES:
         return f"{value:.2%}"
-    if metric in ("r2", "f1", *NEED_SCORES):
+    if metric in ("r2", "f1", *NEED_SCORES, *LABEL_METRICS):
         return f"{value:.4f}"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
@@ -212,6 +238,8 @@ def summary(measures: dict[str, Any], metric: str, is_weighted: bool) -> str:
     if "r2" in measures:
         errors = figures(measures, metric, "r2", "rmse", "mae") + " (weighted)" * is_weighted
         return f"{coverage(measures)}; {errors}" if "quantile" in measures else errors
+    if "labels" in measures:
+        return figures(measures, metric, *LABEL_METRICS)
     right = "weighted" if is_weighted else f"{measures['correct']:,} of {measures['rows']:,}"
     majority = f"the majority class is {measures['majority_baseline']:.2%}"
     return f"{figures(measures, metric, 'accuracy')} ({right}); {majority}"

@@ -20,6 +20,10 @@ from mercer.losses.base import loss_names
 from mercer.registry import KERNELS, LOSSES
 
 DEFAULT_LOSSES = {"classification": "hinge", "regression": "epsilon_insensitive"}  # the support vector machines'
+_LINEAR_LOSSES = {  # the first is the default
+    "classification": ("squared_hinge", "hinge"),
+    "regression": ("epsilon_insensitive", "squared_epsilon_insensitive"),
+}
 _KERNEL_FLAGS = ("gamma", "degree", "coef0")
 
 
@@ -32,7 +36,8 @@ def kernel_names() -> list[str]:
 class ModelOptions:
     """The flags that choose the estimator; None where not given."""
 
-    kernel: str = "rbf"
+    kernel: str | None = None
+    linear: bool = False
     gamma: str | None = None
     degree: int | None = None
     coef0: float | None = None
@@ -43,6 +48,8 @@ class ModelOptions:
     epsilon: float | None = None
     quantile: float | None = None
     centers: int | None = None
+    multi_class: str | None = None
+    multilabel: bool = False
     class_weight: str | None = None
     probability: bool = False
     tol: float | None = None
@@ -54,6 +61,14 @@ class ModelOptions:
     def __post_init__(self) -> None:
         """Whatever can be refused before the data is read."""
         self._kernel_parameters()
+        self._scheme()
+        if self.linear:
+            self._refuse("--linear", "nu", "quantile", "centers", "probability", "cache_size")
+            if math.inf == self.C:
+                raise UsageError("-C inf, the hard margin, needs --kernel linear in place of --linear.")
+        if self.multilabel:
+            self._refuse("--multilabel", "nu", "centers")
+            one_of(self.class_weight or "none", ("balanced", "none"), "With --multilabel, --class-weight")
         if self.loss is not None:
             one_of(self.loss, LOSSES.names, "--loss")
         if self.lam is not None and (self.C, self.nu) != (None, None):
@@ -75,6 +90,11 @@ class ModelOptions:
     def with_probabilities(self) -> "ModelOptions":
         """The options of a classifier whose threshold is a probability."""
         loss = self._loss("classification")
+        if self.linear:
+            raise UsageError(
+                "A numeric --threshold is a probability, and --linear gives none. To cut the decision value, give "
+                "--threshold score=X; or for probabilities, --kernel linear in place of --linear."
+            )
         if loss != "logistic" and (loss != "hinge" or self.centers is not None):
             setting = f"the {loss} loss" if self.centers is None else "--centers"
             raise UsageError(
@@ -96,11 +116,14 @@ class ModelOptions:
             self._refuse("classification", "epsilon", "quantile")
             parameters |= _given({"class_weight": self._class_weights(examples.classes)})
         else:
-            self._refuse("regression", "class_weight", "probability")
+            self._refuse("regression", "class_weight", "probability", "multi_class")
         if "tau" not in LOSSES.parameters(loss):
             self._refuse(f"the {loss} loss", "quantile")
         if "epsilon" not in LOSSES.parameters(loss):
             self._refuse(f"the {loss} loss", "epsilon")
+        if self.linear:
+            return self._linear_machine(examples, loss, parameters)
+        parameters |= _given({"multi_class": self._scheme()})
         if loss == DEFAULT_LOSSES[examples.task] and self.centers is None:
             if self.lam is None:
                 return self._support_vector_machine(examples.task, parameters)
@@ -112,16 +135,21 @@ class ModelOptions:
         """The estimator's parameters that --tune may choose: its penalty and its kernel's width, unless given."""
         parameters = estimator.get_params()
         names = [name for name in ("C", "lam") if name in parameters and (self.C, self.lam) == (None, None)]
-        if self.gamma in (None, "scale") and _has_width(estimator.kernel):
+        if self.gamma in (None, "scale") and not self.linear and _has_width(estimator.kernel):
             names.append("gamma")
         if not names:
             raise UsageError("--tune chooses C or λ, and a radial kernel's γ, but the other flags leave neither open.")
         return names
 
+    def _linear_machine(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> BaseEstimator:
+        C = self.C if self.lam is None else _other_form(self.lam, examples)
+        parameters = _given(parameters | {"kernel": None, "loss": loss, "C": C, "epsilon": self.epsilon})
+        return (mercer.LinearSVC if examples.task == "classification" else mercer.LinearSVR)(**parameters)
+
     def _support_vector_machine(self, task: str, parameters: dict[str, Any]) -> BaseEstimator:
         parameters |= _given({"C": self.C, "nu": self.nu, "epsilon": self.epsilon})
         if self.nu is not None:
-            self._refuse("--nu", "C" if task == "classification" else "epsilon")
+            self._refuse("--nu", "multi_class", "C" if task == "classification" else "epsilon")
         if task == "regression":
             return (mercer.SVR if self.nu is None else mercer.NuSVR)(**parameters)
         if self.probability:
@@ -148,13 +176,28 @@ class ModelOptions:
             raise DataError(f"{examples.file}: --loss {loss} is for counts, but a target is {examples.y.min():g}.")
         return estimator
 
+    def _scheme(self) -> str | None:
+        """The estimator's `multi_class`, unless that is left to its default."""
+        if self.linear or self.multilabel:
+            setting = "--linear" if self.linear else "--multilabel"
+            return one_of(self.multi_class or "ovr", ["ovr"], f"With {setting}, --multi-class")
+        return None if self.multi_class is None else one_of(self.multi_class, ("ovo", "ovr"), "--multi-class")
+
     def _loss(self, task: str) -> str:
+        if self.linear:
+            choices = _LINEAR_LOSSES[task]
+            return one_of(
+                self.loss or choices[0], choices, f"The task is {task} (see --task), so with --linear, --loss"
+            )
         if self.loss is None:
             return "pinball" if self.quantile is not None and task == "regression" else DEFAULT_LOSSES[task]
         return one_of(self.loss, loss_names(task), f"The task is {task} (see --task), so --loss")
 
     def _kernel_parameters(self) -> dict[str, Any]:
-        typed = one_of(self.kernel, kernel_names(), "--kernel")
+        if self.linear:
+            typed = one_of(self.kernel or "linear", ["linear"], "With --linear, --kernel")
+        else:
+            typed = one_of("rbf" if self.kernel is None else self.kernel, kernel_names(), "--kernel")
         kernel = next(name for name, cls in KERNELS.names.items() if cls is KERNELS.names[typed])  # its first name
         self._refuse(f"the {kernel} kernel", *(set(_KERNEL_FLAGS) - set(KERNELS.parameters(kernel))))
         return _given({"kernel": kernel, "gamma": self._gamma(), "degree": self.degree, "coef0": self.coef0})

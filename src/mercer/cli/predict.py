@@ -14,13 +14,13 @@ from mercer.cli.console import Reporter, UsageError
 from mercer.cli.inputs import (
     ExpectedColumns,
     chosen_model,
-    final_estimator,
+    is_multilabel,
     load_estimator,
     read_batches,
     watched,
 )
 from mercer.cli.output import text_output
-from mercer.cli.predictions import classes_of, labels_at, positive_of, positive_score
+from mercer.cli.predictions import classes_of, labels_at, positive_of, positive_score, scores_pairs
 from mercer.cli.tables import Columns, as_written, beside, by_class, check_table, write_csv, write_json
 from mercer.cli.thresholds import fixed_threshold
 from mercer.compute.arrays import Collection, Floats
@@ -82,7 +82,7 @@ def predict(
 
 def _predictions(model: BaseEstimator, X: Collection, threshold: float | None, spelled: bool) -> Columns:
     predicted = model.predict(X) if threshold is None else labels_at(positive_score(model, X), threshold, model)
-    if predicted.ndim == 1:
+    if predicted.ndim == 1 or is_multilabel(model):
         return {"prediction": as_written(predicted, model, spelled)}
     return {f"prediction_{number}": column for number, column in enumerate(predicted.T, 1)}
 
@@ -91,6 +91,6 @@ def _scores(model: BaseEstimator, values: Floats) -> Columns:
     labels = classes_of(model)
     if values.ndim == 1:
         return {"score": values if positive_of(model) == labels[1] else -values}
-    if getattr(final_estimator(model), "decision_function_shape", None) == "ovo":
+    if scores_pairs(model):
         labels = [f"{first}_vs_{second}" for first, second in itertools.combinations(labels, 2)]
     return by_class("score", labels, values)

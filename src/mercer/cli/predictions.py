@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from mercer.cli.inputs import RowBatch, final_estimator
+from mercer.cli.inputs import RowBatch, final_estimator, is_multilabel, steps_of
+from mercer.cli.multilabel import as_indicators, labels_in
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.targets import respelled
@@ -18,7 +19,7 @@ from mercer.validation.scoring import widened
 
 @dataclass(frozen=True)
 class Predictions:
-    truth: Array
+    truth: Array  # for a multi-label model, these two have a column of 0 and 1 for each label
     predicted: Array
     scores: Floats | None = None  # of the positive class, or else of each class
     probabilities: Floats | None = None
@@ -41,9 +42,11 @@ class Predictions:
         if is_regressor(model) or not scored:
             return cls(y, model.predict(X), weights=weights)
         method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
-        if method == "decision_function" and not _has_class_scores(model):
+        if method == "decision_function" and (not hasattr(model, method) or scores_pairs(model)):
             return cls(y, model.predict(X), weights=weights)
         values = getattr(model, method)(X)
+        if is_multilabel(model):
+            return cls(y, model.predict(X), values, values if method == "predict_proba" else None, weights)
         if classes is not None and len(model.classes_) < len(classes):
             values = widened(values, method, model.classes_, classes)
         scores = values if values.ndim == 2 and values.shape[1] > 2 else _of_positive(values, model)
@@ -70,8 +73,11 @@ class Predictions:
         if unanswered:
             warn(f"{file}: left out {counted(unanswered, 'row')} with no target.")
         predictions = cls.joined(parts)
+        if is_multilabel(model):
+            _check_labels(labels_in(predictions.truth), classes_of(model), file, "They are left out of the scores.")
+            return replace(predictions, truth=as_indicators(predictions.truth, classes_of(model)))
         if not is_regressor(model):
-            _check_labels(predictions.truth, classes_of(model), file)
+            _check_labels(pd.unique(predictions.truth).tolist(), classes_of(model), file, "They count as errors.")
         return predictions
 
     @classmethod
@@ -88,10 +94,13 @@ class Predictions:
         return replace(self, predicted=labels_at(self.scores, threshold, model))
 
     def by_guessing(self, y: Array, weights: Floats | None, model: BaseEstimator) -> "Predictions":
-        """The predictions of a model that knows only these targets: their mean, or their classes' shares."""
+        """The predictions of a model that knows only these targets: their mean, or the shares of classes or labels."""
         size = len(self.truth)
         if is_regressor(model):
             return replace(self, predicted=np.full(size, np.average(y, weights=weights)))
+        if is_multilabel(model):
+            commoner = (np.average(y, axis=0, weights=weights) > 0.5).astype(y.dtype)
+            return replace(self, predicted=np.tile(commoner, (size, 1)), scores=None, probabilities=None)
         totals = np.bincount(np.searchsorted(model.classes_, y), weights, len(model.classes_))
         return replace(
             self,
@@ -104,14 +113,18 @@ class Predictions:
 
 
 def classes_of(model: BaseEstimator) -> list[Any]:
-    """A one-class model calls its inliers 1 and its outliers -1."""
+    """A one-class model calls its inliers 1 and its outliers -1. A multi-label one has its training file's labels."""
     labels = np.asarray(getattr(model, "classes_", [-1, 1])).tolist()
+    if is_multilabel(model):
+        spellings = getattr(steps_of(model)[-1], "spellings", None) or {}
+        spelled = [spellings.get(str(column), str(column)) for column in labels]
+        return [int(text) if text.isdecimal() else text for text in spelled]
     return [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
 
 
 def positive_of(model: BaseEstimator) -> Any:
     labels = classes_of(model)
-    if is_regressor(model) or len(labels) != 2:
+    if is_regressor(model) or len(labels) != 2 or is_multilabel(model):
         return None
     return model.positive_ if isinstance(model, PreparedModel) and is_classifier(model) else labels[1]
 
@@ -134,12 +147,15 @@ def _of_positive(values: Floats, model: BaseEstimator) -> Floats:
     return values[:, int(is_second)] if values.ndim == 2 else values if is_second else -values
 
 
-def _has_class_scores(model: BaseEstimator) -> bool:
+def scores_pairs(model: BaseEstimator) -> bool:
+    """Whether `decision_function` has a column for each pair of classes."""
     by_pair = getattr(final_estimator(model), "decision_function_shape", None) == "ovo"
-    return hasattr(model, "decision_function") and not (by_pair and len(classes_of(model)) > 2)
+    return by_pair and len(classes_of(model)) > 2 and not is_multilabel(model)
 
 
 def _comparable(y: Array, model: BaseEstimator, file: str) -> Array:
+    if is_multilabel(model):
+        return y
     if not is_regressor(model):
         return respelled(y, classes_of(model))
     if y.dtype.kind not in "iuf":
@@ -147,10 +163,9 @@ def _comparable(y: Array, model: BaseEstimator, file: str) -> Array:
     return y
 
 
-def _check_labels(truth: Array, classes: list[Any], file: str) -> None:
-    found = pd.unique(truth).tolist()
+def _check_labels(found: list[Any], classes: list[Any], file: str, effect: str) -> None:
     if unknown := [label for label in found if label not in classes]:
         message = f"{file} has labels that the model never saw: {listed(unknown)}. It knows {listed(classes)}."
         if len(unknown) == len(found):
             raise DataError(message)
-        warn(f"{message} They count as errors.")
+        warn(f"{message} {effect}")

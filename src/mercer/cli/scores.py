@@ -118,7 +118,8 @@ def _report_score(
 ) -> None:
     metric = measures["metric"]
     low, high, baseline = (figure(metric, value) for value in (*measures["interval"], measures["baseline"]))
-    guess = "the mean" if run.sample.plan.labels is None else "the commonest class"
+    guess = "the mean" if "r2" in measures else "the commonest class"
+    guess = "the labels of most rows" if "labels" in measures else guess
     report.line(label, summary(measures, metric, is_weighted), **facts)
     report.line("", f"95% interval for {metric_name(metric)}: {low} to {high}; the baseline, {guess}, has {baseline}")
 

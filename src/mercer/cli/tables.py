@@ -12,7 +12,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
 from mercer.cli.console import UsageError, plain_data, printable
-from mercer.cli.inputs import steps_of
+from mercer.cli.inputs import is_multilabel, steps_of
+from mercer.cli.multilabel import as_sets, as_text
 from mercer.cli.output import check_output
 from mercer.cli.predictions import classes_of
 from mercer.compute.arrays import Array
@@ -35,6 +36,9 @@ def as_written(labels: Array, model: BaseEstimator, spelled: bool) -> Array:
     """Targets or predictions, with whole classes as integers. If `spelled`, they are as in the training file."""
     if is_regressor(model):
         return labels
+    if is_multilabel(model):
+        sets = as_sets(labels, classes_of(model))
+        return as_text(sets) if spelled else sets
     if labels.dtype.kind == "f" and all(isinstance(label, int) for label in classes_of(model)):
         labels = labels.astype(np.int64)
     if spelled and (spellings := getattr(steps_of(model)[-1], "spellings", None)):
@@ -54,7 +58,7 @@ def beside(kept: Mapping[str, Any], added: Columns) -> Columns:
 def write_csv(stream: IO[str], columns: Columns, path: Path | None, with_header: bool = True) -> None:
     on_terminal = stream.isatty()
 
-    def as_text(cells: list[Any]) -> list[Any]:
+    def as_cells(cells: list[Any]) -> list[Any]:
         """Put an apostrophe before each cell that a spreadsheet would otherwise run as a formula."""
         if not isinstance(cells[0], str):
             return cells
@@ -65,8 +69,8 @@ def write_csv(stream: IO[str], columns: Columns, path: Path | None, with_header:
     lines = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + "\n"))
     writer = csv.writer(lines, delimiter="\t" if ".tsv" in _suffixes(path) else ",", lineterminator="\r\n")
     if with_header:
-        writer.writerow(as_text(list(columns)))
-    writer.writerows(zip(*(as_text(column.tolist()) for column in columns.values()), strict=True))
+        writer.writerow(as_cells(list(columns)))
+    writer.writerows(zip(*(as_cells(column.tolist()) for column in columns.values()), strict=True))
 
 
 def write_json(stream: IO[str], columns: Columns) -> None:

@@ -79,7 +79,11 @@ def train(
         bool | None,
         flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
     ] = None,
-    kernel: Annotated[str, flag(_MODEL, "{kernels}.", metavar="NAME")] = "rbf",
+    kernel: Annotated[str | None, flag(_MODEL, "{kernels}. The default is rbf.", metavar="NAME")] = None,
+    linear: Annotated[
+        bool,
+        flag(_MODEL, "Fit a LinearSVC or LinearSVR, with their defaults. It keeps no rows.", "--linear", metavar=""),
+    ] = False,
     gamma: Annotated[
         str | None,
         flag(_MODEL, "The kernel's gamma; by default from the data's spread.", "--gamma", "-g", metavar="X"),
@@ -105,6 +109,12 @@ def train(
         int | None,
         flag(_MODEL, "Approximate with this many centres, for very many rows.", metavar="N", min=1),
     ] = None,
+    multi_class: Annotated[
+        str | None, flag(_CLASSES, "`ovo` fits each pair; `ovr` each class against the rest.", metavar="NAME")
+    ] = None,
+    multilabel: Annotated[
+        bool, flag(_CLASSES, "A LIBSVM file's rows have any number of labels, as in `1,3`.", "--multilabel", metavar="")
+    ] = False,
     class_weight: Annotated[
         str | None, flag(_CLASSES, "`balanced`, `none`, or like `yes=5,no=1`.", metavar="WEIGHTS")
     ] = None,
@@ -155,9 +165,11 @@ def train(
     rule = None if threshold is None else ThresholdRule.parse(threshold)
     options = TrainOptions(scale, cv, no_cv, no_group, tune, metric, rule, positive, plot, output, out_of_fold)
     task = task and one_of(task, DEFAULT_LOSSES, "--task")
+    if multilabel and task == "regression":
+        raise UsageError("--multilabel has no meaning with --task regression. Give only one.")
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
     roles = ColumnRoles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers, time, weight)
-    reading = dataclasses.replace(reading, missing=missing or ())
+    reading = dataclasses.replace(reading, missing=missing or (), multilabel=multilabel)
     _check(options, data, test)
 
     report = Reporter(json, quiet)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 
 import mercer
 from mercer.cli.console import Reporter, UsageError
@@ -25,6 +24,7 @@ from mercer.cli.rare_classes import mended
 from mercer.cli.scores import report_ordered, report_test, report_training, report_validation, write_out_of_fold
 from mercer.cli.thresholds import ThresholdRule
 from mercer.cli.validation import LARGE, Recipe, Run
+from mercer.compute.arrays import Indices
 from mercer.data.folds import FOLDS, FoldPlan
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.targets import find_label, positive_class
@@ -109,7 +109,8 @@ def _unfitted(examples: Examples, model_options: ModelOptions, options: TrainOpt
         if options.positive is not None and (positive := find_label(options.positive, classes)) is None:
             raise UsageError(f"--positive is {quoted(options.positive)}, but the classes are {listed(classes)}.")
     elif rule is not None or options.positive is not None:
-        found = f"there are {len(classes)}" if classes else "this is a regression"
+        found = "the rows are multi-label" if schema.multilabel else "this is a regression"
+        found = f"there are {len(classes)}" if classes else found
         raise UsageError(f"--threshold and --positive need two classes, but {found}.")
     if rule is not None and rule.goal == "probability":
         model_options = model_options.with_probabilities()
@@ -132,8 +133,8 @@ def _unfitted(examples: Examples, model_options: ModelOptions, options: TrainOpt
 
 
 def _metric(examples: Examples, options: TrainOptions, model: PreparedModel) -> str:
-    choices = METRICS[examples.task]
-    metric = one_of(options.metric or next(iter(choices)), choices, f"The task is {examples.task}, so --metric")
+    choices = METRICS[examples.kind]
+    metric = one_of(options.metric or next(iter(choices)), choices, f"The task is {examples.kind}, so --metric")
     if metric == "log_loss" and not hasattr(model, "predict_proba"):
         raise UsageError("--metric log_loss needs --probability.")
     return metric
@@ -145,7 +146,7 @@ def _recipe(
     rule = None if options.threshold is None or options.threshold.is_fixed else options.threshold
     if not options.tune:
         return Recipe(model, rule=rule)
-    metric = _tuning_metric(model, options, reported)
+    metric = reported if examples.schema.multilabel else _tuning_metric(model, options, reported)
     by_metric = metric and scorer(metric, examples.classes, model.positive)
     return Recipe(model, model_options.open_settings(model.estimator), metric, by_metric, rule, model_options.max_time)
 
@@ -161,7 +162,7 @@ def _tuning_metric(model: PreparedModel, options: TrainOptions, reported: str) -
         return "auc"
     if getattr(model.estimator, "class_weight", None):
         return "balanced_accuracy"
-    return None if is_regressor(model) and hasattr(model.estimator, "loss") else reported
+    return None if isinstance(model.estimator, mercer.KernelRegressor) else reported
 
 
 def _check_folds(plan: FoldPlan, count: int, grouping: Grouping, file: str) -> None:
@@ -205,13 +206,19 @@ def _report_examples(report: Reporter, examples: Examples) -> None:
     weighted = f", weighted by {quoted(examples.schema.weight)}" if examples.schema.weight else ""
     report.line("Data", f"{examples.file}: {size}{weighted}", file=examples.file, rows=rows, features=width)
     subject = f" of {quoted(examples.schema.target)}" if examples.schema.target else ""
-    task = f"{examples.task}{subject}, as {examples.reason}"
+    task = "multi-label " * examples.schema.multilabel + f"{examples.task}{subject}, as {examples.reason}"
     report.line("Task", task, task=examples.task, target=examples.schema.target)
-    if classes := examples.classes:
-        counts = np.unique(examples.y, return_counts=True)[1]
-        shown = [f"{quoted(label)} ({count:,})" for label, count in zip(classes, counts, strict=True)]
-        more = f" and {len(shown) - _CLASSES_SHOWN} more" if len(shown) > _CLASSES_SHOWN else ""
-        report.line("Classes", ", ".join(shown[:_CLASSES_SHOWN]) + more, classes=classes)
+    if examples.schema.multilabel:
+        labels = [int(label) for label in (examples.spellings or {}).values()]
+        report.line("Labels", _with_counts(labels, examples.y.sum(axis=0)), labels=labels)
+    elif classes := examples.classes:
+        report.line("Classes", _with_counts(classes, np.unique(examples.y, return_counts=True)[1]), classes=classes)
+
+
+def _with_counts(labels: Sequence[object], counts: Indices) -> str:
+    shown = [f"{quoted(label)} ({count:,})" for label, count in zip(labels, counts, strict=True)]
+    more = f" and {len(shown) - _CLASSES_SHOWN} more" if len(shown) > _CLASSES_SHOWN else ""
+    return ", ".join(shown[:_CLASSES_SHOWN]) + more
 
 
 def _report_fit(report: Reporter, run: Run, examples: Examples, rare: list[Any]) -> None:
