@@ -2,7 +2,8 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from numba.extending import get_cython_function_address
 from scipy import linalg
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.compute.budget import BLOCK_VALUES, Budget, blas_threads
 
 _PIECE_WORK = 5e9  # multiply-adds in BLAS, about a quarter of a second on one core
+_MOST_SHARES = 16  # of a sum
 _UNSPLIT_WORK = 5e8  # the same for a routine that takes ten times as long as its size suggests, as `eigh` does
 
 
@@ -116,6 +118,16 @@ def matmul(left: Floats, right: Floats) -> Floats:
         Budget.current().check()
         np.matmul(left[start : start + step], right, out=out[start : start + step])
     return out
+
+
+def summed(function: Callable[[range], Floats], count: int, size: int) -> Floats:
+    """The sum of a function's values, which have this size, on shares of so many items. Each share is one thread's.
+
+    The shares do not depend on the threads. BLAS is held to one, since its own would go on spinning beside Mercer's.
+    """
+    shares = max(1, min(count, _MOST_SHARES, max(2, 4 * BLOCK_VALUES // size)))
+    with blas_threads(1):
+        return reduce(iadd, Budget.current().map(function, [range(first, count, shares) for first in range(shares)]))
 
 
 def least_squares(matrix: Floats, right: Floats) -> Floats:

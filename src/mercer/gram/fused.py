@@ -2,7 +2,7 @@
 
 import math
 import threading
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
@@ -11,10 +11,11 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from mercer.compute import tiles
-from mercer.compute.arrays import Array, Floats, Indices, Matrix, aligned
-from mercer.compute.budget import BLOCK_VALUES, Budget, blas_threads
+from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.compute.budget import Budget
 from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
+from mercer.compute.linalg import summed
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
 from mercer.compute.products import add_points, dot_points
 from mercer.compute.tiles import RowSource
@@ -30,10 +31,9 @@ _SUMMING_ERROR = 32.0  # roundoffs, for exp2 and a float32 sum over one tile; a 
 _SMALL_WORK = 1 << 20  # centres² × features under which differences cost less than finding a centre
 _SPARSE_BELOW = 0.4  # share of stored values under which the sparse tile beats the dense one
 _WIDE = 1 << 17  # sparse features past which unused ones are squeezed out, to bound each thread's scratch
-_PATCH = int(
-    __import__("os").environ.get("PATCH", 720)
-)  # the side of a block that BLAS multiplies by several outputs: it stays in cache, and outweighs its Python
-_MOST_SHARES = 16  # of those blocks, whatever the number of threads
+_PATCH = (
+    1040  # the side of a block that BLAS multiplies by several outputs: it stays in cache, and outweighs its Python
+)
 _MOST_WEIGHT_VECTORS = 64  # outputs of a linear kernel; with more, one pass of the tiles serves them all
 
 
@@ -212,15 +212,14 @@ class FusedGram(Gram):
         return sums[0] if coef.ndim == 1 else sums.T
 
     def _symmetric_product(self, rows: Indices, coef: Array) -> Floats:
-        """Patches on one side of the diagonal, which BLAS multiplies both ways. Each share has sums of its own."""
+        """Patches on one side of the diagonal, which BLAS multiplies both ways."""
         bands = [slice(start, start + _PATCH) for start in range(0, len(rows), _PATCH)]
         patches = list(combinations_with_replacement(bands, 2))
-        shares = min(len(patches), max(2, min(_MOST_SHARES, 4 * BLOCK_VALUES // coef.size)))
 
-        def multiply(share: int) -> Floats:
-            sums, space = np.zeros(coef.shape), aligned(_PATCH**2, coef.dtype).reshape(_PATCH, -1)
+        def multiply(share: range) -> Floats:
+            sums, space = np.zeros(coef.shape), Budget.current().workspace.matrix(_PATCH, _PATCH, coef.dtype)
             with Budget.current().with_jobs(1).active():
-                for first, second in patches[share::shares]:
+                for first, second in (patches[number] for number in share):
                     these, those = rows[first], rows[second]
                     self.fill(these, these if first is second else those, space)
                     values = space[: len(these), : len(those)]
@@ -229,8 +228,7 @@ class FusedGram(Gram):
                         sums[second] += values.T @ coef[first]
             return sums
 
-        with blas_threads(1):
-            return reduce(np.add, Budget.current().map(multiply, range(shares)))
+        return summed(multiply, len(patches), coef.size)
 
     def _sums(
         self, rows: Indices, cols: Indices, coef: Matrix, float32: bool, with_masses: bool

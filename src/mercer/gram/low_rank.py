@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
-from mercer.compute.budget import Budget
+from mercer.compute.budget import Budget, blas_threads
 from mercer.gram.base import Gram
 
 _BLOCK = 128  # candidates at a time: enough for BLAS to run at speed
 _BLOCK_VALUES = 1 << 23  # and at most 64 MB of their rows
+_RUN = 2048  # columns of those rows that one thread takes at a time
 _KEEP = 0.05  # a candidate is dropped if the others of its block leave less than this share of it unexplained
 _EXHAUSTED = 1e-13  # of a diagonal entry: what is left is rounding error
 
@@ -66,11 +67,18 @@ class LowRank:
         if not len(kept):
             self.left[candidates] = 0.0
             return
-        unexplained = self._gram.block(rows[candidates[kept]], rows)
-        new = self._space[len(F) : len(F) + len(kept)]
-        unexplained -= np.matmul(known[:, kept].T, F, out=new)
-        np.matmul(np.linalg.inv(triangle), unexplained, out=new)
-        self.left = np.maximum(self.left - np.einsum("ij,ij->j", new, new), 0.0)
+        new, inverse, known = self._space[len(F) : len(F) + len(kept)], np.linalg.inv(triangle), known[:, kept].T
+
+        def extend(start: int) -> None:
+            run = slice(start, start + _RUN if self._gram.fused else None)  # a costly Gram keeps whole rows
+            new[:, run] = inverse @ (self._gram.block(rows[candidates[kept]], rows[run]) - known @ F[:, run])
+            self.left[run] = np.maximum(self.left[run] - np.einsum("ij,ij->j", new[:, run], new[:, run]), 0.0)
+
+        if self._gram.fused:
+            with blas_threads(1):
+                Budget.current().map(extend, range(0, len(rows), _RUN))
+        else:
+            extend(0)
         self.left[candidates[kept]] = 0.0
         self.pivots = np.concatenate((self.pivots, candidates[kept]))
 

@@ -12,13 +12,17 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import BLOCK_VALUES, Budget
-from mercer.compute.linalg import cholesky_solver, ridged_cholesky
+from mercer.compute.linalg import cholesky_solver, ridged_cholesky, summed
 from mercer.compute.tiles import FEWEST_TO_HALVE
 from mercer.gram import Gram
 from mercer.losses import Loss
 from mercer.problems.basis import Basis
 from mercer.problems.certificate import Solution, make_evidence, with_error
 
+_STRIP_VALUES, _LEAST_STRIP = (
+    1 << 19,
+    1024,
+)  # of the functions at a time, which stay in cache; BLAS is slow on fewer rows
 _REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
 _BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
 _BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
@@ -59,21 +63,28 @@ class Curvature:
         m, (n, k) = sum(map(len, functions)), self.weights.shape
         if not m:
             return lambda b: b
-        matrix, step = np.zeros((k, m, k, m)), max(1, BLOCK_VALUES // (m * k))
-        flat, roots, own = matrix.reshape(k * m, k * m), np.sqrt(self._diagonal.T).astype(dtype), np.zeros((k, m, m))
-        shares = np.ascontiguousarray(self.weights.T / np.sqrt(self._totals.T), dtype)
-        for start in range(0, n, step):
-            Budget.current().check()
-            part = slice(start, start + step)
-            U = np.concatenate([block[:, part] for block in functions], dtype=dtype)
-            for output in range(k):
-                weighted = U * roots[output, part]
-                own[output] += weighted @ weighted.T
-            if self.joint:
-                weighted = (shares[:, None, part] * U).reshape(k * m, -1)
-                flat -= weighted @ weighted.T
-        np.einsum("iaib->iab", matrix)[...] = own
-        del own
+        step = max(_LEAST_STRIP, _STRIP_VALUES // (m * k))
+        roots = np.sqrt(self._diagonal.T).astype(dtype)
+        shares = np.ascontiguousarray(self.weights.T / np.sqrt(self._totals.T), dtype) if self.joint else None
+
+        def add_strips(strips: range) -> Floats:
+            matrix, own = np.zeros((k * m, k * m)), np.zeros((k, m, m))
+            for part in (slice(number * step, (number + 1) * step) for number in strips):
+                Budget.current().check()
+                U = np.concatenate([block[:, part] for block in functions], dtype=dtype)
+                for output in range(k):
+                    weighted = U * roots[output, part]
+                    own[output] += weighted @ weighted.T
+                if shares is not None:
+                    weighted = np.multiply(shares[:, None, part], U, order="C").reshape(k * m, -1)
+                    matrix -= weighted @ weighted.T
+            np.einsum("iaib->iab", matrix.reshape(k, m, k, m))[...] = own
+            return matrix
+
+        strips = -(-n // step)
+        is_spread = strips > 1 and (k * m) ** 2 <= BLOCK_VALUES  # a copy for each thread takes little room
+        flat = summed(add_strips, strips, (k * m) ** 2) if is_spread else add_strips(range(strips))
+        matrix = flat.reshape(k, m, k, m)
         np.einsum("iaia->ia", matrix)[:, :penalised] += 1.0
         if self.joint:  # W ignores a function that is added to every output, and so does b
             sizes = np.einsum("iaia->ia", matrix).max(axis=0)

@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from mercer import losses
 from mercer.compute.arrays import Floats, Indices
 from mercer.data.folds import FoldPlan
+from mercer.data.rows import dense_targets
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.classifier import Classifier
 from mercer.estimators.prediction import HeldOutValues
@@ -261,7 +262,7 @@ def majority_score(study: Study, metric: str) -> float | None:
     scorer = (named_scorers(study.scorer) or {}).get(metric, study.scorer)
     if not only_predicts(scorer):
         return None
-    y, weights, scores = np.asarray(study.y), study.score_params.get("sample_weight"), []
+    y, weights, scores = np.asarray(dense_targets(study.y)), study.score_params.get("sample_weight"), []
 
     def weights_of(rows: Indices) -> dict[str, Any]:
         return {} if weights is None else {"sample_weight": np.asarray(weights)[rows]}

@@ -6,13 +6,14 @@ The preconditioner starts at a low rank, and grows whenever the iterations, take
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
-from mercer.compute.budget import Budget, OutOfTime
+from mercer.compute.budget import Budget, OutOfTime, blas_threads
 from mercer.compute.linalg import cholesky, cholesky_solver, lu_solver
 from mercer.gram.base import Gram, strips
 from mercer.gram.derived import ProjectedGram
@@ -21,19 +22,24 @@ from mercer.problems.smooth import Curvature, Point, SmoothProblem
 from mercer.solvers.settings import Settings, StepCounter
 from mercer.solvers.smooth.kalman import Knots, Smoother
 
-RANK = 1
 _ENOUGH = 0.15  # of the residual in W's norm, which weighs all the rows: Newton's next step will do better than more
 _FLOAT32_CONDITION = 1e5  # the trace of WK, up to which float32 keeps enough digits of the normal matrix
 _DENSE_ROWS = 700  # up to here a Cholesky factor of everything takes milliseconds
 _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Cholesky does
 _FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
 _LEAST_BYTES = 16e6  # and the least, however small cache_size is
+_MODEST_RANK = 2048  # up to here, the work on a factor is shared out among Mercer's threads
+_FIRST_COSTS = (
+    0.4,
+    1.2,
+)  # products that the first factor costs; more where it serves several Newton steps of one output
 _LEAST_COST = 16.0  # multiply-adds in BLAS that one kernel value is worth, at least
 _LEAST_ITERATIONS = 8  # with one preconditioner
 _GROWTH = 2**0.5  # of the rank: it doubles the factor's cost, and saves about a quarter of the iterations
 _LARGEST_LEFT = 6.0  # the largest eigenvalue of K - FFᵀ, over its trace per pivot: 2 to 13 on four data sets
 _ITERATIONS = 8.0  # for a linear system, over the square root of its condition number
 _PATIENCE = 300  # iterations without the residual halving, once the preconditioner cannot grow
+_MOSTLY = 0.5  # of the trace
 _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
 _BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
@@ -66,9 +72,9 @@ class LinearSystem(StepCounter):
         self._is_exact = bool(self._knots) or (self._may_be_dense and (n <= _DENSE_ROWS or not problem.definite))
         self._product_cost = n * n * (max(problem.gram.cost / 2, _LEAST_COST) + problem.shape[1] - 1)
         self._factor = None if self._is_exact else LowRank(gram, rows, _largest_rank(n, self._k, settings.memory))
-        self._rank = int(math.sqrt(self._product_cost / n / 2) / self._k) + 1  # it costs half a product
+        first_cost = _FIRST_COSTS[self._k == 1 and not problem.loss.quadratic] * self._product_cost
+        self._rank = int(math.sqrt(first_cost / n) / self._k) + 1
         self._preconditioner: Preconditioner | None = None
-        self._rank = int(self._rank * RANK)
         error = problem.gram.float32_error
         self.float32 = not self._is_exact and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
 
@@ -86,8 +92,9 @@ class LinearSystem(StepCounter):
         try:
             while True:
                 self._preconditioner = self._preconditioner or self._precondition(W)
-                if self._iterate(W, self._preconditioner, step, residual, target):
-                    return step
+                with self._quiet_blas():
+                    if self._iterate(W, self._preconditioner, step, residual, target):
+                        return step
                 self._preconditioner, self._rank = None, int(_GROWTH**2 * self._rank)
         except OutOfTime:  # the step so far is whole, since it changes only between products
             self.stop = "max_time"
@@ -97,9 +104,18 @@ class LinearSystem(StepCounter):
         """The step if K were its low-rank factor, which takes no kernel values; None if there is no factor."""
         if self._factor is None or self._is_due_dense:
             return None
-        e, multipliers = self._precondition(W)(wanted)
-        c, F = W.times(e), self._factor.factor
-        return Point(c, ((F @ c).T @ F).T + self._factor.left[:, None] * c, multipliers)
+        precondition = self._precondition(W)
+        if self._factor is None or self._explains_little():
+            return None
+        with self._quiet_blas():
+            e, multipliers = precondition(wanted)
+            c, F = W.times(e), self._factor.factor
+            return Point(c, ((F @ c).T @ F).T + self._factor.left[:, None] * c, multipliers)
+
+    def _quiet_blas(self) -> AbstractContextManager[None]:
+        """Beside a factor of modest rank, BLAS gains less from its threads than their spinning costs the products."""
+        is_modest = self._factor is not None and self._rank * self._k <= _MODEST_RANK
+        return blas_threads(1) if is_modest else nullcontext()
 
     @property
     def _is_due_dense(self) -> bool:
@@ -110,12 +126,14 @@ class LinearSystem(StepCounter):
         if self._knots is not None:
             return spline(self._knots, T, W)
         while factor is not None and not self._is_due_dense:
-            factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, Budget.current().out_of_time)
+            with self._quiet_blas():
+                factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, Budget.current().out_of_time)
             condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
             iterations = _ITERATIONS * math.sqrt(condition) * self._problem.loss.quadratic
             if len(factor.pivots) < self._rank or not self._is_worth_growing(iterations / 4):
                 is_mild = self.float32 and sizes @ self._gram.lengths[self._rows] ** 2 < _FLOAT32_CONDITION
-                return low_rank(factor.factor, factor.left, T, W, np.float32 if is_mild else np.float64)
+                with self._quiet_blas():
+                    return low_rank(factor.factor, factor.left, T, W, np.float32 if is_mild else np.float64)
             self._rank = int(_GROWTH * self._rank) + 1
         del factor  # the dense one needs its memory
         self._factor, self._is_exact, self.float32 = None, True, False
@@ -166,8 +184,15 @@ class LinearSystem(StepCounter):
         """Whether the present factor cost less than so many products. One step of growth would cost as much again."""
         if self._factor is None or not (self._factor.can_grow or self._may_be_dense):
             return False
+        if self._k > 1 and self._explains_little():  # its cost would soar with the outputs long before it helped
+            return False
         cost = len(self._rows) * self._rank**2 * (1 + self._k**2) / 2 + (self._rank * self._k) ** 3 / 6
         return products * self._product_cost > cost
+
+    def _explains_little(self) -> bool:
+        """Whether the factor leaves out most of K's trace, as it does under a narrow kernel."""
+        assert self._factor is not None
+        return bool(self._factor.left.sum() > _MOSTLY * self._gram.diag()[self._rows].sum())
 
 
 def _largest_rank(n: int, outputs: int, memory: float) -> int:
