@@ -13,6 +13,7 @@ CONVEX = {
     losses.Logistic(): lambda y, f: cp.logistic(-cp.multiply(y, f)),
     losses.Squared(): lambda y, f: cp.square(y - f),
     losses.EpsilonInsensitive(0.2): lambda y, f: cp.pos(cp.abs(y - f) - 0.2),
+    losses.SquaredEpsilonInsensitive(0.2): lambda y, f: cp.square(cp.pos(cp.abs(y - f) - 0.2)),
     losses.Pinball(0.8): lambda y, f: cp.maximum(0.8 * (y - f), -0.2 * (y - f)),
     losses.Expectile(0.8): lambda y, f: 0.8 * cp.square(cp.pos(y - f)) + 0.2 * cp.square(cp.neg(y - f)),
     losses.Huber(0.3): lambda y, f: cp.huber(y - f, 0.3) / 2,

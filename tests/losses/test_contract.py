@@ -4,13 +4,12 @@ import pickle
 
 import cvxpy as cp
 import numpy as np
-import oracles
 import pytest
+from oracles import CONVEX
 from sklearn.base import clone
 
 from mercer import losses
 
-CONVEX = oracles.CONVEX | {losses.SquaredEpsilonInsensitive(0.2): lambda y, f: cp.square(cp.pos(cp.abs(y - f) - 0.2))}
 EVERY = [*CONVEX, losses.Ramp(1.5), losses.Tukey(1.5)]
 each_loss = pytest.mark.parametrize("loss", EVERY, ids=repr)
 

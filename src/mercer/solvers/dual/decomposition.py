@@ -33,6 +33,7 @@ _KEEP = 0.5  # a variable stays active while it is within this share of the viol
 _SHRINK_BELOW = 0.7  # shrinking pays once at most this share of the variables would stay
 _FEWEST_TO_SHRINK = 600  # variables; a smaller block costs less than the calls that would shrink it
 _LEVEL_REDUCTION = 5e-4  # shrunk variables are looked at again once the violation falls by this factor
+_LOOKS=10
 _CHUNK = 2.0  # violators of each direction in a chunk, for each free variable or place in the working set
 _CHUNK_BELOW = 0.45  # a chunk pays if it is at most this share of the active variables
 _CHUNK_REDUCTION = 0.4  # as _LEVEL_REDUCTION, but sooner, since a chunk leaves out violators too
@@ -155,10 +156,10 @@ class _Decomposition:
             self._descend_apart(np.flatnonzero(exact), np.flatnonzero(~exact), 0.0, float32=True)
         return False
 
-    def _descend(self, active: Indices, target: float) -> None:
-        """Bring the violation among `active` down to `target`, or to the tolerance if that is larger."""
+    def _descend(self, active: Indices, target: float, most_effort: float = math.inf) -> None:
+        """Bring the violation among `active` down to `target` or the tolerance, unless that takes too much effort."""
         best, since = math.inf, self.work
-        while not self.halted:
+        while not self.halted and self.solver.effort < most_effort:
             kkt = self.problem.kkt(self.iterate, active)
             violation, goal = kkt.violation, self._goal(kkt)
             if violation <= max(target, goal):
@@ -208,7 +209,9 @@ class _Decomposition:
 
     def _descend_apart(self, active: Indices, shrunk_away: Indices, target: float, float32: bool) -> None:
         before = self.iterate.c[active]
-        self._descend(active, target)
+        # Where c has far to go, the variables that were shrunk away drift, and must not be left for too long.
+        allowed = _LOOKS * len(shrunk_away) * max(np.count_nonzero(before), self.sets.size) if len(active) > self.sets.size else math.inf
+        self._descend(active, target, self.solver.effort + (allowed or math.inf))
         change = self.iterate.c[active] - before
         moved = np.flatnonzero(change)
         self.iterate.propagate(shrunk_away, active[moved], change[moved], float32)
@@ -230,7 +233,8 @@ class _Decomposition:
         if self.problem.gram.fused and _STEP_COST * steps * len(working) > _OVERLAP * product > 0:
             self.pending, others = _Update(others, moved, change), others[:0]
         self.iterate.propagate(others if self.float32 else np.union1d(others, working), moved, change, self.float32)
-        self.halted = not (len(moved) or was_stale) or (self.float32 and solver.struggling)
+        is_too_slow = self.float32 and solver.struggling and not reduction  # Newton steps need float64
+        self.halted = not (len(moved) or was_stale) or is_too_slow
         if not self.float32:
             self._accumulate_error(updates=1)
 
