@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, KernelSearchCV, NuSVC, NuSVR, kernels
-from mercer.selection.ranges import Axis, explore
+from mercer.selection.ranges import Axis, Exploration
 
 
 def tried(search, name):
@@ -22,7 +22,7 @@ def test_a_range_is_widened_while_the_best_lies_on_its_edge():
         scores.update({(a, b): -((a - 11) ** 2) - (b + 7) ** 2 for a, b in points})
         return [np.array([scores[point]]) for point in points]
 
-    explore([Axis("a", [0, 2, 4]), Axis("b", [-2, 0, 2])], evaluate)
+    Exploration([Axis("a", [0, 2, 4]), Axis("b", [-2, 0, 2])], evaluate).from_coarse_grid()
     assert max(scores, key=scores.get) == (11, -7)
     assert len(scores) < 50
 

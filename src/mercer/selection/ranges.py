@@ -29,6 +29,8 @@ from mercer.selection.space import SearchSpace
 from mercer.selection.study import Setting, find_machine, standard_error
 
 Point = tuple[float, ...]
+# It gives each setting's score on each fold, or None if it was allowed to drop the setting and did.
+Evaluate = Callable[[list[Setting], bool], list[Floats | None]]
 
 _SAMPLE = 400  # rows whose distances are measured: 80,000 pairs, in a few milliseconds
 _STEP = 2  # between the exponents of the coarse grid
@@ -49,6 +51,7 @@ class Axis:
     coarse: Sequence[float]
     highest: float = 1000.0
     is_minor: bool = False  # it moves only while the others stand still
+    is_per_row: bool = False  # the same penalty on fewer rows needs a larger value
 
 
 class _Reached(BaseException):
@@ -127,7 +130,7 @@ def _penalty_axes(model: KernelMachine, form: Formulation, size: float, typical:
     if hasattr(model, "alpha"):
         yield Axis("alpha", (-1 - exponents).tolist())
     if hasattr(model, "lam"):
-        yield Axis("lam", (-round(math.log2(2 * weights.sum())) - exponents).tolist())
+        yield Axis("lam", (-round(math.log2(2 * weights.sum())) - exponents).tolist(), is_per_row=True)
     if hasattr(model, "epsilon"):
         yield Axis("epsilon", [round(math.log2(spread / 16))], is_minor=True)
     if hasattr(model, "nu") and hasattr(model, "C"):
@@ -171,30 +174,48 @@ def _spaced(low: int, high: int) -> range:
     return range(low, high + 1, _STEP * math.ceil((high - low + 1) / (_STEP * _MOST_VALUES)))
 
 
-def explore(axes: Sequence[Axis], evaluate: Callable[[list[Setting], bool], list[Floats | None]]) -> None:
-    """Try the coarse grid, and then move to better neighbours, in steps of 4 and then of 2.
+class Exploration:
+    """The points that have been tried on some axes, with their scores. `share` is that of the rows which they get."""
 
-    `evaluate` gives each setting's score on each fold, or None if it was allowed to drop the setting and did.
-    """
-    scores: dict[Point, float] = {}
-    errors: dict[Point, float] = {}
+    def __init__(self, axes: Sequence[Axis], evaluate: Evaluate, share: float = 1.0) -> None:
+        self._axes, self._evaluate, self._share = axes, evaluate, share
+        self._scores: dict[Point, float] = {}
+        self._errors: dict[Point, float] = {}
 
-    def visit(points: Sequence[Point], may_drop: bool) -> None:
-        points = [point for point in dict.fromkeys(points) if point not in scores]
-        settings = [{axis.name: 2.0**power for axis, power in zip(axes, point, strict=True)} for point in points]
-        for point, score in zip(points, evaluate(settings, may_drop), strict=True):
+    @property
+    def best(self) -> Point | None:
+        """The point with the highest score, if any has one."""
+        best = max(self._scores, key=self._scores.__getitem__, default=None)
+        return best if best is not None and math.isfinite(self._scores[best]) else None
+
+    def setting(self, point: Point, share: float = 1.0) -> Setting:
+        pairs = zip(self._axes, point, strict=True)
+        return {axis.name: 2.0**power / (share if axis.is_per_row else 1.0) for axis, power in pairs}
+
+    def from_coarse_grid(self) -> None:
+        """Try the coarse grid, and then move to better neighbours, in steps of 4 and, on all the rows, of 2."""
+        self._visit(list(itertools.product(*(axis.coarse for axis in self._axes))), True)
+        for step in (_STEP, 1) if self._share == 1 else (_STEP,):
+            if (best := self.best) is not None:
+                self.climb(best, step)
+
+    def climb(self, start: Point, step: int = 1) -> None:
+        """Move to the best neighbour, for as long as that gains."""
+        best = start
+        for _ in range(_WIDENINGS):
+            self._visit([best, *_neighbours(self._axes, best, step)], False)
+            last, best = best, best if self.best is None else self.best
+            if self._scores[best] <= self._scores[last] + _GAIN * self._errors[best]:
+                break
+
+    def _visit(self, points: Sequence[Point], may_drop: bool) -> None:
+        points = [point for point in dict.fromkeys(points) if point not in self._scores]
+        found = self._evaluate([self.setting(point, self._share) for point in points], may_drop)
+        for point, score in zip(points, found, strict=True):
             if score is not None:
                 is_valid = np.isfinite(score).all()
-                scores[point], errors[point] = (score.mean(), standard_error(score)) if is_valid else (-math.inf, 0.0)
-
-    visit(list(itertools.product(*(axis.coarse for axis in axes))), True)
-    best = max(scores, key=scores.__getitem__)
-    for step in (_STEP, 1) if math.isfinite(scores[best]) else ():
-        for _ in range(_WIDENINGS):
-            visit(_neighbours(axes, best, step), False)
-            last, best = best, max(scores, key=scores.__getitem__)
-            if scores[best] <= scores[last] + _GAIN * errors[best]:
-                break
+                self._scores[point] = score.mean() if is_valid else -math.inf
+                self._errors[point] = standard_error(score) if is_valid else 0.0
 
 
 def _neighbours(axes: Sequence[Axis], point: Point, step: int) -> list[Point]:

@@ -24,8 +24,9 @@ from mercer.estimators import KernelRegressor
 from mercer.selection import criteria
 from mercer.selection.folds import HeldOutLoss, every_score, majority_score
 from mercer.selection.inner_folds import tie_folds, weight_keyword
-from mercer.selection.ranges import choose_axes, explore
+from mercer.selection.ranges import Axis, Exploration, choose_axes
 from mercer.selection.schedule import Scheduler, SearchClock
+from mercer.selection.screening import screening_study
 from mercer.selection.space import SearchSpace
 from mercer.selection.study import (
     FoldResult,
@@ -235,10 +236,14 @@ class KernelSearchCV(BaseSearchCV):
                     clock.begin()
                     model, prefix = final_step(study.configured(common)), study.prefix + study.inner_prefix
                     axes = choose_axes(model, scheduler.folds(common)[0].for_fitting(model), prefix, space)
-                    explore(axes, partial(evaluate, common))
+                    exploration = Exploration(axes, partial(evaluate, common))
+                    if (start := self._screen(study, axes, common, found)) is not None:
+                        exploration.climb(start)
+                    if exploration.best is None:
+                        exploration.from_coarse_grid()
         except Cancelled:
             if found.best == -math.inf:  # nothing is known, so any setting will do
-                found.settings = found.settings or [{}]
+                found.settings = found.guess or found.settings or [{}]
                 unscored = [
                     fold_result(every_score(study, math.nan), every_score(study, math.nan)) for _ in study.splits
                 ]
@@ -249,6 +254,29 @@ class KernelSearchCV(BaseSearchCV):
                 raise
             return "interrupted"
         return "complete"
+
+    def _screen(self, study: Study, axes: list[Axis], common: Setting, found: Results) -> tuple[float, ...] | None:
+        """The best point on a sample of the rows, if they are many. It is `found`'s guess, even if time runs out."""
+        if (screening := screening_study(study)) is None:
+            return None
+        scheduler = Scheduler(screening[0], self.pre_dispatch)
+
+        def evaluate(settings: list[Setting], may_drop: bool) -> list[Floats | None]:
+            settings = [common | setting for setting in settings]
+            first = seen.ask(settings)
+            scheduler.run(
+                settings, lambda place, results: seen.record(first + place, results), seen.metric if may_drop else None
+            )
+            return seen.settle(first)
+
+        exploration = Exploration(axes, evaluate, screening[1])
+        try:
+            with Results(bool(self.verbose), found.metric, "sample") as seen:
+                exploration.from_coarse_grid()
+        finally:
+            if exploration.best is not None:
+                found.guess = [common | exploration.setting(exploration.best)]
+        return exploration.best
 
     def _report(self, study: Study, found: Results, status: str) -> None:
         """Set every fitted attribute but the refitted model's."""

@@ -176,14 +176,15 @@ def _key(setting: Setting) -> tuple[Any, ...]:
 class Results:
     """The settings that were asked for, numbered in that order, and the results of those that are done.
 
-    Any thread may record a result.
+    Any thread may record a result. `guess` may hold a setting to take if none is done.
     """
 
-    def __init__(self, verbose: bool, metric: str) -> None:
+    def __init__(self, verbose: bool, metric: str, name: str = "search") -> None:
+        self.guess: list[Setting] = []
         self.settings: list[Setting] = []
         self.results: dict[int, list[FoldResult]] = {}
         self.metric, self.best = metric, -math.inf
-        self._bar = progress_bar(total=0, desc="search", unit="setting") if verbose else None
+        self._bar = progress_bar(total=0, desc=name, unit="setting") if verbose else None
 
     def __enter__(self) -> Self:
         return self

@@ -33,7 +33,7 @@ _KEEP = 0.5  # a variable stays active while it is within this share of the viol
 _SHRINK_BELOW = 0.7  # shrinking pays once at most this share of the variables would stay
 _FEWEST_TO_SHRINK = 600  # variables; a smaller block costs less than the calls that would shrink it
 _LEVEL_REDUCTION = 5e-4  # shrunk variables are looked at again once the violation falls by this factor
-_LOOKS=10
+_LEVEL_EFFORT = 10  # or once the others have cost this many times the product that would bring them up to date
 _CHUNK = 2.0  # violators of each direction in a chunk, for each free variable or place in the working set
 _CHUNK_BELOW = 0.45  # a chunk pays if it is at most this share of the active variables
 _CHUNK_REDUCTION = 0.4  # as _LEVEL_REDUCTION, but sooner, since a chunk leaves out violators too
@@ -45,9 +45,7 @@ _BEFORE_INTERIOR = 0.7  # of the interior-point method's usual work, which is sp
 _NEAR_ROUNDING = 10  # a violation that sticks within this many rounding errors will not yield to more work
 _SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
-_OVERLAP = float(
-    __import__("os").environ.get("OV", 0.08)
-)  # a round's product is put off if its pair steps took this share of the product's time
+_OVERLAP = 0.15  # a round's product is put off if its pair steps took this share of the product's time
 _STEP_COST = 8  # multiply-adds of a product that take as long as one variable's share of a pair step
 _CYCLE = 0.02  # of the violation: where C is so large that float32 drifts, h is computed afresh after each such fall
 _SWAMPED = 2.0  # one coefficient's float32 error, as a share of f's size, from which float32 is of no use
@@ -210,8 +208,9 @@ class _Decomposition:
     def _descend_apart(self, active: Indices, shrunk_away: Indices, target: float, float32: bool) -> None:
         before = self.iterate.c[active]
         # Where c has far to go, the variables that were shrunk away drift, and must not be left for too long.
-        allowed = _LOOKS * len(shrunk_away) * max(np.count_nonzero(before), self.sets.size) if len(active) > self.sets.size else math.inf
-        self._descend(active, target, self.solver.effort + (allowed or math.inf))
+        catching_up = len(shrunk_away) * max(np.count_nonzero(before), self.sets.size)
+        allowed = _LEVEL_EFFORT * catching_up if catching_up and len(active) > self.sets.size else math.inf
+        self._descend(active, target, self.solver.effort + allowed)
         change = self.iterate.c[active] - before
         moved = np.flatnonzero(change)
         self.iterate.propagate(shrunk_away, active[moved], change[moved], float32)

@@ -32,9 +32,7 @@ _CROWD = 2  # violators for each row that there is still room for, once two batc
 _SCRATCH_ROWS = scratch_rows(2)
 _FEWEST_CLASSES = 6  # with fewer, too little of a class's block is ever read
 _SHARED_WORK = 4e9  # multiply-adds for the whole Gram, under which class blocks are not worth compiling for
-_PAIR_BATCH = int(
-    __import__("os").environ.get("PB", 32)
-)  # rows that a pair with class blocks takes at a time; fewer would leave vectors half empty
+_PAIR_BATCH = 32  # rows that a pair with class blocks takes at a time; fewer would leave vectors half empty
 
 
 class _Limits(NamedTuple):
