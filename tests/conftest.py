@@ -7,6 +7,13 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_configure():
+    """The tests are of compiled code, whatever the cache holds. Those of a first use start their own processes."""
+    from mercer.compute.first_use import compile_from_now_on
+
+    compile_from_now_on()
+
+
 def pytest_collection_modifyitems(items):
     """A fit that stops short, or a numerical warning, fails any test that does not expect it."""
     for item in (item for item in items if item.path.is_relative_to(Path(__file__).parent)):

@@ -3,22 +3,25 @@
 import importlib.util
 from typing import Any
 
-from mercer import kernels, losses
-from mercer.estimators import (
-    SVC,
-    SVR,
-    KernelClassifier,
-    KernelRegressor,
-    KernelRidge,
-    LinearSVC,
-    LinearSVR,
-    NuSVC,
-    NuSVR,
-    OneClassSVM,
-)
-from mercer.problems import NotSeparableError
-from mercer.selection import KernelSearchCV
-from mercer.validation import Validation, validate
+from mercer.compute.garbage import collector_paused
+
+with collector_paused():
+    from mercer import kernels, losses
+    from mercer.estimators import (
+        SVC,
+        SVR,
+        KernelClassifier,
+        KernelRegressor,
+        KernelRidge,
+        LinearSVC,
+        LinearSVR,
+        NuSVC,
+        NuSVR,
+        OneClassSVM,
+    )
+    from mercer.problems import NotSeparableError
+    from mercer.selection import KernelSearchCV
+    from mercer.validation import Validation, validate
 
 __version__ = "0.1.0"
 

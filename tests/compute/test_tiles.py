@@ -79,7 +79,7 @@ def check(formula, X, rows, Z, cols, dtype, compress):
     assert abs(out[:-1, :-3] - want).max() <= atol
     assert (out[-1] == -7).all() and (out[:, -3:] == -7).all()
     coef = np.cos(np.arange(len(cols)))
-    sums, masses = tiles.product(formula, A, rows, B, cols, coef)
+    sums, masses = tiles.product(formula, A, rows, B, cols, coef, with_masses=dtype == np.float32)
     assert abs(sums[0] - want @ coef).max() <= atol * len(cols)
     if dtype == np.float32:
         assert abs(masses[0] - want @ abs(coef)).max() <= atol * len(cols)

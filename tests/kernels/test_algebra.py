@@ -106,12 +106,11 @@ def test_a_scale_beyond_float32_gives_the_same_fit(scale):
 
 
 def test_a_few_predictions_run_no_compiled_code(monkeypatch):
-    from mercer.gram import fused
-    from mercer.kernels import splines
+    from mercer.gram import fused, spline
 
     kernel = Gaussian() * kernels.Matern(nu=1) + CubicSpline().on(0) + kernels.FeatureMap(np.sin).normalized() ** 2
     f = kernels.Expansion(kernel, X, X[:, 0])
     expected = kernel(X) @ X[:, 0]
-    for module, name in [(tiles, "_sweep"), (fused, "lay_out"), (splines, "_cubic_block")]:
+    for module, name in [(tiles, "_sweep"), (fused, "lay_out"), (spline, "_cubic_block")]:
         monkeypatch.delattr(module, name)
     np.testing.assert_allclose(f(X), expected)

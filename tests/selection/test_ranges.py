@@ -34,7 +34,7 @@ def test_gains_far_below_the_folds_noise_are_not_followed():
         asked.extend(setting["a"] for setting in settings)
         return [np.array([0.8, 0.9]) - 0.01 / setting["a"] for setting in settings]
 
-    explore([Axis("a", [0, 2, 4])], evaluate)
+    Exploration([Axis("a", [0, 2, 4])], evaluate).from_coarse_grid()
     assert asked == [1, 4, 16, 64, 32, 128]
 
 

@@ -21,6 +21,7 @@ from mercer.cli.plot import plot
 from mercer.cli.predict import predict
 from mercer.cli.train import TrainCommand, train
 from mercer.cli.training import TrainOptions, run_training
+from mercer.compute.first_use import compile_from_now_on
 from mercer.compute.jit import cache_folders
 
 
@@ -56,6 +57,7 @@ def warmup(json: flags.Json = False, quiet: flags.Quiet = False) -> None:
 
 def warm_up() -> None:
     """Run fits that between them reach every compiled function in every precision."""
+    compile_from_now_on()
     rng = np.random.default_rng(0)
     X = rng.normal(size=(800, 3))
     y = X.sum(axis=1) + rng.normal(size=len(X)) > 0

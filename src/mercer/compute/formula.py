@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from mercer.compute.arrays import Floats
+from mercer.compute.arrays import Floats, Matrix
 
 # Metrics: what is measured between two points.
 DOT = 0  # x·z
@@ -25,6 +27,7 @@ MATERN = 4  # (1 + s + s²/3, up to the power `degree`)·exp(-s), where s = scal
 POLYHARMONIC = 5  # scale·r^degree, times log r if the degree is even, where r = √t
 
 TINY = 1e-300  # stands in for a zero denominator; such a ratio is 0
+_FEW_VALUES = 1 << 20  # so many sparse rows multiply more quickly as dense ones
 
 
 class Formula(NamedTuple):
@@ -48,6 +51,16 @@ class Formula(NamedTuple):
         if self.profile == DECAY:
             return self.scale
         return self.scale**2 / 2 if self.profile == MATERN and self.degree > 0 else math.inf
+
+    def between(self, X: Matrix, x_norms: Floats, Z: Matrix, z_norms: Floats) -> Floats:
+        """The values, in NumPy and SciPy, for a few rows of X. Any columns that Z lacks count as zeros."""
+        if self.uses_differences:
+            return self.from_metric(_differences(self.metric, X, Z))
+        if sparse.issparse(X) and X.shape[0] * X.shape[1] <= _FEW_VALUES:
+            X = X.toarray()
+        dots = Z @ (X if X.shape[1] == Z.shape[1] else X[:, : Z.shape[1]]).T
+        dots = dots.toarray() if sparse.issparse(dots) else dots
+        return self.from_dots(dots.T, x_norms[:, None], z_norms)
 
     def from_dots(self, dots: Floats, x_norms: Floats, z_norms: Floats) -> Floats:
         """The values, in NumPy, from dot products and squared norms that broadcast against them."""
@@ -86,3 +99,22 @@ def whole_power(base: Floats, degree: int) -> Floats:
         return base if degree else np.ones_like(base)
     half = whole_power(base, degree // 2)
     return half * half * base if degree % 2 else half * half
+
+
+def _differences(metric: int, X: Matrix, Z: Matrix) -> Floats:
+    """The metrics of differences, in NumPy and SciPy, for a few rows of X."""
+    if sparse.issparse(Z):
+        width = max(X.shape[1], Z.shape[1])
+        X, Z = (sparse.csr_array((M.data, M.indices, M.indptr), (M.shape[0], width)) for M in (sparse.csr_array(X), Z))
+        copies = (X[np.full(Z.shape[0], i)] for i in range(X.shape[0]))
+        if metric == CHI_SQUARED:
+            return np.array([((x - Z).power(2) * _reciprocals(x + Z)).sum(axis=1) for x in copies])
+        return np.array([abs(x - Z).power(1 if metric == MANHATTAN else 2).sum(axis=1) for x in copies])
+    X = X.toarray() if sparse.issparse(X) else X
+    if metric == CHI_SQUARED:
+        return np.array([((x - Z) ** 2 / np.maximum(x + Z, TINY)).sum(axis=1) for x in X])
+    return cdist(X, Z, "cityblock" if metric == MANHATTAN else "sqeuclidean")
+
+
+def _reciprocals(X: Matrix) -> Matrix:
+    return sparse.csr_array((1 / np.maximum(X.data, TINY), X.indices, X.indptr), X.shape)

@@ -9,7 +9,7 @@ parts of it for both, so the project bounds Numba's version from above.
 
 import contextlib
 import functools
-import gc
+import glob
 import hashlib
 import os
 import platform
@@ -29,6 +29,7 @@ import numba
 from numba.core import caching, codegen, compiler, serialize
 
 from mercer.compute.budget import off_the_clock
+from mercer.compute.garbage import collector_paused
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,7 +44,7 @@ def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and must not allocate arrays."""
     if vars(numba.config)["DISABLE_JIT"]:
         return cast(Function, _switched_off)
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS | {"pipeline_class": _Compiler})(function)
     dispatcher._cache = _DiskCache(function)
     dispatcher._compile_for_args = functools.partial(_off_the_main_thread, dispatcher._compile_for_args)
     return cast(Function, dispatcher)
@@ -59,6 +60,11 @@ def subroutine(function: Function) -> Function:
     specialise = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: specialise(tuple(map(numba.types.unliteral, args)), kws)
     return cast(Function, dispatcher)
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether there is code for a compiled function, in memory or on disk, for arguments of any type."""
+    return function is _switched_off or bool(function.overloads) or function._cache.has_entries(function.targetctx)
 
 
 def vector_registers() -> tuple[int, int]:
@@ -117,26 +123,27 @@ def _switched_off(*arguments: Any) -> NoReturn:
 
 def _off_the_main_thread(compile_for: Callable[..., Any], *arguments: Any) -> Any:
     """Ctrl-C inside LLVM is swallowed or leaves half a library, so it must find the main thread only waiting."""
-    main, executor, was_collecting = threading.main_thread(), ThreadPoolExecutor(1), gc.isenabled()
-    gc.disable()  # Numba makes so many objects that collections would take a tenth of the time
+    main, executor = threading.main_thread(), ThreadPoolExecutor(1)
     try:
-        with off_the_clock():
+        with off_the_clock(), collector_paused():
             if threading.current_thread() is not main or not main.is_alive():  # no executor runs once the program ends
                 return compile_for(*arguments)
             return executor.submit(compile_for, *arguments).result()
     finally:
         executor.shutdown(wait=False)
-        if was_collecting:
-            gc.enable()
 
 
-class _PartLibrary(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
+    """Code that is optimised once, as a whole. Numba would first go over each function."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _PartLibrary(_Library):
     """Code that is only ever linked into its callers. Numba would optimise and assemble it at every level of calls."""
 
     _finalized: bool
-
-    def _optimize_functions(self, module: Any) -> None:
-        pass
 
     def _optimize_final_module(self) -> None:
         pass
@@ -150,10 +157,17 @@ class _PartLibrary(codegen.JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, env: None)
 
 
-class _PartCompiler(compiler.Compiler):
+class _Compiler(compiler.Compiler):
+    library_class = _Library
+
     def define_pipelines(self) -> Any:
-        self.state.library = _PartLibrary(self.state.targetctx.codegen(), "part")
+        self.state.library = self.library_class(self.state.targetctx.codegen(), "mercer")
+        self.state.library.enable_object_caching()
         return super().define_pipelines()
+
+
+class _PartCompiler(_Compiler):
+    library_class = _PartLibrary
 
 
 class _DiskCache(caching.NullCache):
@@ -163,6 +177,13 @@ class _DiskCache(caching.NullCache):
         self._name = function.__qualname__
         # Taken at import: the files may change under a running process.
         self._digest = source_digest(function.__module__)
+        self._has_entries: bool | None = None
+
+    def has_entries(self, context: Any) -> bool:
+        if self._has_entries is None:
+            pattern = f"{self._stem(context.codegen())}-*.nbc"
+            self._has_entries = any(glob.glob(pattern, root_dir=folder) for folder in cache_folders())  # noqa: PTH207
+        return self._has_entries
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -187,9 +208,12 @@ class _DiskCache(caching.NullCache):
                 return
 
     def _file_name(self, signature: Any, target: Any) -> str:
+        return f"{self._stem(target)}-{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}.nbc"
+
+    def _stem(self, target: Any) -> str:
         toolchain = (sys.version_info[:2], numba.__version__, vars(numba.config)["BOUNDSCHECK"], target.magic_tuple())
-        key = repr((self._digest, str(signature), toolchain, vector_registers()))
-        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+        key = repr((self._digest, toolchain, vector_registers()))
+        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
 
 @functools.cache

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer.compute.arrays import Array, Floats, Matrix
+from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import Budget
+from mercer.compute.first_use import MAX_ROWS, can_wait
 from mercer.compute.jit import compiled
 from mercer.compute.threads import together
 from mercer.compute.vectors import item, take_ticket
@@ -31,6 +32,13 @@ class Points(NamedTuple):
         """The same points in float32."""
         with np.errstate(over="ignore"):  # an infinite norm makes the error estimate infinite too
             return self._replace(values=self.values.astype(np.float32), norms=self.norms.astype(np.float32))
+
+    def matrix(self, rows: Indices, width: int = 0) -> Matrix:
+        """Some of the points in float64, for NumPy or SciPy. Compressed ones may be given a larger width."""
+        if not self.starts.size:
+            return self.values.reshape(len(self.norms), self.width)[rows].astype(np.float64)
+        shape = len(self.norms), max(width, self.width)
+        return sparse.csr_array((self.values, self.indices, self.starts), shape)[rows].astype(np.float64)
 
 
 NO_POINTS = Points(np.zeros(0), _NO_INDICES, _NO_STARTS, np.zeros(0), 0, 0)
@@ -80,22 +88,25 @@ def squared_norms(X: Matrix) -> Floats:
 def lay_out(X: Matrix, center: Floats | None, compress: bool) -> Points:
     """A private float64 copy of X - center. Sparse input must be CSR with no repeated entries."""
     n, width = X.shape
-    if sparse.issparse(X) and compress:
-        X = shifted(X, center)
+    if not compress:
+        values = np.subtract(
+            X.toarray() if sparse.issparse(X) else X, 0.0 if center is None else center, dtype=np.float64, order="C"
+        )
+        return Points(values.ravel(), _NO_INDICES, _NO_STARTS, squared_norms(values), width, width)
+    if sparse.issparse(X) or can_wait(_compress, n <= MAX_ROWS):
+        X = sparse.csr_array(shifted(X, center))
         parts = X.data.astype(np.float64), X.indices.astype(np.int32), X.indptr.astype(np.int64)
         return Points(*parts, squared_norms(X), width, int(np.diff(X.indptr).max(initial=0)))
-    source = np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X, np.float64).view()
+    source = np.ascontiguousarray(X, np.float64).view()
     source.flags.writeable = False  # one signature to compile, whether or not the caller's array is read-only
     center = np.zeros(width) if center is None else np.array(center)
 
     def visit(values: Floats, indices: Array, starts: Array) -> Points:
         points, ticket = Points(values, indices, starts, np.empty(n), width, width), np.zeros(1, np.int64)
         threads = Budget.current().threads if X.size > _THREADED_ELEMENTS else 1
-        together(lambda: _fill(source, center, points, ticket), threads)
+        together(lambda: _compress(source, center, points, ticket), threads)
         return points
 
-    if not compress:
-        return visit(np.empty(n * width), _NO_INDICES, _NO_STARTS)
     counts = visit(np.empty(0), _NO_INDICES, np.zeros(n + 1, np.int64)).starts
     starts = np.cumsum(counts)
     points = visit(np.empty(starts[-1]), np.empty(starts[-1], np.int32), starts)
@@ -103,19 +114,15 @@ def lay_out(X: Matrix, center: Floats | None, compress: bool) -> Points:
 
 
 @compiled
-def _fill(X: Floats, center: Floats, out: Points, ticket: Array) -> None:
-    """Fill `out` from X - center. Compressed points with no room for values get each row's count instead."""
+def _compress(X: Floats, center: Floats, out: Points, ticket: Array) -> None:
+    """Fill `out` from X - center. If it has no room for values, it gets each row's count instead."""
     n, width = X.shape
     while True:
         first = take_ticket(ticket) * _ROWS_PER_TICKET
         if first >= n:
             return
         for i in range(first, min(n, first + _ROWS_PER_TICKET)):
-            if out.starts.size == 0:
-                start, stop = i * width, (i + 1) * width
-                for k in range(width):
-                    out.values[np.uintp(start + k)] = X[i, k] - center[k]
-            elif out.values.size == 0:
+            if out.values.size == 0:
                 start = stop = count = 0
                 for k in range(width):
                     count += X[i, k] != center[k]

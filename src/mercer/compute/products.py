@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mercer.compute.arrays import CACHE_LINE, Array, Floats, Indices
+from mercer.compute.first_use import interpretable, stands_in_for
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.points import Points
 from mercer.compute.vectors import add_to, fma, item, lanes, load, prefetch, splat, store, total
@@ -26,6 +27,11 @@ def dot(a: Floats, a_at: int, b: Floats, b_at: int, count: int) -> float:
     return result
 
 
+@stands_in_for(dot)
+def _(a: Floats, a_at: int, b: Floats, b_at: int, count: int) -> Any:
+    return a.ravel()[a_at : a_at + count] @ b.ravel()[b_at : b_at + count]
+
+
 @subroutine
 def add_scaled(out: Floats, out_at: int, factor: float, a: Floats, a_at: int, count: int) -> None:
     """out[out_at + k] += factor·a[a_at + k]."""
@@ -36,6 +42,11 @@ def add_scaled(out: Floats, out_at: int, factor: float, a: Floats, a_at: int, co
         out[np.uintp(out_at + k)] += factor * item(a, a_at + k)
 
 
+@stands_in_for(add_scaled)
+def _(out: Floats, out_at: int, factor: float, a: Floats, a_at: int, count: int) -> None:
+    out.ravel()[out_at : out_at + count] += factor * a.ravel()[a_at : a_at + count]
+
+
 @subroutine
 def _add_with_carry(running: Any, carry: Any, term: Any) -> tuple[Any, Any]:
     """The new sum, and what rounding added to it, which the next term makes up for."""
@@ -44,7 +55,7 @@ def _add_with_carry(running: Any, carry: Any, term: Any) -> tuple[Any, Any]:
     return result, (result - running) - term
 
 
-@compiled
+@interpretable
 def gather(matrix: Array, rows: Indices, cols: Indices, out: Floats) -> None:
     """out[i, j] = matrix[rows[i], cols[j]]."""
     for i in range(rows.size):
@@ -52,12 +63,23 @@ def gather(matrix: Array, rows: Indices, cols: Indices, out: Floats) -> None:
             out[i, j] = matrix[rows[i], np.uintp(cols[j])]
 
 
-@compiled
+@stands_in_for(gather)
+def _(matrix: Array, rows: Indices, cols: Indices, out: Floats) -> None:
+    out[: len(rows), : len(cols)] = matrix[np.ix_(rows, cols)]
+
+
+@interpretable
 def combine_rows(matrix: Array, rows: Indices, cols: Indices, weights: Floats, out: Floats, carry: Floats) -> None:
     """out[j] += Σ_i weights[i]·matrix[rows[i], cols[j]]. `carry` is like `out`, and must start as zeros."""
     for i in range(rows.size):
         for j in range(cols.size):
             out[j], carry[j] = _add_with_carry(out[j], carry[j], weights[i] * matrix[rows[i], np.uintp(cols[j])])
+
+
+@stands_in_for(combine_rows)
+def _(matrix: Array, rows: Indices, cols: Indices, weights: Floats, out: Floats, carry: Floats) -> None:
+    for row, weight in zip(rows, weights, strict=True):
+        out[:], carry[:] = _add_with_carry.py_func(out, carry, weight * matrix[row, cols])  # type: ignore[attr-defined]
 
 
 @subroutine
@@ -111,7 +133,7 @@ def fetch_point(X: Points, row: int) -> None:
         prefetch(X.indices, at)
 
 
-@compiled
+@interpretable
 def dot_points(X: Points, rows: Indices, w: Floats, absolute: bool, out: Floats) -> None:
     """out = X[rows] w. With `absolute`, the sums are of the terms' sizes."""
     for i in range(rows.size):
@@ -124,7 +146,12 @@ def dot_points(X: Points, rows: Indices, w: Floats, absolute: bool, out: Floats)
         out[i] = size
 
 
-@compiled
+@stands_in_for(dot_points)
+def _(X: Points, rows: Indices, w: Floats, absolute: bool, out: Floats) -> None:
+    out[:] = abs(X.matrix(rows)) @ abs(w[: X.width]) if absolute else X.matrix(rows) @ w[: X.width]
+
+
+@interpretable
 def add_points(X: Points, rows: Indices, coef: Floats, absolute: bool, w: Floats, carry: Floats) -> None:
     """w += X[rows]ᵀ coef, or the same of the terms' sizes. `carry` is like w, and must start as zeros."""
     whole = 0 if X.starts.size or absolute else X.width - X.width % lanes(coef)
@@ -138,6 +165,12 @@ def add_points(X: Points, rows: Indices, coef: Floats, absolute: bool, w: Floats
             column = np.uintp(item(X.indices, at) if X.starts.size else at - start)
             term = coef[i] * item(X.values, at)
             w[column], carry[column] = _add_with_carry(w[column], carry[column], abs(term) if absolute else term)
+
+
+@stands_in_for(add_points)
+def _(X: Points, rows: Indices, coef: Floats, absolute: bool, w: Floats, carry: Floats) -> None:
+    matrix, wide = X.matrix(rows).T, coef.astype(np.longdouble)  # its extra digits take the carry's place
+    w[: X.width] += abs(matrix) @ abs(coef) if absolute else matrix @ wide
 
 
 @subroutine

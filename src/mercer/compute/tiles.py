@@ -13,6 +13,7 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import Budget
 from mercer.compute.cells import EVERYONE, Neighbours
+from mercer.compute.first_use import MAX_ROWS, can_wait, standing_in
 from mercer.compute.formula import DOT, Formula
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.panels import (
@@ -43,6 +44,7 @@ _FEWEST_MIRRORS, _MOST_MIRRORS, _MIRROR_VALUES = 8, 32, 1 << 21
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
 _SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between checks of the budget
+_NUMPY_VALUES = 1 << 22  # 32 MB
 _NO_POINTS, _NO_OUTPUTS = np.zeros(0, np.intp), np.zeros(1, np.intp)
 _NO_SUMS = np.zeros((0, 0))
 
@@ -76,6 +78,9 @@ class _Task(NamedTuple):
 
 def block(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices, out: Array) -> None:
     """out[i, j] = formula(X[rows[i]], Z[cols[j]]). `out` is C-ordered, and may have columns to spare."""
+    if (values := _in_numpy(formula, X, rows, Z, cols)) is not None:
+        out[: len(rows), : len(cols)] = values
+        return
     is_square, rows, cols = X is Z and rows is cols, _indices(rows), _indices(cols)
     nothing = Coefficients(np.zeros(0, out.dtype), _NO_POINTS, _NO_OUTPUTS)
     # Panels of the columns give whole vectors of `out`. But packing a sparse point is slow, so few rows go instead.
@@ -97,6 +102,10 @@ def product(
     with_masses: bool = False,
 ) -> tuple[Floats, Floats]:
     """Σ_j K_ij matrix_jo, with a row for each output o; and, to size its error, the masses Σ_j K_ij |matrix_jo|."""
+    if (values := _in_numpy(formula, X, rows, Z, cols)) is not None:
+        with standing_in():
+            columns = matrix.reshape(len(cols), -1).T
+            return columns @ values.T, abs(columns) @ values.T if with_masses else _NO_SUMS
     dtype = X.values.dtype
     with np.errstate(over="ignore"):  # an infinite coefficient makes the error estimate infinite too
         coef = Coefficients.of(matrix, dtype)
@@ -117,6 +126,15 @@ def product(
 def is_symmetric(X: Points, rows: Indices, Z: Points, cols: Indices, matrix: Matrix) -> bool:
     """Whether a product is computed on one side of the diagonal."""
     return X is Z and matrix.ndim == 1 and len(rows) == len(cols) >= FEWEST_TO_HALVE and bool((rows == cols).all())
+
+
+def _in_numpy(formula: Formula, X: Points, rows: Indices, Z: Points, cols: Indices) -> Floats | None:
+    """The values, if they are so few that the tiles need not be compiled yet."""
+    values = len(rows) * len(cols)
+    if not values or not can_wait(_sweep, len(Z.norms) <= MAX_ROWS and values <= _NUMPY_VALUES):
+        return None
+    with standing_in():
+        return formula.between(X.matrix(rows, Z.width), X.norms[rows], Z.matrix(cols), Z.norms[cols])
 
 
 def _indices(rows: Indices) -> Indices:

@@ -20,6 +20,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
+from mercer.compute.first_use import stands_in_for
 from mercer.compute.jit import vector_registers
 
 _BITS, _REGISTERS = vector_registers()
@@ -195,6 +196,9 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, index), lower
 
 
+stands_in_for(item)(lambda array, index: array.flat[index])
+
+
 @_operation
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write the vector from `array[index]` on."""
@@ -299,6 +303,9 @@ def choose(typing: Any, condition: Any, a: Any, b: Any) -> Any:
         return builder.bitcast(chosen, values[1].type)
 
     return types.float64(types.boolean, types.float64, types.float64), lower
+
+
+stands_in_for(choose)(lambda condition, a, b: a if condition else b)
 
 
 @_operation

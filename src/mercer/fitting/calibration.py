@@ -14,7 +14,8 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable
+from mercer.compute.jit import subroutine
 from mercer.data.folds import FOLDS, deal_points
 from mercer.fitting.formulation import Formulation
 from mercer.problems import Problem, Solution
@@ -139,7 +140,7 @@ def fit_sigmoids(scores: Floats, signs: Floats, weights: Floats, known: Mask, st
     return np.where(slopes > 0, [slopes, fits[1] - slopes * means], flat), losses
 
 
-@compiled
+@interpretable
 def _newton_on_each(starts: Indices, wanted: Mask, x: Floats, targets: Floats, shares: Floats, fits: Floats) -> None:
     for number in range(wanted.size):
         if wanted[number]:

@@ -8,13 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from mercer.compute import tiles
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import Budget
 from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
-from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, DOT, MANHATTAN, POWER, SQUARED, TINY, Formula
+from mercer.compute.formula import DECAY, DIRECT, DOT, POWER, SQUARED, Formula
 from mercer.compute.linalg import summed
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
 from mercer.compute.products import add_points, dot_points
@@ -144,15 +143,7 @@ class FusedGram(Gram):
 
     def to_array(self) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.formula.uses_differences:
-                distances = _differences(self.formula.metric, self._points.matrix, self._centers.matrix)
-                return self.formula.from_metric(distances)
-            (X, x_norms), (Z, z_norms) = self._points.plain, self._centers.plain
-            if sparse.issparse(X) and X.shape[0] * X.shape[1] <= _SMALL_WORK:
-                X = X.toarray()
-            dots = Z @ _resized(X, Z.shape[1]).T
-            dots = dots.toarray() if sparse.issparse(dots) else dots
-            return self.formula.from_dots(dots.T, x_norms[:, None], z_norms)
+            return self.formula.between(*self._points.plain, *self._centers.plain)
 
     def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
         return self._product(rows, cols, coef, float32=False)
@@ -332,32 +323,9 @@ class LinearGram(FusedGram):
         return self._by_columns(rows, cols, coef)
 
 
-def _resized(X: Matrix, width: int) -> Matrix:
-    return X if X.shape[1] == width else X[:, :width]
-
-
 def _largest_norm(X: Matrix, center: Floats) -> float:
     step = 1 + (1 << 16) // X.shape[1] if not sparse.issparse(X) else X.shape[0]  # blocks that stay in cache
     with np.errstate(over="ignore", invalid="ignore"):
         return float(
             np.max([squared_norms(shifted(X[i : i + step], center)).max() for i in range(0, X.shape[0], step)])
         )
-
-
-def _differences(metric: int, X: Matrix, Z: Matrix) -> Floats:
-    """The metrics of differences, in NumPy and SciPy, for a few rows of X."""
-    if sparse.issparse(Z):
-        width = max(X.shape[1], Z.shape[1])
-        X, Z = (sparse.csr_array((M.data, M.indices, M.indptr), (M.shape[0], width)) for M in (sparse.csr_array(X), Z))
-        copies = (X[np.full(Z.shape[0], i)] for i in range(X.shape[0]))
-        if metric == CHI_SQUARED:
-            return np.array([((x - Z).power(2) * _reciprocals(x + Z)).sum(axis=1) for x in copies])
-        return np.array([abs(x - Z).power(1 if metric == MANHATTAN else 2).sum(axis=1) for x in copies])
-    X = X.toarray() if sparse.issparse(X) else X
-    if metric == CHI_SQUARED:
-        return np.array([((x - Z) ** 2 / np.maximum(x + Z, TINY)).sum(axis=1) for x in X])
-    return cdist(X, Z, "cityblock" if metric == MANHATTAN else "sqeuclidean")
-
-
-def _reciprocals(X: Matrix) -> Matrix:
-    return sparse.csr_array((1 / np.maximum(X.data, TINY), X.indices, X.indptr), X.shape)

@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer.compute.arrays import Array, Floats, Indices, Mask
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable
+from mercer.compute.jit import subroutine
 from mercer.compute.panels import RUN
 from mercer.compute.vectors import choose
 
@@ -71,7 +72,7 @@ def response(term: Any, f: float, anchor: float, mu: float) -> tuple[float, floa
     return min(max(c, term.low), term.high), choose((excess >= 0) & (c > term.low) & (c < term.high), give, 0.0)
 
 
-@compiled
+@interpretable
 def responses(
     terms: Array, variables: Indices, f: Floats, anchors: Floats, mus: Floats, c: Floats, gives: Floats
 ) -> None:
@@ -99,7 +100,7 @@ SENSITIVITY = 2.0  # of a violation to an error in f, which may lower one row an
 _SIGMAS = 3.0  # a violation is set by the two rows whose errors are the most extreme
 
 
-@compiled
+@interpretable
 def kkt(
     terms: Array, c: Floats, h: Floats, active: Indices, intercepts: Floats, grad_up: Floats, grad_low: Floats
 ) -> float:
@@ -125,7 +126,7 @@ def kkt(
     return violation
 
 
-@compiled
+@interpretable
 def rounding_errors(
     starts: Indices, terms: Array, c: Floats, lengths: Floats, roundoffs: float, compensated: bool, out: Floats
 ) -> None:
@@ -147,7 +148,7 @@ def rounding_errors(
         out[number] = 2.0**-53 * (2 * size + longest * (linear + _SIGMAS * spread))
 
 
-@compiled
+@interpretable
 def objectives(
     terms: Array, c: Floats, h: Floats, error: Floats, rounding: float, intercepts: Floats
 ) -> tuple[float, float, float]:
@@ -182,7 +183,7 @@ def unit_of(unit: float, intercepts: Floats) -> float:
     return unit if unit else max(0.0, (intercepts[1] - intercepts[0]) / 2)
 
 
-@compiled
+@interpretable
 def mark_doubtful(grad_up: Floats, grad_low: Floats, error: Floats, marks: Floats) -> int:
     """Write 1 for each row whose error could make it one of the two that set the violation. Returns their number."""
     top, bottom, count = -math.inf, math.inf, 0
@@ -194,7 +195,7 @@ def mark_doubtful(grad_up: Floats, grad_low: Floats, error: Floats, marks: Float
     return count
 
 
-@compiled
+@interpretable
 def measure(
     programs: Programs,
     all_c: Floats,
@@ -236,7 +237,7 @@ def measure(
         own.primal, own.dual, own.gap_error = objectives(terms, c, h, all_errors[part], rounding, intercepts[number])
 
 
-@compiled
+@interpretable
 def meet_totals(programs: Programs, all_c: Floats) -> None:
     """Move as few coefficients as possible, within their boxes, so that each group sums to its total.
 

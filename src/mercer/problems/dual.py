@@ -137,7 +137,7 @@ class DualQP:
 
     def feasible(self, start: Floats | None = None) -> Floats:
         """Coefficients that meet the bounds and the totals, near `start` if that is given."""
-        if start is None and not self.programs.totals.any():
+        if (start is None or not start.any()) and not self.programs.totals.any():
             return np.zeros(len(self))
         c = np.zeros(len(self))
         if start is not None:

@@ -9,6 +9,7 @@ from mercer.problems.dual import Iterate
 from mercer.solvers import Settings
 from mercer.solvers.dual import block, decomposition
 from mercer.solvers.dual.block import BlockSolver
+from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.dual.row_cache import descend_on_cached_rows, worth_caching_rows
 
 
@@ -33,7 +34,7 @@ def test_small_problems_are_solved_to_rounding_whatever_the_tolerance(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_objectives_bracket_the_optimum_of_a_larger_problem(form):
     problem = make_problem(form, 420, kernels.Gaussian(0.1), d=2)
-    assert len(problem) > block.MAX_VARIABLES
+    assert len(problem) > MAX_VARIABLES
     solution, best = solve(problem, settings=Settings(tol=0.01)), -optimum(problem)
     assert_solved(problem, solution, 0.01)
     slack = solution.certificate.gap_error + 1e-7 * max(1, abs(best))

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable
+from mercer.compute.jit import subroutine
 from mercer.compute.linalg import pivoted_cholesky
 from mercer.compute.products import add_scaled, dot
 from mercer.problems.conditions import advance, piece, slopes
@@ -76,7 +77,7 @@ class State(NamedTuple):
         return bool(self.counters[DONE])
 
 
-@compiled
+@interpretable
 def pivots(K: Floats, terms: Array, c: Floats, h: Floats, state: State, target: float, limit: int, work: float) -> int:
     """Improve c and h = Kc for up to `limit` steps and `work` multiply-adds. Returns the steps."""
     counters, steps = state.counters, 0

@@ -10,12 +10,13 @@ import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.compute.budget import Budget
+from mercer.compute.first_use import MAX_ROWS, can_wait
 from mercer.compute.vectors import padded
 from mercer.problems import Solution
 from mercer.problems.conditions import make_terms
 from mercer.problems.dual import DualQP, Iterate
 from mercer.solvers.dual import active_set, smo
-from mercer.solvers.settings import Settings, StepCounter, keeping, small_tol
+from mercer.solvers.settings import MAX_VARIABLES, Settings, StepCounter, keeping, small_tol
 
 _ATTEMPTS = 12  # each starts from a freshly computed h; more than three are needed only near the limits of float64
 _REFRESH_ERROR = 32  # rounding leaves a fresh h off the solver's running one, by a few times the target
@@ -24,6 +25,7 @@ SPARE_STEPS = 100  # added to any limit on steps, for the sake of tiny problems
 _SHORT_PATIENCE = 2  # the same, while Newton steps have just proved cheaper, as they do if K has a low rank
 _PIVOTS = 20  # active-set steps for each variable; a run that needs more is cycling
 _CALL_WORK = 2e8  # multiply-adds, about 0.1 s, between looks at the clock and at Ctrl-C
+_INTERPRETER = 300  # times as slow as compiled code
 # Where f has no intercept, this variable takes up the sum: it is free, and its row of K is zero.
 _SLACK = make_terms(np.zeros(1), -math.inf, math.inf)
 
@@ -40,7 +42,8 @@ class BlockSolver(StepCounter):
     def __init__(self, problem: DualQP, settings: Settings) -> None:
         super().__init__(settings)
         self._problem = problem
-        self.struggling, self._patience = False, PATIENCE
+        is_interpreted = can_wait(smo.pair_steps, problem.gram.size <= MAX_ROWS) and len(problem) <= MAX_VARIABLES
+        self.struggling, self._patience = False, _SHORT_PATIENCE if is_interpreted else PATIENCE
         self.effort, self.most_effort = 0.0, math.inf
 
     @property
@@ -103,8 +106,9 @@ class BlockSolver(StepCounter):
         state.free_at_once(K, terms, c)
         first, last = self.steps, self.steps + min(_PIVOTS * len(c) + SPARE_STEPS, self.steps_left)
         while not state.done and self.steps < last and self.effort < self.most_effort and self.may_continue():
-            self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, _CALL_WORK)
-            self.effort += 0.0 if state.done else _CALL_WORK
+            work = _CALL_WORK / (_INTERPRETER if can_wait(active_set.pivots, len(c) <= MAX_ROWS) else 1)
+            self.steps += active_set.pivots(K, terms, c, h, state, target, last - self.steps, work)
+            self.effort += 0.0 if state.done else work
         # A Newton step reads a row of K for each free variable, and a pair step about four.
         free = state.counters[active_set.FREE]
         is_cheaper = (self.steps - first + free) * free < 4 * PATIENCE * len(c)

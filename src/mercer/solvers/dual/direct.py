@@ -10,6 +10,7 @@ import numpy as np
 
 from mercer.compute.arrays import Array, Floats, Indices, Mask, aligned
 from mercer.compute.budget import Budget
+from mercer.compute.first_use import MAX_ROWS, can_wait
 from mercer.compute.jit import compiled, subroutine
 from mercer.compute.products import sum_rows
 from mercer.compute.tiles import RowSource, fill_rows
@@ -89,7 +90,7 @@ def share_class_blocks(gram: Gram, labels: Indices, memory: float) -> float:
 def suits(problem: DualQP, start: Floats | None, settings: Settings) -> bool:
     """Whether a direct descent can take every problem of the batch, from these coefficients."""
     gram = problem.gram
-    if not problem.totals or gram.row_source() is None:
+    if not problem.totals or gram.row_source() is None or can_wait(_descend, gram.size <= MAX_ROWS):
         return False
     if (variables := int(problem.sizes.max())) <= MAX_VARIABLES:
         return True

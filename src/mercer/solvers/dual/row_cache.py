@@ -16,7 +16,7 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, aligned
 from mercer.compute.budget import Budget
-from mercer.compute.jit import compiled
+from mercer.compute.first_use import interpretable
 from mercer.compute.vectors import padded, wide_lane_count
 from mercer.problems.dual import KKT, DualQP, Iterate
 from mercer.solvers.dual.block import BlockSolver
@@ -92,7 +92,7 @@ def descend_on_cached_rows(
             return
 
 
-@compiled
+@interpretable
 def choose_rows(
     grad_up: Floats,
     grad_low: Floats,

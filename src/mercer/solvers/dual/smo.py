@@ -8,8 +8,11 @@ of the call, so float32 loses nothing that matters. The coefficients stay in flo
 import math
 from typing import Any
 
+import numpy as np
+
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable, stands_in_for
+from mercer.compute.jit import subroutine
 from mercer.compute.vectors import (
     approximate_inverse_root,
     fma,
@@ -38,7 +41,7 @@ def change_error(scratch: Array, steps: int, travel: float, value_error: float |
     return 2 * travel * (value_error or 0.0) + steps * 1e-7 * float(abs(scratch[CHANGE]).max())
 
 
-@compiled
+@interpretable
 def pair_steps(
     K: Array,
     slots: Indices,
@@ -116,6 +119,13 @@ def _update_and_find_worst(K: Array, i: int, j: int, step: float, row: int, scra
     return _first_largest(best, where)
 
 
+@stands_in_for(_update_and_find_worst)
+def _(K: Array, i: int, j: int, step: float, row: int, scratch: Array) -> tuple[int, float]:
+    scratch[CHANGE] += step * (K[i] - K[j])
+    grad_up = scratch[row] - scratch[CHANGE]
+    return (worst := grad_up.argmax()), float(grad_up[worst])
+
+
 @subroutine
 def _find_partner(
     K: Array, i: int, own: float, top: float, floor: float, row: int, scratch: Array
@@ -130,6 +140,13 @@ def _find_partner(
         where, best = if_greater(gain, best, index, where), maximum(gain, best)
         steepest, index = maximum(slope, steepest), index + lanes(K)
     return _first_largest(best, where)[0], 0.0 + largest(steepest)
+
+
+@stands_in_for(_find_partner)
+def _(K: Array, i: int, own: float, top: float, floor: float, row: int, scratch: Array) -> tuple[int, float]:
+    slope = scratch[CHANGE] - scratch[row] + top
+    gain = slope / np.sqrt(np.maximum(scratch[DIAGONAL] + own - 2 * K[i], floor))
+    return gain.argmax(), max(0.0, float(slope.max()))
 
 
 @subroutine

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable
+from mercer.compute.jit import subroutine
 from mercer.problems.dual import KKT, DualQP
 
 BINS = 2048  # of the histogram that ranks violators
@@ -124,7 +125,7 @@ def mark_worst(kkt: KKT, count: int) -> Mask:
     return mask
 
 
-@compiled
+@interpretable
 def worst_violators(
     grad_up: Floats, grad_low: Floats, top: float, violation: float, count: int, counts: Indices, chosen: Indices
 ) -> int:

@@ -14,7 +14,8 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable
+from mercer.compute.jit import subroutine
 from mercer.gram.base import Line
 from mercer.problems.basis import Basis
 
@@ -126,7 +127,7 @@ def _passed(known: _Knowledge, w: float, y: float, h: float, curved: float) -> _
     )
 
 
-@compiled
+@interpretable
 def _smooth(
     gaps: Floats,
     curved: Floats,
