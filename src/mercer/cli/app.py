@@ -73,6 +73,12 @@ def warm_up() -> None:
         mercer.SVC(max_iter=100).fit(X, y)  # the certificate of a fit that stopped in float32
     mercer.OneClassSVM().fit(X[:90])  # its objective, at the raised offset
     mercer.kernels.CubicSpline()(X[:, :1])  # its own block routine
+    mercer.KernelRegressor(kernel=mercer.kernels.CubicSpline()).fit(X[:, :1], X[:, 1])  # Kalman's filter
+    wide = rng.normal(size=(3600, 400))
+    mercer.SVC().fit(wide, np.arange(len(wide)) % 12)  # class blocks
+    mercer.LinearSVC().fit(np.maximum(wide[: len(X)], 1) - 1, y)  # compressed rows, and coordinate descent
+    with warnings.catch_warnings(action="ignore"):
+        mercer.SVC(kernel="linear").fit(X * [1, 1e4, 1e8], y)  # Newton's method, and sums in twice the precision
 
 
 app = typer.Typer(

@@ -15,6 +15,7 @@ Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
 Collection: TypeAlias = Any  # points of any sort: a Matrix, a data frame, or a sequence of objects
 
 CACHE_LINE = 64  # bytes
+_HUGE_PAGE = 2 << 20  # bytes
 
 
 def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -23,6 +24,17 @@ def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     raw = np.empty(size + CACHE_LINE, np.uint8)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE
     return raw[start : start + size].view(dtype)
+
+
+def in_small_pages(array: Array) -> Array:
+    """Undo NumPy's request for huge pages, for memory that is about to be filled once.
+
+    A virtual machine's host takes free huge pages back, and their first use then costs five times that of small ones.
+    """
+    if hasattr(mmap, "MADV_NOHUGEPAGE") and array.nbytes > _HUGE_PAGE:
+        start = array.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(array.nbytes), mmap.MADV_NOHUGEPAGE)
+    return array
 
 
 def is_mapped(X: Any) -> bool:

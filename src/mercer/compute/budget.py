@@ -26,7 +26,7 @@ import proclimits
 from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
-from mercer.compute.arrays import Array, Floats, aligned
+from mercer.compute.arrays import Array, Floats, aligned, in_small_pages
 from mercer.compute.threads import thread_count, thread_map
 
 
@@ -165,7 +165,7 @@ class Workspace(threading.local):
         size = height * stride * np.dtype(dtype).itemsize
         if self._memory is None or size > len(self._memory):
             self._memory = None  # let go of the old one first
-            self._memory = aligned(size + min(size // 4, 8 * MEGABYTE), np.uint8)
+            self._memory = in_small_pages(aligned(size + min(size // 4, 8 * MEGABYTE), np.uint8))
         return np.ndarray((height, stride), dtype, self._memory)
 
 

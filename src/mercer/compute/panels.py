@@ -38,7 +38,7 @@ from mercer.compute.vectors import (
 
 UNROLL = 6  # points whose dot products with the panel stay in registers together
 RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
-_CACHED_SLOTS = 64  # 16 kB of a sparse panel, which leaves room in the first-level cache for the tile
+_CACHED_SLOTS = 64  # 16 kB of a panel, which leaves room in the first-level cache for the tile
 _VALUES_PER_PASS = 16  # of one sparse point, at least: each pass costs a mispredicted branch and a trip to the tile
 
 
@@ -76,10 +76,11 @@ def pack(X: Points, rows: Indices, first: int, count: int, scratch: Scratch) -> 
     for k in range(X.width if count < width and X.starts.size == 0 else 1):  # unused lanes, or a sparse slot 0
         store(panel, k * width, wide_splat(panel, 0))
     if X.starts.size == 0:
-        for lane in range(count):
-            start = rows[first + lane] * X.width
-            for k in range(X.width):
-                panel[np.uintp(k * width + lane)] = item(X.values, start + k)
+        for part in range(0, X.width, _CACHED_SLOTS):
+            for lane in range(count):
+                start = rows[first + lane] * X.width
+                for k in range(part, min(part + _CACHED_SLOTS, X.width)):
+                    panel[np.uintp(k * width + lane)] = item(X.values, start + k)
         return X.width
     used = 1
     for lane in range(count):

@@ -1,5 +1,6 @@
 """Points laid out for the tiles: centred, dense or compressed by rows, with their squared norms."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,9 @@ class Points(NamedTuple):
     def single(self) -> "Points":
         """The same points in float32."""
         with np.errstate(over="ignore"):  # an infinite norm makes the error estimate infinite too
-            return self._replace(values=self.values.astype(np.float32), norms=self.norms.astype(np.float32))
+            values = np.empty(len(self.values), np.float32)
+            by_strips(lambda strip: np.copyto(values[strip], self.values[strip]), values)
+            return self._replace(values=values, norms=self.norms.astype(np.float32))
 
     def matrix(self, rows: Indices, width: int = 0) -> Matrix:
         """Some of the points in float64, for NumPy or SciPy. Compressed ones may be given a larger width."""
@@ -42,6 +45,15 @@ class Points(NamedTuple):
 
 
 NO_POINTS = Points(np.zeros(0), _NO_INDICES, _NO_STARTS, np.zeros(0), 0, 0)
+
+
+def by_strips(fill: Callable[[slice], object], out: Array) -> None:
+    """Fill a new array by runs of rows. Threads share a large one, whose fresh pages cost more than its values."""
+    step = 1 + _THREADED_ELEMENTS * len(out) // max(1, out.size)
+    if step >= len(out):
+        fill(slice(None))
+    else:
+        Budget.current().without_deadline().map(fill, [slice(at, at + step) for at in range(0, len(out), step)])
 
 
 def sample_rows(X: Matrix) -> Matrix:
@@ -89,10 +101,14 @@ def lay_out(X: Matrix, center: Floats | None, compress: bool) -> Points:
     """A private float64 copy of X - center. Sparse input must be CSR with no repeated entries."""
     n, width = X.shape
     if not compress:
-        values = np.subtract(
-            X.toarray() if sparse.issparse(X) else X, 0.0 if center is None else center, dtype=np.float64, order="C"
-        )
-        return Points(values.ravel(), _NO_INDICES, _NO_STARTS, squared_norms(values), width, width)
+        source, values, norms = X.toarray() if sparse.issparse(X) else X, np.empty((n, width)), np.empty(n)
+
+        def fill(strip: slice) -> None:
+            norms[strip] = squared_norms(np.subtract(source[strip], 0.0 if center is None else center, values[strip]))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            by_strips(fill, values)
+        return Points(values.ravel(), _NO_INDICES, _NO_STARTS, norms, width, width)
     if sparse.issparse(X) or can_wait(_compress, n <= MAX_ROWS):
         X = sparse.csr_array(shifted(X, center))
         parts = X.data.astype(np.float64), X.indices.astype(np.int32), X.indptr.astype(np.int64)

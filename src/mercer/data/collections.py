@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+from mercer.compute.points import by_strips
 
 
 def count(X: Collection) -> int:
@@ -18,6 +19,10 @@ def take(X: Collection, rows: Indices | slice) -> Collection:
     """Some of the points, in the same sort of collection."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
+    if type(X) is np.ndarray and X.ndim == 2 and X.flags.c_contiguous and getattr(rows, "dtype", None) == np.intp:
+        taken = np.empty((len(rows), X.shape[1]), X.dtype)  # type: ignore[arg-type]
+        by_strips(lambda strip: np.copyto(taken[strip], X.take(rows[strip], axis=0)), taken)  # type: ignore[index]
+        return taken
     if hasattr(X, "shape") or isinstance(rows, slice):
         return X[rows]
     return [X[row] for row in rows]

@@ -239,7 +239,7 @@ def measure(
 
 @interpretable
 def meet_totals(programs: Programs, all_c: Floats) -> None:
-    """Move as few coefficients as possible, within their boxes, so that each group sums to its total.
+    """Put the coefficients in their boxes, and move as few as possible so that each group sums to its total.
 
     They move toward zero, and then away from it. Those inside their boxes go first, and the rest in an order that
     spreads them evenly, in case the rows are sorted.
@@ -247,6 +247,9 @@ def meet_totals(programs: Programs, all_c: Floats) -> None:
     for number in range(programs.starts.size - 1):
         part = slice(programs.starts[number], programs.starts[number + 1])
         terms, c = programs.terms[part], all_c[part]
+        for k in range(c.size):  # rescaling must not lift a coefficient off its bound
+            low, high, slack = terms[k].low, terms[k].high, 1e-12 * abs(c[k])
+            c[k] = low if c[k] - slack <= low else high if c[k] + slack >= high else c[k]
         stride = int(0.6180339887498949 * c.size) + 1
         while math.gcd(stride, c.size) > 1:
             stride += 1

@@ -139,11 +139,7 @@ class DualQP:
         """Coefficients that meet the bounds and the totals, near `start` if that is given."""
         if (start is None or not start.any()) and not self.programs.totals.any():
             return np.zeros(len(self))
-        c = np.zeros(len(self))
-        if start is not None:
-            c = np.minimum(np.maximum(start, self.terms["low"]), self.terms["high"])
-            for bound in (self.terms["low"], self.terms["high"]):  # rescaling must not lift a coefficient off its bound
-                c = np.where(abs(c - bound) <= 1e-12 * abs(c), bound, c)
+        c = np.zeros(len(self)) if start is None else np.array(start, np.float64)
         conditions.meet_totals(self.programs, c)
         return c
 

@@ -33,7 +33,6 @@ _CROWD = 2  # violators for each row that there is still room for, once two batc
 _SCRATCH_ROWS = scratch_rows(2)
 _FEWEST_CLASSES = 6  # with fewer, too little of a class's block is ever read
 _SHARED_WORK = 4e9  # multiply-adds for the whole Gram, under which class blocks are not worth compiling for
-_PAIR_BATCH = 32  # rows that a pair with class blocks takes at a time; fewer would leave vectors half empty
 
 
 class _Limits(NamedTuple):
@@ -215,7 +214,9 @@ def _descend_on_kept_rows(
         n, values = part.stop - part.start, kept.values[kept.starts[number] : kept.starts[number + 1]]
         K = values.reshape(n + _SCRATCH_ROWS, n + -n % lanes(values))
         own = RowCache(kept.slots[part], kept.order[part], *cache[2:])
-        outcome = _descend_one(source, programs, every, number, K, own, kept.counts[number], _PAIR_BATCH, limits, pairs)
+        # Each class fills a vector. A fold takes all the rows that are left, since a few at a time would cost more.
+        batch = n if kept.counts[number] else 2 * lanes(values)
+        outcome = _descend_one(source, programs, every, number, K, own, kept.counts[number], batch, limits, pairs)
         steps[number], solved[number], kept.counts[number], computed = *outcome[:3], computed + outcome[3]
     return computed
 
