@@ -38,7 +38,7 @@ from mercer.compute.vectors import (
 
 UNROLL = 6  # points whose dot products with the panel stay in registers together
 RUN = 8 * UNROLL  # points in a tile. Sums this long are kept in the tile's precision, longer ones in float64
-_CACHED_SLOTS = 64  # 16 kB of a panel, which leaves room in the first-level cache for the tile
+_CACHED_SLOTS = 64  # 16 kB of a sparse panel, which leaves room in the first-level cache for the tile
 _VALUES_PER_PASS = 16  # of one sparse point, at least: each pass costs a mispredicted branch and a trip to the tile
 
 
@@ -48,6 +48,7 @@ class Scratch(NamedTuple):
     panel: Array
     norms: Array  # of the panel's points
     tile: Array
+    sums: Array  # the tile's products with a group of outputs
     slots: Array
     point: Array  # one sparse point, spread out by slot
     cursors: Array  # how far each output has read its coefficients
@@ -60,10 +61,11 @@ class Scratch(NamedTuple):
         width = wide_lane_count(X.values.dtype)
         depth = 1 + min(X.width, X.longest * width, len(X.values))
         a, b, c = depth * width, (depth + 1) * width, (depth + 1 + RUN) * width
-        space = aligned(c + depth, X.values.dtype)
+        d = c + UNROLL * width
+        space = aligned(d + depth, X.values.dtype)
         slots = np.zeros(max(X.width, Z.width) if X.starts.size else 0, np.int32)
         cursors, near, places = np.empty(outputs, np.intp), np.empty(cells, bool), np.empty(RUN, np.int64)
-        return cls(space[:a], space[a:b], space[b:c], slots, space[c:], cursors, near, places)
+        return cls(space[:a], space[a:b], space[b:c], space[c:d], slots, space[d:], cursors, near, places)
 
 
 @subroutine
@@ -76,11 +78,19 @@ def pack(X: Points, rows: Indices, first: int, count: int, scratch: Scratch) -> 
     for k in range(X.width if count < width and X.starts.size == 0 else 1):  # unused lanes, or a sparse slot 0
         store(panel, k * width, wide_splat(panel, 0))
     if X.starts.size == 0:
-        for part in range(0, X.width, _CACHED_SLOTS):
-            for lane in range(count):
-                start = rows[first + lane] * X.width
-                for k in range(part, min(part + _CACHED_SLOTS, X.width)):
-                    panel[np.uintp(k * width + lane)] = item(X.values, start + k)
+        side, step = square_side(panel), lanes(panel)
+        whole = X.width - X.width % step
+        for group in range(0, count if whole else 0, side):  # long points are turned a square at a time, by the tile
+            for k in range(0, whole, step):
+                for lane in range(side):
+                    start = item(rows, first + min(group + lane, count - 1)) * X.width
+                    store(scratch.tile, lane * step, load(X.values, start + k))
+                for at in range(0, step, side):
+                    transpose_square(scratch.tile, at, step, panel, (k + at) * width + group, width)
+        for lane in range(count):
+            start = rows[first + lane] * X.width
+            for k in range(whole, X.width):
+                panel[np.uintp(k * width + lane)] = item(X.values, start + k)
         return X.width
     used = 1
     for lane in range(count):
@@ -124,32 +134,34 @@ def measure(
     elif Z.starts.size:
         _sparse_dots(Z, cols, first, count, used, cold, scratch)
     else:
-        _dense_dots(Z, cols, first, count, height, scratch)
+        _dense_dots(scratch.panel, Z.width, height, Z.values, cols[first : first + count], Z.width, scratch.tile)
 
 
 @subroutine
-def _dense_dots(Z: Points, cols: Indices, first: int, count: int, height: int, scratch: Scratch) -> None:
-    """A narrow vector of the panel at a time, as far as its `height` points reach."""
-    panel, tile, z, width = scratch.panel, scratch.tile, Z.values, wide_lanes(Z.values)
-    last = first + count - 1  # a short group repeats its last point; the tile has room for the extras
-    for j in range(first, first + count, UNROLL):
-        z0, z1 = item(cols, j) * Z.width, item(cols, min(j + 1, last)) * Z.width
-        z2, z3 = item(cols, min(j + 2, last)) * Z.width, item(cols, min(j + 3, last)) * Z.width
-        z4, z5 = item(cols, min(j + 4, last)) * Z.width, item(cols, min(j + 5, last)) * Z.width
+def _dense_dots(panel: Array, depth: int, height: int, z: Array, starts: Indices, unit: int, out: Array) -> None:
+    """The panel's dot products with the runs of z that begin at `unit` times `starts`.
+
+    It takes a narrow vector of the panel at a time, as far as its `height` points reach.
+    """
+    width, last = wide_lanes(z), starts.size - 1  # a short group repeats its last run; `out` has room for the extras
+    for j in range(0, starts.size, UNROLL):
+        z0, z1 = item(starts, j) * unit, item(starts, min(j + 1, last)) * unit
+        z2, z3 = item(starts, min(j + 2, last)) * unit, item(starts, min(j + 3, last)) * unit
+        z4, z5 = item(starts, min(j + 4, last)) * unit, item(starts, min(j + 5, last)) * unit
         for lane in range(0, width, lanes(z)):
             t0 = t1 = t2 = t3 = t4 = t5 = splat(z, 0)
-            for k in range(Z.width if lane < height else 0):
+            for k in range(depth if lane < height else 0):
                 x = load(panel, k * width + lane)
                 t0, t1 = fma(x, item(z, z0 + k), t0), fma(x, item(z, z1 + k), t1)
                 t2, t3 = fma(x, item(z, z2 + k), t2), fma(x, item(z, z3 + k), t3)
                 t4, t5 = fma(x, item(z, z4 + k), t4), fma(x, item(z, z5 + k), t5)
-            at = (j - first) * width + lane
-            store(tile, at, t0)
-            store(tile, at + width, t1)
-            store(tile, at + 2 * width, t2)
-            store(tile, at + 3 * width, t3)
-            store(tile, at + 4 * width, t4)
-            store(tile, at + 5 * width, t5)
+            at = j * width + lane
+            store(out, at, t0)
+            store(out, at + width, t1)
+            store(out, at + 2 * width, t2)
+            store(out, at + 3 * width, t3)
+            store(out, at + 4 * width, t4)
+            store(out, at + 5 * width, t5)
 
 
 @subroutine
@@ -280,6 +292,11 @@ class Coefficients(NamedTuple):
         """From a vector, or a dense or sparse matrix."""
         if coef.ndim == 1:
             return cls(np.array(coef, dtype), np.arange(len(coef)), np.array([0, len(coef)]))
+        if isinstance(coef, np.ndarray) and 2 * np.count_nonzero(coef) > coef.size:  # a few zeros cost less than gaps
+            n, outputs = coef.shape
+            return cls(
+                coef.T.astype(dtype, order="C").ravel(), np.tile(np.arange(n), outputs), n * np.arange(outputs + 1)
+            )
         matrix = sparse.csc_array(coef).sorted_indices()
         return cls(matrix.data.astype(dtype), matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp))
 
@@ -306,6 +323,17 @@ def accumulate(
             for k in range(start, at):
                 part = fma(wide_load(tile, (item(coef.points, k) - col) * width), abs(item(coef.values, k)), part)
             add_to(masses, output * sums.shape[1] + row, part)
+
+
+@subroutine
+def accumulate_densely(scratch: Scratch, row: int, col: int, count: int, coef: Coefficients, sums: Floats) -> None:
+    """The same where every output has every point. A group of outputs then shares each load of the tile."""
+    width, outputs = wide_lanes(scratch.tile), coef.starts.size - 1
+    for first in range(0, outputs, UNROLL):
+        starts = coef.starts[first : min(first + UNROLL, outputs)]
+        _dense_dots(scratch.tile, count, width, coef.values[col:], starts, 1, scratch.sums)
+        for output in range(starts.size):
+            add_to(sums, (first + output) * sums.shape[1] + row, wide_load(scratch.sums, output * width))
 
 
 @subroutine

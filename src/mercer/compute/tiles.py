@@ -24,6 +24,7 @@ from mercer.compute.panels import (
     Coefficients,
     Scratch,
     accumulate,
+    accumulate_densely,
     measure,
     mirror,
     pack,
@@ -44,6 +45,7 @@ _FEWEST_MIRRORS, _MOST_MIRRORS, _MIRROR_VALUES = 8, 32, 1 << 21
 _PROFILE_COST = 12  # multiply-adds that a profile is worth
 _THREADED_WORK = 1e7  # multiply-adds, about 0.2 ms: under this, waking a thread costs more than it saves
 _SLAB_WORK = 2e9  # multiply-adds, about 0.1 s, for a thread between checks of the budget
+_FEWEST_FOR_TILES, _MOST_FOR_TILES = 128, 2048  # rows of a matrix whose dot products they compute
 _NUMPY_VALUES = 1 << 22  # 32 MB
 _NO_POINTS, _NO_OUTPUTS = np.zeros(0, np.intp), np.zeros(1, np.intp)
 _NO_SUMS = np.zeros((0, 0))
@@ -123,6 +125,16 @@ def product(
     return sums[:, : len(rows)], masses[:, : len(rows)]
 
 
+def dot_products(A: Array) -> Array:
+    """AAᵀ. For a few hundred long rows, the tiles are up to three times as quick as BLAS."""
+    if not _FEWEST_FOR_TILES <= len(A) <= _MOST_FOR_TILES or A.shape[1] < len(A):
+        return A @ A.T
+    points = NO_POINTS._replace(values=A.ravel(), norms=np.zeros(len(A), A.dtype), width=A.shape[1], longest=A.shape[1])
+    rows, out = np.arange(len(A)), np.empty((len(A), len(A)), A.dtype)
+    block(Formula(DOT), points, rows, points, rows, out)
+    return out
+
+
 def is_symmetric(X: Points, rows: Indices, Z: Points, cols: Indices, matrix: Matrix) -> bool:
     """Whether a product is computed on one side of the diagonal."""
     return X is Z and matrix.ndim == 1 and len(rows) == len(cols) >= FEWEST_TO_HALVE and bool((rows == cols).all())
@@ -167,6 +179,7 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
     """Take tickets, from number `ticket[0]` up to `ticket[1]`. Each passes a span of columns over a panel of rows."""
     formula, X, rows, Z, cols, neighbours, coef, sums, masses, out, span, layout, is_halved = task
     width, spans = wide_lanes(X.values), (cols.size + span - 1) // span
+    is_dense = coef.starts.size > 3 and coef.values.size == (coef.starts.size - 1) * cols.size and not masses.size
     while True:
         number = take_ticket(ticket)
         if number >= ticket[1]:
@@ -193,7 +206,10 @@ def _sweep(task: _Task, scratch: Scratch, ticket: Indices) -> None:
                 store_as_rows(scratch.tile, row, height, col, count, out)
             if layout & AS_COLUMNS:
                 store_as_columns(scratch.tile, row, height, col, count, out)
-            accumulate(scratch, row, col, count, coef, sums, masses)
+            if is_dense:
+                accumulate_densely(scratch, row, col, count, coef, sums)
+            else:
+                accumulate(scratch, row, col, count, coef, sums, masses)
             if is_halved and sums.size:
                 mirror(scratch.tile, row, col, count, coef, 1 + number % (sums.shape[0] - 1), sums, masses)
         release_slots(X, rows, row, height if used else 0, scratch.slots)

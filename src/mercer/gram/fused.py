@@ -3,7 +3,6 @@
 import math
 import threading
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import Budget
 from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
 from mercer.compute.formula import DECAY, DIRECT, DOT, POWER, SQUARED, Formula
-from mercer.compute.linalg import summed
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
 from mercer.compute.products import add_points, dot_points
 from mercer.compute.tiles import RowSource
@@ -30,9 +28,6 @@ _SUMMING_ERROR = 32.0  # roundoffs, for exp2 and a float32 sum over one tile; a 
 _SMALL_WORK = 1 << 20  # centres² × features under which differences cost less than finding a centre
 _SPARSE_BELOW = 0.4  # share of stored values under which the sparse tile beats the dense one
 _WIDE = 1 << 17  # sparse features past which unused ones are squeezed out, to bound each thread's scratch
-_PATCH = (
-    1040  # the side of a block that BLAS multiplies by several outputs: it stays in cache, and outweighs its Python
-)
 _MOST_WEIGHT_VECTORS = 64  # outputs of a linear kernel; with more, one pass of the tiles serves them all
 
 
@@ -196,30 +191,8 @@ class FusedGram(Gram):
         return find_islands(self._centers.matrix, self.formula.scale) if self._cells else None
 
     def _product(self, rows: Indices, cols: Indices, coef: Matrix, float32: bool) -> Floats:
-        has_many_outputs = isinstance(coef, np.ndarray) and coef.ndim == 2 and coef.shape[1] > 1
-        if has_many_outputs and self._is_square and len(rows) > _PATCH and np.array_equal(rows, cols):
-            return self._symmetric_product(rows, coef.astype(np.float32) if float32 else coef)
         sums = self._sums(rows, cols, coef, float32, with_masses=False)[0]
         return sums[0] if coef.ndim == 1 else sums.T
-
-    def _symmetric_product(self, rows: Indices, coef: Array) -> Floats:
-        """Patches on one side of the diagonal, which BLAS multiplies both ways."""
-        bands = [slice(start, start + _PATCH) for start in range(0, len(rows), _PATCH)]
-        patches = list(combinations_with_replacement(bands, 2))
-
-        def multiply(share: range) -> Floats:
-            sums, space = np.zeros(coef.shape), Budget.current().workspace.matrix(_PATCH, _PATCH, coef.dtype)
-            with Budget.current().with_jobs(1).active():
-                for first, second in (patches[number] for number in share):
-                    these, those = rows[first], rows[second]
-                    self.fill(these, these if first is second else those, space)
-                    values = space[: len(these), : len(those)]
-                    sums[first] += values @ coef[second]
-                    if first is not second:
-                        sums[second] += values.T @ coef[first]
-            return sums
-
-        return summed(multiply, len(patches), coef.size)
 
     def _sums(
         self, rows: Indices, cols: Indices, coef: Matrix, float32: bool, with_masses: bool

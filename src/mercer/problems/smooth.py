@@ -13,16 +13,14 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.linalg import cholesky_solver, ridged_cholesky, summed
-from mercer.compute.tiles import FEWEST_TO_HALVE
+from mercer.compute.tiles import FEWEST_TO_HALVE, dot_products
 from mercer.gram import Gram
 from mercer.losses import Loss
 from mercer.problems.basis import Basis
 from mercer.problems.certificate import Solution, make_evidence, with_error
 
-_STRIP_VALUES, _LEAST_STRIP = (
-    1 << 19,
-    1024,
-)  # of the functions at a time, which stay in cache; BLAS is slow on fewer rows
+_STRIP_VALUES = 1 << 19  # of the functions at a time, which stay in cache
+_LEAST_STRIP = 2048  # rows; BLAS is slow on fewer
 _REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
 _BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
 _BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
@@ -73,11 +71,9 @@ class Curvature:
                 Budget.current().check()
                 U = np.concatenate([block[:, part] for block in functions], dtype=dtype)
                 for output in range(k):
-                    weighted = U * roots[output, part]
-                    own[output] += weighted @ weighted.T
+                    own[output] += dot_products(U * roots[output, part])
                 if shares is not None:
-                    weighted = np.multiply(shares[:, None, part], U, order="C").reshape(k * m, -1)
-                    matrix -= weighted @ weighted.T
+                    matrix -= dot_products(np.multiply(shares[:, None, part], U, order="C").reshape(k * m, -1))
             np.einsum("iaib->iab", matrix.reshape(k, m, k, m))[...] = own
             return matrix
 

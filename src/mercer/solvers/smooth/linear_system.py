@@ -29,10 +29,7 @@ _DENSE_SHARE = 0.35  # of the rows: a factor of that rank costs about what Chole
 _FACTOR_BYTES = 800e6  # the most for the low-rank factor; more would only save a few iterations
 _LEAST_BYTES = 16e6  # and the least, however small cache_size is
 _MODEST_RANK = 2048  # up to here, the work on a factor is shared out among Mercer's threads
-_FIRST_COSTS = (
-    0.4,
-    1.2,
-)  # products that the first factor costs; more where it serves several Newton steps of one output
+_FIRST_COSTS = (0.4, 0.7)  # products that the first factor costs; more where it serves several steps of one output
 _LEAST_COST = 16.0  # multiply-adds in BLAS that one kernel value is worth, at least
 _LEAST_ITERATIONS = 8  # with one preconditioner
 _GROWTH = 2**0.5  # of the rank: it doubles the factor's cost, and saves about a quarter of the iterations
@@ -75,6 +72,7 @@ class LinearSystem(StepCounter):
         first_cost = _FIRST_COSTS[self._k == 1 and not problem.loss.quadratic] * self._product_cost
         self._rank = int(math.sqrt(first_cost / n) / self._k) + 1
         self._preconditioner: Preconditioner | None = None
+        self._curvature: Curvature | None = None  # that the preconditioner was made for
         error = problem.gram.float32_error
         self.float32 = not self._is_exact and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
 
@@ -87,8 +85,8 @@ class LinearSystem(StepCounter):
         """A step that leaves a violation of about `target`, if the loss's quadratic model holds."""
         shape, size = self._problem.shape, self._problem.basis.T.shape[1]
         step, residual = Point(np.zeros(shape), np.zeros(shape), np.zeros((size, shape[1]))), wanted.copy()
-        if not self._problem.loss.quadratic:
-            self._preconditioner = None
+        if not (self._problem.loss.quadratic or W is self._curvature):
+            self._preconditioner, self._curvature = None, W
         try:
             while True:
                 self._preconditioner = self._preconditioner or self._precondition(W)

@@ -12,7 +12,7 @@ import numpy as np
 from mercer.compute.arrays import Floats
 from mercer.compute.budget import Budget
 from mercer.problems import Solution
-from mercer.problems.smooth import Point, SmoothProblem
+from mercer.problems.smooth import Curvature, Point, SmoothProblem
 from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 from mercer.solvers.smooth.linear_system import LinearSystem
 
@@ -21,6 +21,7 @@ _PATIENCE = 40  # steps without the violation halving; far fewer once the object
 _FLOAT32_REDUCTION = 1e-4  # as far as float32 products are trusted to lower the violation
 _FORCING = 0.1  # each linear system is solved to this share of its residual, or better near the end
 _SKETCH_STEPS, _SKETCH_VIOLATION = 12, 0.1  # past this, what the factor leaves out matters more
+_STEADY = 1.2  # a curvature within this factor of the true one still cuts the residual fivefold a step
 _LINEAR_SHARE = 2e-3  # of the tolerance, to which a linear system is solved
 _EXACT = 1e-14
 _HALVINGS = 40
@@ -68,6 +69,7 @@ class _Newton:
     def __init__(self, problem: SmoothProblem, settings: Settings) -> None:
         self.problem, self.settings, self.system = problem, settings, LinearSystem(problem, settings, is_newton=True)
         self.radius, self.point = problem.radius, problem.begin()
+        self._curvature: Curvature | None = None
         # Going further costs little for a linear system, and makes weights equal copies on a small problem.
         self.goal = max(_EXACT, _LINEAR_SHARE * settings.tol) if problem.loss.quadratic else settings.tol
         self.goal = min(
@@ -109,7 +111,7 @@ class _Newton:
                 continue
             Budget.current().progress.report(first, violation, self.goal)
             reduction = 0.0 if problem.loss.quadratic else min(_FORCING, math.sqrt(violation / first))
-            step = system.solve(*problem.newton_model(residual, f, self.radius), max(reduction * violation, floor / 2))
+            step = system.solve(*self._model(residual, f), max(reduction * violation, floor / 2))
             point, gained = self._search(point, step, violation)
             self.point = point
             fresh = system.is_cheap
@@ -120,6 +122,16 @@ class _Newton:
             if not fresh and problem.violation(problem.residual(point.c, problem.values(point))) < violation / 2:
                 idle = 0.0
         return best_point
+
+    def _model(self, residual: Floats, f: Floats) -> tuple[Curvature, Floats]:
+        """Newton's model; but a curvature that has hardly changed stays as it was, and so keeps its preconditioner."""
+        (curvature, wanted), last = self.problem.newton_model(residual, f, self.radius), self._curvature
+        if last is not None and not self.system.is_cheap:
+            ratios = curvature.weights / last.weights
+            if 1 / _STEADY < ratios.min() and ratios.max() < _STEADY:
+                return last, wanted * ratios
+        self._curvature = curvature
+        return curvature, wanted
 
     def _sketch(self) -> Floats | None:
         """A start from the first steps, taken on the preconditioner's low-rank copy of K."""
