@@ -10,6 +10,10 @@ Each file may be plain, or compressed as .xz, .bz2 or .gz.
 | letter | letter.csv, with the target `lettr` | UCI Machine Learning Repository |
 | mnist | mnist.train.csv, mnist.test.csv, with the target `label` | LeCun, Cortes and Burges |
 | housing | california_housing.csv, with the target `median_house_value` | Pace and Barry |
+| magic, abalone, casp | NAME.csv, with the targets `class`, `rings` and `RMSD` | UCI Machine Learning Repository |
+| phoneme | phoneme.csv, with the target `oral` | the ELENA project |
+| cpusmall | cpusmall.csv, with the target `usr` | Delve's comp-activ |
+| news20 | news20.train.svm, news20.test.svm | 20 Newsgroups, as counts of words |
 """
 
 from io import BytesIO
@@ -19,13 +23,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from mercer.io.data.source import open_source
 
 
 class Data(NamedTuple):
-    """Float64 features, scaled as is usual for the set. They are C-ordered arrays, or CSR for reuters."""
+    """Float64 features, scaled as is usual for the set. They are C-ordered arrays, or CSR for text."""
 
     X: Any
     y: np.ndarray
@@ -107,6 +112,23 @@ def _housing(folder, rows):
     return _split(table.drop(columns="median_house_value"), prices, rows, 4_000, StandardScaler())
 
 
+def _table(stem, target):
+    """Standardised, with one-hot categories. The rows that do not train, up to 4,000, test."""
+
+    def reader(folder, rows):
+        table = _shuffled(pd.read_csv(find(folder, f"{stem}.csv")))
+        y = table.pop(target)
+        return _split(pd.get_dummies(table), y, rows, 4000, StandardScaler())
+
+    return reader
+
+
+def _news20(folder, rows):
+    X, y, X_test, y_test = _libsvm("news20", 56_436, dense=False)(folder, rows)
+    weighting = TfidfTransformer().fit(X)
+    return Data(weighting.transform(X), y, weighting.transform(X_test), y_test)
+
+
 # Each set's reader, and its usual number of training rows. None means all that its training file has.
 _SETS = {
     "a9a": (_libsvm("a9a", 123), None),
@@ -118,9 +140,18 @@ _SETS = {
     "reuters": (_libsvm("reuters_moneyfx", 8315, dense=False), None),
 }
 NAMES = tuple(_SETS)
-_SETS["svmguide1"] = (_svmguide1, None)  # too small for a race of single fits
+_SETS |= {
+    "svmguide1": (_svmguide1, None),
+    "magic": (_table("magic", "class"), 16_000),
+    "phoneme": (_table("phoneme", "oral"), 4400),
+    "cpusmall": (_table("cpusmall", "usr"), 6600),
+    "abalone": (_table("abalone", "rings"), 3400),
+    "casp": (_table("casp", "RMSD"), 42_000),
+    "news20": (_news20, None),
+}
+REGRESSIONS = ("housing", "cpusmall", "abalone", "casp")
 
-# The usual constants of a Gaussian SVM on each set. housing is a regression.
+# The usual constants of a Gaussian SVM on each set, or those that a search chooses.
 PARAMETERS = {
     "a9a": {"C": 32, "gamma": 2**-7},
     "ijcnn1": {"C": 32, "gamma": 2},
@@ -130,4 +161,8 @@ PARAMETERS = {
     "housing": {"C": 10, "gamma": 0.5, "epsilon": 0.1},
     "svmguide1": {"C": 2, "gamma": 2},
     "reuters": {"C": 8, "gamma": 0.5},
+    "magic": {"C": 64, "gamma": 2**-4},
+    "phoneme": {"C": 16, "gamma": 4},
+    "cpusmall": {"C": 1024, "gamma": 2**-6, "epsilon": 1},
+    "abalone": {"C": 128, "gamma": 2**-5, "epsilon": 1},
 }

@@ -39,7 +39,7 @@ def together(work: Callable[[], object], threads: int, helpers: int | None = Non
         for helper in _helpers(threads - 1):
             if len(hired) < wanted and helper.hired.acquire(blocking=False):
                 hired.append(helper)
-                helper.inbox.put(job)
+                helper.inbox.put(job.help)
         for crew in crews if len(hired) < wanted else ():
             crew.offer(job)
         work()
@@ -92,6 +92,31 @@ def thread_map(
     return results
 
 
+def in_background(function: Callable[[], Result], threads: int) -> Callable[[], Result]:
+    """Start a call on a helper, if one is free. Returns a function that helps to finish it, and gives its result."""
+    crew, unclaimed, results = _Crew(), iter([True]), list[Result]()
+
+    def work() -> None:
+        with crew.working():
+            if next(unclaimed, False):
+                results.append(function())
+
+    job = _Job(work, 1)
+    if helper := next((each for each in _helpers(threads - 1) if each.hired.acquire(blocking=False)), None):
+        helper.inbox.put(functools.partial(job.help, helper.hired.release))
+
+    def result() -> Result:
+        if next(unclaimed, False):
+            return function()
+        crew.help_the_others()
+        job.close()
+        if job.error is not None:
+            raise job.error
+        return results[0]
+
+    return result
+
+
 class _Job:
     """Work that up to so many helpers may join, until it is closed."""
 
@@ -106,7 +131,7 @@ class _Job:
     def is_open(self) -> bool:
         return self._work is not None
 
-    def help(self) -> None:
+    def help(self, then: Callable[[], object] = bool) -> None:
         running = threading.Lock()
         with running:
             # Sign in before looking: `close` then either waits for this call or has already hidden the work.
@@ -117,6 +142,7 @@ class _Job:
                     self._context.copy().run(work)
             except BaseException as error:
                 self.error = error
+            then()
 
     def close(self) -> None:
         self._work = None
@@ -171,13 +197,13 @@ class _Helper:
     """A thread of the pool. Whoever holds `hired` may give it a job."""
 
     def __init__(self) -> None:
-        self.inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self.hired = threading.Lock()
         threading.Thread(target=self._serve, name="mercer", daemon=True).start()
 
     def _serve(self) -> None:
         while True:
-            self.inbox.get().help()
+            self.inbox.get()()
 
 
 _pool: list[_Helper] = []

@@ -13,13 +13,14 @@ from mercer.compute.budget import Budget, OutOfTime
 from mercer.fitting.assembly import Answer, FittedModel, assemble_exact, assemble_weights
 from mercer.fitting.calibration import CalibrationFolds, calibrate
 from mercer.fitting.centers import fit_on_centers
-from mercer.fitting.coding import CERTAIN, OneAgainstOne
+from mercer.fitting.coding import CERTAIN, OneAgainstOne, OneAgainstRest
 from mercer.fitting.formulation import Formulation
 from mercer.gram import Gram
 from mercer.kernels import Expansion
 from mercer.problems import Problem, Solution
 from mercer.solvers import Settings, solve_many
 from mercer.solvers.dual.direct import share_class_blocks
+from mercer.solvers.dual.row_cache import share_rows
 from mercer.solvers.routes import Start, has_dual
 from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.smooth.spectral import Eigenbases
@@ -97,9 +98,9 @@ def fit_models(
         gram = Gram()  # no solver will get as far as to ask it for anything
     largest, at_once = coding.largest(targets, used), 1
     memory, most_rows = budget.memory - gram.memory, min(_MOST_IN_BATCH, _BATCH_WORK / (1 + gram.cost * largest))
-    if isinstance(coding, OneAgainstOne) and len(coding) > 1 and has_dual(first.problem(gram, range(1), used)):
+    if isinstance(coding, OneAgainstOne | OneAgainstRest) and len(coding) > 1:
         with contextlib.suppress(OutOfTime):
-            memory -= share_class_blocks(gram, targets, memory)
+            memory -= _share_values(first, first.problem(gram, range(1), used), memory)
     settings = replace(settings, memory=memory)
     if gram.classes is not None:  # a batch then keeps its rows of K
         most_rows = min(most_rows, settings.shared(largest)[0].memory / (_BYTES_PER_KEPT_VALUE * largest))
@@ -153,6 +154,15 @@ def fit_models(
         replace(assemble(form, [own[k] for own in found]), h=known_h[k], sigmoids=sigmoids[k] if sigmoids else None)
         for k, form in enumerate(forms.values())
     ]
+
+
+def _share_values(form: Formulation, first: Problem, memory: float) -> float:
+    """Keep the kernel values that the problems of the classes have in common. Returns the bytes that they take."""
+    if not has_dual(first):
+        return 0.0
+    if isinstance(form.coding, OneAgainstOne):
+        return share_class_blocks(first.gram, form.data.targets, memory)
+    return share_rows(first.gram, first.rows, len(form.coding), memory)
 
 
 def _start_from(last: LastFit, problem: Problem, outputs: Indices, shape: tuple[int, ...]) -> Floats | None:

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.tiles import RowSource
-from mercer.gram.classes import ClassWork
+from mercer.gram.classes import ClassWork, SharedRows
 from mercer.gram.features import Features
 
 _PATCH = 384  # the side of a block of quick values: it stays in cache, and still outweighs its Python calls
@@ -52,6 +52,7 @@ class Gram:
     predicts_by_weights : whether a model of these features can keep weights that its coefficients do not give exactly.
     line : the points, if the kernel is that of a cubic spline.
     classes : the values that class pairs share, if a fit has kept any.
+    shared_rows : the same for classes or labels that are each fitted against the rest.
     memory : the bytes of the budget that it takes.
     evaluations : the kernel values computed so far, for benchmarks.
     """
@@ -71,6 +72,7 @@ class Gram:
     predicts_by_weights: bool = False
     line: Line | None = None
     classes: ClassWork | None = None
+    shared_rows: SharedRows | None = None
     memory: int = 0
     evaluations: int = 0
     _mappings: tuple[Callable[[Collection], Collection], ...] = ()

@@ -1,10 +1,13 @@
-"""Rows of K on a pair of classes, for many classes whose kernel values are costly.
+"""What the problems of many classes share, where kernel values are costly.
+
+Problems of one class against the rest have the same rows, so a row of K serves them all.
 
 Half of a pair's values lie within one class, and are the same in all its pairs. So each class's own block is computed
 once. Of the other half, a row takes what earlier rows know of it by symmetry, and computes only the rest.
 """
 
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +17,8 @@ from mercer.compute.budget import Budget
 from mercer.compute.jit import subroutine
 from mercer.compute.tiles import RowSource, fill_rows
 from mercer.compute.vectors import item
+
+Fill = Callable[[Indices, Indices, Array], None]  # a Gram's
 
 
 class ClassBlocks(NamedTuple):
@@ -25,7 +30,7 @@ class ClassBlocks(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, fill: Any, labels: Indices) -> "ClassBlocks":
+    def of(cls, fill: Fill, labels: Indices) -> "ClassBlocks":
         """From a Gram's `fill`, and each point's class."""
         sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
         firsts, places = np.cumsum(sizes**2) - sizes**2, np.empty(len(labels), np.intp)
@@ -51,6 +56,22 @@ class ClassWork(threading.local):
 
     def __init__(self, blocks: ClassBlocks) -> None:
         self.blocks = blocks
+
+
+class SharedRows:
+    """K in float32 among the points of several problems that all have the same ones. It takes a Gram's `fill`."""
+
+    def __init__(self, fill: Fill, points: Indices) -> None:
+        self._fill, self._points = fill, points
+        self.values = np.empty((len(points), len(points)), np.float32)
+        fill(points, points, self.values)
+
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        """Whole rows are copied, and anything else is computed."""
+        if out.dtype == np.float32 and np.array_equal(cols, self._points):
+            out[: len(rows), : len(cols)] = self.values[np.searchsorted(self._points, rows)]
+        else:
+            self._fill(rows, cols, out)
 
 
 LISTS = 7  # rows of the working space that `fill_pair_rows` needs

@@ -59,14 +59,18 @@ class Iterate:
 
     def propagate(self, targets: Indices, moved: Indices, change: Floats, float32: bool) -> None:
         """Bring h up to date on `targets`, after c[moved] has changed by `change`."""
-        if not len(targets) or not len(moved):
-            return
-        if float32:
-            values, errors = self.gram.float32_product(self.rows[targets], self.rows[moved], change)
-            np.add.at(self.error, targets, errors)
-        else:
-            values = self.gram.product(self.rows[targets], self.rows[moved], change)
+        if len(targets) and len(moved):
+            self.add(targets, *self.effect(targets, moved, change, float32))
+
+    def effect(self, targets: Indices, moved: Indices, change: Floats, float32: bool) -> tuple[Floats, Floats | None]:
+        """What that change adds to h, and in float32 to its error."""
+        factors = self.rows[targets], self.rows[moved], change
+        return self.gram.float32_product(*factors) if float32 else (self.gram.product(*factors), None)
+
+    def add(self, targets: Indices, values: Floats, errors: Floats | None) -> None:
         np.add.at(self.h, targets, values)
+        if errors is not None:
+            np.add.at(self.error, targets, errors)
 
     def refresh(self, targets: Indices) -> None:
         """Make h exact on `targets`, from the coefficients alone."""

@@ -5,20 +5,21 @@ the coefficients that moved. Variables that cannot violate are shrunk away, and 
 product over the net change. Float32 only gets close: the finish recomputes, in float64, every support
 vector and every other row that its error estimate cannot clear, and descends again from there.
 
-Pair steps use one thread. Where they are a fair part of a round, its product is put off, and the other threads compute
-it during the next round's steps. That round's set is then chosen by an h which is one round old. The choice depends on
-counts of work and not on the threads, so neither does the answer.
+Choosing a set and taking its pair steps use one thread. So a round's product, if it is large, runs on the other threads
+during the next round, whose set is then chosen by an h which is one round old. That depends on counts of work and not
+on the threads, so neither does the answer.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
-from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget
+from mercer.compute.threads import in_background
 from mercer.problems import Solution
 from mercer.problems.dual import KKT, DualQP, Iterate
 from mercer.solvers.dual import interior_point
@@ -45,21 +46,20 @@ _BEFORE_INTERIOR = 0.7  # of the interior-point method's usual work, which is sp
 _NEAR_ROUNDING = 10  # a violation that sticks within this many rounding errors will not yield to more work
 _SAMPLE = 64  # rows that test a float32 answer which gets no finish: two panels
 _FINISHES = 30  # returns to the float64 check; more than three mean that rounding error is in the way
-_OVERLAP = 0.15  # a round's product is put off if its pair steps took this share of the product's time
-_STEP_COST = 8  # multiply-adds of a product that take as long as one variable's share of a pair step
+_OVERLAP = 5e7  # multiply-adds, about a millisecond, from which a product gains by running beside the next round
 _CYCLE = 0.02  # of the violation: where C is so large that float32 drifts, h is computed afresh after each such fall
 _SWAMPED = 2.0  # one coefficient's float32 error, as a share of f's size, from which float32 is of no use
+_NOBODY = np.zeros(0, np.intp)
 
 
 class _Update(NamedTuple):
-    """A change in some coefficients that h does not have yet on `targets`."""
+    """A change in some coefficients that h does not have yet on `targets`, with the call that gives its effect."""
 
+    is_target: Mask  # for each active variable
     targets: Indices
     moved: Indices
     change: Floats
-
-
-_UP_TO_DATE = _Update(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
+    effect: Callable[[], tuple[Floats, Floats | None]]
 
 
 def solve_large(problem: DualQP, start: Floats | Iterate | None, settings: Settings) -> Solution:
@@ -74,7 +74,8 @@ class _Decomposition:
         self.problem, self.settings, self.solver = problem, settings, BlockSolver(problem, settings)
         self.sets = WorkingSets(problem, settings.memory)
         self.float32_share = float(problem.float32_shares()[0])
-        self.float32, self.pending = self.float32_share < _SWAMPED, _UP_TO_DATE
+        self.float32 = self.float32_share < _SWAMPED
+        self.pending: _Update | None = None
         self.iterate = problem.begin(start, self.float32)
         self.rounding = problem.rounding_error(self.iterate.c)
         self.first_violation = 0.0
@@ -177,11 +178,22 @@ class _Decomposition:
                 self._round(active, kkt, max(target, goal))
         self._catch_up()
 
-    def _catch_up(self) -> bool:
-        """Compute the product that was put off, if there is one."""
-        update, self.pending = self.pending, _UP_TO_DATE
-        self.iterate.propagate(*update, self.float32)
-        return update is not _UP_TO_DATE
+    def _run_ahead(self, chosen: Mask) -> Indices:
+        """A working set cannot wait for the product that is under way. Returns its places among that one's targets."""
+        if (update := self.pending) is None:
+            return _NOBODY
+        ahead = np.flatnonzero(chosen[update.is_target])
+        self.iterate.propagate(update.targets[ahead], update.moved, update.change, self.float32)
+        return ahead
+
+    def _catch_up(self, ahead: Indices = _NOBODY) -> bool:
+        """Add the product that is under way, if there is one, but for the variables that are `ahead` of it."""
+        update, self.pending = self.pending, None
+        if update is not None:
+            values, errors = update.effect()
+            values[ahead] = 0.0
+            self.iterate.add(update.targets, values, errors)
+        return update is not None
 
     def _shrink(self, kkt: KKT) -> tuple[Mask, float] | None:
         """Who stays active, and by what factor their violation falls before the others return; None if all stay.
@@ -222,31 +234,23 @@ class _Decomposition:
             return
         chosen, reduction = self.sets.choose(active, kkt)
         working, target = active[chosen], max(0.5 * target, reduction * kkt.violation) if reduction else 0.9 * target
-        before, was_stale = solver.steps, self.pending is not _UP_TO_DATE
-        moved, change = self._improve(working, kkt.intercepts, target)
+        before, ahead = solver.steps, self._run_ahead(chosen)
+        solver.load(working, self.float32)
+        moved, change = solver.improve(self.iterate, kkt.intercepts, target)
+        was_stale = self._catch_up(ahead)
         self.sets.note(len(moved))
         visits, steps = self.sets.size if not reduction else len(working), solver.steps - before
         self.work += max(visits, steps / _STEPS_PER_VISIT)
         others = active[~chosen]
-        product = len(others) * len(moved) * self.problem.gram.cost
-        if self.problem.gram.fused and _STEP_COST * steps * len(working) > _OVERLAP * product > 0:
-            self.pending, others = _Update(others, moved, change), others[:0]
+        if self.problem.gram.fused and len(others) * len(moved) * self.problem.gram.cost > _OVERLAP:
+            effect = partial(self.iterate.effect, others, moved, change, self.float32)
+            self.pending = _Update(~chosen, others, moved, change, in_background(effect, Budget.current().threads))
+            others = _NOBODY
         self.iterate.propagate(others if self.float32 else np.union1d(others, working), moved, change, self.float32)
         is_too_slow = self.float32 and solver.struggling and not reduction  # Newton steps need float64
         self.halted = not (len(moved) or was_stale) or is_too_slow
         if not self.float32:
             self._accumulate_error(updates=1)
-
-    def _improve(self, working: Indices, intercepts: Floats, target: float) -> tuple[Indices, Floats]:
-        """Solve for a working set, while any product that was put off is computed for the other variables."""
-        (targets, *update), self.pending = self.pending, _UP_TO_DATE
-        is_needed = np.isin(targets, working, kind="table")
-        self.iterate.propagate(targets[is_needed], *update, self.float32)
-        self.solver.load(working, self.float32)
-        tasks = [partial(self.solver.improve, self.iterate, intercepts, target)]
-        if not is_needed.all():
-            tasks.append(partial(self.iterate.propagate, targets[~is_needed], *update, self.float32))
-        return Budget.current().map(call, tasks)[0]
 
     def _accumulate_error(self, updates: int) -> None:
         """h keeps the rounding errors of the coefficients that it came from, which may have been far larger."""

@@ -18,16 +18,19 @@ from mercer.compute.arrays import Floats, Indices, aligned
 from mercer.compute.budget import Budget
 from mercer.compute.first_use import interpretable
 from mercer.compute.vectors import padded, wide_lane_count
+from mercer.gram import Gram
+from mercer.gram.classes import SharedRows
 from mercer.problems.dual import KKT, DualQP, Iterate
 from mercer.solvers.dual.block import BlockSolver
 from mercer.solvers.dual.smo import CHANGE, change_error, pair_steps, scratch_rows
 from mercer.solvers.dual.working_set import BINS, worst_violators
-from mercer.solvers.settings import Settings
+from mercer.solvers.settings import MAX_VARIABLES, Settings
 
 COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
 _GROWTH = 0.15  # a batch is one panel, or this share of the rows kept so far: each reads all the points again
 _REDUCTION = 0.2  # of the violation, among the kept rows, before more are chosen
 _STEPS_PER_ROW = 12  # pair steps that each row may pay for, plus one for each 8 multiply-adds of its values
+_FEWEST_SHARING, _SHARED_MEMORY = 5, 0.6  # problems that would compute more than half of K; its share of the budget
 
 
 class RowCache(NamedTuple):
@@ -49,6 +52,14 @@ class RowCache(NamedTuple):
 
 def worth_caching_rows(problem: DualQP) -> bool:
     return bool(problem.totals) and problem.gram.cost >= COSTLY
+
+
+def share_rows(gram: Gram, rows: Indices, problems: int, memory: float) -> float:
+    """Compute K once for so many problems on these rows, which ascend, if that pays. Returns the bytes that it takes."""
+    fits = len(rows) > MAX_VARIABLES and 4.0 * len(rows) ** 2 <= _SHARED_MEMORY * memory
+    if gram.shared_rows is None and fits and problems >= _FEWEST_SHARING and gram.cost >= COSTLY and gram.float32_error:
+        gram.shared_rows = SharedRows(gram.fill, rows)
+    return float(gram.shared_rows.values.nbytes) if gram.shared_rows else 0.0
 
 
 def descend_on_cached_rows(
@@ -78,7 +89,7 @@ def descend_on_cached_rows(
         if violators and not count:
             return
         new = slice(kept, kept := kept + count)
-        problem.gram.fill(problem.rows[cache.order[new]], problem.rows, K[new])
+        (problem.gram.shared_rows or problem.gram).fill(problem.rows[cache.order[new]], problem.rows, K[new])
         K[new, n:] = 0
         limit = min(solver.steps_left, int(kept * (_STEPS_PER_ROW + problem.gram.cost / 8)) - spent, 1 + int(5e8 // n))
         steps, travel = pair_steps(
