@@ -4,11 +4,13 @@ import importlib
 import math
 import multiprocessing
 import resource
+import signal
 import sys
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +28,7 @@ LIBRARIES = {  # the module with the estimators, and the precision that it is gi
     "sklearn": ("sklearn.svm", np.float64),
 }
 _WARM_UP_ROWS = 2000
-_REPEAT_SECONDS = 20  # a fit that takes longer is timed once
+_REPEAT_SECONDS = 5  # a fit that takes longer is timed once
 _AUDITED_VALUES = 5e10  # rows × support vectors: a few minutes of BLAS
 
 
@@ -52,14 +54,19 @@ def offers(library, estimator):
     return not library.startswith("intelex") or estimator in ("SVC", "NuSVC", "SVR", "NuSVR")
 
 
-def run(library, task, repeats=1, check=True, **settings):
-    """The least of `repeats` timings. `settings` go to the estimator beside the task's."""
+def run(library, task, repeats=1, check=True, limit=0.0, **settings):
+    """The least of `repeats` timings, or None if a fit passes a `limit` in seconds. `settings` join the task's."""
     with tempfile.TemporaryDirectory() as folder:
         # Through a file, since unpickling from a pipe would leave a second copy in the peak memory.
         path = Path(folder) / "task"
         joblib.dump(task._replace(settings=task.settings | settings), path)
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-            return process.submit(_measure, library, path, repeats, check).result()
+            try:
+                return process.submit(_measure, library, path, repeats, check, limit).result()
+            except BrokenProcessPool:
+                if not limit:
+                    raise
+                return None
 
 
 def timed(function, *arguments, repeats=1):
@@ -72,7 +79,7 @@ def timed(function, *arguments, repeats=1):
     return min(times), result
 
 
-def _measure(library, path, repeats, check):
+def _measure(library, path, repeats, check, limit):
     warnings.simplefilter("ignore")
     (module, dtype), task = LIBRARIES[library], joblib.load(path)
     kind, data = getattr(importlib.import_module(module), task.estimator), task.data
@@ -81,7 +88,14 @@ def _measure(library, path, repeats, check):
     some = slice(None, None, 1 + len(data.y) // _WARM_UP_ROWS)
     kind(**task.settings).fit(X[some], data.y[some]).predict(X_test[:_WARM_UP_ROWS])
     before = peak_megabytes()
-    fit, model = timed(lambda: kind(**task.settings).fit(X, data.y), repeats=repeats)
+
+    def fitted():
+        signal.setitimer(signal.ITIMER_REAL, limit)  # its signal ends the process
+        model = kind(**task.settings).fit(X, data.y)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        return model
+
+    fit, model = timed(fitted, repeats=repeats)
     predict, predicted = timed(model.predict, X_test, repeats=repeats)
     peak, support = peak_megabytes(), len(getattr(model, "support_", ()))
     if task.estimator == "OneClassSVM":

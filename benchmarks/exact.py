@@ -5,13 +5,14 @@
     python benchmarks/exact.py FOLDER --sections full
 
 FOLDER holds the files that datasets.py lists. The peers need `pip install ".[benchmark]"`. Every library gets
-the same tolerance, cache size and data. Run nothing else meanwhile.
+the same tolerance, cache size and data. scikit-learn is stopped once it has taken longer than intelex, and 5 s. Run nothing else meanwhile.
 
 Sections
     tasks    seven Gaussian SVMs: times, scores, optimality, memory, and kernel values over the floor
-    regimes  well-separated rows, a polynomial kernel, one class, ν, and the linear kernel beside LinearSVC
+    middle   four sets of 3,000 to 16,000 rows, at default and at tuned settings
+    regimes  well-separated rows, a polynomial kernel, one class, and ν
     tile     the fused product's speed beside a matrix product's in BLAS
-    threads  one thread beside two
+    threads  what a second thread gains, beside a bare product's gain; and each fit's serial share
     small    100 to 5,000 rows, and the prediction of one row
     start    importing, first compiling, and the delay of Ctrl-C
     full     all of covtype and of MNIST, with Mercer alone
@@ -24,7 +25,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import lru_cache
+import time
+from functools import lru_cache, partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -36,9 +38,13 @@ from sklearn import svm
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification
 
 import mercer
+from mercer.cli.app import warm_up
+from mercer.compute.budget import Budget
 from mercer.compute.threads import thread_count
 
 _TILE_SIDE = 4096  # points; too few for any to be skipped as far apart
+_PATIENCE = 5.0  # seconds that scikit-learn always gets
+_QUICKEST = "the quicker in float64"
 _GAP = 0.4  # on either side of the surface between well-separated classes
 _REGIME_ROWS = 20_000  # scikit-learn then takes seconds
 
@@ -68,7 +74,7 @@ def _load(name, folder, rows):
 
 def gaussian_task(name, options, rows=None):
     data = _load(name, options.folder, options.rows or rows)
-    return Task("SVR" if name == "housing" else "SVC", datasets.PARAMETERS[name], data)
+    return Task("SVR" if name in datasets.REGRESSIONS else "SVC", datasets.PARAMETERS[name], data)
 
 
 def race(title, tasks, libraries, options):
@@ -78,9 +84,16 @@ def race(title, tasks, libraries, options):
     for name, task in tasks:
         results[name], n = {}, len(task.data.y)
         for library in (library for library in libraries if offers(library, task.estimator)):
-            r = results[name][library] = run(
-                library, task, options.repeats, not options.no_check, cache_size=options.cache_size
+            limit = (
+                max(_PATIENCE, results[name]["intelex"].fit)
+                if library == "sklearn" and "intelex" in results[name]
+                else 0
             )
+            r = run(library, task, options.repeats, not options.no_check, limit, cache_size=options.cache_size)
+            if r is None:
+                table.row("", library, f"over {_shown(limit)}", *[""] * 8)
+                continue
+            results[name][library] = r
             label = f"{name} ({n:,} × {task.data.X.shape[1]:,}; {megabytes(task.data.X):.0f} MB)"
             figures = r.fit, r.predict, f"{r.score:.5f}", r.support, r.kkt, round(r.peak), round(r.growth)
             table.row(
@@ -90,13 +103,14 @@ def race(title, tasks, libraries, options):
 
 
 def speed_ups(title, results, peers):
-    columns = [(phase, peer) for phase in ("fit", "predict") for peer in peers]
-    if not columns:
+    if not peers:
         return
+    columns = [(phase, peer) for phase in ("fit", "predict") for peer in [*peers, _QUICKEST]]
     table = Table(title, "Task", *(f"{phase.capitalize()}, {peer}" for phase, peer in columns))
 
     def ratio(runs, phase, peer):
-        return getattr(runs[peer], phase) / getattr(runs["mercer"], phase) if peer in runs else math.nan
+        chosen = runs.keys() & ({"intelex", "sklearn"} if peer == _QUICKEST else {peer})
+        return min((getattr(runs[each], phase) for each in chosen), default=math.nan) / getattr(runs["mercer"], phase)
 
     ratios = np.array([[ratio(runs, *column) for column in columns] for runs in results.values()])
     for name, row in zip(results, ratios, strict=True):
@@ -112,21 +126,25 @@ def tasks(options):
     speed_ups("How many times as fast Mercer is", results, options.peers)
 
 
+def middle(options):
+    def chosen():
+        for name in ("magic", "phoneme", "cpusmall", "abalone"):
+            task = gaussian_task(name, options)
+            yield from ((f"{name}, default", task._replace(settings={})), (f"{name}, tuned", task))
+
+    peers = _exact_peers(options)
+    speed_ups("How many times as fast Mercer is", race("Mid-sized tasks", chosen(), ["mercer", *peers], options), peers)
+
+
 def regimes(options):
-    peers = list(dict.fromkeys([*options.peers, "sklearn"]))  # LIBSVM is the quickest peer in some of these
+    peers = _exact_peers(options)
     results = race("Other regimes", _regime_tasks(options), ["mercer", *peers], options)
     speed_ups("How many times as fast Mercer is in them", results, peers)
-    data = _load("a9a", options.folder, options.rows)
-    table = Table(
-        "The linear kernel on a9a, C=1", "Input", "Mercer, s", "LinearSVC, s", "Ratio", "Scores", "KKT violation"
-    )
-    for form, convert in (("dense", np.asarray), ("sparse", sparse.csr_matrix)):
-        converted = data._replace(X=convert(data.X), X_test=convert(data.X_test))
-        ours = run("mercer", Task("SVC", {"kernel": "linear", "C": 1}, converted), options.repeats)
-        # LIBLINEAR also penalises the intercept, so its problem is a slightly easier one.
-        settings = {"loss": "hinge", "C": 1, "max_iter": 10**8, "random_state": 0}
-        theirs = run("sklearn", Task("LinearSVC", settings, converted), options.repeats)
-        table.row(form, ours.fit, theirs.fit, ours.fit / theirs.fit, f"{ours.score:.5f}, {theirs.score:.5f}", ours.kkt)
+
+
+def _exact_peers(options):
+    """LIBSVM is the quickest peer on some smaller tasks, so it always runs."""
+    return ["intelex", "sklearn"] if "intelex" in options.peers else ["sklearn"]
 
 
 def _regime_tasks(options):
@@ -165,15 +183,29 @@ def tile(options):
 
 
 def threads(options):
-    table, gains = Table("Threads", "Task", "One, s", "Two, s", "Fit speed-up", "Predict speed-up"), []
+    """The serial share is the part of a fit's processor time, on two threads, in which only one of them was working.
+
+    All four timings take turns, so that a shared host slows them alike.
+    """
+    columns = "One, s", "Two, s", "Gain", "A bare product's", "Ratio", "Serial share"
+    table, rows = Table("A second thread", "Task", *columns), np.arange(2 * _TILE_SIDE)
+    warm_up()
     for name in options.tasks:
-        task = gaussian_task(name, options)
-        one, two = (
-            run("mercer", task, options.repeats, False, n_jobs=n, cache_size=options.cache_size) for n in (1, 2)
-        )
-        gains.append((one.fit / two.fit, one.predict / two.predict))
-        table.row(name, one.fit, two.fit, *gains[-1])
-    table.row("**Geometric mean**", "", "", *map(geometric_mean, zip(*gains, strict=True)))
+        estimator, settings, (X, y, *_) = gaussian_task(name, options)
+        fit = partial(getattr(mercer, estimator)(**settings, cache_size=options.cache_size).fit, X, y)
+        K, some = mercer.kernels.Gaussian(settings["gamma"]).training_gram(X, math.inf), rows[: len(y)]
+        product = partial(K.float32_product, some, some[::-1].copy(), np.ones(len(some)))
+        turns = [[_clocks(work, n) for work in (fit, product) for n in (1, 2)] for _ in range(max(5, options.repeats))]
+        (one, _), (two, busy), (bare_one, _), (bare_two, _) = map(min, zip(*turns, strict=True))
+        table.row(name, one, two, one / two, bare_one / bare_two, one / two * bare_two / bare_one, 2 * two / busy - 1)
+
+
+def _clocks(work, threads):
+    """The seconds that it takes on so many threads: by the wall clock, and of processor time."""
+    with Budget(threads=threads).active():
+        start = time.perf_counter(), time.process_time()
+        work()
+        return time.perf_counter() - start[0], time.process_time() - start[1]
 
 
 def small(options):
@@ -195,8 +227,10 @@ def small(options):
             table.row(name, f"{estimator}, {kernel}", *fits, *rows)
 
 
-_CLOCK = "import time, numpy as np, sklearn.svm; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
-_FIT = "import mercer; X = np.random.default_rng(0).normal(size=({}, 5)); mercer.SVC().fit(X, X[:, 0] > 0).predict(X)"
+_CLOCK = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
+_FIT = "import mercer, numpy as np; X = np.random.default_rng(0).normal(size=({}, 10)); " + (
+    "mercer.SVC().fit(X, X[:, 0] * X[:, 1] > X[:, 2]).predict(X)"
+)
 _CTRL_C = """
 import os, signal, threading, time, numpy as np, mercer
 from mercer.cli.app import warm_up
@@ -220,17 +254,20 @@ def start(options):
         command, environment = [sys.executable, "-c", code], os.environ | {"NUMBA_CACHE_DIR": str(cache)}
         return float(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
 
-    table = Table("A new process, after importing scikit-learn", "What", "Seconds")
+    table = Table("A new process", "What", "Seconds")
     with tempfile.TemporaryDirectory() as folder:
-        cache, other = Path(folder) / "first", Path(folder) / "second"
+        filled = Path(folder) / "filled"
         table.row(
-            "Import, fit 5,000 rows and predict: first use ever", seconds(_CLOCK.format(_FIT.format(5000)), cache)
+            "Import scikit-learn's SVMs", min(seconds(_CLOCK.format("import sklearn.svm"), filled) for _ in range(3))
         )
+        for rows, tries in ((300, 3), (5000, 1), (20_000, 2)):
+            times = [seconds(_CLOCK.format(_FIT.format(rows)), Path(folder) / f"{rows}-{k}") for k in range(tries)]
+            table.row(f"Import, fit {rows:,} rows and predict, with an empty cache", min(times))
         everything = "from mercer.cli.app import warm_up; warm_up()"
-        table.row("Compile everything (`mercer warmup`)", seconds(_CLOCK.format(everything), other))
-        for what, code in (("Import", "import mercer"), ("Import, fit 150 rows and predict", _FIT.format(150))):
-            table.row(f"{what}: with a filled cache", min(seconds(_CLOCK.format(code), other) for _ in range(3)))
-        table.row("From Ctrl-C to the end of a fit, worst of three", seconds(_CTRL_C, other))
+        table.row("Compile everything (`mercer warmup`)", seconds(_CLOCK.format(everything), filled))
+        for what, code in (("Import", "import mercer"), ("Import, fit 300 rows and predict", _FIT.format(300))):
+            table.row(f"{what}, with a filled cache", min(seconds(_CLOCK.format(code), filled) for _ in range(3)))
+        table.row("From Ctrl-C to the end of a fit, worst of three", seconds(_CTRL_C, filled))
 
 
 def full(options):
@@ -239,7 +276,7 @@ def full(options):
     race("Whole data sets", chosen, ["mercer"], options)
 
 
-SECTIONS = {section.__name__: section for section in (tasks, regimes, tile, threads, small, start, full)}
+SECTIONS = {section.__name__: section for section in (tasks, middle, regimes, tile, threads, small, start, full)}
 
 
 def main():
@@ -252,8 +289,7 @@ def main():
         "--peers",
         nargs="*",
         choices=list(LIBRARIES)[1:],
-        default=["intelex", "intelex32"] if has_intelex else ["sklearn"],
-        help="by default intelex in both precisions if it is installed: sklearn takes about half an hour",
+        default=list(LIBRARIES)[1:] if has_intelex else ["sklearn"],
     )
     parser.add_argument("--repeats", type=int, default=1, help="report the least of this many timings")
     parser.add_argument("--cache-size", type=float, default=2000, help="MB, for every library")

@@ -26,6 +26,8 @@ from mercer import (
     KernelRegressor,
     KernelRidge,
     KernelSearchCV,
+    LinearSVC,
+    LinearSVR,
     NuSVC,
     NuSVR,
     OneClassSVM,
@@ -60,8 +62,8 @@ def precomputed(n):
     return rbf_kernel(X, gamma=0.01), y
 
 
-def documents(n):
-    return sparse.random_array((n, 200_000), density=3e-4, format="csr", rng=0), np.arange(n) % 2
+def documents(n, k=2):
+    return sparse.random_array((n, 200_000), density=3e-4, format="csr", rng=0), np.arange(n) % k
 
 
 def sequences(n):
@@ -101,7 +103,11 @@ FITS = {
     "many outputs": (SVR(), partial(numbers, 3000, 10, 500)),
     "many features": (SVC(C=100), partial(classes, 20_000, 2, 1000)),
     "huge C": (SVR(C=1e6, gamma=4), partial(numbers, 4500, 2)),
-    "linear": (SVC(kernel="linear", C=100), partial(classes, 200_000)),
+    "linear": (SVC(kernel="linear", C=100), partial(classes, 200_000, 2, 100)),
+    "wide linear": (LinearSVC(C=100), partial(documents, 60_000, 20)),
+    "linear regression": (LinearSVR(), partial(numbers, 100_000, 10, 100)),
+    "against the rest": (SVC(multi_class="ovr"), partial(classes, 5000, 100, 200)),
+    "many wide classes": (SVC(probability=True), partial(classes, 20_000, 100, 200)),
     "sparse": (SVC(C=100), partial(documents, 60_000)),
     "precomputed": (SVC(kernel="precomputed", C=1e6), partial(precomputed, 3500)),
     "product": (SVC(kernel=kernels.Gaussian(0.1) * kernels.Polynomial(2)), partial(classes, 60_000)),
@@ -111,7 +117,8 @@ FITS = {
     "small black box": (KernelRegressor(kernel=kernels.BlackBox(slow_pair)), partial(numbers, 300)),
     "feature map": (SVC(kernel=kernels.FeatureMap(slow_features)), partial(classes, 20_000)),
     "function": (NuSVC(kernel=slow_block), partial(classes, 20_000)),
-    "cubic spline": (KernelRegressor(kernel=kernels.CubicSpline(), lam=1e-9), partial(numbers, 100_000, 1)),
+    "cubic spline": (KernelRegressor("pinball", kernels.CubicSpline(), lam=1e-9), partial(numbers, 100_000, 1)),
+    "smoothing splines": (KernelRegressor(kernel=kernels.CubicSpline(), lam=1e-9), partial(numbers, 100_000, 1, 40)),
     "thin plate": (KernelRegressor("pinball", kernels.ThinPlate()), partial(numbers, 60_000, 2)),
     "null space": (KernelClassifier(null_space=3), partial(classes, 15_000)),
     "smooth null space": (KernelRegressor(null_space=3), partial(numbers, 15_000)),
@@ -158,7 +165,8 @@ PREDICTIONS = {
 def limited(model, max_time=None):
     """A copy of a model or a search, with this time and `CACHE_SIZE`."""
     prefix = "estimator__" * isinstance(model, KernelSearchCV)
-    return clone(model).set_params(max_time=max_time, **{prefix + "cache_size": CACHE_SIZE})
+    memory = {} if isinstance(model, LinearSVC | LinearSVR) else {prefix + "cache_size": CACHE_SIZE}
+    return clone(model).set_params(max_time=max_time, **memory)
 
 
 def prediction(name):

@@ -43,7 +43,7 @@ def timed(model, X, y, repeats=1, clock=time.perf_counter):
 def race(ours, others, X, y):
     """A row for each search over the same grid."""
     print("| Search | Seconds | Mercer's speed-up | Largest difference in mean score | Choice |")
-    ours.fit(X[:1000], y[:1000])
+    ours.fit(X, y)
     seconds = timed(ours, X, y, repeats=3)
     print(f"| KernelSearchCV | {seconds:.2f} | | | {choice(ours)} |", flush=True)
     for name, estimator in others.items():

@@ -11,28 +11,8 @@ from mercer import SVC, SVR, KernelRegressor, NuSVC, NuSVR, OneClassSVM
 
 # Each of these once showed a fault.
 PAST_FAULTS = (283, 286, 295, 368, 379, 543, 1116, 1416, 2249, 2498, 3122)
-PAST_FAULTS_OF_ANY = (
-    202,
-    235,
-    239,
-    279,
-    403,
-    443,
-    489,
-    515,
-    942,
-    1076,
-    1278,
-    1475,
-    1600,
-    1624,
-    1763,
-    2949,
-    4613,
-    7021,
-    8277,
-    10617,
-)
+PAST_FAULTS_OF_ANY = (202, 235, 239, 279, 403, 443, 489, 515, 942, 1076, 1278, 1475, 1600, 1624, 1763, 2949, 4613, 7021)
+PAST_FAULTS_OF_ANY += (8277, 10617)
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -50,6 +30,12 @@ def test_a_past_fault(seed):
 @pytest.mark.parametrize("seed", [*range(120), *PAST_FAULTS_OF_ANY])
 def test_a_random_problem_of_any_estimator(seed):
     case = random_cases.draw_any(seed, most_rows=300)
+    assert random_problems.check(case).faults == [], case
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_linear_problem_or_spline(seed):
+    case = random_cases.draw_large(seed, most_rows=600)
     assert random_problems.check(case).faults == [], case
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -95,7 +96,11 @@ def modules_behind(function):
 def test_each_cache_key_covers_all_the_code_that_it_stands_for(monkeypatch):
     read, original = set(), jit._read_source
     monkeypatch.setattr(jit, "_read_source", lambda module: read.add(module) or original(module))
-    paths = [path for path in PACKAGE.rglob("*.py") if "\n@compiled\n" in path.read_text("utf-8")]
+    paths = [
+        path
+        for path in PACKAGE.rglob("*.py")
+        if re.search("^@(compiled|interpretable)$", path.read_text("utf-8"), re.M)
+    ]
     assert len(paths) >= 6
     for path in paths:
         module = importlib.import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))

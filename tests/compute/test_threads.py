@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from mercer.compute.threads import thread_map, together
+from mercer.compute.threads import in_background, thread_map, together
 
 
 def test_results_come_in_order():
@@ -53,3 +53,19 @@ def test_an_error_stops_the_rest_and_reaches_the_caller(error):
         thread_map(work, range(50), 2, on_error=told.set)
     assert sorted(started) == [0, 1]
     assert thread_map(abs, [-1, -2], 2) == [1, 2]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_call_in_the_background_runs_once_and_gives_its_result_or_its_error(threads):
+    calls = []
+    for number in range(200):
+        assert in_background(lambda: calls.append(1) or len(calls), threads)() == number + 1
+    with pytest.raises(ZeroDivisionError):
+        in_background(lambda: 1 / 0, threads)()
+
+
+def test_whoever_waits_for_such_a_call_helps_with_it():
+    started, both = threading.Event(), threading.Barrier(2, timeout=10)
+    result = in_background(lambda: started.set() or together(both.wait, 2), 2)
+    assert started.wait(10)
+    assert result() is None

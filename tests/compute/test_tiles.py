@@ -215,13 +215,28 @@ def test_a_symmetric_product_is_right_for_any_number_of_threads(n, dtype, compre
     X, coef = matrix(n + 5, 7, 0), np.cos(np.arange(n))
     A, rows = points(X, dtype, compress), np.arange(n)[::-1] + 5
     K = REFERENCES[GAUSSIAN](X[rows, None], X[None, rows])
-    sums, masses = tiles.product(GAUSSIAN, A, rows, A, rows.copy(), coef)
+    sums, masses = tiles.product(GAUSSIAN, A, rows, A, rows.copy(), coef, with_masses=True)
     assert tiles.is_symmetric(A, rows, A, rows.copy(), coef)
     assert abs(sums[0] - K @ coef).max() <= n * np.finfo(dtype).eps
-    assert masses.size == 0 if dtype == np.float64 else np.allclose(masses[0], K @ abs(coef), rtol=1e-5)
+    assert np.allclose(masses[0], K @ abs(coef), rtol=1e-5)
     np.testing.assert_array_equal(square_product(A, rows, coef, 3), sums)
 
 
 def test_the_hyperbolic_tangent_keeps_its_digits_near_zero():
     t = np.r_[10.0 ** np.linspace(-12, 1, 400), 0.45, -0.45, -1e-9, -3.0]
     np.testing.assert_allclose(profile(Formula(f.DOT, f.TANH), t, np.float64), np.tanh(t), rtol=1e-15)
+
+
+@precisions
+@pytest.mark.parametrize("outputs", [2, 3, 6, 7, 26])
+def test_outputs_that_use_every_point(dtype, outputs):
+    X, Z, coef = matrix(70, 5, 1), matrix(101, 5, 2), np.random.default_rng(0).normal(size=(101, outputs))
+    coef[::9, 0] = 0
+    sums = tiles.product(GAUSSIAN, points(X, dtype), np.arange(70), points(Z, dtype), np.arange(101), coef)[0]
+    np.testing.assert_allclose(sums.T, REFERENCES[GAUSSIAN](X[:, None], Z) @ coef, atol=400 * np.finfo(dtype).eps)
+
+
+@precisions
+def test_the_dot_products_of_long_rows(dtype):
+    A = matrix(150, 333, 0)
+    np.testing.assert_allclose(tiles.dot_products(A.astype(dtype)), A @ A.T, rtol=30 * np.finfo(dtype).eps)

@@ -20,6 +20,7 @@ from svm_examples import KINDS, example, outputs
 
 from mercer import SVC, SVR, NuSVC
 from mercer.cli.app import warm_up
+from mercer.solvers.dual import decomposition
 
 kinds = pytest.mark.parametrize("kind", KINDS)
 
@@ -186,7 +187,18 @@ for kind in (mercer.SVC, mercer.NuSVC, mercer.SVR, mercer.NuSVR, mercer.OneClass
         for points in (X[:50], np.asfortranarray(X, np.float32), scipy.sparse.csr_array(X * (X > 1))):
             kind(kernel=kernel, max_iter=3000).fit(points, y[: points.shape[0]]).predict(points)
 mercer.SVC(probability=True).fit(X, X[:, 0] > 0)
+mercer.LinearSVC().fit(X, y), mercer.LinearSVR().fit(scipy.sparse.random_array((1500, 900), rng=0), y)
+mercer.KernelClassifier("logistic", multi_class="joint").fit(X, y).predict(X)
 mercer.SVC(kernel="precomputed").fit(X @ X.T, X[:, 0] > 0).predict(X @ X.T)
 print(len(before) > 10, signatures() - before)
 """
     assert in_a_new_process(code).strip() == "True set()"
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_products_that_run_beside_the_next_round_change_nothing_with_the_threads(kind, monkeypatch):
+    started, start = [], decomposition.in_background
+    monkeypatch.setattr(decomposition, "_OVERLAP", 0)
+    monkeypatch.setattr(decomposition, "in_background", lambda *arguments: started.append(1) or start(*arguments))
+    one, three = (fingerprint(kind, 6000, n_jobs=n) for n in (1, 3))
+    assert started and one == three and one[-1].status == "optimal"

@@ -19,6 +19,8 @@ SHAPES = {
     "duplicates": lambda X, rng: X[rng.integers(0, 3, len(X))],
     "binary": lambda X, rng: 1.0 * (X > 0.8),
     "one large column": lambda X, rng: X * np.r_[X.shape[1] ** 0.5, np.full(X.shape[1] - 1, 0.01)],
+    "raw column": lambda X, rng: X * np.r_[300.0, np.ones(X.shape[1] - 1)],
+    "sentinel": lambda X, rng: np.where(rng.random(X.shape) < 0.02, -9999.0, X),
     "sparse": lambda X, rng: sparse.csr_array(X * (rng.random(X.shape) < 0.2)),
 }
 KERNELS = {

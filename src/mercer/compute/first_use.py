@@ -49,20 +49,17 @@ def standing_in() -> Iterator[None]:
 
 def interpretable(function: Function) -> Function:
     """Like `compiled`, for a function that Python can run too."""
-    dispatcher: Any = compiled(function)
-    compile_for = getattr(dispatcher, "_compile_for_args", None)
 
     def interpret(*arguments: Any) -> Any:
         with standing_in(), contextlib.ExitStack() as after:
             return _interpreted(dispatcher)(*(_with_attributes(each, after) for each in arguments))
 
-    def choose(*arguments: Any) -> Any:
-        """Numba asks this when it has no code for the arguments, and calls what it is given."""
+    def substitute(*arguments: Any) -> Any:
         is_small = all(len(each) <= _MAX_LENGTH for each in arguments if isinstance(each, np.ndarray))
-        return interpret if can_wait(dispatcher, is_small) else compile_for(*arguments)  # type: ignore[misc]
+        return interpret if can_wait(dispatcher, is_small) else None
 
-    dispatcher._compile_for_args = choose
-    return dispatcher  # type: ignore[no-any-return]
+    dispatcher = compiled(function, substitute)
+    return dispatcher
 
 
 def stands_in_for(original: Any) -> Callable[[Function], Function]:

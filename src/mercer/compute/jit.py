@@ -40,13 +40,18 @@ _IMPORT = re.compile(rb"^from (mercer\.[\w.]+) import", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-def compiled(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and must not allocate arrays."""
+def compiled(function: Function, substitute: Callable[..., Any] = lambda *arguments: None) -> Function:
+    """Compile a function that Python calls. It releases the GIL and must not allocate arrays.
+
+    While there is no code for a call's arguments, `substitute` gets them, and may give a function to call instead.
+    """
     if vars(numba.config)["DISABLE_JIT"]:
         return cast(Function, _switched_off)
-    dispatcher: Any = numba.njit(**_OPTIONS | {"pipeline_class": _Compiler})(function)
+    options: Any = _OPTIONS | {"pipeline_class": _Compiler}
+    dispatcher: Any = numba.njit(**options)(function)
     dispatcher._cache = _DiskCache(function)
-    dispatcher._compile_for_args = functools.partial(_off_the_main_thread, dispatcher._compile_for_args)
+    compile_for = functools.partial(_off_the_main_thread, dispatcher._compile_for_args)
+    dispatcher._compile_for_args = lambda *arguments: substitute(*arguments) or compile_for(*arguments)
     return cast(Function, dispatcher)
 
 

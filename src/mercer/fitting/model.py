@@ -10,6 +10,7 @@ import numpy as np
 
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime
+from mercer.compute.first_use import MAX_ROWS, compile_from_now_on
 from mercer.fitting.assembly import Answer, FittedModel, assemble_exact, assemble_weights
 from mercer.fitting.calibration import CalibrationFolds, calibrate
 from mercer.fitting.centers import fit_on_centers
@@ -91,6 +92,8 @@ def fit_models(
     """
     first, budget = next(iter(forms.values())), Budget.current()
     coding, targets = first.coding, first.data.targets
+    if len(targets) > MAX_ROWS:
+        compile_from_now_on()
     used: Any = np.ones(len(targets), bool) if shared.remembers else sum(form.weights for form in forms.values()) > 0
     try:
         gram = shared.gram = shared.gram or first.gram(budget.memory)

@@ -10,7 +10,8 @@ from scipy.interpolate import PPoly
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget
-from mercer.compute.jit import compiled, subroutine
+from mercer.compute.first_use import interpretable, stands_in_for
+from mercer.compute.jit import subroutine
 from mercer.gram.base import Gram, Line
 
 _VALUES_PER_TASK = 1 << 17  # about 0.2 ms: under this, waking a thread costs more than it saves
@@ -92,12 +93,17 @@ def _cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
 _cubic_value = subroutine(_cubic)
 
 
-@compiled
+@interpretable
 def _cubic_block(A: Floats, B: Floats, scale: float, out: Floats) -> None:
     for i in range(A.shape[1]):
         s, beyond = A[0, i], A[1, i]
         for j in range(B.shape[1]):
             out[i, j] = scale * _cubic_value(s, beyond, B[0, j], B[1, j])
+
+
+@stands_in_for(_cubic_block)
+def _(A: Floats, B: Floats, scale: float, out: Floats) -> None:
+    out[: A.shape[1], : B.shape[1]] = scale * _cubic(A[0, :, None], A[1, :, None], B[0], B[1])
 
 
 def only_column(X: Matrix) -> Floats:

@@ -11,7 +11,6 @@ import numpy as np
 
 from mercer.compute.arrays import Floats
 from mercer.compute.budget import Budget, Deadline, OutOfTime
-from mercer.compute.first_use import MAX_ROWS, compile_from_now_on
 from mercer.losses import Squared
 from mercer.problems import Problem, Risk, Solution
 from mercer.problems.basis import ConstrainedProblem
@@ -58,8 +57,6 @@ def solve_many(
     first one's solution. Without `same_kernel`, the starts were found under another kernel.
     """
     first = problems[0]
-    if first.gram.size > MAX_ROWS:
-        compile_from_now_on()
     if first.starts is not None:
         return _solve_batches(problems, starts, settings, eigenbases, same_kernel)
     if not first.objective.convex or _interpolates(first):

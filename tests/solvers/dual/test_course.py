@@ -7,10 +7,10 @@ from dual_problems import FORMS, make_problem, matrix, objective, optimum, solve
 from mercer import kernels
 from mercer.problems.dual import Iterate
 from mercer.solvers import Settings
-from mercer.solvers.dual import block, decomposition
+from mercer.solvers.dual import decomposition
 from mercer.solvers.dual.block import BlockSolver
-from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.dual.row_cache import descend_on_cached_rows, worth_caching_rows
+from mercer.solvers.settings import MAX_VARIABLES
 
 
 def assert_solved(problem, solution, tol):

@@ -220,7 +220,7 @@ class _Decomposition:
     def _descend_apart(self, active: Indices, shrunk_away: Indices, target: float, float32: bool) -> None:
         before = self.iterate.c[active]
         # Where c has far to go, the variables that were shrunk away drift, and must not be left for too long.
-        catching_up = len(shrunk_away) * max(np.count_nonzero(before), self.sets.size)
+        catching_up = len(shrunk_away) * max(int(np.count_nonzero(before)), self.sets.size)
         allowed = _LEVEL_EFFORT * catching_up if catching_up and len(active) > self.sets.size else math.inf
         self._descend(active, target, self.solver.effort + allowed)
         change = self.iterate.c[active] - before

@@ -148,7 +148,7 @@ def _kept_rows(work: ClassWork, problem: DualQP) -> _Kept:
         if len(work.space) < starts[-1]:
             work.space = aligned(starts[-1] + starts[-1] // 8, np.float32)
         work.kept = _Kept(problem.rows, work.space, starts, np.full(n, -1), np.empty(n, np.intp), np.zeros_like(sizes))
-    return work.kept  # type: ignore[no-any-return]
+    return work.kept
 
 
 def _refresh_near(problem: DualQP, iterate: Iterate, is_near: Mask) -> None:

@@ -26,7 +26,7 @@ from mercer.solvers.dual.smo import CHANGE, change_error, pair_steps, scratch_ro
 from mercer.solvers.dual.working_set import BINS, worst_violators
 from mercer.solvers.settings import MAX_VARIABLES, Settings
 
-COSTLY = 80  # multiply-adds for one value, from which reading it again is several times quicker
+COSTLY = 120  # multiply-adds for one value, from which reading it again is several times quicker
 _GROWTH = 0.15  # a batch is one panel, or this share of the rows kept so far: each reads all the points again
 _REDUCTION = 0.2  # of the violation, among the kept rows, before more are chosen
 _STEPS_PER_ROW = 12  # pair steps that each row may pay for, plus one for each 8 multiply-adds of its values
@@ -55,7 +55,7 @@ def worth_caching_rows(problem: DualQP) -> bool:
 
 
 def share_rows(gram: Gram, rows: Indices, problems: int, memory: float) -> float:
-    """Compute K once for so many problems on these rows, which ascend, if that pays. Returns the bytes that it takes."""
+    """Compute K once for so many problems on these rows, which ascend, if that pays. Returns the bytes taken."""
     fits = len(rows) > MAX_VARIABLES and 4.0 * len(rows) ** 2 <= _SHARED_MEMORY * memory
     if gram.shared_rows is None and fits and problems >= _FEWEST_SHARING and gram.cost >= COSTLY and gram.float32_error:
         gram.shared_rows = SharedRows(gram.fill, rows)

@@ -128,7 +128,7 @@ class _Newton:
         (curvature, wanted), last = self.problem.newton_model(residual, f, self.radius), self._curvature
         if last is not None and not self.system.is_cheap:
             ratios = curvature.weights / last.weights
-            if 1 / _STEADY < ratios.min() and ratios.max() < _STEADY:
+            if ratios.min() > 1 / _STEADY and ratios.max() < _STEADY:
                 return last, wanted * ratios
         self._curvature = curvature
         return curvature, wanted
