@@ -5,7 +5,8 @@
     python benchmarks/exact.py FOLDER --sections full
 
 FOLDER holds the files that datasets.py lists. The peers need `pip install ".[benchmark]"`. Every library gets
-the same tolerance, cache size and data. scikit-learn is stopped once it has taken longer than intelex, and 5 s. Run nothing else meanwhile.
+the same tolerance, cache size and data. scikit-learn is stopped once it has taken longer than intelex, and 5 s.
+Run nothing else meanwhile.
 
 Sections
     tasks    seven Gaussian SVMs: times, scores, optimality, memory, and kernel values over the floor

@@ -25,7 +25,8 @@ FITS = {
     "one class": (OneClassSVM(), X, None),
     "ridge": (KernelRidge(kernel="rbf"), X, np.c_[y, y**2]),
     "logistic": (KernelClassifier("logistic"), X, LABELS),
-    "spline": (KernelRegressor(kernel=kernels.CubicSpline()), X[:, :1], y),
+    "small spline": (KernelRegressor(kernel=kernels.CubicSpline()), X[:, :1], y),
+    "spline": (KernelRegressor(kernel=kernels.CubicSpline()), np.linspace(0, 9, 450)[:, None], np.tile(y, 5)),
 }
 PROGRAM = """
 import pickle, sys

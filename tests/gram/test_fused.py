@@ -56,6 +56,7 @@ def test_the_float32_estimate_covers_the_error(shape, kernel):
         assert abs(single - K).max() <= gram.float32_error
         measured += 1
     has_no_float32 = shape == "offset" and kernel in ("cubic", "scaled cubic", "negative offset")  # its values overflow
+    has_no_float32 |= shape in ("raw column", "sentinel") and kernel == "matern"  # it takes differences, in float64
     assert measured or has_no_float32
 
 

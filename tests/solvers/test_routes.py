@@ -92,6 +92,7 @@ ROUTES = [
     (SVC(), 200, 20, "row cache"),
     (NuSVC(), 200, 20, "row cache"),
     (SVC(), 20_000, 2, "decomposition"),
+    (SVC(kernel="linear"), 20_000, 2, "semismooth Newton"),
     (KernelClassifier(null_space=None), 100, 2, "one block"),
     (KernelClassifier(null_space="linear"), 100, 2, "augmented Lagrangian"),
     (KernelClassifier("ramp"), 100, 2, "CCCP, row cache"),

@@ -52,14 +52,14 @@ def test_decomposition(form, settings):
 @pytest.mark.parametrize("budget", [1e9, 2e6], ids=["all fit", "memory runs out"])
 @pytest.mark.parametrize("form", FORMS[:5])
 def test_cached_rows(form, budget):
-    problem = make_problem(form, 900, d=90)
+    problem = make_problem(form, 900, d=130)
     assert worth_caching_rows(problem)
     assert_solved(problem, solve(problem, settings=Settings(memory=budget)), 1e-3)
 
 
 @pytest.mark.parametrize("float32", [True, False])
 def test_cached_rows_are_computed_once_and_their_error_is_recorded(float32):
-    problem = make_problem("hinge", 900, d=90)
+    problem = make_problem("hinge", 900, d=130)
     iterate = problem.begin(None, float32)
     descend_on_cached_rows(
         problem, iterate, BlockSolver(problem, Settings()), Settings(memory=1e9), float32, lambda kkt: 0.01

@@ -14,7 +14,7 @@ SPREADS = {
 }
 
 
-def curve(spread, n=200):
+def curve(spread, n=450):
     random = np.random.default_rng(0)
     x = SPREADS[spread](random.uniform(0, 1, n))
     return x[:, None], np.sin(6 * x / x.max()) + random.normal(size=n) / 3, random.integers(0, 4, n).astype(float)
@@ -23,10 +23,11 @@ def curve(spread, n=200):
 def models(x, **settings):
     """A sum of two halves is the same kernel, which the O(n) route does not know."""
     half = 0.5 * kernels.CubicSpline()
-    assert (half + half).training_gram(x, 1e9).line is None
+    assert half.resolve(x).training_gram(x, 1e9).line and not (half + half).resolve(x).training_gram(x, 1e9).line
     lam = 1e-5 * np.ptp(x) ** 3
     return [
-        KernelRegressor(kernel=kernel, **{"lam": lam} | settings) for kernel in (kernels.CubicSpline(), half + half)
+        KernelRegressor(kernel=kernel, **{"lam": lam, "tol": 1e-7} | settings)
+        for kernel in (kernels.CubicSpline(), half + half)
     ]
 
 
