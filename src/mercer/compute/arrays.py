@@ -29,7 +29,7 @@ def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
 def in_small_pages(array: Array) -> Array:
     """Undo NumPy's request for huge pages, for memory that is about to be filled once.
 
-    A virtual machine's host takes free huge pages back, and their first use then costs five times that of small ones.
+    A virtual machine's host may take free huge pages back, and their first use then costs more than that of small ones.
     """
     if hasattr(mmap, "MADV_NOHUGEPAGE") and array.nbytes > _HUGE_PAGE:
         start = array.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE

@@ -114,7 +114,8 @@ class KernelRegressor(RegressorWithErrors):
     Attributes
     ----------
     df_ : float
-        With the squared loss, the effective degrees of freedom. It is computed on first use, from the whole Gram.
+        With the squared loss, the effective degrees of freedom. It is computed on first use, and needs the whole Gram
+        unless the kernel is `CubicSpline`.
     """
 
     _regularize = "raise lam"

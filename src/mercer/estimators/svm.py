@@ -257,7 +257,8 @@ class SVC(SupportVectorMachine, Classifier):
     warm_start : bool, default False
         Whether to start from the last fit's coefficients.
     n_jobs : int, optional
-        Threads. By default, all the cores that this process may use. The result does not depend on it.
+        Threads. By default, all the cores that this process may use. The result does not depend on it,
+        but for rounding where a method calls BLAS, as a linear kernel's does.
     verbose : bool, default False
         Whether to show a progress bar, which names the method that solves the problem.
     probability : bool, default False
