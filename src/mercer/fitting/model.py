@@ -21,7 +21,7 @@ from mercer.kernels import Expansion
 from mercer.problems import Problem, Solution
 from mercer.solvers import Settings, solve_many
 from mercer.solvers.dual.direct import share_class_blocks
-from mercer.solvers.dual.row_cache import share_rows
+from mercer.solvers.dual.row_cache import COSTLY, share_rows
 from mercer.solvers.routes import Start, has_dual
 from mercer.solvers.settings import MAX_VARIABLES
 from mercer.solvers.smooth.spectral import Eigenbases
@@ -101,7 +101,7 @@ def fit_models(
         gram = Gram()  # no solver will get as far as to ask it for anything
     largest, at_once = coding.largest(targets, used), 1
     memory, most_rows = budget.memory - gram.memory, min(_MOST_IN_BATCH, _BATCH_WORK / (1 + gram.cost * largest))
-    if isinstance(coding, OneAgainstOne | OneAgainstRest) and len(coding) > 1:
+    if isinstance(coding, OneAgainstOne | OneAgainstRest) and len(coding) > 1 and gram.cost >= COSTLY:
         with contextlib.suppress(OutOfTime):
             memory -= _share_values(first, first.problem(gram, range(1), used), memory)
     settings = replace(settings, memory=memory)

@@ -75,12 +75,12 @@ class _Kept(NamedTuple):
 
 
 def share_class_blocks(gram: Gram, labels: Indices, memory: float) -> float:
-    """Give the Gram its class blocks, if their pairs' direct descents would gain. Returns the bytes that they take."""
+    """Give a costly Gram its class blocks, if their pairs' direct descents would gain. Returns the bytes that they take."""
     sizes = np.bincount(labels)
     size, largest = 8.0 * (sizes @ sizes), np.sort(sizes)[-2:].sum()
     if len(sizes) < _FEWEST_CLASSES or size > memory / 2 or gram.size**2 * gram.cost < _SHARED_WORK:
         return 0.0
-    if gram.cost < COSTLY or largest**2 * gram.cost > _COSTLY_WORK or not (gram.float32_error and gram.row_source()):
+    if largest**2 * gram.cost > _COSTLY_WORK or not (gram.float32_error and gram.row_source()):
         return 0.0
     gram.classes = gram.classes or ClassWork(ClassBlocks.of(gram.fill, labels))
     return float(size)

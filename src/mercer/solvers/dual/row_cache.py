@@ -55,9 +55,9 @@ def worth_caching_rows(problem: DualQP) -> bool:
 
 
 def share_rows(gram: Gram, rows: Indices, problems: int, memory: float) -> float:
-    """Compute K once for so many problems on these rows, which ascend, if that pays. Returns the bytes taken."""
+    """Compute a costly K once for so many problems on these ascending rows, if that pays. Returns the bytes taken."""
     fits = len(rows) > MAX_VARIABLES and 4.0 * len(rows) ** 2 <= _SHARED_MEMORY * memory
-    if gram.shared_rows is None and fits and problems >= _FEWEST_SHARING and gram.cost >= COSTLY and gram.float32_error:
+    if gram.shared_rows is None and fits and problems >= _FEWEST_SHARING and gram.float32_error:
         gram.shared_rows = SharedRows(gram.fill, rows)
     return float(gram.shared_rows.values.nbytes) if gram.shared_rows else 0.0
 
