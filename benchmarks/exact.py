@@ -131,7 +131,8 @@ def middle(options):
     def chosen():
         for name in ("magic", "phoneme", "cpusmall", "abalone"):
             task = gaussian_task(name, options)
-            yield from ((f"{name}, default", task._replace(settings={})), (f"{name}, tuned", task))
+            default = {"gamma": 1 / (task.data.X.shape[1] * task.data.X.var())}  # "scale", as a number for the check
+            yield from ((f"{name}, default", task._replace(settings=default)), (f"{name}, tuned", task))
 
     peers = _exact_peers(options)
     speed_ups("How many times as fast Mercer is", race("Mid-sized tasks", chosen(), ["mercer", *peers], options), peers)

@@ -118,7 +118,7 @@ FITS = {
     "feature map": (SVC(kernel=kernels.FeatureMap(slow_features)), partial(classes, 20_000)),
     "function": (NuSVC(kernel=slow_block), partial(classes, 20_000)),
     "cubic spline": (KernelRegressor("pinball", kernels.CubicSpline(), lam=1e-9), partial(numbers, 100_000, 1)),
-    "smoothing splines": (KernelRegressor(kernel=kernels.CubicSpline(), lam=1e-9), partial(numbers, 100_000, 1, 40)),
+    "smoothing splines": (KernelRegressor(kernel=kernels.CubicSpline(), lam=1e-9), partial(numbers, 100_000, 1, 16)),
     "thin plate": (KernelRegressor("pinball", kernels.ThinPlate()), partial(numbers, 60_000, 2)),
     "null space": (KernelClassifier(null_space=3), partial(classes, 15_000)),
     "smooth null space": (KernelRegressor(null_space=3), partial(numbers, 15_000)),

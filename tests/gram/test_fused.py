@@ -125,3 +125,9 @@ def test_very_wide_sparse_points_with_features_that_no_centre_has():
     gram, want = kernels.Gaussian(0.1).evaluator(wide[:60]), np.exp(-0.1 * cdist(narrow[60:], narrow[:60]) ** 2)
     K = gram.at(wide[60:]).block(np.arange(30), np.arange(60))
     np.testing.assert_allclose([K, gram.at(wide[60:]).to_array()], [want, want], atol=1e-14)
+
+
+def test_very_wide_sparse_points_with_more_values_than_features():
+    X, Z = (sparse.random_array((30, 140_000), density=0.04, format="csr", rng=seed) for seed in (0, 1))
+    gram, rows = kernels.Gaussian(1e-4).evaluator(Z).at(X), np.arange(30)
+    np.testing.assert_allclose(gram.block(rows, rows), np.exp(-1e-4 * cdist(X.toarray(), Z.toarray(), "sqeuclidean")))

@@ -81,7 +81,8 @@ class FusedGram(Gram):
         self._features, self._is_sparse = centers.shape[1], sparse.issparse(centers)
         self._used = None
         if self._is_sparse and self._features > _WIDE and origin is None:
-            self._used = np.unique(centers.indices)
+            is_counted = self._features <= centers.nnz  # a table of all the features is then many times as quick
+            self._used = np.flatnonzero(np.bincount(centers.indices)) if is_counted else np.unique(centers.indices)
         matrix, center, reach, float32_center = self._squeeze(centers), origin, 0.0, None
         if formula.metric == SQUARED:
             if self.size**2 * matrix.shape[1] > _SMALL_WORK and math.isfinite(formula.steepness):
@@ -262,7 +263,10 @@ class FusedGram(Gram):
         X = sparse.csr_array(X)
         known = np.isin(X.indices, self._used)
         others, numbers = np.unique(X.indices[~known], return_inverse=True)
-        indices = np.searchsorted(self._used, X.indices)
+        if X.shape[1] <= X.nnz:
+            indices = np.searchsorted(self._used, np.arange(X.shape[1]))[X.indices]
+        else:
+            indices = np.searchsorted(self._used, X.indices)
         indices[~known] = len(self._used) + numbers
         shape = (X.shape[0], max(1, len(self._used) + len(others)))
         return sparse.csr_array((X.data, indices, X.indptr), shape=shape).sorted_indices()

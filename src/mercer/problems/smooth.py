@@ -20,7 +20,7 @@ from mercer.problems.basis import Basis
 from mercer.problems.certificate import Solution, make_evidence, with_error
 
 _STRIP_VALUES = 1 << 19  # of the functions at a time, which stay in cache
-_LEAST_STRIP = 2048  # rows; BLAS is slow on fewer
+_LEAST_STRIP = 1024  # rows; BLAS is slow on fewer
 _REACH = 4.0  # typical Newton steps, at the start, that one row may ask for
 _BALANCING_STEPS = 8  # Newton steps that bring the dual point onto Tᵀc = 0; two are usual
 _BALANCED = 1e-9  # the largest Tᵀc that counts as 0, relative to c
