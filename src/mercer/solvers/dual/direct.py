@@ -75,7 +75,7 @@ class _Kept(NamedTuple):
 
 
 def share_class_blocks(gram: Gram, labels: Indices, memory: float) -> float:
-    """Give a costly Gram its class blocks, if their pairs' direct descents would gain. Returns the bytes that they take."""
+    """Give a costly Gram its class blocks, if their pairs' direct descents would gain. Returns the bytes taken."""
     sizes = np.bincount(labels)
     size, largest = 8.0 * (sizes @ sizes), np.sort(sizes)[-2:].sum()
     if len(sizes) < _FEWEST_CLASSES or size > memory / 2 or gram.size**2 * gram.cost < _SHARED_WORK:
