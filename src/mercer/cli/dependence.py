@@ -11,9 +11,9 @@ from scipy.sparse.csgraph import connected_components
 
 from mercer.cli.examples import Examples
 from mercer.compute.arrays import Collection, Indices
-from mercer.io.data.table import TextColumn
-from mercer.io.errors import counted, quoted
-from mercer.io.preparation.kinds import is_named_as_id, names_individuals
+from mercer.errors import counted, quoted
+from mercer.tables.columns import TextColumn
+from mercer.tables.kinds import is_named_as_id, names_individuals
 
 _MANY = 20  # with fewer values, an ID or a code is a list of categories, such as of shops, which new rows will share
 _FEW_INDIVIDUALS = 5  # with fewer numbers, a column `patient` may be a flag or a count

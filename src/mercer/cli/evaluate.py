@@ -13,8 +13,8 @@ from mercer.cli.measures import coverage, figure, measures_of, metric_name
 from mercer.cli.multilabel import LABEL_METRICS
 from mercer.cli.predictions import Predictions
 from mercer.cli.thresholds import cutoffs, fixed_threshold
+from mercer.errors import quoted
 from mercer.io.data.table import ReadOptions
-from mercer.io.errors import quoted
 
 _WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
 _CONFUSIONS_SHOWN = 10

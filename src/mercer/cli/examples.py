@@ -15,15 +15,16 @@ from mercer.cli.console import UsageError
 from mercer.cli.inputs import ExpectedColumns, check_times, read_weights
 from mercer.cli.multilabel import as_indicators, labels_in
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask
+from mercer.errors import counted, listed, quoted, warn
 from mercer.io import DataError
-from mercer.io.data.cells import loose, require_columns
 from mercer.io.data.libsvm import joined
 from mercer.io.data.read import LibsvmFile, open_data, refuse_multilabel
-from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table
 from mercer.io.data.targets import as_labels, infer_task, read_target, stray_message, stray_rows
-from mercer.io.errors import counted, listed, quoted, warn
-from mercer.io.preparation.dates import DATE_KINDS, date_kinds, days
-from mercer.io.preparation.kinds import QUANTITY_KINDS, infer_kinds, is_named_as_id, names_individuals, quantities
+from mercer.tables.cells import loose, require_columns
+from mercer.tables.columns import TextColumn
+from mercer.tables.dates import DATE_KINDS, date_kinds, days
+from mercer.tables.kinds import QUANTITY_KINDS, infer_kinds, is_named_as_id, names_individuals, quantities
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _MOST_CLASSES = 1000  # half a million pairs of classes

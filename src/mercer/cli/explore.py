@@ -16,10 +16,10 @@ from mercer.cli import flags
 from mercer.cli.console import UsageError
 from mercer.cli.examples import ColumnRoles, Examples, read_examples
 from mercer.compute.arrays import Floats
+from mercer.errors import counted, listed, quoted, warn
 from mercer.io import DataError
-from mercer.io.data.cells import require_columns
 from mercer.io.data.table import ReadOptions
-from mercer.io.errors import counted, listed, quoted, warn
+from mercer.tables.cells import require_columns
 
 
 @flags.reads_data

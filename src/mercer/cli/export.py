@@ -10,10 +10,10 @@ from mercer.cli import flags
 from mercer.cli.console import Reporter, UsageError
 from mercer.cli.inputs import column_kinds, load_estimator
 from mercer.cli.output import check_output
+from mercer.errors import listed
 from mercer.io import save_libsvm, to_onnx
-from mercer.io.errors import listed
-from mercer.io.preparation.dates import DATE_KINDS
 from mercer.io.writing import whole_file
+from mercer.tables.dates import DATE_KINDS
 
 _FORMATS = {".onnx": "onnx", ".model": "libsvm", ".libsvm": "libsvm"}  # by the file's ending
 

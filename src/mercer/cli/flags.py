@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from mercer.cli.console import UsageError
+from mercer.errors import listed, quoted
 from mercer.io.data.table import FORMATS, ReadOptions
-from mercer.io.errors import listed, quoted
 
 
 def flag(panel: str, description: str, *names: str, metavar: str | None = None, **settings: Any) -> Any:

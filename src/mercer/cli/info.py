@@ -12,9 +12,9 @@ from mercer.cli import flags
 from mercer.cli.console import Reporter
 from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, is_multilabel, load_estimator, steps_of
 from mercer.cli.predictions import classes_of
+from mercer.errors import counted, listed, quoted
 from mercer.estimators.linear import LinearMachine
 from mercer.io import PreparedModel, TableEncoder
-from mercer.io.errors import counted, listed, quoted
 
 _TAKEN = {
     "date": "dates taken as numbers of days",

@@ -20,15 +20,16 @@ from mercer.cli.console import UsageError
 from mercer.cli.multilabel import as_text
 from mercer.compute.arrays import Array, Collection, Floats, Mask
 from mercer.data.collections import count, join_all, take
+from mercer.errors import counted, listed, quoted, warn
 from mercer.io import DataError, LibsvmModel, PreparedModel, TableEncoder, load
-from mercer.io.data.cells import match_columns, require_columns
 from mercer.io.data.libsvm import kernel_to_predict
 from mercer.io.data.read import LibsvmFile, open_data, refuse_multilabel
-from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, TextColumn, without_labels
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table, without_labels
 from mercer.io.data.targets import read_known_target
-from mercer.io.errors import counted, listed, quoted, warn
-from mercer.io.preparation.dates import DATE_KINDS
-from mercer.io.preparation.kinds import NUMBER_KINDS, quantities
+from mercer.tables.cells import match_columns, require_columns
+from mercer.tables.columns import TextColumn
+from mercer.tables.dates import DATE_KINDS
+from mercer.tables.kinds import NUMBER_KINDS, quantities
 
 _WATCHED_CELLS = 200_000  # the most in the sample of a file that is compared with the training rows
 _LEAST_WATCHED = 100  # rows, however wide

@@ -12,8 +12,8 @@ from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import as_number, one_of
 from mercer.compute.formula import DECAY
+from mercer.errors import DataError, listed, quoted
 from mercer.io.data.targets import find_label
-from mercer.io.errors import DataError, listed, quoted
 from mercer.io.preparation.needs import takes_counts
 from mercer.kernels.fused import FusedKernel
 from mercer.losses.base import loss_names

@@ -16,8 +16,8 @@ from mercer.cli.console import UsageError
 from mercer.cli.inputs import ExpectedColumns, chosen_model, load_estimator, read_batches
 from mercer.cli.output import check_output
 from mercer.cli.predictions import Predictions
+from mercer.errors import listed
 from mercer.io.data.table import ReadOptions
-from mercer.io.errors import listed
 from mercer.io.writing import whole_file
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from mercer.cli.inputs import RowBatch, final_estimator, is_multilabel, steps_of
 from mercer.cli.multilabel import as_indicators, labels_in
 from mercer.compute.arrays import Array, Collection, Floats, Indices
+from mercer.errors import counted, listed, warn
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.targets import respelled
-from mercer.io.errors import counted, listed, warn
 from mercer.validation.scoring import widened
 
 

@@ -28,7 +28,7 @@ from mercer.cli.tables import as_written, beside, by_class, write_csv
 from mercer.cli.validation import LARGE, Recipe, Run
 from mercer.compute.arrays import Floats
 from mercer.data.folds import FOLDS, FoldPlan
-from mercer.io.errors import quoted, warn
+from mercer.errors import quoted, warn
 from mercer.validation.intervals import Tested
 
 _LATE_FOLDS = 3  # in order of time; the earlier ones train on under half the rows, and would lose for that alone

@@ -17,7 +17,7 @@ from mercer.cli.multilabel import as_sets, as_text
 from mercer.cli.output import check_output
 from mercer.cli.predictions import classes_of
 from mercer.compute.arrays import Array
-from mercer.io.data.cells import is_number
+from mercer.tables.cells import is_number
 
 # A spreadsheet in an East Asian locale takes the full-width signs too. Signs alone, as in ++ or -, compute nothing,
 # and nor does a sign before one word, as in +ve.

@@ -26,9 +26,9 @@ from mercer.cli.thresholds import ThresholdRule
 from mercer.cli.validation import LARGE, Recipe, Run
 from mercer.compute.arrays import Indices
 from mercer.data.folds import FOLDS, FoldPlan
+from mercer.errors import counted, listed, quoted, warn
 from mercer.io import DataError, PreparedModel
 from mercer.io.data.targets import find_label, positive_class
-from mercer.io.errors import counted, listed, quoted, warn
 from mercer.validation.trial import Sample
 
 _CLASSES_SHOWN = 6

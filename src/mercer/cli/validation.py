@@ -20,8 +20,8 @@ from mercer.cli.predictions import Predictions
 from mercer.cli.thresholds import Choice, ThresholdRule
 from mercer.compute.arrays import Indices
 from mercer.data.folds import FOLDS, Split
+from mercer.errors import listed
 from mercer.io import DataError, DataWarning, PreparedModel
-from mercer.io.errors import listed
 from mercer.selection.study import Setting
 from mercer.validation.intervals import Tested
 from mercer.validation.nesting import advisers, best_setting

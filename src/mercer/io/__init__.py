@@ -1,13 +1,13 @@
 """Data files, table preparation, model files and export."""
 
+from mercer.errors import DataError, DataWarning, ModelFileError
 from mercer.io.data.read import read_chunks, read_data
-from mercer.io.errors import DataError, DataWarning, ModelFileError
 from mercer.io.libsvm_models.files import load_libsvm, save_libsvm
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models.files import load, save
 from mercer.io.onnx import register_onnx_converters, to_onnx
-from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
+from mercer.tables.encoder import TableEncoder
 
 __all__ = [
     "DataError",

@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 
 from mercer.cli.libsvm.tool import error_model
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.errors import DataError, place, warn
 from mercer.fitting.coding import CERTAIN
 from mercer.io.data.libsvm import LibsvmRows, require_filled, serials_and_kernel
-from mercer.io.errors import DataError, place, warn
 from mercer.io.libsvm_models.conversion import ESTIMATORS, LARGEST_LABEL, as_libsvm
 from mercer.io.libsvm_models.model import DENSITY_MARKS, KERNEL_NAMES, MAX_CLASSES, SVM_TYPES, LibsvmModel
 from mercer.parameters import check_parameters

@@ -16,9 +16,9 @@ from mercer.cli.console import UsageError
 from mercer.cli.libsvm.tool import Flag, Tool
 from mercer.cli.output import check_output
 from mercer.compute.arrays import Array, Floats, Matrix
+from mercer.errors import DataError, listed, place, warn
 from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines, read_libsvm
 from mercer.io.data.source import open_source, text_lines
-from mercer.io.errors import DataError, listed, place, warn
 from mercer.io.libsvm_models.files import data_lines
 from mercer.io.writing import whole_file
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from mercer.cli.console import UsageError, plain_messages
 from mercer.compute.arrays import Array, Floats
-from mercer.io.errors import quoted
+from mercer.errors import quoted
 from mercer.io.libsvm_models.model import LibsvmModel
 
 

@@ -9,9 +9,9 @@ from mercer.cli.console import UsageError
 from mercer.cli.libsvm.fitting import LibsvmExamples, LibsvmOptions, Run, check_settings, fit, held_out
 from mercer.cli.libsvm.tool import QUIET, Flag, Tool, switch, validation_lines
 from mercer.cli.output import check_output
+from mercer.errors import warn
 from mercer.io import save_libsvm
 from mercer.io.data.libsvm import LibsvmRows, read_libsvm
-from mercer.io.errors import warn
 from mercer.io.libsvm_models.files import CONSTANTS
 
 _USAGE = """\

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Floats, Indices, Mask
-from mercer.io.data.cells import MISSING
+from mercer.errors import DataError, place, warn
 from mercer.io.data.records import (
     NOTE,
     Header,
@@ -24,20 +24,9 @@ from mercer.io.data.records import (
     split_records,
 )
 from mercer.io.data.source import ByteSource, Lines
-from mercer.io.data.table import (
-    Chunk,
-    Expectation,
-    ReadOptions,
-    Request,
-    TextColumn,
-    Totals,
-    abridged,
-    refuse_infinities,
-    shown_mark,
-    tidy_all,
-    without_labels,
-)
-from mercer.io.errors import DataError, place, warn
+from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Totals, abridged, without_labels
+from mercer.tables.cells import MISSING
+from mercer.tables.columns import TextColumn, refuse_infinities, shown_mark, tidy_all
 
 _LONG = 1000  # in more rows, names, times and sentences are too many to judge one by one
 

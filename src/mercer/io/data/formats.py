@@ -18,10 +18,11 @@ from typing import Any
 
 import pandas as pd
 
-from mercer.io.data.cells import match_columns, tidy
+from mercer.errors import DataError, listed, quoted, warn
 from mercer.io.data.source import Lines
-from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, TextColumn, refuse_infinities, too_wide
-from mercer.io.errors import DataError, listed, quoted, warn
+from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, too_wide
+from mercer.tables.cells import match_columns, tidy
+from mercer.tables.columns import TextColumn, refuse_infinities
 
 ColumnGetter = Callable[[str], pd.Series]  # gives each of its columns by name
 

@@ -19,8 +19,8 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
+from mercer.errors import DataError, place, quoted, warn
 from mercer.io.data.source import Lines, Origin, open_source, text_lines
-from mercer.io.errors import DataError, place, quoted, warn
 
 MAX_INDEX = 2**31 - 2  # the width then fits in 32 bits, as in LIBSVM
 _MAX_DIGITS = len(str(MAX_INDEX))

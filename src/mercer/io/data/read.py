@@ -14,14 +14,14 @@ from typing import Any
 import pandas as pd
 
 from mercer.compute.arrays import Array, Collection
-from mercer.io.data.cells import require_columns
+from mercer.errors import DataError
 from mercer.io.data.delimited import DelimitedTable
 from mercer.io.data.formats import arff_table, parquet_table, sheet_lines
 from mercer.io.data.libsvm import LibsvmRows, joined, parse_chunks
 from mercer.io.data.source import ByteSource, Lines, Origin, open_source, text_lines
 from mercer.io.data.table import Expectation, ReadOptions, Request, Table
 from mercer.io.data.targets import read_known_target, read_target
-from mercer.io.errors import DataError
+from mercer.tables.cells import require_columns
 
 _BINARY_FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _OTHER_FILES = {

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer.compute.arrays import Mask
-from mercer.io.data.cells import is_missing, is_number, is_word, loose, number, tidy
+from mercer.errors import DataError, counted, place, quoted, warn
 from mercer.io.data.source import Lines
 from mercer.io.data.table import MAX_COLUMNS, Expectation, ReadOptions, too_wide
-from mercer.io.errors import DataError, counted, place, quoted, warn
+from mercer.tables.cells import is_missing, is_number, is_word, loose, number, tidy
 
 ONE_COLUMN = "\x1f"  # the separator of a table that needs none
 

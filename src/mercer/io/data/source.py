@@ -15,7 +15,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from xopen import xopen
 
-from mercer.io.errors import DataError, place
+from mercer.errors import DataError, place
 
 Origin: TypeAlias = str | os.PathLike[str] | IO[Any]
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Array, Floats, Indices
-from mercer.io.data.cells import MISSING, Spellings, is_missing, is_number, merged, row_counts, spelling_key, tidy
+from mercer.errors import quoted, warn
 from mercer.io.data.table import Chunk
-from mercer.io.errors import quoted, warn
+from mercer.tables.cells import MISSING, Spellings, is_missing, is_number, merged, row_counts, spelling_key, tidy
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "true", "false", "t", "f"})
 _LONGEST_CODE = 5

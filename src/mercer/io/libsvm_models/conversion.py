@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 import mercer
 from mercer import kernels
 from mercer.compute.arrays import Array
+from mercer.errors import ModelFileError, listed
 from mercer.estimators.linear import LinearMachine
 from mercer.estimators.svm import packed_coef
-from mercer.io.errors import ModelFileError, listed
 from mercer.io.libsvm_models.model import MAX_CLASSES, MAX_VECTORS, SVM_TYPES, LibsvmModel
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels.given import Precomputed

@@ -17,9 +17,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Array, Floats, Matrix
+from mercer.errors import DataError, ModelFileError, place, quoted
 from mercer.io.data.libsvm import MAX_INDEX, LibsvmRows, filled_lines, joined, parse_chunks
 from mercer.io.data.source import ByteSource, Lines, Origin, open_source, text_lines
-from mercer.io.errors import DataError, ModelFileError, place, quoted
 from mercer.io.libsvm_models.conversion import as_libsvm
 from mercer.io.libsvm_models.model import (
     DENSITY_MARKS,

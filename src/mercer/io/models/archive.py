@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from mercer.compute.arrays import Array
-from mercer.io.errors import ModelFileError
+from mercer.errors import ModelFileError
 from mercer.io.models.entry import require
 
 MAGIC = b"PK\x03\x04"

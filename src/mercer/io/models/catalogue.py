@@ -13,11 +13,11 @@ from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS, THRESHOLDS
-from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels import null_spaces
 from mercer.problems import Certificate
 from mercer.registry import KERNELS, LOSSES
+from mercer.tables.encoder import TableEncoder
 
 
 def _expansion_parameters(f: kernels.Expansion) -> dict[str, Any]:

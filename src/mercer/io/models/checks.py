@@ -16,9 +16,9 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from mercer import kernels
 from mercer.data.collections import count, take
+from mercer.errors import quoted
 from mercer.estimators.classifier import SCHEMES
 from mercer.fitting.coding import class_pairs
-from mercer.io.errors import quoted
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
 from mercer.io.models.entry import (
     are_indices,
@@ -30,8 +30,6 @@ from mercer.io.models.entry import (
     is_vector,
     require,
 )
-from mercer.io.preparation.encoder import TableEncoder
-from mercer.io.preparation.kinds import KINDS, QUANTITY_KINDS
 from mercer.io.preparation.model import PreparedModel, check_dialect, check_spellings
 from mercer.kernels import Expansion
 from mercer.kernels.given import Precomputed
@@ -40,6 +38,8 @@ from mercer.losses import Loss, Squared
 from mercer.parameters import check_parameters
 from mercer.problems.certificate import STATUSES, Certificate
 from mercer.sklearn_private import search_scorer
+from mercer.tables.encoder import TableEncoder
+from mercer.tables.kinds import KINDS, QUANTITY_KINDS
 
 # A degree is a 32-bit integer, as in LIBSVM. ThinPlate's constant holds (order - 1)!, which float64 must hold.
 LARGEST = {"degree": 2**31 - 1, "exponent": 2**31 - 1, "order": 171}

@@ -22,17 +22,17 @@ from sklearn.utils.validation import check_is_fitted
 
 import mercer
 from mercer import KernelSearchCV
+from mercer.errors import ModelFileError
 from mercer.io.data.source import open_source
-from mercer.io.errors import ModelFileError
 from mercer.io.libsvm_models.files import is_libsvm_model, read_model
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks, values, versions
 from mercer.io.models.archive import MAGIC, Archive, nesting_as_error, write_archive
 from mercer.io.models.entry import are_indices, require
-from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
 from mercer.io.writing import PathLike, whole_file
 from mercer.sklearn_private import input_columns, one_hot_width, safe_indexing, tfidf_step
+from mercer.tables.encoder import TableEncoder
 
 Width = int | None  # a number of columns, or None where it is unknown or the rows are not a table
 

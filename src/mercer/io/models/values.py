@@ -12,7 +12,7 @@ from scipy.stats.distributions import rv_frozen
 from sklearn import metrics
 
 from mercer.compute.arrays import Array, Matrix
-from mercer.io.errors import ModelFileError
+from mercer.errors import ModelFileError
 from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
 from mercer.io.models.catalogue import entry_named, entry_of
 from mercer.io.models.entry import SECTIONS, Entry, is_array, is_count, is_number, require

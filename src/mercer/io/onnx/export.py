@@ -18,8 +18,8 @@ from mercer.io.onnx.answers import Outputs, answers, labels
 from mercer.io.onnx.graph import Graph, GraphColumns, refuse, text_in_utf8
 from mercer.io.onnx.steps import is_passthrough, transformed
 from mercer.io.onnx.tables import encoded
-from mercer.io.preparation.encoder import TableEncoder
 from mercer.io.preparation.model import PreparedModel
+from mercer.tables.encoder import TableEncoder
 
 
 def export(model: BaseEstimator, X: Collection | None, dtype: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Indices
-from mercer.io.errors import ModelFileError, quoted
+from mercer.errors import ModelFileError, quoted
 
 try:
     import onnx

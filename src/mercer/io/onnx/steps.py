@@ -30,7 +30,7 @@ from sklearn.random_projection import GaussianRandomProjection
 
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.data.collections import count, take
-from mercer.io.errors import listed
+from mercer.errors import listed
 from mercer.io.onnx import strings
 from mercer.io.onnx.graph import OPSETS, Graph, GraphColumns, Output, Tensor, one_hot, refuse
 from mercer.sklearn_private import dropped_group, infrequent_groups, input_columns, power_scaler, training_rows

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mercer.io.data.cells import MISSING, Spellings, spelling_key, unambiguous_positions
-from mercer.io.errors import quoted
+from mercer.errors import quoted
 from mercer.io.onnx import strings
 from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
-from mercer.io.preparation.encoder import TableEncoder
-from mercer.io.preparation.kinds import NUMBER_KINDS, stand_ins
+from mercer.tables.cells import MISSING, Spellings, spelling_key, unambiguous_positions
+from mercer.tables.encoder import TableEncoder
+from mercer.tables.kinds import NUMBER_KINDS, stand_ins
 
 # The limits keep the number within float64, outside which the runtime's cast would fail.
 _PLAIN_NUMBER = r"^[+-]?(?:\d{1,99}(?:\.\d{0,99})?|\.\d{1,99})(?:[eE][+-]?\d\d?)?$"

@@ -20,15 +20,15 @@ from sklearn.utils.validation import check_is_fitted
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas, take
 from mercer.data.rows import dense_targets
+from mercer.errors import DataError, DataWarning, listed, quoted, warn
 from mercer.io.data.table import ReadOptions
 from mercer.io.data.targets import positive_class, stray_message, stray_rows
-from mercer.io.errors import DataError, DataWarning, listed, quoted, warn
-from mercer.io.preparation import drift
-from mercer.io.preparation.encoder import TableEncoder, named_frame
-from mercer.io.preparation.kinds import refuse_overflow
 from mercer.io.preparation.needs import needed_kinds, on_features, takes_columns, takes_counts
 from mercer.kernels import Kernel
 from mercer.kernels.retention import blanked
+from mercer.tables import drift
+from mercer.tables.encoder import TableEncoder, named_frame
+from mercer.tables.kinds import refuse_overflow
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
 _MOST_SCALED = 10**8  # a scaler keeps several numbers for every column, used or not

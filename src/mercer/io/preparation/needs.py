@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from mercer.io.data.cells import require_columns
-from mercer.io.errors import DataError, listed
-from mercer.io.preparation.encoder import TableEncoder
-from mercer.io.preparation.kinds import is_named_as_id
+from mercer.errors import DataError, listed
 from mercer.kernels import BlackBox, ChiSquared, FeatureMap, Kernel, Spectrum, Tanimoto
 from mercer.kernels.algebra import Columns, Composite
 from mercer.kernels.given import AdditiveChiSquared
 from mercer.registry import KERNELS
+from mercer.tables.cells import require_columns
+from mercer.tables.encoder import TableEncoder
+from mercer.tables.kinds import is_named_as_id
 
 
 def takes_counts(kernel: Any) -> bool:

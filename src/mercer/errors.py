@@ -1,4 +1,4 @@
-"""The errors and warnings about data files and model files, and the phrases that their messages share."""
+"""The errors and warnings about data and model files, and the phrases that their messages share."""
 
 import warnings
 from collections.abc import Iterable

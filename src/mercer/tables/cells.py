@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mercer.compute.arrays import Indices
-from mercer.io.errors import DataError, listed, quoted, warn
+from mercer.errors import DataError, listed, quoted, warn
 
 MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "-nan", "NULL", "null", "<NA>", "NaT", "\\N"}

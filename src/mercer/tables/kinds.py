@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Floats
-from mercer.io.data.cells import number
-from mercer.io.data.table import Locate, TextColumn
-from mercer.io.errors import DataError, quoted
-from mercer.io.preparation.dates import DATE_KINDS, are_durations, date_kinds, days, seconds
+from mercer.errors import DataError, quoted
+from mercer.tables.cells import number
+from mercer.tables.columns import Locate, TextColumn
+from mercer.tables.dates import DATE_KINDS, are_durations, date_kinds, days, seconds
 
 NUMBER_KINDS = ("number", "unscaled")
 QUANTITY_KINDS = (*NUMBER_KINDS, *DATE_KINDS, "duration")

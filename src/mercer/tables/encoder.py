@@ -20,12 +20,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas
-from mercer.io.data.cells import Spellings, merged, require_columns, row_counts
-from mercer.io.data.table import TextColumn, refuse_infinities, shown_mark
-from mercer.io.errors import DataError, DataWarning, listed, quoted, warn
-from mercer.io.preparation import drift
-from mercer.io.preparation.dates import DATE_KINDS
-from mercer.io.preparation.kinds import (
+from mercer.errors import DataError, DataWarning, listed, quoted, warn
+from mercer.sklearn_private import transform_output
+from mercer.tables import drift
+from mercer.tables.cells import Spellings, merged, require_columns, row_counts
+from mercer.tables.columns import TextColumn, refuse_infinities, shown_mark
+from mercer.tables.dates import DATE_KINDS
+from mercer.tables.kinds import (
     KINDS,
     NUMBER_KINDS,
     QUANTITY_KINDS,
@@ -35,7 +36,6 @@ from mercer.io.preparation.kinds import (
     refuse_overflow,
     stand_ins,
 )
-from mercer.sklearn_private import transform_output
 
 _FEW_CATEGORIES = 50  # in a column with more, a category seen once is noise
 _FEW_ROWS = 16

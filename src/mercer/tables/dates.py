@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mercer.compute.arrays import Floats
-from mercer.io.data.table import Locate, TextColumn
-from mercer.io.errors import DataError
+from mercer.errors import DataError
+from mercer.tables.columns import Locate, TextColumn
 
 DATE_KINDS = ("date", "day_first_date", "month_first_date")
 
