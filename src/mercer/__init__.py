@@ -19,6 +19,7 @@ with collector_paused():
         NuSVR,
         OneClassSVM,
     )
+    from mercer.learning import LearnedKernel, learn_kernel
     from mercer.problems import NotSeparableError
     from mercer.selection import KernelSearchCV
     from mercer.validation import Validation, validate
@@ -28,10 +29,13 @@ __version__ = "0.1.0"
 __all__ = [
     "SVC",
     "SVR",
+    "AutoClassifier",
+    "AutoRegressor",
     "KernelClassifier",
     "KernelRegressor",
     "KernelRidge",
     "KernelSearchCV",
+    "LearnedKernel",
     "LinearSVC",
     "LinearSVR",
     "NotSeparableError",
@@ -41,6 +45,7 @@ __all__ = [
     "Validation",
     "io",
     "kernels",
+    "learn_kernel",
     "load",
     "losses",
     "save",
@@ -50,11 +55,12 @@ if importlib.util.find_spec("matplotlib"):  # a star import must not need the ex
     __all__ += ["plot"]
 
 _ON_FIRST_USE = ("io", "plot")  # subpackages that a fit does not need
+_HOMES = {"load": "io", "save": "io", "AutoClassifier": "auto", "AutoRegressor": "auto"}  # they bring pandas
 
 
 def __getattr__(name: str) -> Any:
     if name in _ON_FIRST_USE:
         return importlib.import_module(f"mercer.{name}")
-    if name in ("load", "save"):
-        return getattr(importlib.import_module("mercer.io"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"mercer.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'mercer' has no attribute {name!r}")

@@ -45,6 +45,7 @@ FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
 WHOLE = number("an integer, 0 or more", lambda value: value >= 0, Integral)
 COUNT = number("an integer, 1 or more", lambda value: value >= 1, Integral)
 GAMMA = NON_NEGATIVE | one_of("scale", "auto")
+SEED = WHOLE | instance_of(np.random.RandomState, "a RandomState") | NONE
 
 # How a fit or a search runs.
 RUNNING = {
@@ -54,10 +55,11 @@ RUNNING = {
 }
 
 
-def check_parameters(owner: Any, rules: Mapping[str, Rule]) -> None:
+def check_parameters(owner: Any, rules: Mapping[str, Rule], title: str = "") -> None:
     """Raise a ValueError for the first attribute of `owner` that breaks its rule."""
     for name, value in vars(owner).items():
         if name in rules and not rules[name].accepts(value):
             raise ValueError(
-                f"The {name!r} parameter of {type(owner).__name__} must be {rules[name].wanted}. Got {value!r}."
+                f"The {name!r} parameter of {title or type(owner).__name__} must be {rules[name].wanted}. "
+                f"Got {value!r}."
             )

@@ -25,6 +25,7 @@ TANH = 2  # tanh(scale·t + offset)
 DECAY = 3  # exp(-scale·t)
 MATERN = 4  # (1 + s + s²/3, up to the power `degree`)·exp(-s), where s = scale·√t
 POLYHARMONIC = 5  # scale·r^degree, times log r if the degree is even, where r = √t
+STRETCHED = 6  # exp(-scale·t^offset), where 0 < offset < 1
 
 TINY = 1e-300  # stands in for a zero denominator; such a ratio is 0
 _FEW_VALUES = 1 << 20  # so many sparse rows multiply more quickly as dense ones
@@ -84,6 +85,8 @@ class Formula(NamedTuple):
             return np.tanh(self.scale * t + self.offset)
         if self.profile == DECAY:
             return np.exp(-self.scale * t)
+        if self.profile == STRETCHED:
+            return np.exp(-self.scale * t**self.offset)
         if self.profile == MATERN:
             s = self.scale * np.sqrt(t)
             return np.polyval([1 / 3, 1.0, 1.0][2 - self.degree :], s) * np.exp(-s)
@@ -96,7 +99,7 @@ class Formula(NamedTuple):
 def whole_power(base: Floats, degree: int) -> Floats:
     """By repeated squaring: `**` calls `pow` for each element, which is a hundred times slower."""
     if degree <= 1:
-        return base if degree else np.ones_like(base)
+        return base if degree == 1 else np.ones_like(base)
     half = whole_power(base, degree // 2)
     return half * half * base if degree % 2 else half * half
 

@@ -14,6 +14,7 @@ from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.budget import BLOCK_VALUES, Budget, blas_threads
 
 _PIECE_WORK = 5e9  # multiply-adds in BLAS, about a quarter of a second on one core
+_NARROW = 256  # columns: enough for BLAS to run at speed
 _MOST_SHARES = 16  # of a sum
 _UNSPLIT_WORK = 5e8  # the same for a routine that takes ten times as long as its size suggests, as `eigh` does
 
@@ -71,6 +72,40 @@ def solve_lower(factor: Array, right: Array, transposed: bool = False, overwrite
 def cholesky_solver(factor: Array) -> Callable[[Floats], Floats]:
     """The function b ↦ (LLᵀ)⁻¹b, for a matrix b."""
     return lambda right: solve_lower(factor, solve_lower(factor, right), transposed=True, overwrite=True)
+
+
+def invert(matrix: Array) -> tuple[Array, float]:
+    """A definite matrix's inverse, in its place and precision, and its log determinant. Other threads run meanwhile."""
+    matrix, n, prefix = np.ascontiguousarray(matrix), len(matrix), _prefix(matrix)
+    if _lapack(prefix + "potrf", n**3, b"L", n, matrix, n):
+        raise np.linalg.LinAlgError("The matrix is not definite.")
+    log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
+    _lapack(prefix + "potri", n**3, b"L", n, matrix, n)
+    np.copyto(matrix, matrix.T, where=np.tri(n, dtype=bool))
+    return matrix, log_determinant
+
+
+def inverse_diagonal(factor: Array) -> Floats:
+    """The diagonal of (LLᵀ)⁻¹, from the columns of L⁻¹. Their leading zeros cost nothing."""
+    n, diagonal = len(factor), np.empty(len(factor))
+    step = min(_NARROW, max(64, int(2 * _PIECE_WORK / n**2)))
+    for start in range(0, n, step):
+        Budget.current().check()
+        columns = np.eye(n - start, min(step, n - start), dtype=factor.dtype, order="F")
+        _lapack(
+            _prefix(factor) + "trtrs",
+            0,
+            b"L",
+            b"N",
+            b"N",
+            *columns.shape,
+            factor[start:, start:],
+            n,
+            columns,
+            len(columns),
+        )
+        diagonal[start : start + step] = np.einsum("ij,ij->j", columns, columns)
+    return diagonal
 
 
 def pivoted_cholesky(matrix: Floats, tol: float) -> tuple[Floats, Indices, int]:
@@ -149,6 +184,11 @@ def condensed(rows_of: Callable[[slice], Floats], height: int, width: int) -> Fl
         triangle = _unsplit(partial(np.linalg.qr, short, mode="r"), len(short) * width**2)
         short = np.vstack([triangle, rows_of(slice(start, start + step))])
     return short
+
+
+def _prefix(matrix: Array) -> str:
+    """The first letter of LAPACK's routines for its precision."""
+    return "s" if matrix.dtype == np.float32 else "d"
 
 
 def _unsplit(call: Callable[[], Any], work: float) -> Any:

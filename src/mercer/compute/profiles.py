@@ -3,7 +3,18 @@
 from typing import Any
 
 from mercer.compute.arrays import Array, Indices
-from mercer.compute.formula import COSINE, DECAY, MATERN, POLYHARMONIC, POWER, SQUARED, TANH, TANIMOTO, Formula
+from mercer.compute.formula import (
+    COSINE,
+    DECAY,
+    MATERN,
+    POLYHARMONIC,
+    POWER,
+    SQUARED,
+    STRETCHED,
+    TANH,
+    TANIMOTO,
+    Formula,
+)
 from mercer.compute.jit import subroutine
 from mercer.compute.panels import Scratch
 from mercer.compute.vectors import (
@@ -47,7 +58,17 @@ def apply(formula: Formula, z_norms: Array, cols: Indices, first: int, count: in
         for at in range(0, count * width, lanes(tile)):
             store(tile, at, exp2(load(tile, at) * rate))
     scale, offset = splat(tile, formula.scale), splat(tile, formula.offset)
-    for at in range(0, count * width if formula.profile and formula.profile != DECAY else 0, lanes(tile)):
+    if formula.profile == STRETCHED:  # three short passes keep more vectors in flight than one long one
+        log_rate = log2(scale * LOG2_E)
+        for at in range(0, count * width, lanes(tile)):
+            t = load(tile, at)
+            store(tile, at, if_greater(t, 0.0, minimum(fma(log2(t), offset, log_rate), 16.0), -1000.0))
+        for at in range(0, count * width, lanes(tile)):
+            store(tile, at, 0.0 - exp2(load(tile, at)))
+        for at in range(0, count * width, lanes(tile)):
+            store(tile, at, exp2(load(tile, at)))
+    has_pass = formula.profile and formula.profile != DECAY and formula.profile != STRETCHED
+    for at in range(0, count * width if has_pass else 0, lanes(tile)):
         t = load(tile, at)
         if formula.profile == POWER:
             t = _power(fma(t, scale, offset), formula.degree, splat(tile, 1.0))

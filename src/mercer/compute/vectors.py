@@ -360,7 +360,7 @@ def _exp2_coefficients(degree: int) -> list[float]:
 
 @lanewise
 def exp2(builder: Any, x: Any) -> Any:
-    """2^x for x <= 0. Exponents under the format's floor, and NaN, count as the floor."""
+    """2^x, where that does not overflow. Exponents under the format's floor, and NaN, count as the floor."""
     form, integers = _format(x)
     floor = constant(x.type, form.floor)
     x = builder.select(builder.fcmp_ordered(">", x, floor), x, floor)

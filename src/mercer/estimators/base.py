@@ -62,8 +62,6 @@ _DEFAULTS: dict[str, Any] = {
     "verbose": False,
 }
 
-_SEED = parameters.WHOLE | parameters.instance_of(np.random.RandomState, "a RandomState") | parameters.NONE
-
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale X with StandardScaler.",
     "max_time": "The fit ran out of time ({time_limit}). Allow more; warm_start=True resumes from here.",
@@ -157,7 +155,7 @@ class KernelMachine(BaseEstimator, ABC):
         if not self.has_centers:
             return Data.of(X, y, sample_weight, schema)
         rule, m = self._option("centers"), self._count_centers(kernel)
-        parameters.check_parameters(self, {"random_state": _SEED})
+        parameters.check_parameters(self, {"random_state": parameters.SEED})
         seed = int(check_random_state(self._option("random_state")).randint(2**31))
         extremes = reads_ranges(self._null_space_choice(), kernel)
         return SampledData.sampling(

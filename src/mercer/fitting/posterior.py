@@ -18,22 +18,23 @@ from mercer.kernels import Expansion
 from mercer.kernels.null_spaces import NullSpace, TabulatedNullSpace
 from mercer.problems.basis import Basis
 from mercer.solvers.smooth.kalman import Knots, Smoother
-from mercer.solvers.smooth.linear_system import eliminate, factorize
-
-_BATCH = 512  # columns of the inverse at a time
+from mercer.solvers.smooth.linear_system import Factor, eliminate
 
 
 class Posterior:
     """From a factor of B = I + SKS, where S² holds each row's weight over nλ. Variances are in units of K."""
 
-    def __init__(self, gram: Gram, rows: Indices, precisions: Floats, functions: Floats) -> None:
+    def __init__(
+        self, gram: Gram, rows: Indices, precisions: Floats, functions: Floats, dtype: Any = np.float64
+    ) -> None:
         self._s, self._basis = np.sqrt(precisions)[:, None], Basis.of(functions, precisions > 0)
         T = self._basis.T
         self._A = np.zeros_like(T)
         if gram.needs_null_space:  # a kernel that differs by TAᵀ + ATᵀ gives the same posterior
             gram, rows = ProjectedGram(gram, rows, T), np.arange(len(rows))
             self._A = gram.A
-        self._solve = factorize(gram, rows, self._s[:, 0])
+        self._factor = Factor(gram, rows, self._s[:, 0], dtype)
+        self._solve = self._factor.solve
         self._through, self._inverse = eliminate(self._solve, self._s * T)
 
     @cached_property
@@ -44,9 +45,15 @@ class Posterior:
     @cached_property
     def remainders(self) -> Floats:
         """1 less each row's leverage, which is that matrix's diagonal."""
-        n = len(self._s)
-        diagonal = np.concatenate([self._solve(np.eye(n, _BATCH, -at))[at:].diagonal() for at in range(0, n, _BATCH)])
-        return np.asarray(diagonal - np.sum((self._through @ self._inverse) * self._through, axis=1))
+        null_part = np.sum((self._through @ self._inverse) * self._through, axis=1)
+        return np.asarray(self._factor.inverse_diagonal() - null_part)
+
+    def coefficients(self, y: Floats) -> Floats:
+        """The c of the fit to each column of y."""
+        scaled = self._s * y
+        return np.asarray(
+            self._s * (self._solve(scaled) - self._through @ (self._inverse @ (self._through.T @ scaled)))
+        )
 
     def variances(self, between: Floats, own: Floats, functions: Floats) -> Floats:
         """Of f at new points, given K(rows, new), K(x, x) and the null space's functions there."""

@@ -45,6 +45,7 @@ class Gram:
     compensated : whether the sums of `product` are, so that their running totals add no error.
     float32_error : the largest error of a float32 value; None if there is no float32 path.
     peak : K(x, x), if that is the same everywhere and K decays to 0 with distance; otherwise None.
+    is_rough : whether K is fused, and has a cusp where points meet, so that its eigenvalues fall slowly.
     definite : whether K is known to be non-negative definite.
     needs_null_space : whether that holds only for coefficients that are orthogonal to the null space.
     origin : the point from which a linear kernel measures, if that is not 0.
@@ -65,6 +66,7 @@ class Gram:
     compensated: bool = False
     float32_error: float | None = None
     peak: float | None = None
+    is_rough: bool = False
     definite: bool = False
     needs_null_space: bool = False
     origin: Floats | None = None

@@ -33,6 +33,7 @@ class EntrywiseGram(Gram):
         self._parts, self._function = parts, function
         self.size = self.width = parts[0].size
         self.fused = not is_slow and all(part.fused for part in parts)
+        self.is_rough = self.fused and any(part.is_rough for part in parts)
         self.roundoffs = 1 + sum(part.roundoffs for part in parts)
 
     @cached_property

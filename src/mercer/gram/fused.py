@@ -12,7 +12,7 @@ from mercer.compute import tiles
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import Budget
 from mercer.compute.cells import NEGLIGIBLE, Cells, find_cells, find_islands
-from mercer.compute.formula import DECAY, DIRECT, DOT, POWER, SQUARED, Formula
+from mercer.compute.formula import DECAY, DIRECT, DOT, MANHATTAN, MATERN, POWER, SQUARED, STRETCHED, Formula
 from mercer.compute.points import Points, lay_out, median_row, sample_rows, shifted, squared_norms
 from mercer.compute.products import add_points, dot_points
 from mercer.compute.tiles import RowSource
@@ -78,6 +78,7 @@ class FusedGram(Gram):
     def __init__(self, formula: Formula, centers: Matrix, origin: Floats | None = None) -> None:
         self.formula, self.origin = formula, origin
         self.size = self.width = centers.shape[0]
+        self.is_rough = formula.metric == MANHATTAN or formula.profile in (MATERN, STRETCHED)
         self._features, self._is_sparse = centers.shape[1], sparse.issparse(centers)
         self._used = None
         if self._is_sparse and self._features > _WIDE and origin is None:

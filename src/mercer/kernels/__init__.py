@@ -4,9 +4,11 @@ from mercer.kernels.algebra import Columns, Constant, Kernel, Normalized, Power,
 from mercer.kernels.dot_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from mercer.kernels.expansion import Expansion
 from mercer.kernels.given import BlackBox, FeatureMap
-from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, RadialKernel
+from mercer.kernels.learnable import Differentiated, Gradients, Learnable
+from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, PoweredExponential, RadialKernel
 from mercer.kernels.splines import CubicSpline, ThinPlate
 from mercer.kernels.strings import Spectrum
+from mercer.kernels.transforms import Metric, Warped, Weighted
 from mercer.kernels.validity import Report, check
 from mercer.registry import KERNELS
 
@@ -19,16 +21,21 @@ __all__ = [
     "Constant",
     "Cosine",
     "CubicSpline",
+    "Differentiated",
     "Expansion",
     "FeatureMap",
     "Gaussian",
+    "Gradients",
     "Kernel",
     "Laplacian",
+    "Learnable",
     "Linear",
     "Matern",
+    "Metric",
     "Normalized",
     "Polynomial",
     "Power",
+    "PoweredExponential",
     "Product",
     "RadialKernel",
     "Report",
@@ -38,6 +45,8 @@ __all__ = [
     "Sum",
     "Tanimoto",
     "ThinPlate",
+    "Warped",
+    "Weighted",
     "check",
     "register",
 ]

@@ -1,20 +1,23 @@
 """Kernels, and the operations that make kernels from kernels and keep them definite."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral, Real
+from operator import add
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from mercer.compute.arrays import Collection, Floats, Matrix
+from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.compute.formula import whole_power
 from mercer.data.collections import count
 from mercer.gram import Gram
 from mercer.gram.derived import EntrywiseGram, NormalizedGram, SumGram, scaled
 from mercer.kernels.base import BaseKernel
 from mercer.kernels.expansion import Expansion
+from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.parameters import NON_NEGATIVE, WHOLE, Rule, check_parameters, instance_of
 from mercer.registry import KERNELS
 
@@ -39,6 +42,8 @@ class Kernel(BaseKernel):
         s, if K(x, z) = s·x·z. Functions of such a kernel are evaluated through their weights.
     polynomial_degree : int or None
         p, if every function of the kernel is known to be a polynomial in X of degree p at most.
+    learnable : dict
+        A `Learnable` for each parameter that `learn_kernel` may change, by its name in `get_params`.
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
@@ -86,6 +91,7 @@ class Constant(Kernel):
 
     parameter_rules = {"value": NON_NEGATIVE}
     definite = True
+    learnable = {"value": Learnable()}
 
     def __init__(self, value: float = 1.0) -> None:
         self.value = value
@@ -96,15 +102,23 @@ class Constant(Kernel):
     def block(self, X: Collection, Z: Collection) -> Floats:
         return np.full((count(X), count(Z)), float(self.value))
 
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        values = np.full((count(X), count(X)), self.value, dtype)
+        return Differentiated(values, lambda G: Gradients({"value": G.sum()}, 0 * X if by_points else None))
+
 
 KERNEL = instance_of(Kernel, "a Kernel")
+
+Shares = Callable[[Array], list[Array]]  # from the derivatives in a kernel's values to those in each part's
 
 
 class Composite(Kernel):
     """A kernel with other kernels among its parameters, which nest: `kernel__k1__gamma`."""
 
+    shares_points = True  # whether its parts get the points themselves, and not a function of them
     _part_names: tuple[str, ...]
     _keeps_null_space = True  # whether a kernel that is definite only on Tᵀc = 0 stays so
+    _own_learnable: dict[str, Learnable] = {}
 
     @property
     def parts(self) -> list[Kernel]:
@@ -125,6 +139,13 @@ class Composite(Kernel):
     @property
     def costly(self) -> bool:
         return any(part.costly for part in self.parts)
+
+    @property
+    def learnable(self) -> dict[str, Learnable]:
+        parts = zip(self._part_names, self.parts, strict=True)
+        return self._own_learnable | {
+            f"{at}__{name}": how for at, part in parts for name, how in part.learnable.items()
+        }
 
     def null_space_inputs(self, X: Collection) -> Matrix:
         needy = [part for part in self.parts if part.null_space_degree > 0] or self.parts
@@ -157,6 +178,26 @@ class Composite(Kernel):
     def block(self, X: Collection, Z: Collection) -> Floats:
         return self(X, Z)
 
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        parts = [part.differentiate(part.as_part(X), dtype, by_points) for part in self.parts]
+        values, shares = self._combined(*(part.values for part in parts))
+
+        def backward(G: Array) -> Gradients:
+            found = [part.backward(share) for part, share in zip(parts, shares(G), strict=True)]
+            parameters = self._own_gradients(G, *(part.values for part in parts))
+            for name, each in zip(self._part_names, found, strict=True):
+                parameters |= each.within(name)
+            return Gradients(parameters, reduce(add, [each.points for each in found]) if by_points else None)
+
+        return Differentiated(values, backward)
+
+    def _combined(self, *values: Array) -> tuple[Array, Shares]:
+        """This kernel's values from those of its parts, and the chain rule back to them."""
+        raise NotImplementedError
+
+    def _own_gradients(self, G: Array, *values: Array) -> dict[str, Any]:
+        return {}
+
     def _grams(self, centers: Collection) -> list[Gram]:
         return [part_gram(part, centers) for part in self.parts]
 
@@ -188,6 +229,9 @@ class Sum(Binary):
             return shifted[0].training_gram(X, memory, sums_to_zero)
         return super().training_gram(X, memory, sums_to_zero)
 
+    def _combined(self, *values: Array) -> tuple[Array, Shares]:
+        return values[0] + values[1], lambda G: [G, G]
+
     def _shifted(self) -> tuple[Kernel, float] | None:
         """If one part is a constant: the other part, and that constant."""
         first, second = (self.k2, self.k1) if isinstance(self.k1, Constant) else (self.k1, self.k2)
@@ -206,6 +250,9 @@ class Product(Binary):
     def evaluator(self, centers: Collection) -> Gram:
         return EntrywiseGram(self._grams(centers), np.multiply)
 
+    def _combined(self, *values: Array) -> tuple[Array, Shares]:
+        return values[0] * values[1], lambda G: [G * values[1], G * values[0]]
+
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.k1, Sum)} * {operand(self.k2, Sum, Product, Scaled)}"
 
@@ -215,6 +262,7 @@ class Scaled(Unary):
     """K = scale · kernel, where scale >= 0."""
 
     parameter_rules = {"kernel": KERNEL, "scale": NON_NEGATIVE}
+    _own_learnable = {"scale": Learnable()}
 
     def __init__(self, kernel: Kernel, scale: float) -> None:
         self.kernel, self.scale = kernel, scale
@@ -226,6 +274,12 @@ class Scaled(Unary):
 
     def evaluator(self, centers: Collection) -> Gram:
         return scaled(part_gram(self.kernel, centers), float(self.scale))
+
+    def _combined(self, *values: Array) -> tuple[Array, Shares]:
+        return float(self.scale) * values[0], lambda G: [float(self.scale) * G]
+
+    def _own_gradients(self, G: Array, *values: Array) -> dict[str, Any]:
+        return {"scale": np.vdot(G, values[0])}
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{self.scale} * {operand(self.kernel, Sum, Product, Scaled)}"
@@ -246,6 +300,10 @@ class Power(Unary):
         gram.roundoffs *= max(1, self.exponent)
         return gram
 
+    def _combined(self, *values: Array) -> tuple[Array, Shares]:
+        p = int(self.exponent)
+        return whole_power(values[0], p), lambda G: [p * G * whole_power(values[0], p - 1)]
+
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.kernel)} ** {self.exponent}"
 
@@ -262,6 +320,12 @@ class Normalized(Unary):
 
     def evaluator(self, centers: Collection) -> Gram:
         return NormalizedGram(part_gram(self.kernel, centers), self.kernel)
+
+    def _combined(self, *values: Array) -> tuple[Array, Shares]:
+        diagonal = np.where(values[0].diagonal() > 0, values[0].diagonal(), np.inf)
+        scales = np.outer(diagonal**-0.5, diagonal**-0.5)
+        cosines = values[0] * scales
+        return cosines, lambda G: [G * scales - np.diag((G * cosines).sum(axis=1) / diagonal)]
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.kernel)}.normalized()"
@@ -334,6 +398,16 @@ class Columns(Unary):
 
     def evaluator(self, centers: Collection) -> Gram:
         return mapped_gram(self.kernel, self.select, centers)
+
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        inner = self.kernel.differentiate(self.kernel.as_part(self.select(X)), dtype, by_points)
+
+        def backward(G: Array) -> Gradients:
+            found = inner.backward(G)
+            places = sparse.eye_array(X.shape[1], format="csr")[self.positions(X)] if by_points else None
+            return Gradients(found.within("kernel"), found.points @ places if by_points else None)
+
+        return Differentiated(inner.values, backward)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{operand(self.kernel)}.on({self.columns!r})"

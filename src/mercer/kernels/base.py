@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Collection, Floats, Matrix
@@ -16,6 +17,7 @@ from mercer.gram.derived import scaled
 from mercer.gram.functions import BlockGram
 from mercer.gram.fused import LinearGram
 from mercer.gram.stored import CachedGram, StoredGram
+from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.parameters import Rule, check_parameters
 
 FEW_ROWS = 128  # with `_FEW_VALUES`: batches up to either go through NumPy, in milliseconds, and compile nothing
@@ -107,6 +109,23 @@ class BaseKernel(BaseEstimator):
     def evaluator(self, centers: Collection) -> Gram:
         """The Gram of this kernel, which must be resolved, on checked points. It keeps no values."""
         return BlockGram(self.block, centers)
+
+    @property
+    def learnable(self) -> dict[str, Learnable]:
+        return {}
+
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        """K(X, X) in this precision, and the way back to its gradients. The kernel is resolved, and X is checked.
+
+        A kernel with `learnable` parameters defines this. With `by_points`, it must give the derivatives in X too.
+        """
+        if by_points:
+            raise ValueError(
+                f"{self!r} has no derivatives in its points, so nothing that maps those points can be learned. "
+                "Use a linear, polynomial or radial kernel there, or define differentiate."
+            )
+        rows = np.arange(count(X))
+        return Differentiated(self.evaluator(X).block(rows, rows).astype(dtype), lambda G: Gradients({}))
 
     def training_gram(self, X: Collection, memory: float, sums_to_zero: bool = False) -> Gram:
         """The Gram that a fit works on, which keeps values within so many bytes if that pays.

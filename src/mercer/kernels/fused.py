@@ -1,16 +1,19 @@
 """Kernels that run on the fused tiles."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.compute.formula import Formula
+from mercer.compute.arrays import Array, Collection, Floats, Matrix
+from mercer.compute.derivatives import Pairs, profile_and_slope
+from mercer.compute.formula import DOT, MANHATTAN, POLYHARMONIC, SQUARED, TANH, Formula
 from mercer.data.collections import variance
 from mercer.gram import Gram
 from mercer.gram.fused import FusedGram
 from mercer.kernels.algebra import Kernel
+from mercer.kernels.learnable import Differentiated, Gradients
 
 
 class FusedKernel(Kernel):
@@ -37,6 +40,23 @@ class FusedKernel(Kernel):
 
     def evaluator(self, centers: Matrix) -> Gram:
         return FusedGram(self.formula(), centers)
+
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        formula = self.formula()
+        if formula.metric not in (DOT, SQUARED, MANHATTAN) or formula.profile in (TANH, POLYHARMONIC):
+            return super().differentiate(X, dtype, by_points)
+        pairs = Pairs(formula.metric, X, dtype)
+        values, slopes = profile_and_slope(formula, pairs.values)
+
+        def backward(G: Array) -> Gradients:
+            B = G * slopes
+            return Gradients(self._gradients(B, pairs.values), pairs.backward(B) if by_points else None)
+
+        return Differentiated(values, backward)
+
+    def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
+        """Those in the learnable parameters, given the derivatives B in the metric's values t."""
+        return {}
 
 
 def gamma_by_rule(rule: str, features: int, spread: float) -> float:

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse, special
 
-from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, Formula
+from mercer.compute.arrays import Array, Collection, Floats, Matrix
+from mercer.compute.derivatives import Pairs, logarithm, profile_and_slope
+from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, STRETCHED, Formula
 from mercer.compute.points import median_row, shifted
 from mercer.gram import Gram
 from mercer.gram.derived import EntrywiseGram
@@ -20,8 +22,13 @@ from mercer.gram.functions import checked
 from mercer.gram.fused import FusedGram
 from mercer.kernels.algebra import Kernel, mapped_gram
 from mercer.kernels.fused import FusedKernel
+from mercer.kernels.learnable import Differentiated, Gradients, Learnable
+from mercer.kernels.transforms import by_column, column_dots
 from mercer.parameters import GAMMA, NONE, POSITIVE, Rule, number
 from mercer.registry import KERNELS
+
+_WIDTH = Learnable(pace=0.5)  # it often moves beside a weight for each column
+_NUDGE = 1e-5  # of a distance: a central difference over this much has ten right digits
 
 
 @KERNELS.register("rbf", "gaussian")
@@ -41,6 +48,18 @@ class Gaussian(FusedKernel):
             )
         return super().resolve(X, weights, names)
 
+    @property
+    def learnable(self) -> dict[str, Learnable]:
+        return {"gamma" if self.sigma is None else "sigma": _WIDTH}
+
+    def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
+        by_logarithm = np.vdot(B, t)
+        return (
+            {"gamma": by_logarithm / (self.formula().scale or 1.0)}
+            if self.sigma is None
+            else {"sigma": -2 * by_logarithm / self.sigma}
+        )
+
     def formula(self) -> Formula:
         if self.sigma is not None:
             return Formula(SQUARED, DECAY, 0.5 / float(self.sigma) ** 2)
@@ -52,12 +71,62 @@ class Laplacian(FusedKernel):
     """K(x, z) = exp(-gamma ‖x - z‖₁). For the Euclidean norm, use `Matern(nu=0.5)`."""
 
     parameter_rules = {"gamma": GAMMA}
+    learnable = {"gamma": _WIDTH}
 
     def __init__(self, gamma: float | str = 1.0) -> None:
         self.gamma = gamma
 
     def formula(self) -> Formula:
         return Formula(MANHATTAN, DECAY, float(self.gamma))
+
+    def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
+        return {"gamma": np.vdot(B, t) / (self.gamma or 1.0)}
+
+
+@KERNELS.register()
+class PoweredExponential(FusedKernel):
+    """K(x, z) = exp(-gamma ‖x - z‖^exponent). The lower the exponent, the rougher its functions are.
+
+    Parameters
+    ----------
+    gamma : float
+    exponent : float
+        Above 0, and at most `norm`: beyond that the kernel would not be definite.
+    norm : 2 or 1
+        The Euclidean distance, or the sum of the absolute differences.
+    """
+
+    parameter_rules = {"gamma": POSITIVE, "exponent": POSITIVE, "norm": number("1 or 2", lambda norm: norm in (1, 2))}
+
+    def __init__(self, gamma: float = 1.0, exponent: float = 1.0, norm: int = 2) -> None:
+        self.gamma, self.exponent, self.norm = gamma, exponent, norm
+
+    @property
+    def learnable(self) -> dict[str, Learnable]:
+        return {"gamma": _WIDTH, "exponent": Learnable(most=self.norm, pace=0.5, spread=1.0)}
+
+    def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
+        kernel = super().resolve(X, weights, names)
+        if self.exponent > self.norm:
+            raise ValueError(
+                f"{self!r} is not definite. With norm={self.norm}, the exponent can be {self.norm} at most."
+            )
+        return kernel
+
+    def formula(self) -> Formula:
+        metric, power = SQUARED if self.norm == 2 else MANHATTAN, float(self.exponent / self.norm)
+        return (
+            Formula(metric, STRETCHED, float(self.gamma), power)
+            if power < 1
+            else Formula(metric, DECAY, float(self.gamma))
+        )
+
+    def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
+        terms = B * t
+        return {
+            "gamma": terms.sum() * self.norm / (self.exponent * self.gamma),
+            "exponent": np.vdot(terms, logarithm(t)) / self.exponent,
+        }
 
 
 @KERNELS.register("chi2")
@@ -96,6 +165,18 @@ class RadialKernel(Kernel):
     def evaluator(self, centers: Matrix) -> Gram:
         return EntrywiseGram([FusedGram(Formula(DIRECT), centers)], self._from_squares, is_slow=True)
 
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        pairs = Pairs(DIRECT, X, np.float64)
+        values, slopes = self.with_slopes(pairs.values)
+        return Differentiated(
+            values.astype(dtype), lambda G: Gradients({}, pairs.backward(G * slopes) if by_points else None)
+        )
+
+    def with_slopes(self, squares: Floats) -> tuple[Floats, Floats]:
+        """The profile, and its derivative in the squared distance."""
+        above, below = (self._from_squares(squares * (1 + nudge)) for nudge in (_NUDGE, -_NUDGE))
+        return self._from_squares(squares), (above - below) / np.where(squares > 0, 2 * _NUDGE * squares, np.inf)
+
     def _from_squares(self, squares: Floats) -> Floats:
         matrix = np.atleast_2d(squares)
         return checked(self.profile(np.sqrt(matrix)), *matrix.shape).reshape(squares.shape)
@@ -127,6 +208,7 @@ class Matern(RadialKernel):
         "length_scale": POSITIVE | Rule(_are_lengths, "a list of one such number for each column"),
         "nu": number(f"a number above 0 and at most {_MAX_NU}, or inf", lambda nu: 0 < nu <= _MAX_NU or nu == math.inf),
     }
+    learnable = {"length_scale": Learnable()}
 
     def __init__(self, length_scale: Any = 1.0, nu: float = 1.5) -> None:
         self.length_scale, self.nu = length_scale, nu
@@ -147,16 +229,33 @@ class Matern(RadialKernel):
 
     def evaluator(self, centers: Matrix) -> Gram:
         if np.ndim(self.length_scale):
-            shrink = sparse.diags_array(1 / np.asarray(self.length_scale, np.float64))
+            shrink = 1 / np.asarray(self.length_scale, np.float64)
             origin = median_row(centers) if centers.shape[0] else None  # scaling a far column would round it
-            return mapped_gram(Matern(1.0, self.nu), lambda X: shifted(X, origin) @ shrink, centers)
+            return mapped_gram(Matern(1.0, self.nu), lambda X: by_column(shifted(X, origin), shrink), centers)
+        formula = self.fused_formula()
+        return super().evaluator(centers) if formula is None else FusedGram(formula, centers)
+
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        lengths, unit = np.asarray(self.length_scale, np.float64), Matern(1.0, self.nu)
+        shrink, formula = np.broadcast_to(1 / lengths, X.shape[1]), unit.fused_formula()
+        pairs = Pairs(DIRECT, by_column(X, shrink), np.float64 if formula is None else dtype)
+        values, slopes = unit.with_slopes(pairs.values) if formula is None else profile_and_slope(formula, pairs.values)
+
+        def backward(G: Array) -> Gradients:
+            moves = pairs.backward(G * slopes)
+            by_length = -column_dots(X, moves) * shrink**2
+            gradient = by_length if lengths.ndim else by_length.sum()
+            return Gradients({"length_scale": gradient}, by_column(moves, shrink) if by_points else None)
+
+        return Differentiated(values.astype(dtype, copy=False), backward)
+
+    def fused_formula(self) -> Formula | None:
+        """The tiles' own, if they have one for this ν."""
         length = float(self.length_scale)
         if self.nu == math.inf:
-            return FusedGram(Formula(SQUARED, DECAY, 0.5 / length**2), centers)
-        if self.nu in (0.5, 1.5, 2.5):
-            formula = Formula(SQUARED, MATERN, math.sqrt(2 * self.nu) / length, degree=int(self.nu))
-            return FusedGram(formula, centers)
-        return super().evaluator(centers)
+            return Formula(SQUARED, DECAY, 0.5 / length**2)
+        is_fused = self.nu in (0.5, 1.5, 2.5)
+        return Formula(SQUARED, MATERN, math.sqrt(2 * self.nu) / length, degree=int(self.nu)) if is_fused else None
 
 
 def matern_profile(nu: float, s: Floats) -> Floats:

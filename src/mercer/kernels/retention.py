@@ -60,9 +60,9 @@ def unlabelled(kernel: BaseKernel, X: Collection, rows: Indices) -> Collection:
 
 def _picks_columns(kernel: BaseKernel) -> bool:
     """Whether every part of the kernel reads chosen columns."""
-    return isinstance(kernel, Columns | Constant) or (
-        isinstance(kernel, Composite) and all(map(_picks_columns, kernel.parts))
-    )
+    if isinstance(kernel, Columns | Constant):
+        return True
+    return isinstance(kernel, Composite) and kernel.shares_points and all(map(_picks_columns, kernel.parts))
 
 
 def _columns_read(kernel: Any, table: Collection) -> list[int]:

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 
 from mercer import kernels
 from mercer.compute.arrays import Collection, Floats
-from mercer.compute.formula import DECAY, DIRECT, SQUARED, Formula
+from mercer.compute.formula import DECAY, DIRECT, SQUARED, STRETCHED, Formula
 from mercer.data.collections import take
 from mercer.estimators.base import KernelMachine
 from mercer.fitting import Formulation
@@ -23,6 +23,7 @@ from mercer.gram.fused import FusedGram
 from mercer.kernels import Kernel
 from mercer.kernels.fused import FusedKernel
 from mercer.kernels.given import Precomputed
+from mercer.kernels.transforms import Transformed
 from mercer.problems import Risk
 from mercer.selection.folds import Arguments
 from mercer.selection.space import SearchSpace
@@ -145,7 +146,8 @@ def _penalty_axes(model: KernelMachine, form: Formulation, size: float, typical:
 def _width_axis(model: KernelMachine, kernel: Kernel, X: Collection) -> Axis | None:
     """The range of the one parameter that scales the kernel's distances, if there is one."""
     prefix = "kernel__" * isinstance(getattr(model, "kernel", None), Kernel)
-    while isinstance(kernel, kernels.Columns | kernels.Scaled):
+    while isinstance(kernel, kernels.Columns | kernels.Scaled | Transformed):
+        X = kernel.transform(X) if isinstance(kernel, Transformed) else X
         X = kernel.kernel.points(kernel.select(X)) if isinstance(kernel, kernels.Columns) else X
         kernel, prefix = kernel.kernel, prefix + "kernel__"
     formula = kernel.formula() if isinstance(kernel, FusedKernel) and hasattr(kernel, "gamma") else None
@@ -155,9 +157,10 @@ def _width_axis(model: KernelMachine, kernel: Kernel, X: Collection) -> Axis | N
         K = kernels.Linear()(X - X[:1] if isinstance(X, np.ndarray) else X)
         distances = K.diagonal() + K.diagonal()[:, None] - 2 * K
         distances[distances < 1e-12 * K.diagonal().max()] = 0.0
-    elif formula is not None and formula.profile == DECAY:  # in the units in which K = exp(-gamma·distance)
+    elif formula is not None and formula.profile in (DECAY, STRETCHED):  # distances as in exp(-gamma·distance)
         metric = DIRECT if formula.metric == SQUARED else formula.metric
-        distances = FusedGram(Formula(metric), X).to_array() * formula.scale / kernel.gamma
+        power = formula.offset if formula.profile == STRETCHED else 1
+        distances = FusedGram(Formula(metric), X).to_array() ** power * formula.scale / kernel.gamma
     else:
         return None
     near, far = np.quantile(distances[distances > 0], (_NEAR, _FAR)) if (distances > 0).any() else (1.0, 1.0)

@@ -22,6 +22,7 @@ class Settings:
     memory : this problem's share of the budget's bytes.
     finish : False accepts float32's answer if it is likely to be right: for held-out scores, but not for models.
     polish : whether a small problem is solved to rounding error, whatever the tolerance.
+    linear_share : the share of the tolerance to which a least-squares problem is solved. Going further costs little.
     nested : whether this is a part of another problem, which is not split again and reports no progress.
     """
 
@@ -31,6 +32,7 @@ class Settings:
     shrinking: bool = True
     finish: bool = True
     polish: bool = True
+    linear_share: float = 2e-3
     nested: bool = False
 
     def limit_reached(self, steps: int) -> str | None:

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas
 from mercer.errors import DataError, DataWarning, listed, quoted, warn
+from mercer.parameters import COUNT, NONE, check_parameters
 from mercer.sklearn_private import transform_output
 from mercer.tables import drift
 from mercer.tables.cells import Spellings, merged, require_columns, row_counts
@@ -73,6 +74,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Columns to use although they look like IDs.
     day_first : bool, optional
         Whether 01/02/2024 is in February, where no date in the table shows the order.
+    min_count : int, optional
+        The rows that a category needs for a feature. By default that is 1, or 2 in a column of over 50 categories.
 
     Attributes
     ----------
@@ -87,7 +90,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     categories_ : dict
         For each column, the categories that give the next features.
     rare_columns_ : list of str
-        The columns in which some categories were too rare for a feature.
+        The columns in which some categories were so rare that new ones are to be expected.
     terms_, idf_ : dicts
         For each column of text, the terms that give the next features, and their weights.
     character_columns_ : list of str
@@ -107,12 +110,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         missing: Sequence[str] = (),
         keep: Sequence[str] = (),
         day_first: bool | None = None,
+        min_count: int | None = None,
     ) -> None:
         self.kinds = kinds
         self.scale = scale
         self.missing = missing
         self.keep = keep
         self.day_first = day_first
+        self.min_count = min_count
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> "TableEncoder":
         """Learn the columns of a pandas, Polars or Arrow table."""
@@ -127,6 +132,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> Matrix:
         """Learn the columns of a table and give its features. Its text is tidied and split into terms only once."""
         return self._features(self._fit(named_frame(X)))
+
+    def parts(self, X: pd.DataFrame) -> tuple[Floats, Matrix]:
+        """A table's `numeric_columns_` in their own units, with NaN where missing; and its other features, sparse."""
+        numbers, (rows, features, values), width = self._parts(_KnownColumns(named_frame(X), self))
+        return numbers, sparse.csr_array((values, (rows, features)), shape=(len(numbers), width))
 
     def moved_columns(self, X: pd.DataFrame) -> dict[str, str]:
         """The columns of a table that lie far from their training range, or are mostly missing or new; and how."""
@@ -159,6 +169,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         spread = [name for name, known in (self.categories_ | self.terms_).items() for _ in known]
         return [*self.numeric_columns_, *spread, *self.columns_of("string")]
 
+    def positions(self, X: pd.DataFrame) -> list[int]:
+        """Where each of `kinds_` is among a frame's columns, whose names may differ in case or spacing."""
+        names = X.columns.tolist()
+        places = {name: k for k, name in enumerate(names)}
+        return [places[name] for name in require_columns(self.kinds_, names, "The table")]
+
     def columns_of(self, *kinds: str) -> list[str]:
         """The columns in use that are of these kinds."""
         return [name for name, kind in self.kinds_.items() if kind in kinds]
@@ -180,6 +196,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return {name: value for name, value in super().__getstate__().items() if name != "_lookups"}
 
     def _fit(self, X: pd.DataFrame) -> "_KnownColumns":
+        check_parameters(self, {"min_count": COUNT | NONE})
         self.__dict__.pop("_lookups", None)
         self.kinds_ = self.inferred_kinds(X) if self.kinds is None else dict(self.kinds)
         if unknown := set(self.kinds_.values()) - set(KINDS):
@@ -194,23 +211,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return table
 
     def _features(self, table: "_KnownColumns") -> Matrix:
-        numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
+        numbers, entries, width = self._parts(table)
         numbers = (np.where(np.isnan(numbers), self.fill_, numbers) - self.mean_) / self.scale_
-        parts, width = [], numbers.shape[1]
+        entries = entries._replace(features=entries.features + numbers.shape[1])
+        shape = len(numbers), numbers.shape[1] + width
+        if self.sparse_output_ and transform_output(self) == "default":
+            rows, features = np.nonzero(numbers)
+            rows, features, values = map(np.append, entries, (rows, features, numbers[rows, features]))
+            return sparse.csr_matrix((values, (rows, features)), shape=shape)
+        dense = np.zeros(shape)
+        dense[:, : numbers.shape[1]] = numbers
+        dense[entries.rows, entries.features] = entries.values
+        strings = [table.strings(name) for name in self.columns_of("string")]
+        return np.column_stack([dense.astype(object), *strings]) if strings else dense
+
+    def _parts(self, table: "_KnownColumns") -> tuple[Floats, _Entries, int]:
+        """The numbers, with NaN where missing; the entries of all the other features; and the count of those."""
+        numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
+        parts, width = [_Entries(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))], 0
         for entries, count in self._entries(table):
             parts.append(entries._replace(features=entries.features + width))
             width += count
-        if self.sparse_output_ and transform_output(self) == "default":
-            rows, features = np.nonzero(numbers)
-            parts.append(_Entries(rows, features, numbers[rows, features]))
-            rows, features, values = map(np.concatenate, zip(*parts, strict=True))
-            return sparse.csr_matrix((values, (rows, features)), shape=(len(numbers), width))
-        dense = np.zeros((len(numbers), width))
-        dense[:, : numbers.shape[1]] = numbers
-        for entries in parts:
-            dense[entries.rows, entries.features] = entries.values
-        strings = [table.strings(name) for name in self.columns_of("string")]
-        return np.column_stack([dense.astype(object), *strings]) if strings else dense
+        return numbers, _Entries(*map(np.concatenate, zip(*parts, strict=True))), width
 
     def _fit_numbers(self, table: "_KnownColumns") -> None:
         names = self.columns_of(*QUANTITY_KINDS)
@@ -244,9 +266,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             del spelled[""]
             for cell, usual in merged(spelled, name).items():
                 counts[usual] += spelled[cell]
-            if kept := sorted(cell for cell, count in counts.items() if count > (len(counts) > _FEW_CATEGORIES)):
+            least = self.min_count or 1 + (len(counts) > _FEW_CATEGORIES)
+            if kept := sorted(cell for cell, count in counts.items() if count >= least):
                 self.categories_[name] = kept
-                if len(kept) < len(counts):
+                if len(kept) < len(counts) or (len(counts) > _FEW_CATEGORIES and 1 in counts.values()):
                     self.rare_columns_.append(name)
                 filled += (known := sum(counts[cell] for cell in kept))
                 self.blank_shares_[name] = 1 - known / len(table)
@@ -301,10 +324,8 @@ class _KnownColumns:
 
     def __init__(self, X: pd.DataFrame, encoder: TableEncoder) -> None:
         self._X, self._kinds, self._missing = X, encoder.kinds_, encoder.missing
-        names = X.columns.tolist()
-        found, positions = require_columns(self._kinds, names, "The table"), {name: k for k, name in enumerate(names)}
-        self._positions = {name: positions[column] for name, column in zip(self._kinds, found, strict=True)}
-        self._names, self._types = names, X.dtypes.tolist()
+        self._positions = dict(zip(self._kinds, encoder.positions(X), strict=True))
+        self._names, self._types = X.columns.tolist(), X.dtypes.tolist()
         # On a few rows, pandas' cost for each column that is taken would outweigh all the work.
         self._cells = X.to_numpy(object) if len(X) <= _FEW_ROWS else None
         self._texts: dict[str, TextColumn] = {}

@@ -54,7 +54,7 @@ def on_features(kernel: Kernel, names: list[str], encoder: TableEncoder, is_pick
     """A kernel on the columns `names`, as one on the features that a fitted encoder makes of them."""
     if isinstance(kernel, Columns):
         return on_features(kernel.kernel, _picked(kernel, names), encoder, is_picked=True)
-    if isinstance(kernel, Composite):
+    if isinstance(kernel, Composite) and kernel.shares_points:
         parts = {name: part for name, part in kernel.get_params(deep=False).items() if isinstance(part, Kernel)}
         return clone(kernel).set_params(
             **{k: on_features(part, names, encoder, is_picked) for k, part in parts.items()}
@@ -71,7 +71,7 @@ def on_features(kernel: Kernel, names: list[str], encoder: TableEncoder, is_pick
 
 def _readers(kernel: Kernel, names: list[str]) -> Iterator[tuple[Kernel, list[str]]]:
     """Each simple part of a kernel, with the columns that it reads."""
-    if not isinstance(kernel, Composite):
+    if not (isinstance(kernel, Composite) and kernel.shares_points):
         yield kernel, names
         return
     for part in kernel.parts:

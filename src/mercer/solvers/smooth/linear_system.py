@@ -6,21 +6,23 @@ The preconditioner starts at a low rank, and grows whenever the iterations, take
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Array, Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime, blas_threads
-from mercer.compute.linalg import cholesky, cholesky_solver, lu_solver
+from mercer.compute.linalg import cholesky, cholesky_solver, inverse_diagonal, lu_solver
 from mercer.gram.base import Gram, strips
 from mercer.gram.derived import ProjectedGram
 from mercer.gram.low_rank import LowRank
+from mercer.gram.triangle import Triangle
 from mercer.problems.smooth import Curvature, Point, SmoothProblem
 from mercer.solvers.settings import Settings, StepCounter
 from mercer.solvers.smooth.kalman import Knots, Smoother
+from mercer.solvers.smooth.vecchia import BYTES_PER_ROW, Vecchia
 
 _ENOUGH = 0.15  # of the residual in W's norm, which weighs all the rows: Newton's next step will do better than more
 _FLOAT32_CONDITION = 1e5  # the trace of WK, up to which float32 keeps enough digits of the normal matrix
@@ -40,6 +42,10 @@ _MOSTLY = 0.5  # of the trace
 _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix has no eigenvalue above 2
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
 _BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
+_ROUGH_ROWS, _ROUGH_RANK = 4000, 300  # past both, neighbours do more for a rough kernel than a higher rank would
+_STORED_CONDITION = 3e4  # the largest entry of WK, up to which K in float32 still gives steps that gain
+_BAND = 128  # rows of a matrix that one thread fills at a time
+_BATCH = 512  # columns of an inverse at a time
 _FLOAT32_LIMIT = 0.1  # float32 is not tried if the worst error of a value, times its row's C, is larger
 
 # It solves (W⁻¹ + K̂)z + Tμ = r with Tᵀz = 0, for a K̂ that is K or is near it. It returns e = r - K̂z - Tμ, from which
@@ -75,6 +81,11 @@ class LinearSystem(StepCounter):
         self._curvature: Curvature | None = None  # that the preconditioner was made for
         error = problem.gram.float32_error
         self.float32 = not self._is_exact and error is not None and error * problem.C.max() < _FLOAT32_LIMIT
+        self._spare = settings.memory - n * (BYTES_PER_ROW + 24 * _ROUGH_RANK)  # beside Vecchia's factor
+        is_regular = problem.loss.quadratic and problem.definite and bool(problem.C.all())
+        self._is_rough = gram.is_rough and is_regular and n > _ROUGH_ROWS and self._spare > 0
+        self._vecchia: Vecchia | None = None
+        self._is_stored = False  # whether float32 products are with values that Vecchia's factor has kept
 
     @property
     def is_cheap(self) -> bool:
@@ -124,6 +135,8 @@ class LinearSystem(StepCounter):
         if self._knots is not None:
             return spline(self._knots, T, W)
         while factor is not None and not self._is_due_dense:
+            if self._is_rough and self._rank > _ROUGH_RANK:
+                return self._with_neighbours(factor, W)
             with self._quiet_blas():
                 factor.grow(self._rank, sizes, 0.0 if self.is_cheap else _NEGLIGIBLE, Budget.current().out_of_time)
             condition = 1 + _LARGEST_LEFT * (sizes @ factor.left) / max(1, len(factor.pivots))
@@ -136,6 +149,22 @@ class LinearSystem(StepCounter):
         del factor  # the dense one needs its memory
         self._factor, self._is_exact, self.float32 = None, True, False
         return dense(self._gram, self._rows, T, W)
+
+    def _with_neighbours(self, factor: LowRank, W: Curvature) -> Preconditioner:
+        """The last preconditioner of a rough kernel. Its values are kept too, if they fit and float32 can bear them."""
+        n, sizes = len(self._rows), W.row_sizes()
+        is_mild = sizes.max() * self._gram.lengths.max() ** 2 < _STORED_CONDITION
+        self._is_stored = is_mild and Triangle.bytes_for(n) <= self._spare and not self.float32
+        self._rank, self.float32 = _ROUGH_RANK, self.float32 or self._is_stored
+        with blas_threads(1):
+            factor.grow(_ROUGH_RANK, sizes, 0.0, Budget.current().out_of_time)
+            self._vecchia = Vecchia(self._gram, self._rows, factor.factor, 1 / sizes, self._is_stored)
+            return neighbourly(self._vecchia, self._problem.basis.T, W)
+
+    def _product(self, coef: Floats) -> Floats:
+        if self._vecchia and self._is_stored and self.float32:
+            return self._vecchia.product(coef)
+        return self._problem.product(coef, self.float32)
 
     def _iterate(self, W: Curvature, precondition: Preconditioner, step: Point, residual: Floats, goal: float) -> bool:
         """Improve `step` in place. Returns False if a better preconditioner should take over."""
@@ -168,7 +197,7 @@ class LinearSystem(StepCounter):
             size = (z * residual).sum(axis=axis)
             ratio = _quotient(size, last)
             direction, carried, last = z + ratio * direction, e + ratio * carried, size
-            effect = problem.product(direction, self.float32)
+            effect = self._product(direction)
             length = _quotient(size, (direction * (effect + carried)).sum(axis=axis))
             step.c[...] += length * direction
             step.h[...] += length * effect
@@ -180,7 +209,7 @@ class LinearSystem(StepCounter):
 
     def _is_worth_growing(self, products: float) -> bool:
         """Whether the present factor cost less than so many products. One step of growth would cost as much again."""
-        if self._factor is None or not (self._factor.can_grow or self._may_be_dense):
+        if self._vecchia or self._factor is None or not (self._factor.can_grow or self._may_be_dense):
             return False
         if self._k > 1 and self._explains_little():  # its cost would soar with the outputs long before it helped
             return False
@@ -218,6 +247,19 @@ def low_rank(factor: Floats, left: Floats, T: Floats, W: Curvature, dtype: Any) 
     return precondition
 
 
+def neighbourly(U: Vecchia, T: Floats, W: Curvature) -> Preconditioner:
+    """W⁻¹ + K̂ = (UᵀU)⁻¹ + FFᵀ, by Woodbury's identity as above."""
+    F, null_part, m = U.whitened, U.times(T), U.whitened.shape[1]
+    solve = replace(W, weights=np.ones_like(W.weights)).normal_solver([F.T, null_part.T], m)
+
+    def precondition(r: Floats) -> tuple[Floats, Floats]:
+        whitened = U.times(r)
+        x = solve(np.concatenate((F.T @ whitened, null_part.T @ whitened)))
+        return U.transposed_times(whitened - F @ x[:m] - null_part @ x[m:]) / W.weights, x[m:]
+
+    return precondition
+
+
 def spline(knots: Knots, T: Floats, W: Curvature) -> Preconditioner:
     """K̂ = K, by Kalman's filter. That does not tell Kz from Tμ, but any μ will do that fades with the residual."""
     smoother, null_part = Smoother(knots, W.weights[:, 0]), W.normal_solver([T.T], 0)
@@ -232,7 +274,7 @@ def spline(knots: Knots, T: Floats, W: Curvature) -> Preconditioner:
 def dense(gram: Gram, rows: Indices, T: Floats, W: Curvature) -> Preconditioner:
     """K̂ = K, from a factor of I + SKS, where S² = W."""
     S = np.sqrt(W.weights)
-    solve = factorize(gram, rows, S[:, 0])
+    solve = Factor(gram, rows, S[:, 0]).solve
     through, inverse = eliminate(solve, S * T)
 
     def precondition(r: Floats) -> tuple[Floats, Floats]:
@@ -242,13 +284,25 @@ def dense(gram: Gram, rows: Indices, T: Floats, W: Curvature) -> Preconditioner:
     return precondition
 
 
-def factorize(gram: Gram, rows: Indices, s: Floats) -> Callable[[Floats], Floats]:
-    """The function b ↦ (I + diag(s) K diag(s))⁻¹b, which takes one n × n array."""
-    try:
-        return cholesky_solver(cholesky(_scaled_matrix(gram, rows, s)))
-    except np.linalg.LinAlgError:  # K is not definite, or rounding has swamped the identity
-        pass
-    return lu_solver(_scaled_matrix(gram, rows, s))
+class Factor:
+    """A factor of B = I + diag(s) K diag(s), which takes one n × n array. `solve` is the function b ↦ B⁻¹b.
+
+    That of a fused Gram is in `dtype`, unless B is then not definite.
+    """
+
+    def __init__(self, gram: Gram, rows: Indices, s: Floats, dtype: Any = np.float64) -> None:
+        self._size, self._lower = len(rows), None
+        with suppress(np.linalg.LinAlgError):  # K is not definite, or rounding has swamped the identity
+            self._lower = cholesky(
+                _scaled_triangle(gram, rows, s, dtype) if gram.fused else _scaled_matrix(gram, rows, s)
+            )
+        self.solve = lu_solver(_scaled_matrix(gram, rows, s)) if self._lower is None else cholesky_solver(self._lower)
+
+    def inverse_diagonal(self) -> Floats:
+        if self._lower is not None:
+            return inverse_diagonal(self._lower)
+        starts = range(0, self._size, _BATCH)
+        return np.concatenate([self.solve(np.eye(self._size, _BATCH, -at))[at:].diagonal() for at in starts])
 
 
 def eliminate(solve: Callable[[Floats], Floats], border: Floats) -> tuple[Floats, Floats]:
@@ -263,5 +317,20 @@ def _scaled_matrix(gram: Gram, rows: Indices, s: Floats) -> Floats:
     for run in strips(len(rows), len(rows)):
         Budget.current().check()
         matrix[run] *= s[run, None] * s
+    matrix.flat[:: len(rows) + 1] += 1.0
+    return matrix
+
+
+def _scaled_triangle(gram: Gram, rows: Indices, s: Floats, dtype: Any) -> Array:
+    """The upper triangle of the same, for a fused Gram, which threads fill in bands that stay in cache."""
+    matrix, budget = np.zeros((len(rows), len(rows)), dtype), Budget.current()
+
+    def fill(start: int) -> None:
+        budget.check()
+        band, values = slice(start, start + _BAND), gram.block(rows[start : start + _BAND], rows[start:])
+        values *= s[start:]
+        np.multiply(values, s[band, None], out=matrix[band, start:], casting="same_kind")
+
+    budget.map(fill, range(0, len(rows), _BAND))
     matrix.flat[:: len(rows) + 1] += 1.0
     return matrix

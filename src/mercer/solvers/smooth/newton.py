@@ -22,7 +22,6 @@ _FLOAT32_REDUCTION = 1e-4  # as far as float32 products are trusted to lower the
 _FORCING = 0.1  # each linear system is solved to this share of its residual, or better near the end
 _SKETCH_STEPS, _SKETCH_VIOLATION = 12, 0.1  # past this, what the factor leaves out matters more
 _STEADY = 1.2  # a curvature within this factor of the true one still cuts the residual fivefold a step
-_LINEAR_SHARE = 2e-3  # of the tolerance, to which a linear system is solved
 _EXACT = 1e-14
 _HALVINGS = 40
 _WIDEST = 1e12  # times the first radius: damping is then under rounding error
@@ -71,7 +70,7 @@ class _Newton:
         self.radius, self.point = problem.radius, problem.begin()
         self._curvature: Curvature | None = None
         # Going further costs little for a linear system, and makes weights equal copies on a small problem.
-        self.goal = max(_EXACT, _LINEAR_SHARE * settings.tol) if problem.loss.quadratic else settings.tol
+        self.goal = max(_EXACT, settings.linear_share * settings.tol) if problem.loss.quadratic else settings.tol
         self.goal = min(
             self.goal, 0.9 * settings.tol, _EXACT if settings.polish and len(problem) <= MAX_VARIABLES else math.inf
         )
