@@ -24,6 +24,8 @@ import mercer
 from mercer import (
     SVC,
     SVR,
+    AutoClassifier,
+    AutoRegressor,
     KernelClassifier,
     KernelRegressor,
     KernelRidge,
@@ -73,6 +75,9 @@ LABELS = np.c_[X > 0.3, np.zeros(30)].astype(int)  # no row has the last
 _normal = np.random.RandomState(1).randn(420, 4).round(2)
 RAW = _normal[:, :3] * [1e5, 1, 0.1] + [5e5, 0, 0]
 RAW_TWO = (_normal.sum(axis=1) > 0).astype(int)
+# Rows enough for codes, and for machines that size the errors. The target is skewed.
+SALES = MAKERS.assign(postcode=np.arange(120) * 7 % 53, size=_normal[:120, 0])
+AMOUNTS = np.exp(_normal[:120, 0] + 0.2 * _normal[:120, 1]).round(2)
 
 
 def columns():
@@ -95,6 +100,11 @@ def scalers():
 def mixture():
     radial = kernels.Laplacian(0.3) * kernels.Matern([1, 2, 3], nu=2.5) + kernels.Matern(nu=np.inf) ** 2
     return radial + 0.5 * kernels.Polynomial(2).normalized() + kernels.Cosine().on([0, 2])
+
+
+def learnable():
+    metric = kernels.Metric(kernels.PoweredExponential(0.5, 1.5), rank=2)
+    return kernels.Warped(kernels.Weighted(metric, [1, 0.5], groups=[0, 1, 1]), n_pieces=4)
 
 
 def on_names():
@@ -188,6 +198,14 @@ ZOO = {
     "prepared_bits": (lambda: PreparedModel(SVC(kernel=kernels.Tanimoto())), RECORDS[["flag", "bit", "count"]], TWO),
     "prepared_sparse": (lambda: PreparedModel(SVR()), MAKERS, np.tile(NUMBERS, 4)),
     "prepared_multilabel": (lambda: PreparedModel(LinearSVC(), spellings={"0": "4", "1": "9"}), TABLE, LABELS[:, :2]),
+    "kernel_learnable": (lambda: SVC(kernel=learnable()), X, TWO),
+    "auto_classifier": (
+        lambda: AutoClassifier(missing=["-999"], day_first=True),
+        RECORDS.drop(columns=["dna", "row"]),
+        THREE,
+    ),
+    "auto_regressor": (AutoRegressor, SALES, AMOUNTS),
+    "prepared_auto": (lambda: PreparedModel(AutoClassifier(), threshold=0.4), X, TWO),
     "pipeline_encoders": (lambda: make_pipeline(encoders(), SVC()), TABLE, TWO),
 }
 

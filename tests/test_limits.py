@@ -39,14 +39,14 @@ def test_a_fit_that_runs_out_of_time_says_so_and_is_usable(name):
     with pytest.warns(UserWarning, match="max_time"):
         peak = limits.peak_megabytes(partial(model.fit, X, y))
     limits.settle()
-    status = model.status_ if isinstance(model, KernelSearchCV) else model.certificate_.status
+    status = getattr(model, "status_", None) or model.certificate_.status
     assert status == "max_time" and peak < MOST_MEMORY + limits.factor_megabytes(model)
-    fitted = getattr(model, "best_estimator_", model)
-    assert np.isfinite(fitted.evaluate(take(X, slice(1)))).all() and len(model.predict(take(X, slice(1)))) == 1
+    fitted, row = getattr(model, "best_estimator_", model), take(X, slice(1))
+    assert np.isfinite(getattr(fitted, "evaluate", fitted.predict)(row)).all() and len(model.predict(row)) == 1
 
 
 @posix
-@pytest.mark.parametrize("name", [name for name, (model, _) in limits.FITS.items() if hasattr(model, "kernel")])
+@pytest.mark.parametrize("name", [name for name, (model, _) in limits.FITS.items() if hasattr(model, "cache_size")])
 def test_ctrl_c_leaves_an_estimator_as_it_was(name):
     model, data = limits.FITS[name]
     (X, y), model = data(), limits.limited(model)

@@ -50,6 +50,7 @@ REFERENCES = {
     Formula(f.DIRECT, f.MATERN, 0.7, degree=0): matern([1]),
     Formula(f.SQUARED, f.MATERN, 0.7, degree=1): matern([1, 1]),
     Formula(f.SQUARED, f.MATERN, 0.7, degree=2): matern([1 / 3, 1, 1]),
+    Formula(f.DIRECT, f.STRETCHED, 0.3, 0.6): lambda x, z: np.exp(-0.3 * squared(x, z) ** 0.6),
     Formula(f.DIRECT, f.POLYHARMONIC, 2.0, degree=3): lambda x, z: 2 * squared(x, z) ** 1.5,
     Formula(f.DIRECT, f.POLYHARMONIC, 1.0, degree=2): lambda x, z: squared(x, z) * np.log(squared(x, z) + 1e-300) / 2,
 }

@@ -84,6 +84,10 @@ def letter_counts(word):
     return [word.count(letter) for letter in "ac"]
 
 
+def warped(x):
+    return np.r_[x[0], math.sqrt(12) * np.interp(x[1], [0.5, 1, 1.5], [0, 0.25, 0.25 + 3 * 0.75]), x[2:]]
+
+
 def doubled(X):
     return 2 * X
 
@@ -118,6 +122,21 @@ CASES = [
     Case(kernels.BlackBox(shared_letters), shared_letters, words),
     Case(kernels.FeatureMap(doubled), lambda x, z: 4 * x @ z),
     Case(kernels.FeatureMap(letter_counts), lambda a, b: np.dot(letter_counts(a), letter_counts(b)), words),
+    Case(kernels.PoweredExponential(0.4, 1.3), lambda x, z: math.exp(-0.4 * norm(x - z) ** 1.3)),
+    Case(kernels.PoweredExponential(0.4, 2), lambda x, z: gaussian(x, z, 0.4)),
+    Case(kernels.PoweredExponential(0.7, 0.3, norm=1), lambda x, z: math.exp(-0.7 * norm(x - z, 1) ** 0.3)),
+    Case(
+        kernels.Weighted(kernels.Laplacian(0.4), [2, 0, 0.5], [0, 0, 1, 2, 2, 2]),
+        lambda x, z: math.exp(-0.4 * abs(x - z) @ [2, 2, 0, 0.5, 0.5, 0.5]),
+    ),
+    Case(
+        kernels.Metric(kernels.Gaussian(0.3).on([0, 1]), [[1, -2]], columns=[4, 0]),
+        lambda x, z: gaussian(*(np.array([p[4] - 2 * p[0], p[1]]) for p in (x, z)), 0.3),
+    ),
+    Case(
+        kernels.Warped(kernels.Gaussian(0.3), 2, [1], 0, [[0, math.log(3)]], [[0.5, 1, 1.5]], [[0, 0.25, 1]]),
+        lambda x, z: gaussian(warped(x), warped(z), 0.3),
+    ),
     Case(Cauchy(2), lambda x, z: 1 / (1 + norm(x - z) ** 2 / 4)),
     Case(Intersection(), lambda x, z: np.minimum(x, z).sum()),
     Case(

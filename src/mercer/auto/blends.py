@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from scipy import optimize, special
 
-from mercer.auto.candidates import O
 from mercer.compute.arrays import Floats
 
 _BEND = 0.04  # a class's value is taken on a log scale above this, or above half of its share if that is less
@@ -115,7 +114,7 @@ def _every_class(values: Floats) -> Floats:
 
 def _terms(values: Sequence[Floats], priors: Floats) -> Floats:
     """Two for each member, which are 0 where its values are the priors."""
-    bends = np.minimum(_BEND, priors * O.get("bend", 0.5))
+    bends = np.minimum(_BEND, priors * 0.5)
     middle = np.arcsinh(priors / bends)
     return np.array(
         [each for f in map(_every_class, values) for each in (4 * (f - priors), np.arcsinh(f / bends) - middle)]

@@ -1,6 +1,6 @@
 """The kernels that the automatic models learn, as they start. docs/auto.md says what each is for."""
 
-import os
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,10 @@ from mercer.auto.layout import Layout
 from mercer.compute.arrays import Floats, Indices
 from mercer.kernels import Kernel, Laplacian, Linear, Metric, PoweredExponential, Warped, Weighted
 
-O = eval("dict(" + os.environ.get("OPT", "") + ")")
 _MOST_MIXED = 100  # columns of a metric; more would have more parameters than a few thousand rows can fix
 _SKEWED = 0.5  # the skewness from which the target's logarithm is tried
-_EXPONENT = 1.25
+_EXPONENT = 1.25  # at the start
+_RESOLVED_ROWS = 20_000  # that set the knots
 
 
 class Candidate(NamedTuple):
@@ -48,17 +48,17 @@ class Near:
         weights[self._graded] = 1.0
         self._weights = np.bincount(groups, weights) / sizes
 
-    def axial(self, reach: float = 1.0, **warp: float) -> Kernel:
-        """A Laplacian of the L1 distance, whose functions change along the axes. With a long reach they are additive."""
+    def axial(self, reach: float = 1.0, pieces: int = 24, spread: float = 1.0) -> Kernel:
+        """An L1 kernel, whose functions change along the axes. With a long reach they are nearly additive."""
         kernel = Weighted(Laplacian(0.75 / (reach * len(self._weights))), self._weights, self._groups)
-        return reach * Warped(kernel, columns=self._graded, **warp)
+        return reach * Warped(kernel, pieces, self._graded, spread=spread)
 
     def oblique(self) -> Kernel:
         """A kernel of the Euclidean distance under a metric, whose functions may change in any direction."""
-        kernel: Kernel = PoweredExponential((0.5 / np.sqrt(len(self._weights))) ** _EXPONENT, _EXPONENT)
+        kernel: Kernel = PoweredExponential((0.5 / math.sqrt(len(self._weights))) ** _EXPONENT, _EXPONENT)
         if 1 < len(self._graded) <= _MOST_MIXED:
-            kernel = Metric(kernel, columns=None if O.get('emb') and len(self._groups)<130 else self._graded)
-        return Warped(Weighted(kernel, self._weights, self._groups), columns=self._graded, spread=O.get("s2", 0.2))
+            kernel = Metric(kernel, columns=self._graded)
+        return Warped(Weighted(kernel, self._weights, self._groups), columns=self._graded, spread=0.2)
 
 
 def near_groups(layout: Layout) -> Indices:
@@ -72,22 +72,17 @@ def candidates(layout: Layout, examples: Examples) -> list[Candidate]:
     width, found = examples.X.shape[1], []
     if layout.n_near:
         near = Near(layout.near_features(examples.X), near_groups(layout))
-        general = Candidate("general", 0.5 * near.axial(spread=O.get("s1", 1.0)) + 0.5 * near.oblique())
         found = [
-            general,
-            Candidate(
-                "stepped",
-                near.axial(O.get("reach", 7.0), n_pieces=O.get("np", 48), spread=O.get("s3", 2.0)),
-                O.get("eff", 0.8),
-                O.get("loc", False),
-            ),
+            Candidate("general", 0.5 * near.axial() + 0.5 * near.oblique()),
+            Candidate("stepped", near.axial(reach=7.0, pieces=48, spread=2.0), effort=0.8, is_local=False),
         ]
     if width > layout.n_near:
         groups = np.unique(layout.owners[layout.n_near :], return_inverse=True)[1]
-        linear = Weighted(Linear(), 0.3 / np.sqrt(groups.max() + 1), groups).on(range(layout.n_near, width))
+        linear = Weighted(Linear(), 0.3 / math.sqrt(groups.max() + 1), groups).on(range(layout.n_near, width))
         found = [each._replace(kernel=each.kernel.on(range(layout.n_near)) + linear) for each in found]
         found = found or [Candidate("linear", linear, is_local=False)]
-    found = [each._replace(kernel=each.kernel.resolve(examples.X, examples.weights)) for each in found]
+    sample = examples.X[:_RESOLVED_ROWS], examples.weights[:_RESOLVED_ROWS]
+    found = [each._replace(kernel=each.kernel.resolve(*sample)) for each in found]
     if examples.plan.labels is None and (shift := _shift(examples.y[:, 0], examples.weights)) is not None:
         found.insert(1, found[0]._replace(name="logarithmic", shift=shift))
     return found

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -22,10 +22,11 @@ from mercer.auto.examples import Examples
 from mercer.auto.layout import MOST_COLUMNS, Layout
 from mercer.auto.machines import Member
 from mercer.auto.noise import Noise
+from mercer.auto.progress import Stages
 from mercer.auto.summary import summary
 from mercer.auto.training import Training
 from mercer.compute.arrays import Array, Floats, Matrix
-from mercer.compute.budget import BLOCK_VALUES, Budget, progress_bar
+from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.first_use import MAX_ROWS, compile_from_now_on
 from mercer.data import Schema
 from mercer.data.blocks import is_dask
@@ -37,32 +38,10 @@ from mercer.tables.encoder import TableEncoder, named_frame
 from mercer.tables.kinds import refuse_overflow
 
 
-class _Progress:
-    """A bar over the stages of a fit, each of which has a share of it. It does nothing unless it is `shown`."""
-
-    def __init__(self, shown: bool) -> None:
-        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
-        self._bar: Any = progress_bar(total=1.0, desc="prepare", bar_format=layout, miniters=0) if shown else None
-        self._end = 0.0
-
-    def stage(self, name: str, share: float, steps: int = 1) -> Callable[[], object]:
-        """Begin a stage. Returns the function that counts one of its steps."""
-        if self._bar is None:
-            return bool
-        self._bar.n, self._end = self._end, min(1.0, self._end + share)
-        self._bar.set_description_str(name)
-        return lambda: self._bar.update(share / steps)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
 class AutoModel(BaseEstimator):
     """What the two automatic estimators share."""
 
     task: ClassVar[str]
-    takes_tables: ClassVar[bool] = True  # so that a `PreparedModel` passes them on as they are
     parameter_rules: ClassVar[dict[str, parameters.Rule]] = {
         "kinds": parameters.instance_of(Mapping, "a dict from names to kinds") | parameters.NONE,
         "random_state": parameters.SEED,
@@ -73,6 +52,8 @@ class AutoModel(BaseEstimator):
     layout_: Layout
     members_: list[Member]
     blend_: Blend
+    feature_importances_: Floats
+    estimates_: dict[str, reports.Estimate]
 
     def __init__(
         self,
@@ -108,15 +89,15 @@ class AutoModel(BaseEstimator):
         """
         parameters.check_parameters(self, self.parameter_rules)
         budget = Budget.of(self.cache_size, self.n_jobs, self.max_time)
-        with contextlib.closing(progress := _Progress(self.verbose)), budget.active():
+        with contextlib.closing(stages := Stages(self.verbose)), budget.active():
             state, examples = self._read(X, y, sample_weight, groups, time)
             if len(examples) > MAX_ROWS / 2:
                 compile_from_now_on()
-            training = Training(examples, candidates(state["layout_"], examples), progress)
+            training = Training(examples, candidates(state["layout_"], examples), stages)
             training.run()
-            progress.stage("describe", 0.2)
+            stages.begin("describe", 0.1)
             state |= self._outcome(training, examples, state)
-            progress.stage("done", 0.0)
+            stages.finish()
         self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | state
         if not training.is_complete:
             message = f"The fit ran out of time (max_time={self.max_time} s), and is the best model so far. Allow more."
@@ -127,6 +108,11 @@ class AutoModel(BaseEstimator):
         """What was learned, and the error to expect on new rows, as a few lines of text."""
         check_is_fitted(self)
         return summary(self)
+
+    @property
+    def encoder_(self) -> TableEncoder | None:
+        """What read the columns of a table, and has their `kinds_`; None for a matrix."""
+        return self.layout_.encoder
 
     def _read(self, X: Any, y: Any, weights: Any, groups: Any, time: Any) -> tuple[dict[str, Any], Examples]:
         """The fitted attributes that describe the data, and the rows to learn from."""
@@ -295,7 +281,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
 
 class AutoRegressor(RegressorMixin, AutoModel):
-    """A regressor for raw tables that has nothing to set. Its predictions stay within the range of the training targets.
+    """A regressor for raw tables that has nothing to set. Its predictions stay within the training targets' range.
 
     Parameters and attributes that are not listed are `AutoClassifier`'s.
 
@@ -336,5 +322,6 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def _outcome(self, training: Training, examples: Examples, state: dict[str, Any]) -> dict[str, Any]:
         predictions = training.answers(training.blend(), training.held)
-        noise = Noise.fitted(state["layout_"], examples.take(training.held), predictions)
+        with Budget.current().share(0.8).active():
+            noise = Noise.fitted(state["layout_"], examples.take(training.held), predictions)
         return super()._outcome(training, examples, state) | {"noise_": noise}

@@ -1,8 +1,8 @@
 """The features that the automatic models make of a table or a matrix.
 
-The first ones are *near* features, which distances compare: numbers, the parts of dates, marks of missing cells, and the
-commonest levels of each category. Then come the *far* ones, which are too many for that and enter a linear term: the
-terms of text, all the levels of a category that has many, and the values of whole numbers that may be codes.
+The first ones are *near* features, which distances compare: numbers, the parts of dates, marks of missing cells, and
+the commonest levels of each category. Then come the *far* ones, which are too many for that and enter a linear term:
+the terms of text, all the levels of a category that has many, and the values of whole numbers that may be codes.
 """
 
 from dataclasses import dataclass
@@ -22,11 +22,13 @@ MOST_COLUMNS = 2000  # the importances take time as their square
 
 _NEAR_LEVELS = 16  # of one category
 _REPEATS = 3  # rows for each value, on average, from which a column that is named as an ID is a category
-import os
-O = eval('dict(' + os.environ.get('OPT', '') + ')')
-_MOST_CODES = 20  # columns; more such are pixels or counts
+
+_FEWEST_CODES = 40  # distinct values; a warp can tell fewer apart
+_DISTINCT_CODES = 0.7  # of the rows, at most
+_MOST_CODED = 20  # columns; more such are pixels or counts
 _CYCLES = 2  # a part of a date is used if the dates span so many of its cycles
 _PERIODS = (1.0, 7.0, 30.4, 365.25)  # in days: those of the hour, the weekday, the day of the month and of the year
+DATE_PARTS = len(_PERIODS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Layout:
     calendar : a row for each part of a date: its number's position, and its place in `_PERIODS`.
     blanks : the numbers that get a mark of being missing.
     near, far : positions among the encoder's other features.
-    codes : the values that have a far feature each, in order, by their number's position.
+    coded, codes : the numbers whose values have a far feature each, and those values, in order.
     """
 
     encoder: TableEncoder | None
@@ -51,7 +53,8 @@ class Layout:
     blanks: Indices
     near: Indices
     far: Indices
-    codes: dict[int, Floats]
+    coded: Indices
+    codes: list[Floats]
 
     @classmethod
     def learned(cls, X: Any, encoder: TableEncoder) -> tuple[Self, Matrix]:
@@ -78,20 +81,22 @@ class Layout:
             counts = np.bincount(others.indices, minlength=others.shape[1])
             for levels in encoder.categories_.values():
                 own, start = np.arange(start, start + len(levels)), start + len(levels)
-                near += sorted(own[np.argsort(-counts[own], kind="stable")[:_NEAR_LEVELS]])
-                far += list(own) * (len(own) > _NEAR_LEVELS)
+                near += sorted(own[np.argsort(-counts[own], kind="stable")[:_NEAR_LEVELS]].tolist())
+                far += own.tolist() * (len(own) > _NEAR_LEVELS)
             far += range(start, others.shape[1])
         blanks = np.flatnonzero(is_blank.any(axis=0) & ~is_blank.all(axis=0))
         parts = np.array(calendar, np.intp).reshape(-1, 2), blanks, np.array(near, np.intp), np.array(far, np.intp)
-        layout = cls(encoder, sources, fill, *parts, _codes(numbers))
+        layout = cls(encoder, sources, fill, *parts, *_codes(numbers))
         return layout, layout._joined(numbers, others)
 
     @property
     def owners(self) -> Indices:
         """The input column of each feature."""
         numbers, others = np.split(self.sources, [len(self.fill)])
-        coded = np.repeat(numbers[list(self.codes)], [len(values) for values in self.codes.values()]) if self.codes else numbers[:0]
-        return np.r_[numbers, numbers[self.calendar[:, 0]], numbers[self.blanks], others[self.near], others[self.far], coded]
+        coded = np.repeat(numbers[self.coded], np.array(list(map(len, self.codes)), np.intp))
+        return np.r_[
+            numbers, numbers[self.calendar[:, 0]], numbers[self.blanks], others[self.near], others[self.far], coded
+        ]
 
     @property
     def n_single(self) -> int:
@@ -111,7 +116,7 @@ class Layout:
 
     def _joined(self, numbers: Floats, others: Matrix) -> Matrix:
         far = [others[:, self.far]] if len(self.far) else []
-        far += [_matches(numbers[:, k], values) for k, values in self.codes.items()]
+        far += [_matches(numbers[:, k], values) for k, values in zip(self.coded, self.codes, strict=True)]
         is_blank = np.isnan(numbers)
         numbers = np.where(is_blank, self.fill, numbers)
         parts = [_part(numbers[:, k], part) for k, part in self.calendar]
@@ -127,11 +132,16 @@ def _kinds(X: pd.DataFrame, encoder: TableEncoder) -> dict[str, str]:
     return {name: kinds.get(name, "category") for name in X if name in kinds or name in recurring}
 
 
-def _codes(numbers: Floats) -> dict[int, Floats]:
+def _codes(numbers: Floats) -> tuple[Indices, list[Floats]]:
     """Whole numbers with many values that recur may be postcodes or their like, whose order says little."""
-    found = {k: np.unique(column[~np.isnan(column)]) for k, column in enumerate(numbers.T)}
-    found = {k: values for k, values in found.items() if O.get("codes", 40) < len(values) <= len(numbers) * O.get("rep", .7) and not (values % 1).any()}
-    return found if len(found) <= _MOST_CODES else {}
+    found = {}
+    for k in np.flatnonzero(~np.nan_to_num(numbers % 1).any(axis=0)):
+        values = np.unique(numbers[~np.isnan(numbers[:, k]), k])
+        if _FEWEST_CODES <= len(values) <= _DISTINCT_CODES * len(numbers):
+            found[k] = values
+        if len(found) > _MOST_CODED:
+            return np.zeros(0, np.intp), []
+    return np.array(list(found), np.intp), list(found.values())
 
 
 def _matches(column: Floats, values: Floats) -> Matrix:

@@ -1,5 +1,6 @@
 """The kernel ridge machines of an automatic model: how one is fitted, and what is kept of it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from mercer.kernels import Expansion, Kernel
 
 FACTORED_ROWS = 5000  # up to here, a Cholesky factor is as quick as conjugate gradients
 
+_FEWEST_CENTERS, _MOST_CENTERS = 500, 5000
 _FLOAT64_ROWS = 700  # a factor of so many takes milliseconds in either precision
 _FLOAT32_CONDITION = 1e6  # the trace of WK, up to which a float32 factor leaves residuals well within the tolerance
 _TOLERANCE = 0.01  # of the target's spread, in the worst row; a tighter one changes errors in their fifth digit
@@ -76,6 +78,11 @@ class Ridge(NamedTuple):
         posterior = Posterior(gram, np.arange(n), precisions, np.ones((n, 1)), np.float32 if is_mild else np.float64)
         coef = posterior.coefficients(examples.y - examples.y.mean(axis=0))
         return posterior, coef
+
+
+def affordable_centers() -> int:
+    """The number for a fit that cannot be exact. Their factors may take half of the budget's memory."""
+    return max(_FEWEST_CENTERS, min(_MOST_CENTERS, math.isqrt(int(Budget.current().memory / 32))))
 
 
 def _can_factor(examples: Examples) -> bool:

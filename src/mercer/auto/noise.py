@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from mercer.auto.candidates import Near, near_groups, O
+from mercer.auto.candidates import Near, near_groups
 from mercer.auto.examples import Examples
 from mercer.auto.layout import Layout
 from mercer.auto.machines import Ridge
-from mercer.auto.training import learn, share_of_time
+from mercer.auto.training import learn
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime, blas_threads
 from mercer.estimators import KernelRidge
@@ -72,11 +72,11 @@ class Noise:
 
 
 def _machines(sized: Examples, groups: Indices, halves: list[Indices]) -> list[KernelRidge]:
-    kernel = Near(sized.X, np.r_[groups, groups.max(initial=-1) + 1]).axial(n_pieces=8, spread=0.5).resolve(sized.X)
+    kernel = Near(sized.X, np.r_[groups, groups.max(initial=-1) + 1]).axial(pieces=8, spread=0.5).resolve(sized.X)
 
     def fit(rows: Indices) -> KernelRidge:
         descent = Descent(kernel, sized.plan.seed, ridge=1.0, sample_rows=_SAMPLE_ROWS, is_local=False)
-        with share_of_time(0.4):
+        with Budget.current().share(0.4).active():
             learn(descent, sized.take(rows), _STEPS)
         return Ridge(descent.kernel, descent.ridge).fit(sized.take(rows[:_MOST_ROWS]))
 

@@ -26,10 +26,6 @@ class Estimate:
     interval: tuple[float, float]
     baseline: float
 
-    def __str__(self) -> str:
-        low, high = self.interval
-        return f"{self.score:.4g} (95% interval {low:.4g} to {high:.4g}); baseline {self.baseline:.4g}"
-
 
 def estimates(examples: Examples, trials: Sequence[Split], answers: Floats) -> dict[str, Estimate]:
     """From the answers for the trials' test rows, in turn, which are predictions or the logarithms of probabilities."""

@@ -1,17 +1,20 @@
 """An automatic model in words."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from mercer.auto.machines import Member
+from mercer.auto.reports import Estimate
 from mercer.errors import counted, listed, quoted
 from mercer.kernels import PoweredExponential
 from mercer.tables.dates import DATE_KINDS
+from mercer.tables.kinds import NUMBER_KINDS
 
 _COLUMNS_SHOWN = 8
 _NEGLIGIBLE = 0.001  # of the importance
-_METRICS = {"accuracy": "Accuracy", "log_loss": "Log loss", "rmse": "RMSE", "r2": "R²"}
+METRIC_NAMES = {"accuracy": "Accuracy", "log_loss": "Log loss", "rmse": "RMSE", "r2": "R²"}
 _KINDS = {
     "number": "of numbers",
     "date": "of dates",
@@ -19,9 +22,9 @@ _KINDS = {
     "category": "of categories",
     "text": "of text",
 }
-_KERNELS = {
+KERNEL_NAMES = {
     "general": "an L1 kernel plus a Euclidean one",
-    "logarithmic": "the same kernels on the target's logarithm",
+    "logarithmic": "an L1 kernel plus a Euclidean one, on the logarithm",
     "stepped": "a nearly additive L1 kernel with fine steps",
     "linear": "a linear kernel",
 }
@@ -37,20 +40,22 @@ class Summary(str):
 
 def summary(model: Any) -> Summary:
     lines = [("Data", f"{counted(model.n_rows_, 'row')} and {counted(model.n_features_in_, 'column')}")]
-    lines += column_lines(model) + model_lines(model) + estimate_lines(model)
+    lines += _column_lines(model) + model_lines(model) + estimate_lines(model)
     return Summary("\n".join(f"{label:<12} {text}" for label, text in lines))
 
 
-def column_lines(model: Any) -> list[Line]:
-    """How the columns were read."""
-    if (encoder := model.layout_.encoder) is None:
+def kinds_text(kinds: Mapping[str, str]) -> str:
+    """How many columns there are of each kind."""
+    plain = ["date" if kind in DATE_KINDS else "number" if kind in NUMBER_KINDS else kind for kind in kinds.values()]
+    return ", ".join(f"{plain.count(kind):,} {words}" for kind, words in _KINDS.items() if kind in plain)
+
+
+def _column_lines(model: Any) -> list[Line]:
+    if model.encoder_ is None:
         return []
-    kinds = [
-        "date" if kind in DATE_KINDS else "number" if kind == "unscaled" else kind for kind in encoder.kinds_.values()
-    ]
-    texts = [", ".join(f"{kinds.count(kind):,} {words}" for kind, words in _KINDS.items() if kind in kinds)]
-    if unused := np.delete(_names(model), model.layout_.owners).tolist():
-        texts.append(f"not used, being IDs, constant or with no repeated value: {listed(unused)}")
+    texts = [kinds_text(model.encoder_.kinds_)]
+    if unused := np.delete(column_names(model), model.layout_.owners).tolist():
+        texts.append(f"not used: {listed(unused)}")
     return _labelled("Columns", texts)
 
 
@@ -58,7 +63,7 @@ def model_lines(model: Any) -> list[Line]:
     """The members, and the columns that they lean on."""
     shares, names, order = (
         model.feature_importances_,
-        _names(model),
+        column_names(model),
         np.argsort(-model.feature_importances_, kind="stable"),
     )
     order = order[shares[order] >= min(_NEGLIGIBLE, shares.max())]
@@ -75,26 +80,34 @@ def model_lines(model: Any) -> list[Line]:
 
 def estimate_lines(model: Any) -> list[Line]:
     """The scores to expect on new rows."""
-    lines = [(_METRICS[name], str(estimate)) for name, estimate in model.estimates_.items()]
+    lines = [(METRIC_NAMES[name], _worded(name, estimate)) for name, estimate in model.estimates_.items()]
     return [
         *lines,
         ("", f"on {counted(model.n_tested_, 'held-out row')}, which had no part in their own kernels or fits"),
     ]
 
 
+def _worded(metric: str, estimate: Estimate) -> str:
+    """Errors have four digits, and shares three decimals."""
+    is_plain = metric == "rmse" and 1000 <= estimate.score < 1e15
+    style = ",.0f" if is_plain else ".4g" if metric == "rmse" else "z.3f"
+    score, low, high, baseline = (format(v, style) for v in (estimate.score, *estimate.interval, estimate.baseline))
+    return f"{score} (95% interval {low} to {high}); baseline {baseline}"
+
+
 def _described(member: Member, share: float, model: Any) -> str:
     machine = member.machine
     parts = [part for part in machine.kernel_.get_params().values() if isinstance(part, PoweredExponential)]
-    kernel = _KERNELS[member.name] + "".join(f" (exponent {part.exponent:.2g})" for part in parts)
+    learned = "".join(f"exponent {part.exponent:.2g}, " for part in parts) + f"λ = {machine.lam_:.2g}"
     rows = counted(member.rows, "row")
     if machine.has_centers:
         fit = f"approximated by {len(machine.dual_coef_):,} centres on {rows}"
     else:
         fit = f"exact on {rows}" if member.rows == model.n_distinct_ else f"with a sample of {rows} as its centres"
-    return f"{share:.0%}: {kernel}, {fit}, λ = {machine.lam_:.2g}"
+    return f"{share:.0%}: {KERNEL_NAMES[member.name]} ({learned}), {fit}"
 
 
-def _names(model: Any) -> Any:
+def column_names(model: Any) -> Any:
     return getattr(model, "feature_names_in_", np.array([f"x{k}" for k in range(model.n_features_in_)], object))
 
 

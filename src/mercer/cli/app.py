@@ -74,6 +74,7 @@ def warm_up() -> None:
     mercer.OneClassSVM().fit(X[:90])  # its objective, at the raised offset
     mercer.kernels.CubicSpline()(X[:, :1])  # its own block routine
     mercer.KernelRegressor(kernel=mercer.kernels.CubicSpline()).fit(X[:, :1], X[:, 1])  # Kalman's filter
+    mercer.learn_kernel(mercer.kernels.Weighted(mercer.kernels.Laplacian()), X[:90], y[:90], n_steps=2)  # L1 gradients
     wide = rng.normal(size=(3600, 400))
     mercer.SVC().fit(wide, np.arange(len(wide)) % 12)  # class blocks
     mercer.LinearSVC().fit(np.maximum(wide[: len(X)], 1) - 1, y)  # compressed rows, and coordinate descent

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
+from mercer.auto.estimators import AutoModel
+from mercer.auto.summary import column_names, estimate_lines, kinds_text, model_lines
 from mercer.cli import flags
 from mercer.cli.console import Reporter
 from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, is_multilabel, load_estimator, steps_of
@@ -75,7 +77,11 @@ def report_preparation(
     report: Reporter, model: PreparedModel, constant: Sequence[str] = (), identifiers: Sequence[str] = ()
 ) -> None:
     step = model.preparation_
-    if isinstance(step, TableEncoder):
+    if isinstance(model.estimator_, AutoModel):
+        kinds = column_kinds(model)
+        lines = ["learned with the kernels" + f"; the columns are {kinds_text(kinds)}" * bool(kinds)]
+        report.note(columns=kinds)
+    elif isinstance(step, TableEncoder):
         lines = _table_steps(step)
         report.note(columns=step.kinds_)
     elif step is None:
@@ -114,6 +120,9 @@ def _table_steps(encoder: TableEncoder) -> list[str]:
 
 def report_estimator(report: Reporter, model: BaseEstimator) -> None:
     estimator = final_estimator(model)
+    if isinstance(estimator, AutoModel):
+        _report_automatic(report, estimator)
+        return
     if not hasattr(estimator, "function_"):  # a calibrated classifier holds a machine for each fold
         report.line("Model", repr(estimator), estimator=type(estimator).__name__)
         return
@@ -136,6 +145,19 @@ def report_estimator(report: Reporter, model: BaseEstimator) -> None:
     else:
         facts = {field: getattr(certificate, field) for field in _CERTIFICATE_FIELDS}
         report.line("Certificate", str(certificate), certificate=facts)
+
+
+def _report_automatic(report: Reporter, model: AutoModel) -> None:
+    members = [
+        {"kernel": member.name, "share": share, "rows": member.rows, "centers": len(member.machine.dual_coef_)}
+        for member, share in zip(model.members_, model.blend_.shares, strict=True)
+    ]
+    name = type(model).__name__
+    report.line("Model", name, estimator=name, parameters=model.get_params(), status=model.status_, members=members)
+    report.note(importances=dict(zip(column_names(model), model.feature_importances_, strict=True)))
+    report.note(estimates={metric: vars(estimate) for metric, estimate in model.estimates_.items()})
+    for label, text in model_lines(model) + estimate_lines(model):
+        report.line(label, text)
 
 
 def _report_size(report: Reporter, model: BaseEstimator, estimator: BaseEstimator) -> None:

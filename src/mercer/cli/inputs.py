@@ -16,6 +16,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from mercer.auto.estimators import AutoModel
 from mercer.cli.console import UsageError
 from mercer.cli.multilabel import as_text
 from mercer.compute.arrays import Array, Collection, Floats, Mask
@@ -76,6 +77,8 @@ def _table_encoders(model: BaseEstimator) -> list[TableEncoder]:
     for first in steps_of(model)[:1]:
         if isinstance(first, TableEncoder):
             return [first]
+        if isinstance(first, AutoModel):
+            return [] if first.encoder_ is None else [first.encoder_]
         if isinstance(first, PreparedModel):
             return _table_encoders(first.estimator_ if first.preparation_ is None else first.preparation_)
         if isinstance(first, ColumnTransformer):
@@ -118,7 +121,7 @@ class ExpectedColumns:
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
             return cls(first.n_features_in_, kinds or None, missing, first.target, first.index_base)
-        if isinstance(first, TableEncoder):
+        if isinstance(first, TableEncoder | AutoModel) and kinds:
             return cls(len(kinds), kinds, missing)
         if isinstance(first, LibsvmModel):
             has_serials = first.kernel == "precomputed"

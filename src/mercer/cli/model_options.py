@@ -1,13 +1,14 @@
 """From the flags of `mercer train` to an estimator. A flag that would have no effect is refused."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 import mercer
+from mercer.auto import AutoClassifier, AutoRegressor
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import as_number, one_of
@@ -24,6 +25,7 @@ _LINEAR_LOSSES = {  # the first is the default
     "classification": ("squared_hinge", "hinge"),
     "regression": ("epsilon_insensitive", "squared_epsilon_insensitive"),
 }
+_BESIDE_AUTO = ("auto", "probability", "max_time", "jobs", "cache_size", "seed")
 _KERNEL_FLAGS = ("gamma", "degree", "coef0")
 
 
@@ -36,6 +38,7 @@ def kernel_names() -> list[str]:
 class ModelOptions:
     """The flags that choose the estimator; None where not given."""
 
+    auto: bool = False
     kernel: str | None = None
     linear: bool = False
     gamma: str | None = None
@@ -60,6 +63,8 @@ class ModelOptions:
 
     def __post_init__(self) -> None:
         """Whatever can be refused before the data is read."""
+        if self.auto:
+            self._refuse("--auto", *(field.name for field in fields(self) if field.name not in _BESIDE_AUTO))
         self._kernel_parameters()
         self._scheme()
         if self.linear:
@@ -89,6 +94,8 @@ class ModelOptions:
 
     def with_probabilities(self) -> "ModelOptions":
         """The options of a classifier whose threshold is a probability."""
+        if self.auto:
+            return self
         loss = self._loss("classification")
         if self.linear:
             raise UsageError(
@@ -111,6 +118,8 @@ class ModelOptions:
             "n_jobs": self.jobs,
             "cache_size": self.cache_size,
         }
+        if self.auto:
+            return self._automatic(examples.task, _given(limits))
         parameters = self._kernel_parameters() | _given(limits)
         if examples.task == "classification":
             self._refuse("classification", "epsilon", "quantile")
@@ -140,6 +149,11 @@ class ModelOptions:
         if not names:
             raise UsageError("--tune chooses C or λ, and a radial kernel's γ, but the other flags leave neither open.")
         return names
+
+    def _automatic(self, task: str, limits: dict[str, Any]) -> BaseEstimator:
+        if task == "regression":
+            self._refuse(task, "probability")
+        return (AutoRegressor if task == "regression" else AutoClassifier)(random_state=self.seed, **limits)
 
     def _linear_machine(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> BaseEstimator:
         C = self.C if self.lam is None else _other_form(self.lam, examples)

@@ -39,6 +39,9 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", "--probability", metavar="", help="Add each class's probability.")
     ] = False,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add the ends of a regression's interval, such as 0.9.")
+    ] = None,
     threshold: flags.Threshold = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns from DATA.")] = None,
     json: Annotated[
@@ -62,6 +65,10 @@ def predict(
         raise UsageError("--scores needs a classifier. A regression's prediction is its score.")
     if probabilities and not hasattr(model, "predict_proba"):
         raise UsageError(f"{model_file} has no probabilities. Train a classifier with --probability.")
+    if interval is not None and not hasattr(model, "predict_interval"):
+        raise UsageError(f"{model_file} has no intervals. Train a regression with --auto.")
+    if interval is not None and not 0 < interval < 1:
+        raise UsageError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}.")
 
     names, cut = list(dict.fromkeys(flags.column_names(keep))), fixed_threshold(threshold, model)
     batches = watched(read_batches(data, ExpectedColumns.of(model), reading, keep=names), model)
@@ -73,6 +80,8 @@ def predict(
                 added |= _scores(model, model.decision_function(batch.X))
             if probabilities:
                 added |= by_class("probability", classes_of(model), model.predict_proba(batch.X))
+            if interval is not None:
+                added |= dict(zip(("low", "high"), model.predict_interval(batch.X, interval), strict=True))
             if json:
                 write_json(stream, beside(batch.kept, added))
             else:

@@ -79,6 +79,15 @@ def train(
         bool | None,
         flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
     ] = None,
+    auto: Annotated[
+        bool,
+        flag(
+            _MODEL,
+            "Learn the kernels too, with nothing to set. On tables it is the most accurate.",
+            "--auto",
+            metavar="",
+        ),
+    ] = False,
     kernel: Annotated[str | None, flag(_MODEL, "{kernels}. The default is rbf.", metavar="NAME")] = None,
     linear: Annotated[
         bool,
@@ -156,7 +165,8 @@ def train(
     """Fit a model to a data file, and report how good it is.
 
     A table is prepared for you: numbers are standardised, categories one-hot encoded, free text turned
-    into TF-IDF and missing cells filled. The saved model does the same to new rows.
+    into TF-IDF and missing cells filled. The saved model does the same to new rows. For the best
+    accuracy on a table, give `--auto`.
 
     Example: `mercer train customers.csv --target churned -o churn.mercer`
     """
@@ -170,6 +180,8 @@ def train(
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
     roles = ColumnRoles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers, time, weight)
     reading = dataclasses.replace(reading, missing=missing or (), multilabel=multilabel)
+    if auto and (tune or scale is not None):
+        raise UsageError("--auto scales and tunes by itself. Leave out --tune, --scale and --no-scale.")
     _check(options, data, test)
 
     report = Reporter(json, quiet)

@@ -64,12 +64,14 @@ def run_training(
     grouping = Grouping(examples.groups) if options.no_group else find_groups(examples)
     labels = examples.y if examples.classes else None
     plan = FoldPlan.of(len(examples.y), labels, grouping.groups, examples.time, model_options.seed)
-    is_asked = not options.no_cv and bool(options.cv or options.out_of_fold or examples.shaping)
+    is_asked = not options.no_cv and bool(
+        options.cv or options.out_of_fold or (examples.shaping and not model_options.auto)
+    )
     if is_asked or recipe.chooses:
         _check_folds(plan, options.cv or (FOLDS if examples.shaping else 2), grouping, examples.file)
     sample = Sample(examples.X, examples.y, examples.weights, plan)
     run = Run(recipe, sample, np.arange(plan.size), options.cv or FOLDS, report)
-    is_wanted = is_asked or (not options.no_cv and (test is None or recipe.chooses))
+    is_wanted = is_asked or (not options.no_cv and ((test is None and not model_options.auto) or recipe.chooses))
     folds = _reported_folds(run, options) if is_wanted else []
     _report_examples(report, examples)
 
@@ -96,7 +98,9 @@ def run_training(
     if test is not None:
         report_test(report, run, *test, metric)
     elif not (by_fold and is_asked):
-        report_training(report, run, metric, is_shown=not by_fold)
+        report_training(report, run, metric, is_shown=not (by_fold or model_options.auto))
+    if examples.schema.columns and not options.tune and model_options == ModelOptions():
+        report.line("Tip", "--auto learns which columns matter. It takes longer, and is usually more accurate.")
     report.finish()
 
 
@@ -196,6 +200,8 @@ def _validated(run: Run, folds: Sequence[int], metric: str, is_asked: bool) -> t
 
 def _may_mend(examples: Examples, model_options: ModelOptions, options: TrainOptions) -> bool:
     """Whether the user has left open how the classes are to be traded, and weights would change the fit."""
+    if model_options.auto:  # weights would spoil its probabilities
+        return False
     is_settled = options.threshold or model_options.class_weight or (options.metric or "").lower() == "accuracy"
     return bool(examples.classes) and not is_settled and model_options.nu is None and math.inf != model_options.C
 

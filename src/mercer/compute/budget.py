@@ -216,6 +216,11 @@ class Budget:
         """This budget, for work that cannot be cut short without losing everything. It can still be cancelled."""
         return Budget(self.memory, self.threads, Deadline(outer=self.deadline, grace=math.inf), self.progress)
 
+    def share(self, fraction: float) -> "Budget":
+        """This budget, for a stage of the work that may take that fraction of the time that is left."""
+        seconds = fraction * (self.deadline.end - time.time())
+        return replace(self, deadline=Deadline(seconds, self.deadline, grace=_PIECE_SECONDS))
+
     def require(self, size: float, work: str, cure: str = "", spare: float = 0.0) -> None:
         """Refuse work that needs more bytes than there are. Work of up to `spare` bytes is always allowed."""
         if size > max(self.memory, spare):

@@ -70,7 +70,7 @@ class Pairs:
 
 @compiled
 def _signed_sums(B: Array, columns: Array, out: Floats) -> None:
-    """out[i, k] = Σ_j B[i, j]·sign(columns[k, i] - columns[k, j]). B is flat, and NaN pads the columns to whole vectors."""
+    """out[i, k] = Σ_j B[i, j]·sign(columns[k, i] - columns[k, j]). B is flat, and NaN pads the columns."""
     n, stride = len(out), columns.shape[1]
     for i in range(n):
         for k in range(len(columns)):
@@ -100,9 +100,9 @@ def profile_and_slope(formula: Formula, t: Array) -> tuple[Array, Any]:
     if formula.profile == MATERN:
         s = np.minimum(formula.scale * np.sqrt(t), _LARGEST_EXPONENT)
         decay = np.exp(-s)
-        slopes = (1 + s) / 3 if formula.degree == 2 else 1.0 if formula.degree else (s > 0) / np.maximum(s, _NEAREST)
+        fall = (1 + s) / 3 if formula.degree == 2 else 1.0 if formula.degree else (s > 0) / np.maximum(s, _NEAREST)
         polynomial = 1 + s * (formula.degree > 0) + s * s * ((formula.degree > 1) / 3)
-        return polynomial * decay, -(formula.scale**2) / 2 * slopes * decay
+        return polynomial * decay, -(formula.scale**2) / 2 * fall * decay
     if formula.profile == POWER:
         base = formula.scale * t + formula.offset
         return whole_power(base, formula.degree), formula.degree * formula.scale * whole_power(base, formula.degree - 1)

@@ -79,7 +79,8 @@ class Kernel(BaseKernel):
             return Product(self, other).checked()
         return Scaled(self, other).checked() if isinstance(other, Real) else NotImplemented
 
-    __rmul__ = __mul__
+    def __rmul__(self, other: float) -> "Kernel":
+        return self.__mul__(other)
 
     def __pow__(self, exponent: int) -> "Kernel":
         return Power(self, exponent).checked()

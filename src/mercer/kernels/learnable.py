@@ -35,7 +35,7 @@ class Gradients(NamedTuple):
     """The derivatives of Σ G_ij K_ij: in each learnable parameter, by its nested name; and in the points, if asked."""
 
     parameters: dict[str, Any]
-    points: Matrix | None = None
+    points: Matrix = None
 
     def within(self, part: str) -> dict[str, Any]:
         """Those in the parameters, under the names that they have in a kernel that holds this one as a part."""

@@ -80,7 +80,7 @@ class Laplacian(FusedKernel):
         return Formula(MANHATTAN, DECAY, float(self.gamma))
 
     def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
-        return {"gamma": np.vdot(B, t) / (self.gamma or 1.0)}
+        return {"gamma": np.vdot(B, t) / (float(self.gamma) or 1.0)}
 
 
 @KERNELS.register()

@@ -80,7 +80,7 @@ class Transformed(Unary):
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
         kernel, X = BaseKernel.resolve(self.checked(), X), as_matrix(X)
-        vars(kernel).update(self._settled(X, np.ones(X.shape[0]) if weights is None else weights))
+        kernel.__dict__.update(self._settled(X, np.ones(X.shape[0]) if weights is None else weights))
         kernel.check_width(X.shape[1])
         kernel.kernel = self.kernel.resolve(kernel.transform(X), weights)
         return kernel
@@ -164,8 +164,8 @@ class Weighted(Transformed):
 
         def back(slopes: Matrix, by_points: bool) -> Gradients:
             sums = column_dots(X, slopes)
-            sums = sums if self.groups is None else np.bincount(self.groups, sums)
-            return Gradients({"weights": sums}, by_column(slopes, factors) if by_points else None)
+            gradient = sums if self.groups is None else np.bincount(self.groups, sums)
+            return Gradients({"weights": gradient}, by_column(slopes, factors) if by_points else None)
 
         return by_column(X, factors), back
 

@@ -14,8 +14,6 @@ from mercer.compute.arrays import Array, Floats, Indices, Mask
 from mercer.compute.linalg import invert
 from mercer.data.folds import FoldPlan
 
-import os
-O = eval('dict(' + os.environ.get('OPT', '') + ')')
 
 @dataclass(frozen=True, eq=False)
 class Targets:
@@ -77,9 +75,6 @@ def _leave_one_out(A: Array, targets: Targets) -> Score:
     if not (p > 0).all():
         raise np.linalg.LinAlgError("Rounding error has swamped a leverage.")
     errors = c / p
-    if O.get("hub"):
-        sizes = (errors**2).sum(axis=1, keepdims=True)
-        weights = weights / np.sqrt(1 + sizes / (O["hub"] ** 2 * sizes.mean() + 1e-20))
     squares, pulls = (weights * errors**2).sum(axis=1), P @ (weights * errors / p)
     gradient = tiles.dot_products(P * np.sqrt(squares / p[:, 0]))
     gradient -= _symmetric(pulls, c)

@@ -66,7 +66,8 @@ class Fitted:
 
     def used(self, X: Collection) -> Collection:
         """A table without the columns that a prepared model leaves out, such as IDs, which would make empty axes."""
-        kinds = getattr(getattr(self.model, "preparation_", None), "kinds_", {})
+        encoder = getattr(self.model, "preparation_", None) or getattr(self.core, "encoder_", None)
+        kinds = getattr(encoder, "kinds_", {})
         names = [name for name in getattr(X, "columns", ()) if name in kinds]
         return X[names] if 0 < len(names) == len(kinds) else X
 

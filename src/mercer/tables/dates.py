@@ -75,7 +75,7 @@ def days(column: TextColumn, kind: str, locate: Locate, near: float | None = Non
             f"{column.first(unread, locate)} is not a date with its {order}, as the column's are. "
             "Write it like 2024-01-31."
         )
-    is_short = np.array([not re.search(r"\d{4}", _TIME.sub("", cell, 1)) for cell in column.cells])
+    is_short = np.array([not re.search(r"\d{4}", _TIME.sub("", cell, 1)) for cell in column.cells], bool)
     if (is_short & np.isfinite(values)).any():
         if near is None:  # most dates lie in the past, and few far ahead
             past = (datetime.date.today() - datetime.date(1970, 1, 1)).days - _CENTURY / 3

@@ -217,8 +217,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         shape = len(numbers), numbers.shape[1] + width
         if self.sparse_output_ and transform_output(self) == "default":
             rows, features = np.nonzero(numbers)
-            rows, features, values = map(np.append, entries, (rows, features, numbers[rows, features]))
-            return sparse.csr_matrix((values, (rows, features)), shape=shape)
+            entries = _joined([entries, _Entries(rows, features, numbers[rows, features])])
+            return sparse.csr_matrix((entries.values, (entries.rows, entries.features)), shape=shape)
         dense = np.zeros(shape)
         dense[:, : numbers.shape[1]] = numbers
         dense[entries.rows, entries.features] = entries.values
@@ -232,7 +232,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for entries, count in self._entries(table):
             parts.append(entries._replace(features=entries.features + width))
             width += count
-        return numbers, _Entries(*map(np.concatenate, zip(*parts, strict=True))), width
+        return numbers, _joined(parts), width
 
     def _fit_numbers(self, table: "_KnownColumns") -> None:
         names = self.columns_of(*QUANTITY_KINDS)
@@ -374,6 +374,10 @@ class _KnownColumns:
             values[np.isin(values, marks) & [self._kinds[name] in NUMBER_KINDS for name in names]] = np.nan
         refuse_infinities(values, names, _locate)
         return values
+
+
+def _joined(parts: list[_Entries]) -> _Entries:
+    return _Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _blank_share(rows: Indices, count: int) -> float:

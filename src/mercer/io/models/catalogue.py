@@ -11,6 +11,7 @@ import mercer
 from mercer import kernels
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks
+from mercer.io.models.auto import AUTOMATIC
 from mercer.io.models.entry import Entry
 from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS, THRESHOLDS
 from mercer.io.preparation.model import PreparedModel
@@ -102,7 +103,7 @@ _ESTIMATORS = (
     ),
 )
 
-ENTRIES = _FUNCTIONS + _ESTIMATORS + STEPS + CALIBRATION + THRESHOLDS
+ENTRIES = _FUNCTIONS + _ESTIMATORS + AUTOMATIC + STEPS + CALIBRATION + THRESHOLDS
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 BY_CLASS = {entry.cls: entry for entry in ENTRIES}
 

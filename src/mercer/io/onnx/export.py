@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils.validation import check_is_fitted
 
 import mercer
+from mercer.auto.estimators import AutoModel
 from mercer.compute.arrays import Collection
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.answers import Outputs, answers, labels
@@ -60,6 +61,8 @@ def outputs_of(graph: Graph, X: GraphColumns, model: BaseEstimator) -> Outputs:
         return outputs_of(graph, _features(graph, X, [step for _, step in model.steps[:-1]]), model[-1])
     if isinstance(model, PreparedModel):
         return _finished(graph, outputs_of(graph, _features(graph, X, [model.preparation_]), model.estimator_), model)
+    if isinstance(model, AutoModel):
+        refuse(f"an {type(model).__name__}", "Its learned kernels have no graph, so use another estimator")
     if not hasattr(model, "function_"):
         refuse(
             f"a {type(model).__name__}", "End the model in one of Mercer's estimators, or see register_onnx_converters"

@@ -17,6 +17,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mercer.auto.estimators import AutoModel
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas, take
 from mercer.data.rows import dense_targets
@@ -52,7 +53,8 @@ class PreparedModel(BaseEstimator):
     estimator : classifier, regressor or outlier detector
         On a table, its `gamma="scale"` is taken from the centred features: one over their total variance.
         With a precomputed kernel it gets X as it is. `Tanimoto` and `ChiSquared` get numbers unscaled, a string
-        kernel gets strings, and `kernel.on(names)` gets the features of those columns.
+        kernel gets strings, and `kernel.on(names)` gets the features of those columns. An automatic model prepares
+        its own rows, so it gets them as they are.
     kinds, missing, keep, day_first
         For a pandas, Polars or Arrow table; see `TableEncoder`.
     scale : bool, optional
@@ -186,6 +188,10 @@ class PreparedModel(BaseEstimator):
         is_table = isinstance(X, pd.DataFrame)
         scale = is_table if self.scale is None else self.scale
         steps = [("estimator", clone(self.estimator))]
+        if isinstance(self.estimator, AutoModel):
+            reading = {name: getattr(self, name) for name in ("kinds", "missing", "keep", "day_first")}
+            steps[0][1].set_params(**{name: value for name, value in reading.items() if value not in (None, ())})
+            return Pipeline(steps), X, self._targets(y, False, rows)
         y = self._targets(y, scale, rows)
         if get_tags(self).input_tags.pairwise:  # scaled by column, a kernel's matrix would no longer be one
             return Pipeline(steps), X, y
@@ -229,8 +235,8 @@ class PreparedModel(BaseEstimator):
         A table's are given by name, and a matrix's by position. A matrix of over 1,000 columns is not judged.
         """
         check_is_fitted(self)
-        if isinstance(self.preparation_, TableEncoder):
-            return self.preparation_.moved_columns(X)
+        if isinstance(encoder := getattr(self.estimator_, "encoder_", self.preparation_), TableEncoder):
+            return encoder.moved_columns(X)
         if not hasattr(self, "profile_"):
             return {}
         numbers = X.toarray() if sparse.issparse(X) else np.asarray(X, float)
@@ -261,6 +267,11 @@ class PreparedModel(BaseEstimator):
     @_inner_has("predict_log_proba")
     def predict_log_proba(self, X: Collection, **params: Any) -> Floats:
         return self._call("predict_log_proba", X, params)
+
+    @_inner_has("predict_interval")
+    def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
+        low, high = self._call("predict_interval", X, {"level": level})
+        return self.target_mean_ + self.target_scale_ * low, self.target_mean_ + self.target_scale_ * high
 
     @_inner_has("score_samples")
     def score_samples(self, X: Collection, **params: Any) -> Floats:

@@ -249,7 +249,7 @@ def low_rank(factor: Floats, left: Floats, T: Floats, W: Curvature, dtype: Any) 
 
 def neighbourly(U: Vecchia, T: Floats, W: Curvature) -> Preconditioner:
     """W⁻¹ + K̂ = (UᵀU)⁻¹ + FFᵀ, by Woodbury's identity as above."""
-    F, null_part, m = U.whitened, U.times(T), U.whitened.shape[1]
+    F, null_part, m = U.whitened, U.times(T), len(U.whitened.T)
     solve = replace(W, weights=np.ones_like(W.weights)).normal_solver([F.T, null_part.T], m)
 
     def precondition(r: Floats) -> tuple[Floats, Floats]:
