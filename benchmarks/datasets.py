@@ -9,6 +9,7 @@ Each file may be plain, or compressed as .xz, .bz2 or .gz.
 | covtype | covtype.csv, with the target `Cover_Type` | UCI Machine Learning Repository |
 | letter | letter.csv, with the target `lettr` | UCI Machine Learning Repository |
 | mnist | mnist.train.csv, mnist.test.csv, with the target `label` | LeCun, Cortes and Burges |
+| adult | adult.train.csv, with the target `income` | UCI Machine Learning Repository |
 | housing | california_housing.csv, with the target `median_house_value` | Pace and Barry |
 | magic, abalone, casp | NAME.csv, with the targets `class`, `rings` and `RMSD` | UCI Machine Learning Repository |
 | phoneme | phoneme.csv, with the target `oral` | the ELENA project |

@@ -74,6 +74,14 @@ def test_a_fit_that_fails_leaves_the_earlier_model_whole(model):
     np.testing.assert_array_equal(model.set_params(kernel=kernel).predict(X), before)
 
 
+def test_a_warm_start_with_no_time_even_for_the_gram_is_usable():
+    X, y = classes(100, 2)
+    model = KernelRidge(kernel="rbf", fit_intercept=True, warm_start=True).fit(X, y)
+    with Budget(deadline=budget.Deadline(-1.0)).active(), pytest.warns(UserWarning, match="max_time"):
+        model.fit(X, y)
+    assert model.certificate_.status == "max_time" and np.isfinite(model.predict(X)).all()
+
+
 @pytest.mark.parametrize(
     "model",
     [KernelRidge(0, kernel="rbf", cache_size=50), KernelRidge(kernel="rbf", n_centers=10**6)],

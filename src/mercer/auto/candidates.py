@@ -8,7 +8,7 @@ import numpy as np
 from mercer.auto.examples import Examples
 from mercer.auto.layout import Layout
 from mercer.compute.arrays import Floats, Indices
-from mercer.kernels import Kernel, Laplacian, Linear, Metric, PoweredExponential, Warped, Weighted
+from mercer.kernels import Gaussian, Kernel, Laplacian, Linear, Metric, PoweredExponential, Scaled, Warped, Weighted
 
 _MOST_MIXED = 100  # columns of a metric; more would have more parameters than a few thousand rows can fix
 _SKEWED = 0.5  # the skewness from which the target's logarithm is tried
@@ -42,6 +42,7 @@ class Near:
     def __init__(self, X: Floats, groups: Indices) -> None:
         low, high = X.min(axis=0), X.max(axis=0)
         self._graded = np.flatnonzero(((low < X) & (high > X)).any(axis=0))
+        self.is_wide = len(self._graded) > _MOST_MIXED  # such columns are mostly pixels or spectra, in one unit
         self._groups, sizes = groups, np.bincount(groups)
         # Two rows are then about as far apart in a graded column, in one of two values, and in a category.
         weights = np.where(sizes[groups] > 1, 0.8, 1.35 / np.where(high > low, high - low, np.inf))
@@ -51,12 +52,12 @@ class Near:
     def axial(self, reach: float = 1.0, pieces: int = 24, spread: float = 1.0) -> Kernel:
         """An L1 kernel, whose functions change along the axes. With a long reach they are nearly additive."""
         kernel = Weighted(Laplacian(0.75 / (reach * len(self._weights))), self._weights, self._groups)
-        return reach * Warped(kernel, pieces, self._graded, spread=spread)
+        return Scaled(Warped(kernel, pieces, self._graded, spread=spread), reach)
 
     def oblique(self) -> Kernel:
         """A kernel of the Euclidean distance under a metric, whose functions may change in any direction."""
         kernel: Kernel = PoweredExponential((0.5 / math.sqrt(len(self._weights))) ** _EXPONENT, _EXPONENT)
-        if 1 < len(self._graded) <= _MOST_MIXED:
+        if len(self._graded) > 1 and not self.is_wide:
             kernel = Metric(kernel, columns=self._graded)
         return Warped(Weighted(kernel, self._weights, self._groups), columns=self._graded, spread=0.2)
 
@@ -73,9 +74,11 @@ def candidates(layout: Layout, examples: Examples) -> list[Candidate]:
     if layout.n_near:
         near = Near(layout.near_features(examples.X), near_groups(layout))
         found = [
-            Candidate("general", 0.5 * near.axial() + 0.5 * near.oblique()),
+            Candidate("general", near.axial() * 0.5 + near.oblique() * 0.5),
             Candidate("stepped", near.axial(reach=7.0, pieces=48, spread=2.0), effort=0.8, is_local=False),
         ]
+        if near.is_wide:
+            found.append(Candidate("plain", Gaussian("scale"), effort=0.3, is_local=False))
     if width > layout.n_near:
         groups = np.unique(layout.owners[layout.n_near :], return_inverse=True)[1]
         linear = Weighted(Linear(), 0.3 / math.sqrt(groups.max() + 1), groups).on(range(layout.n_near, width))

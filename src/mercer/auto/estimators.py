@@ -26,7 +26,7 @@ from mercer.auto.progress import Stages
 from mercer.auto.summary import summary
 from mercer.auto.training import Training
 from mercer.compute.arrays import Array, Floats, Matrix
-from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.compute.budget import BLOCK_VALUES, Budget, OutOfTime
 from mercer.compute.first_use import MAX_ROWS, compile_from_now_on
 from mercer.data import Schema
 from mercer.data.blocks import is_dask
@@ -321,7 +321,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
         return y[:, None], plan
 
     def _outcome(self, training: Training, examples: Examples, state: dict[str, Any]) -> dict[str, Any]:
-        predictions = training.answers(training.blend(), training.held)
-        with Budget.current().share(0.8).active():
-            noise = Noise.fitted(state["layout_"], examples.take(training.held), predictions)
+        held, predictions = examples.take(training.held), training.answers(training.blend(), training.held)
+        try:
+            noise = Noise.fitted(state["layout_"], held, predictions)
+        except OutOfTime:
+            noise, training.is_complete = Noise.of((held.y - predictions)[:, 0], held.weights), False
         return super()._outcome(training, examples, state) | {"noise_": noise}

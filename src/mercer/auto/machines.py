@@ -51,16 +51,9 @@ class Ridge(NamedTuple):
     alpha: float
 
     def fit(self, examples: Examples, start: Floats | None = None, centers: int | None = None) -> KernelRidge:
-        """The certified fit, from any coefficients of the same rows. If it cannot finish, it raises `OutOfTime`."""
-        if start is None and centers is None and _can_factor(examples):
-            start = self._factored(examples)[1]
-        machine = KernelRidge(self.alpha, kernel=self.kernel, fit_intercept=True, n_centers=centers, tol=_TOLERANCE)
-        form, settings = machine.formulate(machine.read(examples.X, examples.y, examples.weights)), machine.limits()[1]
-        last = None if start is None else LastFit(Expansion(self.kernel, examples.X, start), np.arange(len(start)))
-        fitted = fit_model(form, replace(settings, linear_share=0.9), last)
-        if fitted.certificate.status == "max_time":
-            raise OutOfTime
-        return machine.adopt(fitted)
+        """The certified fit. On many rows it starts from any coefficients given. Cut short, it raises `OutOfTime`."""
+        is_factored = centers is None and _can_factor(examples)
+        return self._certified(examples, self._factored(examples)[1] if is_factored else start, centers)
 
     def fit_and_leave_out(self, examples: Examples) -> tuple[KernelRidge, Floats] | None:
         """The fit, and each row's error in the fit to the others; None if the rows are too many."""
@@ -69,7 +62,17 @@ class Ridge(NamedTuple):
         posterior, coef = self._factored(examples)
         errors = coef * (self.alpha / (examples.weights * np.maximum(posterior.remainders, 1e-12)))[:, None]
         del posterior
-        return self.fit(examples, coef), errors
+        return self._certified(examples, coef), errors
+
+    def _certified(self, examples: Examples, start: Floats | None, centers: int | None = None) -> KernelRidge:
+        """This takes a fit's steps one at a time, since `fit` would warn of what the caller deals with."""
+        machine = KernelRidge(self.alpha, kernel=self.kernel, fit_intercept=True, n_centers=centers, tol=_TOLERANCE)
+        form, settings = machine.formulate(machine.read(examples.X, examples.y, examples.weights)), machine.limits()[1]
+        last = None if start is None else LastFit(Expansion(self.kernel, examples.X, start), np.arange(len(start)))
+        fitted = fit_model(form, replace(settings, memory=Budget.current().memory, linear_share=0.9), last)
+        if fitted.certificate.status == "max_time":
+            raise OutOfTime
+        return machine.adopt(fitted)
 
     def _factored(self, examples: Examples) -> tuple[Posterior, Floats]:
         """The factor of the fit, in float32 if that keeps a few digits, and the coefficients that it gives."""

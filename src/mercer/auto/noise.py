@@ -4,7 +4,6 @@ Machines learn the local size of the held-out errors. The errors are divided by 
 size at a new row give its interval. Each half of the rows is sized by a machine that was fitted to the other half.
 """
 
-import contextlib
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,7 +16,7 @@ from mercer.auto.layout import Layout
 from mercer.auto.machines import Ridge
 from mercer.auto.training import learn
 from mercer.compute.arrays import Floats, Indices
-from mercer.compute.budget import Budget, OutOfTime, blas_threads
+from mercer.compute.budget import Budget, blas_threads
 from mercer.estimators import KernelRidge
 from mercer.learning.descent import Descent
 
@@ -45,18 +44,22 @@ class Noise:
 
     @classmethod
     def fitted(cls, layout: Layout, held: Examples, predictions: Floats) -> Self:
-        errors, machines = (held.y - predictions)[:, 0], []
-        halves = held.plan.partition(2) if len(held) >= _FEWEST_ROWS and errors.any() else []
-        if len(halves) == 2:
-            sizes = np.log(abs(errors) + _FLOOR * np.median(abs(errors[errors != 0])))
-            sized = replace(held, X=np.c_[layout.near_features(held.X), predictions], y=sizes[:, None])
-            with contextlib.suppress(OutOfTime):
-                machines = _machines(sized, near_groups(layout), [train for train, _ in halves])
-            for machine, (_, test) in zip(machines, halves, strict=False):
-                errors[test] /= np.exp(machine.function_.evaluate(sized.X[test])[:, 0])
+        errors = (held.y - predictions)[:, 0]
+        if len(held) < _FEWEST_ROWS or not errors.any() or len(halves := held.plan.partition(2)) < 2:
+            return cls.of(errors, held.weights)
+        sizes = np.log(abs(errors) + _FLOOR * np.median(abs(errors[errors != 0])))
+        sized = replace(held, X=np.c_[layout.near_features(held.X), predictions], y=sizes[:, None])
+        machines = _machines(sized, near_groups(layout), [train for train, _ in halves])
+        for machine, (_, test) in zip(machines, halves, strict=True):
+            errors[test] /= np.exp(machine.function_.evaluate(sized.X[test])[:, 0])
+        return replace(cls.of(errors, held.weights), machines=machines)
+
+    @classmethod
+    def of(cls, errors: Floats, weights: Floats) -> Self:
+        """That of errors which are taken to be of one size everywhere."""
         order = np.argsort(errors)
-        totals = np.cumsum(weights := held.weights[order] / held.weights.mean())
-        return cls(machines, errors[order], (totals + (1 - weights) / 2) / (len(order) + 1))
+        weights = weights[order] / weights.mean()
+        return cls([], errors[order], (np.cumsum(weights) + (1 - weights) / 2) / (len(order) + 1))
 
     def interval(self, near: Floats, predictions: Floats, level: float) -> tuple[Floats, Floats]:
         """What to add to the predictions, which are a column, for its two ends."""

@@ -26,6 +26,7 @@ KERNEL_NAMES = {
     "general": "an L1 kernel plus a Euclidean one",
     "logarithmic": "an L1 kernel plus a Euclidean one, on the logarithm",
     "stepped": "a nearly additive L1 kernel with fine steps",
+    "plain": "a Gaussian kernel on the columns as they are",
     "linear": "a linear kernel",
 }
 

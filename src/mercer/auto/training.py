@@ -27,7 +27,7 @@ from mercer.learning.learn import standardised
 
 EXACT_ROWS = 30_000  # an exact fit to so many takes about half a minute on two cores
 
-_TRIAL_ROWS = 300  # are tested, at least, if the table has them
+_TRIAL_ROWS = 200  # are tested, at least, if the table has them
 _MANY_ROWS = 15_000  # from here on, a tenth of the rows is enough for a trial
 _FURTHER_STEPS, _FURTHER_PACE = 1 / 3, 0.5  # with all the rows, as shares of a trial's
 _SCREENED_ROWS = 4000  # of a large table: the fits to so many show which members are worth their cost
@@ -45,7 +45,7 @@ class _Effort(NamedTuple):
     shrinkage: float
 
 
-_EFFORTS = [_Effort(30, 10, 500, 3), _Effort(800, 60, 500, 3), _Effort(3000, 60, 500, 1), _Effort(20_000, 200, 700, 1)]
+_EFFORTS = [_Effort(30, 10, 500, 3), _Effort(600, 20, 500, 3), _Effort(3000, 60, 500, 1), _Effort(20_000, 200, 700, 1)]
 
 
 def learn(
@@ -126,7 +126,7 @@ class Training:
                 break
         try:
             with budget.share(0.8).active():
-                (self._finish_small if is_small else self._finish_large)()
+                (self._learn_from_all if is_small and self.is_complete else self._take_in_tests)()
         except OutOfTime:
             self.is_complete = False
         self._prune(_LEAST_SHARE)
@@ -187,7 +187,9 @@ class Training:
             for size in sizes:
                 with (budget if size > sizes[0] else budget.without_deadline()).active():
                     self._fit_each(train[:size], test)
-                if size == _SCREENED_ROWS < sizes[-1]:
+                if not self.is_complete:  # in too little time, one member on many rows beats several on few
+                    self._prune(1.0)
+                elif size == _SCREENED_ROWS < sizes[-1]:
                     self._prune(_LEAST_COSTLY_SHARE)
             if len(train) > EXACT_ROWS:
                 self._fit_each(train, test, affordable_centers())
@@ -202,7 +204,8 @@ class Training:
             if centers is None or each.error(values, test) < each.error(each.values[test], test):
                 each.machine, each.rows, each.values[test] = machine, rows, values
 
-    def _finish_small(self) -> None:
+    def _learn_from_all(self) -> None:
+        """Learn further from every row, and find a held-out value for each."""
         with Budget.current().share(0.3).active():
             self._learn(None, 0.15)
         tick, refits = self._stages.begin("fit", 0.25, len(self._contenders)), []
@@ -229,11 +232,11 @@ class Training:
         machine, errors = left_out or (ridge.fit(examples), examples.y - values)
         return _Refit(machine, errors, min(max(flattery, 1.0), _MOST_FLATTERY))
 
-    def _finish_large(self) -> None:
-        """The kernels have seen enough rows. Machines that had all of a trial's take in its test rows too."""
+    def _take_in_tests(self) -> None:
+        """Leave the kernels as they are. Machines that had all of a trial's rows take in its test rows too."""
         self._prune(_LEAST_COSTLY_SHARE)
         tick, everyone = self._stages.begin("fit", 0.35, len(self._contenders)), np.arange(len(self._examples))
-        for each in self._contenders if self.is_complete else ():
+        for each in self._contenders:
             if each.machine.has_centers:
                 each.machine, each.rows = each.ridge.fit(each.examples, None, each.machine.n_centers), everyone
             elif len(each.rows) == len(self.trials[-1][0]):

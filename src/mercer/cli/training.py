@@ -62,6 +62,8 @@ def run_training(
     metric = _metric(examples, options, model)
     recipe = _recipe(examples, model, model_options, options, metric)
     grouping = Grouping(examples.groups) if options.no_group else find_groups(examples)
+    if model_options.auto and not (grouping.columns or options.cv or options.out_of_fold or recipe.chooses):
+        grouping = Grouping(examples.groups)  # the model merges copies itself, and learns better without groups
     labels = examples.y if examples.classes else None
     plan = FoldPlan.of(len(examples.y), labels, grouping.groups, examples.time, model_options.seed)
     is_asked = not options.no_cv and bool(

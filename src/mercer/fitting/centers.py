@@ -13,7 +13,7 @@ from mercer.data.sources import Part
 from mercer.fitting.assembly import Answer, FittedModel, assemble_on_centers
 from mercer.fitting.coding import Coding
 from mercer.fitting.formulation import CenterChoice, Formulation
-from mercer.gram import Gram
+from mercer.gram.base import UnmadeGram
 from mercer.gram.low_rank import LowRank
 from mercer.kernels import Expansion
 from mercer.losses import DualTerms, Loss
@@ -66,7 +66,7 @@ def fit_on_centers(form: Formulation, settings: Settings, last: Expansion | None
         if not answers:  # one centre, with no coefficient, shows what the points are like
             centers, rows = (take(centers, slice(1)), rows[:1]) if len(rows) else (centers, rows)
         for number in numbers[len(answers) :]:
-            sample = form.problem(Gram(), number, form.weights > 0)
+            sample = form.problem(UnmadeGram(), number, form.weights > 0)
             answers.append(Answer.of(coding.outputs(number), sample.rows, None, cut_short(sample)))
     return assemble_on_centers(form, answers, centers, data.rows[rows])
 

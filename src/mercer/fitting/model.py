@@ -16,7 +16,7 @@ from mercer.fitting.calibration import CalibrationFolds, calibrate
 from mercer.fitting.centers import fit_on_centers
 from mercer.fitting.coding import CERTAIN, OneAgainstOne, OneAgainstRest
 from mercer.fitting.formulation import Formulation
-from mercer.gram import Gram
+from mercer.gram.base import Gram, UnmadeGram
 from mercer.kernels import Expansion
 from mercer.problems import Problem, Solution
 from mercer.solvers import Settings, solve_many
@@ -98,7 +98,7 @@ def fit_models(
     try:
         gram = shared.gram = shared.gram or first.gram(budget.memory)
     except OutOfTime:
-        gram = Gram()  # no solver will get as far as to ask it for anything
+        gram = UnmadeGram()
     largest, at_once = coding.largest(targets, used), 1
     memory, most_rows = budget.memory - gram.memory, min(_MOST_IN_BATCH, _BATCH_WORK / (1 + gram.cost * largest))
     if isinstance(coding, OneAgainstOne | OneAgainstRest) and len(coding) > 1 and gram.cost >= COSTLY:

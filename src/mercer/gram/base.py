@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.compute.budget import BLOCK_VALUES, Budget, OutOfTime
 from mercer.compute.tiles import RowSource
 from mercer.gram.classes import ClassWork, SharedRows
 from mercer.gram.features import Features
@@ -209,6 +209,13 @@ class Gram:
         if centered:
             K = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
         return bool(linalg.eigvalsh(K, subset_by_index=(0, 0))[0] >= -slack)
+
+
+class UnmadeGram(Gram):
+    """What stands in for a Gram that there was no time to make."""
+
+    def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
+        raise OutOfTime
 
 
 def strips(height: int, width: int) -> list[slice]:

@@ -79,8 +79,7 @@ class Kernel(BaseKernel):
             return Product(self, other).checked()
         return Scaled(self, other).checked() if isinstance(other, Real) else NotImplemented
 
-    def __rmul__(self, other: float) -> "Kernel":
-        return self.__mul__(other)
+    __rmul__ = __mul__
 
     def __pow__(self, exponent: int) -> "Kernel":
         return Power(self, exponent).checked()

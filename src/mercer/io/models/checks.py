@@ -34,6 +34,7 @@ from mercer.io.preparation.model import PreparedModel, check_dialect, check_spel
 from mercer.kernels import Expansion
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NullSpace, Polynomials, Stacked
+from mercer.kernels.transforms import Transformed
 from mercer.losses import Loss, Squared
 from mercer.parameters import check_parameters
 from mercer.problems.certificate import STATUSES, Certificate
@@ -43,6 +44,7 @@ from mercer.tables.kinds import KINDS, QUANTITY_KINDS
 
 # A degree is a 32-bit integer, as in LIBSVM. ThinPlate's constant holds (order - 1)!, which float64 must hold.
 LARGEST = {"degree": 2**31 - 1, "exponent": 2**31 - 1, "order": 171}
+_MAP_ARRAYS = ("weights", "matrix", "linearity", "bends", "knots", "ranks")
 _MOST_FACTORS = 64  # with this many variables and as high a degree, there are over 2⁶⁴ monomials
 
 
@@ -55,6 +57,9 @@ def kernel(root: Any) -> None:
         check_parameters(part, part.parameter_rules)
         for name, largest in LARGEST.items():
             require(getattr(part, name, 0) <= largest, f"a kernel's {name} is above {largest}")
+        if isinstance(part, Transformed):
+            arrays = [value for name, value in vars(part).items() if name in _MAP_ARRAYS]
+            require(all(map(_is_float64, arrays)), "a kernel's map is not made of arrays of float64")
         pending += getattr(part, "parts", ())
 
 

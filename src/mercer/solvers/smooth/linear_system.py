@@ -43,6 +43,7 @@ _NEGLIGIBLE = 1.0  # Σ w·(K - FFᵀ)_ii under which the preconditioned matrix 
 _DESCENT = 0.5  # the step goes downhill if the residual is less than the change in f, in W's norm
 _BALANCE_FLOOR = 1e-8  # of the largest weight: it keeps the correction of Tᵀc off functions that W cannot see
 _ROUGH_ROWS, _ROUGH_RANK = 4000, 300  # past both, neighbours do more for a rough kernel than a higher rank would
+_NEIGHBOUR_PRODUCTS = 20  # a quarter of the iterations of one solve, after which Vecchia's factor is given up
 _STORED_CONDITION = 3e4  # the largest entry of WK, up to which K in float32 still gives steps that gain
 _BAND = 128  # rows of a matrix that one thread fills at a time
 _BATCH = 512  # columns of an inverse at a time
@@ -134,6 +135,9 @@ class LinearSystem(StepCounter):
         T, factor, sizes = self._problem.basis.T, self._factor, W.row_sizes()
         if self._knots is not None:
             return spline(self._knots, T, W)
+        if self._vecchia:  # it has not been enough, so the rank grows after all
+            self.float32 &= not self._is_stored
+            self._vecchia, self._is_rough, self._is_stored = None, False, False
         while factor is not None and not self._is_due_dense:
             if self._is_rough and self._rank > _ROUGH_RANK:
                 return self._with_neighbours(factor, W)
@@ -151,7 +155,7 @@ class LinearSystem(StepCounter):
         return dense(self._gram, self._rows, T, W)
 
     def _with_neighbours(self, factor: LowRank, W: Curvature) -> Preconditioner:
-        """The last preconditioner of a rough kernel. Its values are kept too, if they fit and float32 can bear them."""
+        """The preconditioner of a rough kernel. Its values are kept too, if they fit and float32 can bear them."""
         n, sizes = len(self._rows), W.row_sizes()
         is_mild = sizes.max() * self._gram.lengths.max() ** 2 < _STORED_CONDITION
         self._is_stored = is_mild and Triangle.bytes_for(n) <= self._spare and not self.float32
@@ -209,7 +213,9 @@ class LinearSystem(StepCounter):
 
     def _is_worth_growing(self, products: float) -> bool:
         """Whether the present factor cost less than so many products. One step of growth would cost as much again."""
-        if self._vecchia or self._factor is None or not (self._factor.can_grow or self._may_be_dense):
+        if self._vecchia:
+            return products > _NEIGHBOUR_PRODUCTS
+        if self._factor is None or not (self._factor.can_grow or self._may_be_dense):
             return False
         if self._k > 1 and self._explains_little():  # its cost would soar with the outputs long before it helped
             return False
