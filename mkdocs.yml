@@ -60,11 +60,13 @@ nav:
   - Overview: index.md
   - Start:
       - tutorial.md
+      - auto.md
       - explorer.md
       - scikit-learn.md
       - libsvm.md
   - Models:
       - kernels.md
+      - learning.md
       - losses.md
       - selection.md
       - validation.md

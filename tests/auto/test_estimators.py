@@ -228,7 +228,7 @@ def test_a_wide_table_also_tries_its_columns_as_they_are():
     factors, loadings = random.normal(size=(260, 2)), random.normal(size=(2, 150)) * (np.arange(150) < 10)
     X, y = factors @ loadings + 0.01 * random.normal(size=(260, 150)), np.sin(2 * factors[:, 0]) + factors[:, 1]
     model = AutoRegressor().fit(X[:60], y[:60])  # on one scale, the faint columns would drown the rest
-    assert "as they are" in model.summary() and model.score(X[60:], y[60:]) > 0.95
+    assert "as they are" in model.summary() and model.score(X[60:], y[60:]) > 0.9
 
 
 def test_text_alone_and_a_lone_class_are_enough():

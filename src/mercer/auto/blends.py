@@ -79,8 +79,8 @@ class SoftmaxBlend:
     @classmethod
     def fitted(cls, values: Sequence[Floats], shifts: Shifts, y: Floats, weights: Floats, seen: Floats) -> Self:
         """`y` and `seen`, the targets of all the training rows, are indicators."""
-        y, weights, size = _every_class(y), weights / weights.mean(), 2 * len(values)
-        priors = (weights @ y + _every_class(seen).mean(axis=0)) / (len(y) + 1)
+        y, weights, size = every_class(y), weights / weights.mean(), 2 * len(values)
+        priors = (weights @ y + every_class(seen).mean(axis=0)) / (len(y) + 1)
         terms, first = _terms(values, priors), np.r_[np.full(size, 0.5 / size), np.zeros(len(priors))]
         stiffness = np.r_[np.full(size, _STIFFNESS), np.full(len(priors), _OFFSET_STIFFNESS)]
 
@@ -108,7 +108,8 @@ class SoftmaxBlend:
 Blend = MeanBlend | SoftmaxBlend
 
 
-def _every_class(values: Floats) -> Floats:
+def every_class(values: Floats) -> Floats:
+    """Values with a column for each class, where two classes had only the second one's."""
     return np.c_[1 - values, values] if values.shape[1] == 1 else values
 
 
@@ -117,5 +118,5 @@ def _terms(values: Sequence[Floats], priors: Floats) -> Floats:
     bends = np.minimum(_BEND, priors * 0.5)
     middle = np.arcsinh(priors / bends)
     return np.array(
-        [each for f in map(_every_class, values) for each in (4 * (f - priors), np.arcsinh(f / bends) - middle)]
+        [each for f in map(every_class, values) for each in (4 * (f - priors), np.arcsinh(f / bends) - middle)]
     )

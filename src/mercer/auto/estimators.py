@@ -27,7 +27,6 @@ from mercer.auto.summary import summary
 from mercer.auto.training import Training
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget, OutOfTime
-from mercer.compute.first_use import MAX_ROWS, compile_from_now_on
 from mercer.data import Schema
 from mercer.data.blocks import is_dask
 from mercer.data.collections import as_pandas, take
@@ -91,8 +90,6 @@ class AutoModel(BaseEstimator):
         budget = Budget.of(self.cache_size, self.n_jobs, self.max_time)
         with contextlib.closing(stages := Stages(self.verbose)), budget.active():
             state, examples = self._read(X, y, sample_weight, groups, time)
-            if len(examples) > MAX_ROWS / 2:
-                compile_from_now_on()
             training = Training(examples, candidates(state["layout_"], examples), stages)
             training.run()
             stages.begin("describe", 0.1)

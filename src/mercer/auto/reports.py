@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from mercer.auto.blends import every_class
 from mercer.auto.examples import Examples
 from mercer.compute.arrays import Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES
@@ -56,7 +57,7 @@ def estimates(examples: Examples, trials: Sequence[Split], answers: Floats) -> d
     if plan.labels is None:
         ours, trivial = of_numbers(answers), of_numbers(means)
     else:
-        shares = np.c_[1 - means, means] if means.shape[1] == 1 else means
+        shares = every_class(means)
         ours, trivial = of_classes(answers), of_classes(np.log(np.maximum(shares, 0.5 / len(examples))))
     return {
         name: Estimate(tested.score(*ours[name]), tested.interval(*ours[name]), tested.score(*trivial[name]))

@@ -146,10 +146,16 @@ class Training:
         return blend(*self._values(rows))
 
     def honest_answers(self) -> Floats:
-        """Those for the trials' test rows, in turn, each by a blend of the other held-out rows if there are any."""
-        others = [np.setdiff1d(self.held, test) for _, test in self.trials]
-        blends = [self.blend(rows if len(rows) else None) for rows in others]
-        return np.vstack([self.answers(blend, test) for blend, (_, test) in zip(blends, self.trials, strict=True)])
+        """Those for the trials' test rows, in turn, each by a blend of other held-out rows if there are any."""
+        tests = parts = [test for _, test in self.trials]
+        if len(tests[0]) == len(self.held):
+            parts = [tests[0][half] for _, half in self._examples.plan.take(tests[0]).partition(2)]
+        answers = []
+        for part in parts:
+            others = np.setdiff1d(self.held, part)
+            answers.append(self.answers(self.blend(others if len(others) else None), part))
+        rows, wanted = np.concatenate(parts), np.concatenate(tests)
+        return np.vstack(answers)[np.argsort(rows)][np.searchsorted(np.sort(rows), wanted)]
 
     def _values(self, rows: Indices) -> tuple[list[Floats], list[float | None]]:
         return [each.values[rows] for each in self._contenders], [each.candidate.shift for each in self._contenders]

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from mercer.compute import tiles
 from mercer.compute.arrays import Array, Floats, Matrix
-from mercer.compute.first_use import MAX_ROWS, can_wait, standing_in
 from mercer.compute.formula import DECAY, DIRECT, DOT, MANHATTAN, MATERN, POWER, STRETCHED, Formula, whole_power
 from mercer.compute.jit import compiled
 from mercer.compute.points import lay_out, median_row
@@ -58,9 +57,6 @@ class Pairs:
         if self._metric == DIRECT:
             sums = B @ np.c_[self._X, np.ones(len(B), B.dtype)]
             return np.asarray(4 * (sums[:, -1:] * self._X - sums[:, :-1]), np.float64)
-        if can_wait(_signed_sums, len(B) <= MAX_ROWS):
-            with standing_in():
-                return 2.0 * np.array([b @ np.sign(x - self._X) for x, b in zip(self._X, B, strict=True)], np.float64)
         spare, sums = -len(B) % lane_count(B.dtype), np.empty(self._X.shape)
         columns = np.full((sums.shape[1], len(B) + spare), np.nan, B.dtype)
         columns[:, : len(B)] = self._X.T

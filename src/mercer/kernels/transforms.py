@@ -34,7 +34,7 @@ _CROWDING = 0.3
 _STANDS_OUT = 10  # times as many rows as a typical value has
 
 
-def numbers(wanted: str, dimensions: tuple[int, ...], kinds: str = "iuf", least: float = -np.inf) -> Rule:
+def _array_rule(wanted: str, dimensions: tuple[int, ...], kinds: str = "iuf", least: float = -np.inf) -> Rule:
     """The rule for None, or an array of finite numbers that has one of these numbers of dimensions."""
 
     def accepts(value: Any) -> bool:
@@ -49,7 +49,7 @@ def numbers(wanted: str, dimensions: tuple[int, ...], kinds: str = "iuf", least:
 
 
 _ON_NUMBERS = Rule(lambda kernel: isinstance(kernel, Kernel) and kernel.numeric, "a Kernel on rows of numbers")
-_POSITIONS = numbers("a list of positions from 0", (1,), "iu", 0)
+_POSITIONS = _array_rule("a list of positions from 0", (1,), "iu", 0)
 
 
 def by_column(X: Matrix, factors: Floats) -> Matrix:
@@ -134,8 +134,8 @@ class Weighted(Transformed):
 
     parameter_rules = {
         "kernel": _ON_NUMBERS,
-        "weights": numbers("a finite number, 0 or more, or a list of them", (0, 1), least=0),
-        "groups": numbers("a list with a number from 0 for each column", (1,), "iu", 0),
+        "weights": _array_rule("a finite number, 0 or more, or a list of them", (0, 1), least=0),
+        "groups": _array_rule("a list with a number from 0 for each column", (1,), "iu", 0),
     }
     _own_learnable = {"weights": Learnable(sparse=True)}
 
@@ -186,7 +186,7 @@ class Metric(Transformed):
 
     parameter_rules = {
         "kernel": _ON_NUMBERS,
-        "matrix": numbers("a matrix of finite numbers", (2,)),
+        "matrix": _array_rule("a matrix of finite numbers", (2,)),
         "rank": COUNT | NONE,
         "columns": _POSITIONS,
     }
@@ -267,8 +267,8 @@ class Warped(Transformed):
         "kernel": _ON_NUMBERS,
         "n_pieces": number(f"an integer from 1 to {_MOST_PIECES}", lambda count: 1 <= count <= _MOST_PIECES, Integral),
         "columns": _POSITIONS,
-        "linearity": numbers("a finite number, or a list of them", (0, 1)),
-        **dict.fromkeys(("bends", "knots", "ranks"), numbers("a matrix of finite numbers", (2,))),
+        "linearity": _array_rule("a finite number, or a list of them", (0, 1)),
+        **dict.fromkeys(("bends", "knots", "ranks"), _array_rule("a matrix of finite numbers", (2,))),
         "spread": number("a finite number above 0", lambda spread: 0 < spread < np.inf),
     }
 

@@ -17,11 +17,12 @@ from scipy.special import expit, logit
 from mercer.compute import arrays
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime
+from mercer.compute.first_use import compile_from_now_on
 from mercer.data.collections import take
 from mercer.kernels import Kernel, Learnable
 from mercer.learning.criteria import CRITERIA, Score, Targets
 
-SAMPLE_ROWS = 500  # a step's cost grows as the cube; with 250 and more steps, errors on real tables were 1% higher
+SAMPLE_ROWS = 500  # a step's cost grows as the cube; with 250 and more steps, the errors on real tables were no lower
 
 _PACE = 0.2  # of a step, in the logarithm of a parameter
 _MOMENTUM, _MEMORY = 0.75, 0.95  # Adam's two rates of forgetting; few steps are taken, so both are quick
@@ -45,7 +46,7 @@ class _Slot:
         *path, self._attribute = name.split("__")
         self.name, self.how, self._owner = name, how, reduce(getattr, path, kernel)
         given = getattr(self._owner, self._attribute)
-        self._first = np.asarray(1.0 if given is None else given, np.float64)
+        self._first = np.asarray(1.0 if given is None else given, np.float64)  # as a Gaussian's unset gamma is
         self.size = self._first.size
         self.place(np.zeros(self.size))
 
@@ -92,7 +93,9 @@ class Descent:
         self._stiffness = np.r_[np.repeat([how.spread**-2 for how in hows], sizes), 0.0]
         self._is_sparse = np.r_[np.repeat([how.sparse for how in hows], sizes), False]
         self._offsets, self._means, self._squares = np.zeros((3, len(self._paces)))
-        self._first_ridge, self._least_ridge, self._typical = ridge or math.nan, 0.0, 0.0
+        self._first_ridge = ridge or math.nan
+        self._peak = 0.0  # the largest K(x, x) in the latest sample
+        self._typical = 0.0  # the running mean of `history`
         self.history: list[float] = []
 
     @property
@@ -101,7 +104,7 @@ class Descent:
 
     @property
     def ridge(self) -> float:
-        return self._first_ridge * math.exp(self._offsets[-1]) + self._least_ridge
+        return self._first_ridge * math.exp(self._offsets[-1]) + _LEAST_RIDGE * self._peak
 
     def run(
         self, X: arrays.Collection, targets: Targets, steps: int, tick: Callable[[], object] = bool, pace: float = 1.0
@@ -110,6 +113,7 @@ class Descent:
 
         Under a deadline they shorten as the time runs out, if that comes first.
         """
+        compile_from_now_on()  # the steps would magnify the other rounding of a first use, and so not repeat
         budget, n = Budget.current(), len(targets.y)
         if math.isnan(self._first_ridge):
             self._first_ridge = _FIRST_RIDGE * float(self._kernel.diag(take(X, slice(SAMPLE_ROWS))).mean() or 1.0)
@@ -128,9 +132,9 @@ class Descent:
             return False
         return True
 
-    def gradient(self, X: arrays.Collection, targets: Targets) -> tuple[Score, Floats]:
+    def _measure(self, X: arrays.Collection, targets: Targets) -> tuple[Score, Floats]:
         """The criterion on these rows, and its derivatives in the offsets. It tries float32, if that may do."""
-        if self.history and self.ridge * _LEAST_RIDGE > _FLOAT32_RIDGE * self._least_ridge * targets.weights.max():
+        if self.history and self.ridge > _FLOAT32_RIDGE * self._peak * targets.weights.max():
             try:
                 return self._gradient(X, targets, np.float32)
             except np.linalg.LinAlgError:
@@ -146,19 +150,19 @@ class Descent:
     def _gradient(self, X: arrays.Collection, targets: Targets, dtype: Any) -> tuple[Score, Floats]:
         with np.errstate(over="ignore", invalid="ignore"):
             K, backward = self._kernel.differentiate(X, dtype)
-            self._least_ridge = _LEAST_RIDGE * float(K.diagonal().max())
+            self._peak = float(K.diagonal().max())
             A = K.copy()
             A.flat[:: len(A) + 1] += self.ridge / targets.weights
             score = CRITERIA[self._criterion](A, targets)
             found, by_ridge = backward(score.gradient).parameters, score.gradient.diagonal() @ (1 / targets.weights)
             parts = [np.ravel(found[slot.name] * slot.slopes) for slot in self._slots]
-        gradient = np.concatenate([*parts, [by_ridge * (self.ridge - self._least_ridge)]])
+        gradient = np.concatenate([*parts, [by_ridge * (self.ridge - _LEAST_RIDGE * self._peak)]])
         if not np.isfinite(gradient).all():
             raise np.linalg.LinAlgError("The gradient is not finite.")
         return score, gradient
 
     def _step(self, X: arrays.Collection, targets: Targets, n: int, length: float) -> None:
-        score, gradient = self.gradient(X, targets)
+        score, gradient = self._measure(X, targets)
         if not score.rows:  # every row of the sample is in one fold
             return
         self.history.append(score.value / score.rows)

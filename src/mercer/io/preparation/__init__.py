@@ -1,1 +1,1 @@
-"""From a raw table to features that a kernel can use, and from a model's scores back to answers."""
+"""An estimator together with the preparation that its kernel needs of a raw table."""
