@@ -22,7 +22,6 @@ MOST_COLUMNS = 2000  # the importances take time as their square
 
 _NEAR_LEVELS = 16  # of one category
 _REPEATS = 3  # rows for each value, on average, from which a column that is named as an ID is a category
-
 _FEWEST_CODES = 40  # distinct values; a warp can tell fewer apart
 _DISTINCT_CODES = 0.7  # of the rows, at most
 _MOST_CODED = 20  # columns; more such are pixels or counts
@@ -82,7 +81,8 @@ class Layout:
             for levels in encoder.categories_.values():
                 own, start = np.arange(start, start + len(levels)), start + len(levels)
                 near += sorted(own[np.argsort(-counts[own], kind="stable")[:_NEAR_LEVELS]].tolist())
-                far += own.tolist() * (len(own) > _NEAR_LEVELS)
+                if len(own) > _NEAR_LEVELS:
+                    far += own.tolist()
             far += range(start, others.shape[1])
         blanks = np.flatnonzero(is_blank.any(axis=0) & ~is_blank.all(axis=0))
         parts = np.array(calendar, np.intp).reshape(-1, 2), blanks, np.array(near, np.intp), np.array(far, np.intp)

@@ -15,7 +15,7 @@ from mercer.kernels.transforms import by_column
 from mercer.validation.intervals import Measure, Metric, Tested
 
 _SWAPPED_ROWS = (16, 300)  # the fewest and the most, for each column
-_SWAP_WORK = 1.5e9  # multiply-adds for all the columns, unless the fewest rows need more
+_SWAP_WORK = 4e9  # multiply-adds for all the columns, unless the fewest rows need more
 _PROFILE_WORK = 30  # for each kernel value, beside one for each feature
 
 

@@ -62,11 +62,8 @@ def _column_lines(model: Any) -> list[Line]:
 
 def model_lines(model: Any) -> list[Line]:
     """The members, and the columns that they lean on."""
-    shares, names, order = (
-        model.feature_importances_,
-        column_names(model),
-        np.argsort(-model.feature_importances_, kind="stable"),
-    )
+    shares, names = model.feature_importances_, column_names(model)
+    order = np.argsort(-shares, kind="stable")
     order = order[shares[order] >= min(_NEGLIGIBLE, shares.max())]
     texts = [", ".join(f"{quoted(names[k])} {shares[k]:.1%}" for k in order[:_COLUMNS_SHOWN])]
     texts[0] += f" and {len(order) - _COLUMNS_SHOWN:,} more" * (len(order) > _COLUMNS_SHOWN)

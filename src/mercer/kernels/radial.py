@@ -53,12 +53,9 @@ class Gaussian(FusedKernel):
         return {"gamma" if self.sigma is None else "sigma": _WIDTH}
 
     def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
-        by_logarithm = np.vdot(B, t)
-        return (
-            {"gamma": by_logarithm / (self.formula().scale or 1.0)}
-            if self.sigma is None
-            else {"sigma": -2 * by_logarithm / self.sigma}
-        )
+        if self.sigma is not None:
+            return {"sigma": -2 * np.vdot(B, t) / self.sigma}
+        return {"gamma": np.vdot(B, t) / (self.formula().scale or 1.0)}
 
     def formula(self) -> Formula:
         if self.sigma is not None:
@@ -115,11 +112,9 @@ class PoweredExponential(FusedKernel):
 
     def formula(self) -> Formula:
         metric, power = SQUARED if self.norm == 2 else MANHATTAN, float(self.exponent / self.norm)
-        return (
-            Formula(metric, STRETCHED, float(self.gamma), power)
-            if power < 1
-            else Formula(metric, DECAY, float(self.gamma))
-        )
+        if power == 1:
+            return Formula(metric, DECAY, float(self.gamma))
+        return Formula(metric, STRETCHED, float(self.gamma), power)
 
     def _gradients(self, B: Array, t: Array) -> dict[str, Any]:
         terms = B * t
