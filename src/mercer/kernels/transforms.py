@@ -18,7 +18,7 @@ from mercer.gram import Gram
 from mercer.kernels.algebra import Kernel, Unary, mapped_gram
 from mercer.kernels.base import BaseKernel
 from mercer.kernels.learnable import Differentiated, Gradients, Learnable
-from mercer.parameters import COUNT, NONE, Rule, number
+from mercer.parameters import COUNT, NONE, POSITIVE, Rule, number
 from mercer.registry import KERNELS
 
 # From the derivatives in the mapped points to those in the map's parameters and, if asked, in the points themselves.
@@ -269,7 +269,7 @@ class Warped(Transformed):
         "columns": _POSITIONS,
         "linearity": _array_rule("a finite number, or a list of them", (0, 1)),
         **dict.fromkeys(("bends", "knots", "ranks"), _array_rule("a matrix of finite numbers", (2,))),
-        "spread": number("a finite number above 0", lambda spread: 0 < spread < np.inf),
+        "spread": POSITIVE,
     }
 
     def __init__(
