@@ -6,7 +6,7 @@ from typing import Any
 from mercer.compute.garbage import collector_paused
 
 with collector_paused():
-    from mercer import kernels, losses
+    from mercer import kernels, losses, terms
     from mercer.estimators import (
         SVC,
         SVR,
@@ -29,6 +29,8 @@ __version__ = "0.1.0"
 __all__ = [
     "SVC",
     "SVR",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "AutoClassifier",
     "AutoRegressor",
     "KernelClassifier",
@@ -49,13 +51,18 @@ __all__ = [
     "load",
     "losses",
     "save",
+    "terms",
     "validate",
 ]
 if importlib.util.find_spec("matplotlib"):  # a star import must not need the extra
     __all__ += ["plot"]
 
 _ON_FIRST_USE = ("io", "plot")  # subpackages that a fit does not need
-_HOMES = {"load": "io", "save": "io", "AutoClassifier": "auto", "AutoRegressor": "auto"}  # they bring pandas
+_HOMES = {  # they bring pandas, or other modules that are slow to import
+    **dict.fromkeys(("load", "save"), "io"),
+    **dict.fromkeys(("AutoClassifier", "AutoRegressor"), "auto"),
+    **dict.fromkeys(("AdditiveClassifier", "AdditiveRegressor"), "additive"),
+}
 
 
 def __getattr__(name: str) -> Any:

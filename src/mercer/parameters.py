@@ -63,3 +63,10 @@ def check_parameters(owner: Any, rules: Mapping[str, Rule], title: str = "") -> 
                 f"The {name!r} parameter of {title or type(owner).__name__} must be {rules[name].wanted}. "
                 f"Got {value!r}."
             )
+
+
+def interval_shares(level: float) -> tuple[float, float]:
+    """The shares of a distribution that lie below the two ends of its central interval."""
+    if not FRACTION.accepts(level):
+        raise ValueError(f"level must be between 0 and 1, such as 0.9. Got {level!r}.")
+    return (1 - level) / 2, (1 + level) / 2

@@ -4,15 +4,13 @@ import contextlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from mercer import parameters
 from mercer.auto import reports
@@ -28,25 +26,19 @@ from mercer.auto.training import Training
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget, OutOfTime
 from mercer.data import Schema
-from mercer.data.blocks import is_dask
-from mercer.data.collections import as_pandas, take
+from mercer.data.collections import take
 from mercer.data.folds import FoldPlan
 from mercer.data.rows import check_class_count, check_weights, read_targets, require_labels
 from mercer.learning.learn import indicators
-from mercer.tables.encoder import TableEncoder, named_frame
+from mercer.tables.encoder import TableEncoder
+from mercer.tables.estimator import TableEstimator
 from mercer.tables.kinds import refuse_overflow
 
 
-class AutoModel(BaseEstimator):
+class AutoModel(TableEstimator):
     """What the two automatic estimators share."""
 
-    task: ClassVar[str]
-    parameter_rules: ClassVar[dict[str, parameters.Rule]] = {
-        "kinds": parameters.instance_of(Mapping, "a dict from names to kinds") | parameters.NONE,
-        "random_state": parameters.SEED,
-        "cache_size": parameters.POSITIVE | parameters.NONE,
-        **parameters.RUNNING,
-    }
+    parameter_rules = TableEstimator.parameter_rules | {"random_state": parameters.SEED}
 
     layout_: Layout
     members_: list[Member]
@@ -95,7 +87,7 @@ class AutoModel(BaseEstimator):
             stages.begin("describe", 0.1)
             state |= self._outcome(training, examples, state)
             stages.finish()
-        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | state
+        self._adopt(state)
         if not training.is_complete:
             message = f"The fit ran out of time (max_time={self.max_time} s), and is the best model so far. Allow more."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -107,20 +99,19 @@ class AutoModel(BaseEstimator):
         return summary(self)
 
     @property
-    def encoder_(self) -> TableEncoder | None:
+    def encoder_(self) -> TableEncoder | None:  # type: ignore[override]
         """What read the columns of a table, and has their `kinds_`; None for a matrix."""
         return self.layout_.encoder
 
     def _read(self, X: Any, y: Any, weights: Any, groups: Any, time: Any) -> tuple[dict[str, Any], Examples]:
         """The fitted attributes that describe the data, and the rows to learn from."""
-        blank = type(self)()  # scikit-learn's checks write to an estimator, and this one must not change yet
-        X = _table(blank, X, reset=True)
+        X, state = self._read_table(X)
         y, weights = (
             read_targets(y, len(X), Schema(type(self).__name__, True, self.task)),
             check_weights(weights, len(X)),
         )
         plan, used = FoldPlan.of(len(X), None, groups, time, self.random_state), np.flatnonzero(weights)
-        state = {name: value for name, value in vars(blank).items() if name.endswith("_")} | {"n_rows_": len(used)}
+        state["n_rows_"] = len(used)
         targets, plan = self._targets(y[used], plan.take(used), state)
         encoder = TableEncoder(self.kinds, False, self.missing, self.keep, self.day_first, min_count=1)
         state["layout_"], features = Layout.learned(X if len(used) == len(X) else take(X, used), encoder)
@@ -155,7 +146,7 @@ class AutoModel(BaseEstimator):
     ) -> Floats:
         """What `answer` makes of the features and the blend's values, for a run of rows at a time."""
         check_is_fitted(self)
-        X, parts = _table(self, X, reset=False), []
+        X, parts = self._table(X), []
         step = 1 + BLOCK_VALUES // (self.layout_.n_near + 8 * len(getattr(self, "classes_", ())) + 8)
         with Budget.current().with_jobs(self.n_jobs).active():
             for start in range(0, max(1, len(X)), step):
@@ -166,45 +157,16 @@ class AutoModel(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "members_")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
+    def _check_width(self, columns: int) -> None:
+        if columns > MOST_COLUMNS:
+            raise ValueError(
+                f"X has {columns:,} columns, and {type(self).__name__} takes at most {MOST_COLUMNS:,}. Give text as "
+                "text, and not as its counts; or use LinearSVC, SVC or KernelRidge, which take any number."
+            )
 
 
 def _blended(members: Sequence[Member], blend: Blend, features: Matrix) -> Floats:
     return blend([member.values(features) for member in members], [member.shift for member in members])
-
-
-def _table(model: AutoModel, X: Any, reset: bool) -> Any:
-    """X as a frame with names, or as a dense matrix with NaN where missing. With `reset`, its columns are noted."""
-    if is_dask(X):
-        raise ValueError(f"{type(model).__name__} needs its rows in one process. Pass X.compute(), or a sample of it.")
-    X = as_pandas(X)
-    X = X if hasattr(X, "shape") else np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
-    if reset and X.ndim == 2 and X.shape[1] > MOST_COLUMNS:
-        raise ValueError(
-            f"X has {X.shape[1]:,} columns, and {type(model).__name__} takes at most {MOST_COLUMNS:,}. Give text as "
-            "text, and not as its counts; or use LinearSVC, SVC or KernelRidge, which take any number."
-        )
-    is_table = (isinstance(X, pd.DataFrame) or _holds_text(X)) if reset else model.layout_.encoder is not None
-    if not is_table:
-        X = validate_data(model, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan")
-        return X.toarray() if sparse.issparse(X) else X
-    if not isinstance(X, pd.DataFrame):  # its columns are matched by position
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            X = validate_data(model, X, reset=reset, dtype=None, ensure_all_finite=False)
-        X = pd.DataFrame(X, columns=getattr(model, "feature_names_in_", None)).infer_objects()
-    X = named_frame(X)
-    if reset:
-        if not X.size:
-            raise ValueError(f"X has shape {X.shape}, and {type(model).__name__} needs at least 1 sample and 1 column.")
-        model.n_features_in_, model.feature_names_in_ = X.shape[1], X.columns.to_numpy(object)
-    return X
-
-
-def _holds_text(X: Any) -> bool:
-    return X.ndim == 2 and (X.dtype.kind in "US" or (X.dtype == object and any(type(cell) is str for cell in X.flat)))
 
 
 class AutoClassifier(ClassifierMixin, AutoModel):
@@ -302,11 +264,10 @@ class AutoRegressor(RegressorMixin, AutoModel):
         Of new rows that are like the training ones, the share `level` fall inside. If no training target was negative,
         neither end is.
         """
-        if not parameters.FRACTION.accepts(level):
-            raise ValueError(f"level must be between 0 and 1, such as 0.9. Got {level!r}.")
+        shares = parameters.interval_shares(level)
 
         def ends(features: Matrix, values: Floats) -> Floats:
-            return values + np.column_stack(self.noise_.interval(self.layout_.near_features(features), values, level))
+            return values + np.column_stack(self.noise_.interval(self.layout_.near_features(features), values, shares))
 
         low, high = self._by_blocks(X, ends).T
         return (np.maximum(low, 0.0) if self.blend_.low >= 0 else low), high  # type: ignore[union-attr]

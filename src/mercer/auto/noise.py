@@ -61,12 +61,12 @@ class Noise:
         weights = weights[order] / weights.mean()
         return cls([], errors[order], (np.cumsum(weights) + (1 - weights) / 2) / (len(order) + 1))
 
-    def interval(self, near: Floats, predictions: Floats, level: float) -> tuple[Floats, Floats]:
-        """What to add to the predictions, which are a column, for its two ends."""
+    def interval(self, near: Floats, predictions: Floats, shares: tuple[float, float]) -> tuple[Floats, Floats]:
+        """What to add to the predictions, which are a column, for two ends that have these shares below them."""
         X = np.c_[near, predictions]
         logs = sum((machine.function_.evaluate(X)[:, 0] for machine in self.machines), np.zeros(len(X)))
         sizes = np.exp(logs / max(1, len(self.machines)))
-        return sizes * min(self._quantile((1 - level) / 2), 0.0), sizes * max(self._quantile((1 + level) / 2), 0.0)
+        return sizes * min(self._quantile(shares[0]), 0.0), sizes * max(self._quantile(shares[1]), 0.0)
 
     def _quantile(self, level: float) -> float:
         seen = float(np.clip(level, min(self.levels[0], 1 / 3), max(self.levels[-1], 2 / 3)))

@@ -10,6 +10,7 @@ from mercer.auto.reports import Estimate
 from mercer.errors import counted, listed, quoted
 from mercer.kernels import PoweredExponential
 from mercer.tables.dates import DATE_KINDS
+from mercer.tables.estimator import Line, Summary, labelled
 from mercer.tables.kinds import NUMBER_KINDS
 
 _COLUMNS_SHOWN = 8
@@ -30,19 +31,11 @@ KERNEL_NAMES = {
     "linear": "a linear kernel",
 }
 
-Line = tuple[str, str]  # a label, which is empty if the line goes on from the last, and a text
-
-
-class Summary(str):
-    """Text that shows as it is, at a prompt and in a notebook."""
-
-    __repr__ = str.__str__
-
 
 def summary(model: Any) -> Summary:
     lines = [("Data", f"{counted(model.n_rows_, 'row')} and {counted(model.n_features_in_, 'column')}")]
     lines += _column_lines(model) + model_lines(model) + estimate_lines(model)
-    return Summary("\n".join(f"{label:<12} {text}" for label, text in lines))
+    return Summary.of(lines)
 
 
 def kinds_text(kinds: Mapping[str, str]) -> str:
@@ -57,7 +50,7 @@ def _column_lines(model: Any) -> list[Line]:
     texts = [kinds_text(model.encoder_.kinds_)]
     if unused := np.delete(column_names(model), model.layout_.owners).tolist():
         texts.append(f"not used: {listed(unused)}")
-    return _labelled("Columns", texts)
+    return labelled("Columns", texts)
 
 
 def model_lines(model: Any) -> list[Line]:
@@ -70,7 +63,7 @@ def model_lines(model: Any) -> list[Line]:
     if idle := len(shares) - len(order):
         texts.append(f"{counted(idle, 'column')} with under {_NEGLIGIBLE:.1%}")
     members = [_described(*pair, model) for pair in zip(model.members_, model.blend_.shares, strict=True)]
-    lines = _labelled("Kernels", members) + _labelled("Importance", texts)
+    lines = labelled("Kernels", members) + labelled("Importance", texts)
     if model.status_ == "max_time":
         lines.append(("Time", f"max_time={model.max_time} s ran out, so this is the best model so far"))
     return lines
@@ -107,7 +100,3 @@ def _described(member: Member, share: float, model: Any) -> str:
 
 def column_names(model: Any) -> Any:
     return getattr(model, "feature_names_in_", np.array([f"x{k}" for k in range(model.n_features_in_)], object))
-
-
-def _labelled(label: str, texts: list[str]) -> list[Line]:
-    return [("" if number else label, text) for number, text in enumerate(texts)]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
 
 import mercer
 from mercer.auto import AutoClassifier, AutoRegressor
@@ -186,8 +185,7 @@ class ModelOptions:
         estimator = machine(**parameters)
         if self.probability and not hasattr(estimator, "predict_proba"):
             raise UsageError(f"With {setting}, --probability needs --loss logistic.")
-        if get_tags(estimator).target_tags.positive_only and examples.y.min() < 0:
-            raise DataError(f"{examples.file}: --loss {loss} is for counts, but a target is {examples.y.min():g}.")
+        _check_targets(loss, examples)
         return estimator
 
     def _scheme(self) -> str | None:
@@ -247,6 +245,13 @@ class ModelOptions:
         for name in sorted(names):
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise UsageError(f"{_flag(name)} has no meaning with {setting}. Leave it out.")
+
+
+def _check_targets(loss: str, examples: Examples) -> None:
+    if loss == "poisson" and (least := examples.y.min()) < 0:
+        raise DataError(f"{examples.file}: --loss poisson is for counts, but a target is {least:g}.")
+    if loss == "gamma" and (least := examples.y.min()) <= 0:
+        raise DataError(f"{examples.file}: --loss gamma is for amounts above 0, but a target is {least:g}.")
 
 
 def _has_width(name: str) -> bool:

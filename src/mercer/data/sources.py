@@ -48,7 +48,9 @@ class Reader:
 
 
 def in_blocks(X: Any, y: Any, weights: Any, schema: Schema, n_jobs: int | None) -> Blocks:
-    """The rows as blocks of `Part`. `n_jobs` is for the workers of a cluster."""
+    """The rows as blocks of `Part`, unless they are that already. `n_jobs` is for the workers of a cluster."""
+    if isinstance(X, LocalBlocks):
+        return X
     if y is None:
         read_targets(y, 0, schema)
     if is_dask(X):

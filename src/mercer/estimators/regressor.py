@@ -1,10 +1,14 @@
 """Regressors, and the one that takes any loss."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.base import MultiOutputMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import losses
@@ -14,9 +18,11 @@ from mercer.data import Data
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.prediction import BlockwiseRegressor, blockwise
 from mercer.fitting import FittedModel, Formulation
-from mercer.fitting.posterior import StandardErrors, Unavailable
+from mercer.fitting.posterior import NEEDY, StandardErrors, Unavailable
 from mercer.kernels.given import Precomputed
 from mercer.kernels.null_spaces import NullSpace, Polynomials, TabulatedNullSpace
+from mercer.losses.catalogue import has_log_link
+from mercer.parameters import interval_shares
 from mercer.problems import Objective
 
 
@@ -54,15 +60,37 @@ class RegressorWithErrors(Regressor):
         values = self._answer(X, self._prediction)
         if not return_std:
             return values
-        with Budget.of(self._option("cache_size"), self._option("n_jobs")).without_deadline().active():
-            return values, self._standard_errors().at(self._points(X)).reshape(values.shape)
+        with self._standard_errors() as errors:
+            return values, errors.at(self._points(X)).reshape(values.shape)
+
+    @available_if(lambda model: model._has_squared_loss)
+    def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
+        """With the squared loss, the low and the high ends of an interval for a new observation at each row of X.
+
+        It takes the noise to be normal, and of one size everywhere. The share `level` of new rows then fall inside.
+        """
+        shares = interval_shares(level)
+        values, errors = self.predict(X, return_std=True)
+        spreads, spare = np.hypot(errors, self.sigma_), self.center_weights_.sum() - self.df_
+        low, high = (values + spreads * stdtrit(spare, share) for share in shares)
+        return low, high
 
     @property
     def df_(self) -> Any:
         """With the squared loss, the effective degrees of freedom: the trace of the matrix that takes y to f."""
-        check_is_fitted(self)
-        with Budget.of(self._option("cache_size"), self._option("n_jobs")).without_deadline().active():
-            return self._standard_errors().degrees_of_freedom
+        with self._standard_errors() as errors:
+            return errors.degrees_of_freedom
+
+    @property
+    def sigma_(self) -> Any:
+        """With the squared loss, the estimated standard deviation of the noise: one for each output."""
+        with self._standard_errors() as errors:
+            return errors.sigma.reshape(np.shape(self.function_.intercept))[()]
+
+    @property
+    def _has_squared_loss(self) -> bool:
+        loss = getattr(self, "loss_", getattr(self, "loss", "squared"))
+        return type(loss) is losses.Squared or (isinstance(loss, str) and loss == "squared")
 
     def _formulation(self, data: Data, objective: Objective) -> Formulation:
         form = super()._formulation(data, objective)
@@ -76,25 +104,28 @@ class RegressorWithErrors(Regressor):
             state["null_space_"] = TabulatedNullSpace(space.has_constant, space.others, at_centers=form.functions[rows])
         return state | {"center_weights_": form.weights[rows], "_posterior": None}
 
-    def _standard_errors(self) -> StandardErrors:
+    @contextlib.contextmanager
+    def _standard_errors(self) -> Iterator[StandardErrors]:
         """They take a factor of the whole Gram, which is made on first use, and kept until the next fit."""
-        if type(self.loss_) is not losses.Squared:
-            raise Unavailable(f"df_ and return_std need the squared loss, and this model has {self.loss_!r}.")
+        check_is_fitted(self)
+        if not self._has_squared_loss:
+            raise Unavailable(f"{NEEDY} need the squared loss, and this model has {self.loss_!r}.")
         if self.certificate_.centers is not None:
-            raise Unavailable("df_ and return_std need an exact fit. Set n_centers=None, on a sample if need be.")
+            raise Unavailable(f"{NEEDY} need an exact fit. Set n_centers=None, on a sample if need be.")
         if isinstance(self.kernel_, Precomputed):
             raise Unavailable(
-                "df_ and return_std need the kernel's values, which a precomputed model does not keep. "
+                f"{NEEDY} need the kernel's values, which a precomputed model does not keep. "
                 "Pass the features with a Kernel object."
             )
-        if self._posterior is None:
-            self._posterior = StandardErrors(
-                self.function_, self.null_space_, self.center_weights_, np.atleast_1d(self.C_)
-            )
-        return self._posterior
+        with Budget.of(self._option("cache_size"), self._option("n_jobs")).without_deadline().active():
+            if self._posterior is None:
+                self._posterior = StandardErrors(
+                    self.function_, self.null_space_, self.center_weights_, np.atleast_1d(self.C_)
+                )
+            yield self._posterior
 
     def _is_costly(self, name: str) -> bool:
-        return name == "df_" or super()._is_costly(name)
+        return name in ("df_", "sigma_") or super()._is_costly(name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_posterior"}
@@ -108,14 +139,16 @@ class KernelRegressor(RegressorWithErrors):
     Parameters
     ----------
     loss : str or Loss, default "squared"
-        "squared", "epsilon_insensitive", "pinball", "expectile", "huber", "poisson" or "tukey". To set a loss's
-        own parameter, pass an object such as `losses.Pinball(0.9)`.
+        "squared", "epsilon_insensitive", "pinball", "expectile", "huber", "poisson", "gamma" or "tukey". To set a
+        loss's own parameter, pass an object such as `losses.Pinball(0.9)`.
 
     Attributes
     ----------
     df_ : float
         With the squared loss, the effective degrees of freedom. It is computed on first use, and needs the whole Gram
         unless the kernel is `CubicSpline`.
+    sigma_ : float
+        Likewise, the noise's standard deviation: the root of the residual sum of squares over n - `df_`.
     """
 
     _regularize = "raise lam"
@@ -151,5 +184,5 @@ class KernelRegressor(RegressorWithErrors):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson" or isinstance(self.loss, losses.Poisson)
+        tags.target_tags.positive_only = has_log_link(self.loss)
         return tags

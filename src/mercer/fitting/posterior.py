@@ -20,6 +20,8 @@ from mercer.problems.basis import Basis
 from mercer.solvers.smooth.kalman import Knots, Smoother
 from mercer.solvers.smooth.linear_system import Factor, eliminate
 
+NEEDY = "predict_interval, sigma_, df_ and return_std"  # what a message says cannot be had
+
 
 class Posterior:
     """From a factor of B = I + SKS, where S² holds each row's weight over nλ. Variances are in units of K."""
@@ -107,7 +109,7 @@ class StandardErrors:
     def __init__(self, f: Expansion, space: NullSpace, weights: Floats, C: Floats) -> None:
         self._f, self._null_space, self._weights, self._C = f, space, weights, C
         if np.isinf(C).any():
-            raise Unavailable("df_ and return_std need alpha above 0.")
+            raise Unavailable(f"{NEEDY} need alpha above 0.")
         functions = space.at_centers if isinstance(space, TabulatedNullSpace) else space(f.centers)
         self._gram, self._posteriors = f.kernel.evaluator(f.centers), dict[float, Any]()
         if (line := self._gram.line) is not None:
@@ -115,7 +117,7 @@ class StandardErrors:
             return
         budget, needed = Budget.current(), 8 * len(weights) ** 2 * len(np.unique(C))
         try:
-            budget.require(needed, f"For df_ and return_std, the whole Gram of {len(weights):,} rows", spare=8e6)
+            budget.require(needed, f"For {NEEDY}, the whole Gram of {len(weights):,} rows", spare=8e6)
         except TooLarge as error:
             raise Unavailable(*error.args) from None
         self._gram = f.kernel.training_gram(f.centers, max(budget.memory - needed, 0.0), space.has_constant)
@@ -129,19 +131,24 @@ class StandardErrors:
         each = [self._posteriors[C].degrees_of_freedom for C in self._C.tolist()]
         return each[0] if len(each) == 1 else np.array(each)
 
-    def at(self, X: Collection) -> Floats:
-        """A row for each point, and a column for each output."""
-        f, weights, used = self._f, self._weights, self._weights > 0
-        # A residual is c/(2Cw), and the prior's variance is 2C times the noise's.
-        squares = (f.coef.reshape(len(weights), -1)[used] ** 2 / weights[used, None]).sum(axis=0) / (2 * self._C)
+    @cached_property
+    def sigma(self) -> Floats:
+        """The noise's standard deviation, for each output."""
+        weights, used = self._weights, self._weights > 0
+        residuals = self._f.coef.reshape(len(weights), -1)[used] / (2 * self._C * weights[used, None])
         spare = weights.sum() - self.degrees_of_freedom
         if not np.all(spare > 0):
-            raise ValueError(
+            raise Unavailable(
                 "The noise cannot be estimated: the fit has as many degrees of freedom as there are rows. "
                 "Sample weights count as copies, so scale them up if they are shares; otherwise regularize more."
             )
-        runs = strips(count(X), len(weights)) if self._gram.line is None else [slice(None)]
-        return np.asarray(np.sqrt(np.concatenate([self._variances(take(X, run)) for run in runs]) * squares / spare))
+        return np.asarray(np.sqrt(weights[used] @ residuals**2 / spare))
+
+    def at(self, X: Collection) -> Floats:
+        """A row for each point, and a column for each output."""
+        units = self.sigma * np.sqrt(2 * self._C)  # the prior's variance is 2C times the noise's
+        runs = strips(count(X), len(self._weights)) if self._gram.line is None else [slice(None)]
+        return np.asarray(np.sqrt(np.concatenate([self._variances(take(X, run)) for run in runs])) * units)
 
     def _variances(self, X: Collection) -> Floats:
         gram = self._gram.at(X)

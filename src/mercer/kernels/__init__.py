@@ -6,7 +6,7 @@ from mercer.kernels.expansion import Expansion
 from mercer.kernels.given import BlackBox, FeatureMap
 from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.kernels.radial import ChiSquared, Gaussian, Laplacian, Matern, PoweredExponential, RadialKernel
-from mercer.kernels.splines import CubicSpline, ThinPlate
+from mercer.kernels.splines import CubicSpline, PeriodicSpline, ThinPlate
 from mercer.kernels.strings import Spectrum
 from mercer.kernels.transforms import Metric, Warped, Weighted
 from mercer.kernels.validity import Report, check
@@ -33,6 +33,7 @@ __all__ = [
     "Matern",
     "Metric",
     "Normalized",
+    "PeriodicSpline",
     "Polynomial",
     "Power",
     "PoweredExponential",

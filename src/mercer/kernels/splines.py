@@ -13,7 +13,7 @@ from mercer.gram import Gram
 from mercer.gram.spline import CubicGram, only_column
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.fused import FusedKernel
-from mercer.parameters import COUNT, FINITE, NONE, Rule
+from mercer.parameters import COUNT, FINITE, NONE, POSITIVE, Rule
 from mercer.registry import KERNELS
 
 
@@ -67,6 +67,34 @@ class CubicSpline(Kernel):
 
     def evaluator(self, centers: Matrix) -> Gram:
         return CubicGram(float(self.bounds[0]), float(self.bounds[1]), centers)
+
+
+@KERNELS.register()
+class PeriodicSpline(Kernel):
+    """The kernel of ‖h‖² = ∫ h″(x)² dx over one period, for one column. It needs a constant in the null space.
+
+    With a period p, K(x, z) = -p³ k₄(t), where t is the fractional part of (x - z)/p, and k₄ is `CubicSpline`'s.
+
+    Parameters
+    ----------
+    period : float, default 1
+    """
+
+    parameter_rules = {"period": POSITIVE}
+    definite = True
+    null_space_degree = 0
+
+    def __init__(self, period: float = 1.0) -> None:
+        self.period = period
+
+    def check_domain(self, X: Matrix) -> None:
+        if X.shape[1] != 1:
+            raise ValueError(f"PeriodicSpline takes one column, and X has {X.shape[1]}. Use PeriodicSpline().on([0]).")
+
+    def block(self, X: Matrix, Z: Matrix) -> Floats:
+        s, t = (only_column(points) % self.period / self.period for points in (X, Z))
+        apart = abs(s[:, None] - t)
+        return np.asarray(float(self.period) ** 3 / 24 * (1 / 30 - (apart * (apart - 1)) ** 2))
 
 
 @KERNELS.register()

@@ -4,6 +4,7 @@ from mercer.losses.base import DualTerms, Loss
 from mercer.losses.catalogue import (
     EpsilonInsensitive,
     Expectile,
+    Gamma,
     Hinge,
     Huber,
     Logistic,
@@ -24,6 +25,7 @@ __all__ = [
     "DualTerms",
     "EpsilonInsensitive",
     "Expectile",
+    "Gamma",
     "Hinge",
     "Huber",
     "Logistic",

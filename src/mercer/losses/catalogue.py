@@ -5,6 +5,7 @@ r = y - f, and their parameters are in the units of y.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
@@ -234,11 +235,18 @@ class Tukey(Loss):
         return np.minimum(abs(y - f) / self.c, 1.0) ** 2
 
 
-@LOSSES.register("poisson")
-class Poisson(Loss):
-    """L = exp(f) - y·f, for counts and rates. f is the logarithm of the mean, and a regressor predicts exp(f)."""
+class LogLink(Loss):
+    """A loss under which f is the logarithm of the mean, so that a regressor predicts exp(f)."""
 
     convex, task = True, "regression"
+
+    def prediction(self, f: Floats) -> Floats:
+        return np.exp(f)
+
+
+@LOSSES.register("poisson")
+class Poisson(LogLink):
+    """L = exp(f) - y·f, for counts and rates. f is the logarithm of the mean, and a regressor predicts exp(f)."""
 
     def value(self, y: Floats, f: Floats) -> Floats:
         return np.exp(f) - y * f
@@ -249,11 +257,37 @@ class Poisson(Loss):
     def curvature(self, y: Floats, f: Floats) -> Floats:
         return np.exp(f)
 
-    def prediction(self, f: Floats) -> Floats:
-        return np.exp(f)
-
     def check_targets(self, y: Floats) -> None:
         if y.min() < 0:
             raise ValueError(
                 f"The Poisson loss needs targets that are 0 or more, and y has {y.min():g}. Use another loss."
             )
+
+
+@LOSSES.register("gamma")
+class Gamma(LogLink):
+    """L = r - log r - 1, where r = y·exp(-f). It is for amounts and durations, whose spread grows with their mean.
+
+    f is the logarithm of the mean, and a regressor predicts exp(f).
+    """
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        excess = np.log(y) - f
+        return np.asarray(np.expm1(excess) - excess)
+
+    def derivative(self, y: Floats, f: Floats) -> Floats:
+        return np.asarray(-np.expm1(np.log(y) - f))
+
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return np.asarray(np.exp(np.log(y) - f))
+
+    def check_targets(self, y: Floats) -> None:
+        if y.min() <= 0:
+            raise ValueError(
+                f"The Gamma loss needs targets above 0, and y has {y.min():g}. With zeros, use the Poisson loss."
+            )
+
+
+def has_log_link(loss: Any) -> bool:
+    """Whether a loss, or its name, is one whose targets cannot be negative."""
+    return issubclass(LOSSES.names.get(loss, str) if isinstance(loss, str) else type(loss), LogLink)

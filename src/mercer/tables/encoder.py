@@ -138,6 +138,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numbers, (rows, features, values), width = self._parts(_KnownColumns(named_frame(X), self))
         return numbers, sparse.csr_array((values, (rows, features)), shape=(len(numbers), width))
 
+    def coded(self, X: pd.DataFrame) -> dict[str, Floats]:
+        """Each quantity in its own units, and each category as its number among `categories_`; NaN where missing."""
+        table = _KnownColumns(named_frame(X), self)
+        numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
+        columns = dict(zip(self.numeric_columns_, numbers.T, strict=True))
+        columns |= {name: np.full(len(table), np.nan) for name in self.columns_of("category")}
+        for name, (entries, _) in zip(self.categories_, self._entries(table), strict=False):
+            columns[name][entries.rows] = entries.features
+        return columns
+
     def moved_columns(self, X: pd.DataFrame) -> dict[str, str]:
         """The columns of a table that lie far from their training range, or are mostly missing or new; and how."""
         check_is_fitted(self, "sparse_output_")

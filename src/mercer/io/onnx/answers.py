@@ -16,7 +16,8 @@ from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.graph import Graph, Output, Tensor, refuse
 from mercer.kernels.fused import FusedKernel
 from mercer.kernels.null_spaces import Polynomials
-from mercer.losses import Loss, Poisson
+from mercer.losses import Loss
+from mercer.losses.catalogue import LogLink
 
 _DOT_FORMULAS = ((DOT, IDENTITY), (DOT, POWER), (DOT, TANH))
 _GAUSSIAN_FORMULAS = ((SQUARED, DECAY), (DIRECT, DECAY))
@@ -143,7 +144,7 @@ def _flat(graph: Graph, column: Tensor) -> Tensor:
 
 def _linked(graph: Graph, values: Tensor, loss: Loss) -> Tensor:
     link = type(loss).prediction
-    if link not in (Loss.prediction, Poisson.prediction):
+    if link not in (Loss.prediction, LogLink.prediction):
         refuse(f"the prediction method of the loss {type(loss).__name__}", "Use a built-in loss")
     return values if link is Loss.prediction else graph("Exp", values)
 

@@ -1,0 +1,111 @@
+"""The distributions of a response, each with the loss that is its negative log likelihood."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special, stats
+
+from mercer import losses
+from mercer.compute.arrays import Floats
+
+# The precision of a linear coefficient's prior, where the likelihood may have no maximum: a standard deviation of 30 in
+# f, for each of the column's. It keeps separated classes finite, and moves other fits by about 1/(200 n) of themselves.
+_WEAK_PRIOR = 1e-3
+
+Quantiles = Callable[[float], Floats]  # from a share to the value, at each row, that has that share below it
+
+
+class Family:
+    """A response whose negative log likelihood is `factor` times `loss`, over the dispersion.
+
+    Attributes
+    ----------
+    has_scale : whether the dispersion is estimated. Otherwise it is 1.
+    is_linear : whether the working weights are the same at every f.
+    prior : the precision of the unpenalised coefficients' prior.
+    """
+
+    title: str
+    loss: losses.Loss
+    factor, has_scale, is_linear, prior = 1.0, False, False, 0.0
+
+    def constant(self, y: Floats, weights: Floats) -> float:
+        """The best constant f."""
+        return math.log(np.average(y, weights=weights))
+
+    def without(self, offsets: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """The targets and weights under which f has the likelihood that f + offsets has under these."""
+        return y, weights
+
+    def information(self, y: Floats, f: Floats) -> Floats:
+        """The expected curvature of the negative log likelihood."""
+        return self.factor * self.loss.curvature(y, f)
+
+    def deviance(self, y: Floats, f: Floats) -> Floats:
+        """Twice the log likelihood that each row loses to a perfect fit."""
+        return 2 * self.factor * self.loss.value(y, f)
+
+    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
+        """Those of new observations, given f, its standard errors, and the residual degrees of freedom."""
+        raise NotImplementedError
+
+
+class Gaussian(Family):
+    title, loss = "Gaussian", losses.Squared()
+    factor, has_scale, is_linear = 0.5, True, True
+
+    def constant(self, y: Floats, weights: Floats) -> float:
+        return float(y[0] + np.average(y - y[0], weights=weights))
+
+    def without(self, offsets: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        return y - offsets, weights
+
+    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
+        return lambda share: f + np.sqrt(dispersion + errors**2) * special.stdtrit(spare, share)
+
+
+class Binomial(Family):
+    title, loss, prior = "binomial, with f the log-odds", losses.Logistic(), _WEAK_PRIOR
+
+    def constant(self, y: Floats, weights: Floats) -> float:
+        return math.log(weights[y > 0].sum() / weights[y < 0].sum())
+
+
+class Poisson(Family):
+    title, loss, prior = "Poisson, with f the log of the mean", losses.Poisson(), _WEAK_PRIOR
+
+    def constant(self, y: Floats, weights: Floats) -> float:
+        if not y.any():
+            raise ValueError("Every count is 0, so their mean has no logarithm. The Poisson loss needs one above 0.")
+        return super().constant(y, weights)
+
+    def without(self, offsets: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        return y * np.exp(-offsets), weights * np.exp(offsets)
+
+    def deviance(self, y: Floats, f: Floats) -> Floats:
+        return np.asarray(2 * special.kl_div(y, np.exp(f)))
+
+    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
+        """A Poisson count whose mean has a gamma distribution. A row of weight w is such a count over w."""
+        shapes = np.clip(errors, 1e-4, 10.0) ** -2
+        return lambda share: dispersion * stats.nbinom.ppf(share, shapes, shapes / (shapes + np.exp(f) / dispersion))
+
+
+class Gamma(Family):
+    title, loss = "Gamma, with f the log of the mean", losses.Gamma()
+    has_scale, is_linear = True, True
+
+    def without(self, offsets: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        return y * np.exp(-offsets), weights
+
+    def information(self, y: Floats, f: Floats) -> Floats:
+        return np.ones(len(f))
+
+    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
+        """The observation and the estimate of its mean are both about gamma, so their ratio has an F distribution."""
+        degrees = 2 / np.maximum(dispersion, 1e-12), 2 / np.clip(errors, 1e-6, 10.0) ** 2
+        return lambda share: np.exp(f) * stats.f.ppf(share, *degrees)
+
+
+FAMILIES: dict[str, Family] = {"squared": Gaussian(), "logistic": Binomial(), "poisson": Poisson(), "gamma": Gamma()}

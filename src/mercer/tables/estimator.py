@@ -1,0 +1,103 @@
+"""What the estimators share that read a raw table by themselves."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from mercer import parameters
+from mercer.data.blocks import is_dask
+from mercer.data.collections import as_pandas
+from mercer.tables.encoder import TableEncoder, named_frame
+
+Line = tuple[str, str]  # of a summary: a label, which is empty if the line goes on from the last, and a text
+
+
+class Summary(str):
+    """Text that shows as it is, at a prompt and in a notebook."""
+
+    __repr__ = str.__str__
+
+    @classmethod
+    def of(cls, lines: Sequence[Line]) -> "Summary":
+        return cls("\n".join(f"{label:<12} {text}" for label, text in lines))
+
+
+def labelled(label: str, texts: Sequence[str]) -> list[Line]:
+    """Lines of a summary that go under one label."""
+    return [("" if number else label, text) for number, text in enumerate(texts)]
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator that takes a table of numbers, categories, dates and missing cells, or else a matrix.
+
+    Attributes
+    ----------
+    encoder_ : what read the columns of a table, and has their `kinds_`; None for a matrix.
+    """
+
+    task: ClassVar[str]
+    parameter_rules: ClassVar[dict[str, parameters.Rule]] = {
+        "kinds": parameters.instance_of(Mapping, "a dict from names to kinds") | parameters.NONE,
+        "cache_size": parameters.POSITIVE | parameters.NONE,
+        **parameters.RUNNING,
+    }
+
+    kinds: Mapping[str, str] | None
+    missing: Sequence[str]
+    keep: Sequence[str]
+    day_first: bool | None
+    encoder_: TableEncoder | None
+
+    def _read_table(self, X: Any) -> tuple[Any, dict[str, Any]]:
+        """A fit's X, as `_table` gives it, and the fitted attributes that describe its columns."""
+        blank = type(self)()  # scikit-learn's checks write to an estimator, and this one must not change yet
+        X = blank._table(X, reset=True)
+        return X, {name: value for name, value in vars(blank).items() if name.endswith("_")}
+
+    def _table(self, X: Any, reset: bool = False) -> Any:
+        """X as a frame with names, or as a dense matrix with NaN where missing. `reset` notes its columns."""
+        name = type(self).__name__
+        if is_dask(X):
+            raise ValueError(f"{name} needs its rows in one process. Pass X.compute(), or a sample of it.")
+        X = as_pandas(X)
+        X = X if hasattr(X, "shape") else np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
+        if reset and X.ndim == 2:
+            self._check_width(X.shape[1])
+        is_table = (isinstance(X, pd.DataFrame) or _holds_text(X)) if reset else self.encoder_ is not None
+        if not is_table:
+            X = validate_data(
+                self, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan"
+            )
+            return X.toarray() if sparse.issparse(X) else X
+        if not isinstance(X, pd.DataFrame):  # its columns are matched by position
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            X = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None)).infer_objects()
+        X = named_frame(X)
+        if reset:
+            if not X.size:
+                raise ValueError(f"X has shape {X.shape}, and {name} needs at least 1 sample and 1 column.")
+            self.n_features_in_, self.feature_names_in_ = X.shape[1], X.columns.to_numpy(object)
+        return X
+
+    def _check_width(self, columns: int) -> None:
+        """Refuse too many columns, before a sparse matrix is made dense."""
+
+    def _adopt(self, state: dict[str, Any]) -> None:
+        """Replace all the fitted attributes at once."""
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _holds_text(X: Any) -> bool:
+    return X.ndim == 2 and (X.dtype.kind in "US" or (X.dtype == object and any(type(cell) is str for cell in X.flat)))
