@@ -11,6 +11,7 @@ with collector_paused():
         SVC,
         SVR,
         KernelClassifier,
+        KernelPCA,
         KernelRegressor,
         KernelRidge,
         LinearSVC,
@@ -22,7 +23,7 @@ with collector_paused():
     from mercer.learning import LearnedKernel, learn_kernel
     from mercer.problems import NotSeparableError
     from mercer.selection import KernelSearchCV
-    from mercer.validation import Validation, validate
+    from mercer.validation import TwoSampleResult, Validation, two_sample_test, validate
 
 __version__ = "0.1.0"
 
@@ -33,7 +34,9 @@ __all__ = [
     "AdditiveRegressor",
     "AutoClassifier",
     "AutoRegressor",
+    "GaussianProcessRegressor",
     "KernelClassifier",
+    "KernelPCA",
     "KernelRegressor",
     "KernelRidge",
     "KernelSearchCV",
@@ -44,6 +47,7 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "TwoSampleResult",
     "Validation",
     "io",
     "kernels",
@@ -52,6 +56,7 @@ __all__ = [
     "losses",
     "save",
     "terms",
+    "two_sample_test",
     "validate",
 ]
 if importlib.util.find_spec("matplotlib"):  # a star import must not need the extra
@@ -62,6 +67,7 @@ _HOMES = {  # they bring pandas, or other modules that are slow to import
     **dict.fromkeys(("load", "save"), "io"),
     **dict.fromkeys(("AutoClassifier", "AutoRegressor"), "auto"),
     **dict.fromkeys(("AdditiveClassifier", "AdditiveRegressor"), "additive"),
+    "GaussianProcessRegressor": "process",
 }
 
 

@@ -34,6 +34,11 @@ def instance_of(kind: Any, wanted: str) -> Rule:
     return Rule(lambda value: isinstance(value, kind), wanted)
 
 
+def _are_non_negative(value: Any) -> bool:
+    values = np.asarray(value)
+    return values.ndim <= 1 and values.dtype.kind in "iuf" and bool((np.isfinite(values) & (values >= 0)).all())
+
+
 NONE = one_of(None)
 BOOLEAN = instance_of(bool | np.bool_, "True or False")
 CALLABLE = Rule(callable, "a function")
@@ -41,6 +46,7 @@ FINITE = number("a finite number", math.isfinite)
 POSITIVE = number("a finite number above 0", lambda value: 0 < value < math.inf)
 POSITIVE_OR_INFINITE = number("a number above 0", lambda value: value > 0)
 NON_NEGATIVE = number("a finite number, 0 or more", lambda value: 0 <= value < math.inf)
+NON_NEGATIVE_EACH = Rule(_are_non_negative, "a finite number, 0 or more, or an array of them")
 FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
 WHOLE = number("an integer, 0 or more", lambda value: value >= 0, Integral)
 COUNT = number("an integer, 1 or more", lambda value: value >= 1, Integral)

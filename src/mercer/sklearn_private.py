@@ -58,6 +58,7 @@ __all__ = [
     "tfidf_step",
     "training_rows",
     "transform_output",
+    "warn_of_bounds",
     "with_labels",
 ]
 
@@ -180,3 +181,8 @@ def search_scorer(search: BaseEstimator) -> Any:
     """What a search keeps as `scorer_`."""
     scorer, _ = search._get_scorers()
     return named_scorers(scorer) or scorer
+
+
+def warn_of_bounds(kernel: Any) -> None:
+    """Warn of each parameter of a Gaussian-process kernel that lies at one of its bounds."""
+    kernel._check_bounds_params()

@@ -13,7 +13,7 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget
 from mercer.compute.linalg import eigh, invert
-from mercer.learning.quasi_newton import minimise
+from mercer.learning.minimum import quasi_newton
 
 _RIDGE = 1e-9  # of A's diagonal, added to s. Collinear functions then share their effect, and V keeps seven digits
 _DEPENDENT = 1e-8  # an eigenvalue of correlations, under which the ridge has a tenth of the say
@@ -77,7 +77,7 @@ class WorkingProblem:
             logs = np.clip(logs, self._bounds[:, 0], np.log([10 * own[0] for own in self._entries]))
             for _ in range(_FIXED_POINT_STEPS):
                 logs = self._fixed_point(logs)
-        return minimise(self.gcv if criterion == "gcv" else self.reml, logs, self._bounds, _FLAT).x
+        return quasi_newton(self.gcv if criterion == "gcv" else self.reml, logs, self._bounds, _FLAT).x
 
     def solve(self, logs: Floats) -> RidgeFit:
         Budget.current().check()

@@ -17,8 +17,9 @@ from mercer.compute.jit import compiled
 from mercer.compute.points import lay_out, median_row
 from mercer.compute.vectors import if_greater, item, lane_count, lanes, load, splat, total
 
-# Values under e⁻³⁰ are raised to that. Products of smaller ones would be subnormal in float32, and very slow.
-_LARGEST_EXPONENT = 30.0
+# By the bytes of a float: values under e⁻³⁰ or e⁻⁶⁰ are raised to that. Products of smaller ones would be subnormal, and
+# very slow.
+_LARGEST_EXPONENT = {4: 30.0, 8: 60.0}
 _NEAREST = 1e-30  # stands in for a distance of 0, at which a profile's slope may be infinite
 
 
@@ -94,7 +95,7 @@ def profile_and_slope(formula: Formula, t: Array) -> tuple[Array, Any]:
         slopes[t == 0] = 0.0
         return values, slopes
     if formula.profile == MATERN:
-        s = np.minimum(formula.scale * np.sqrt(t), _LARGEST_EXPONENT)
+        s = np.minimum(formula.scale * np.sqrt(t), _LARGEST_EXPONENT[t.itemsize])
         decay = np.exp(-s)
         fall = (1 + s) / 3 if formula.degree == 2 else 1.0 if formula.degree else (s > 0) / np.maximum(s, _NEAREST)
         polynomial = 1 + s * (formula.degree > 0) + s * s * ((formula.degree > 1) / 3)
@@ -112,5 +113,5 @@ def logarithm(t: Array) -> Array:
 
 def _decay(exponents: Array) -> Array:
     """exp(-x), in the place of x."""
-    np.negative(np.minimum(exponents, _LARGEST_EXPONENT, out=exponents), out=exponents)
+    np.negative(np.minimum(exponents, _LARGEST_EXPONENT[exponents.itemsize], out=exponents), out=exponents)
     return np.asarray(np.exp(exponents, out=exponents))

@@ -74,14 +74,22 @@ def cholesky_solver(factor: Array) -> Callable[[Floats], Floats]:
     return lambda right: solve_lower(factor, solve_lower(factor, right), transposed=True, overwrite=True)
 
 
-def invert(matrix: Array) -> tuple[Array, float]:
-    """A definite matrix's inverse, in its place and precision, and its log determinant. Other threads run meanwhile."""
+def invert(matrix: Array, right: Array | None = None) -> tuple[Array, float]:
+    """A definite matrix's inverse, in its place and precision, and its log determinant. Other threads run meanwhile.
+
+    A matrix `right`, in Fortran order, becomes the inverse times itself. That is more accurate than the product.
+    """
     matrix, n, prefix = np.ascontiguousarray(matrix), len(matrix), _prefix(matrix)
     if _lapack(prefix + "potrf", n**3, b"L", n, matrix, n):
         raise np.linalg.LinAlgError("The matrix is not definite.")
     log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
+    if right is not None:
+        _lapack(prefix + "potrs", n * right.size, b"L", n, right.shape[1], matrix, n, right, n)
     _lapack(prefix + "potri", n**3, b"L", n, matrix, n)
-    np.copyto(matrix, matrix.T, where=np.tri(n, dtype=bool))
+    for start in range(0, n, _NARROW):  # by bands, which stay in cache
+        band = slice(start, start + _NARROW)
+        matrix[band.stop :, band] = matrix[band, band.stop :].T
+        np.copyto(corner := matrix[band, band], corner.T, where=np.tri(len(corner), dtype=bool))
     return matrix, log_determinant
 
 

@@ -5,7 +5,7 @@ import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -72,6 +72,29 @@ _ADVICE = {
 }
 
 
+def given_kernel(kernel: Any, constants: Mapping[str, Any], defaults: Mapping[str, Any]) -> Kernel:
+    """The kernel that a user has given: a name, which takes the constants; a `Kernel`; or a function of blocks."""
+    if isinstance(kernel, str):
+        return KERNELS.make(kernel, constants)
+    if isinstance(kernel, type):
+        raise ValueError(f"kernel is a class. Pass an instance of it: kernel={kernel.__name__}().")
+    if not isinstance(kernel, Kernel):
+        return BlockFunction(copy.deepcopy(kernel) if is_process_kernel(kernel) else kernel)
+    for name, default in defaults.items():
+        if constants.get(name, default) != default:
+            raise ValueError(
+                f"{name}={constants[name]!r} would be ignored, because kernel is a Kernel object. "
+                f"Give it to the kernel, or set kernel__{name}."
+            )
+    return kernel
+
+
+def adopted(model: BaseEstimator, state: Mapping[str, Any], stale: Sequence[str] = ()) -> dict[str, Any]:
+    """A model's attributes after a fit. Those that only some fits leave are dropped, if they are listed as `stale`."""
+    dropped = ("n_features_in_", "feature_names_in_", *stale)
+    return {name: value for name, value in vars(model).items() if name not in dropped} | dict(state)
+
+
 class KernelMachine(BaseEstimator, ABC):
     """An estimator whose function is a kernel expansion.
 
@@ -101,7 +124,6 @@ class KernelMachine(BaseEstimator, ABC):
         **parameters.RUNNING,
     }
     task: ClassVar[str | None] = None
-    _kernel_defaults: ClassVar[dict[str, Any]] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
     _regularize = "regularize more"
     _for_any_null_space = "Use KernelClassifier or KernelRegressor, which take any null space."
 
@@ -168,10 +190,7 @@ class KernelMachine(BaseEstimator, ABC):
 
     def adopt(self, fitted: FittedModel) -> Self:
         """Take on the fitted attributes of a formulation's answer, all at once."""
-        kept = {
-            name: value for name, value in vars(self).items() if name not in ("n_features_in_", "feature_names_in_")
-        }
-        self.__dict__ = kept | self._state(fitted)
+        self.__dict__ = adopted(self, self._state(fitted))
         return self
 
     @property
@@ -238,20 +257,7 @@ class KernelMachine(BaseEstimator, ABC):
         return self._option("null_space")
 
     def _make_kernel(self) -> Kernel:
-        kernel = self._option("kernel")
-        if isinstance(kernel, str):
-            return KERNELS.make(kernel, vars(self))
-        if isinstance(kernel, type):
-            raise ValueError(f"kernel is a class. Pass an instance of it: kernel={kernel.__name__}().")
-        if not isinstance(kernel, Kernel):
-            return BlockFunction(copy.deepcopy(kernel) if is_process_kernel(kernel) else kernel)
-        for name, default in self._kernel_defaults.items():
-            if getattr(self, name, default) != default:
-                raise ValueError(
-                    f"{name}={getattr(self, name)!r} would be ignored, because kernel is a Kernel object. "
-                    f"Give it to the kernel, or set kernel__{name}."
-                )
-        return kernel
+        return given_kernel(self._option("kernel"), vars(self), {"gamma": "scale", "degree": 3, "coef0": 0.0})
 
     def _resolved_kernel(self, data: Data) -> Kernel:
         kernel = self._make_kernel()

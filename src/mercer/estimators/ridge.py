@@ -10,16 +10,12 @@ from sklearn.metrics.pairwise import polynomial_kernel
 from mercer import kernels, losses, parameters
 from mercer.compute.arrays import Collection, Floats
 from mercer.data import Data, Schema
+from mercer.estimators.base import given_kernel
 from mercer.estimators.regressor import RegressorWithErrors
 from mercer.fitting import Formulation
 from mercer.kernels.given import BlockFunction, is_process_kernel
 from mercer.problems import Risk
 from mercer.registry import KERNELS
-
-
-def _are_penalties(alpha: Any) -> bool:
-    values = np.asarray(alpha)
-    return values.ndim <= 1 and values.dtype.kind in "iuf" and bool((np.isfinite(values) & (values >= 0)).all())
 
 
 class KernelRidge(RegressorWithErrors):
@@ -54,13 +50,12 @@ class KernelRidge(RegressorWithErrors):
     """
 
     parameter_rules = RegressorWithErrors.parameter_rules | {
-        "alpha": parameters.Rule(_are_penalties, "a finite number, 0 or more, or one for each output"),
+        "alpha": parameters.NON_NEGATIVE_EACH,
         "gamma": parameters.GAMMA | parameters.NONE,
         "degree": parameters.NON_NEGATIVE,
         "kernel_params": parameters.instance_of(dict, "a dict") | parameters.NONE,
         "fit_intercept": parameters.BOOLEAN,
     }
-    _kernel_defaults = {"gamma": None, "degree": 3, "coef0": 1}
     _regularize = "raise alpha"
     _for_any_null_space = "Use KernelRegressor, with lam = alpha/n."
 
@@ -117,24 +112,28 @@ class KernelRidge(RegressorWithErrors):
         return self.function_.centers
 
     def _make_kernel(self) -> kernels.Kernel:
-        is_function = callable(self.kernel) and not isinstance(self.kernel, kernels.Kernel | type)
-        if self.kernel_params and not is_function:
-            raise ValueError(
-                "kernel_params would be ignored, because kernel is not a function. Set gamma, for example."
-            )
-        if is_function and not is_process_kernel(self.kernel):
-            return kernels.BlackBox(partial(self.kernel, **self.kernel_params) if self.kernel_params else self.kernel)
-        if self.kernel_params:
-            raise ValueError("A Gaussian-process kernel takes no kernel_params. Give them to its constructor.")
-        if not isinstance(self.kernel, str):
-            return super()._make_kernel()
-        if self.kernel in ("poly", "polynomial") and self.degree != int(self.degree):
-            return BlockFunction(partial(polynomial_kernel, degree=self.degree, gamma=self.gamma, coef0=self.coef0))
-        gamma = self.gamma if self.gamma is not None else 1.0 if self.kernel == "chi2" else "auto"
-        return KERNELS.make(self.kernel, {"gamma": gamma, "degree": int(self.degree), "coef0": self.coef0})
+        return pairwise_kernel(self)
 
     def _schema(self, kernel: kernels.Kernel) -> Schema:
         return replace(super()._schema(kernel), keeps_column=True)
 
     def _null_space_choice(self) -> Any:
         return "constant" if self.fit_intercept else None
+
+
+def pairwise_kernel(model: Any) -> kernels.Kernel:
+    """The kernel that a model's parameters name, as scikit-learn's `pairwise_kernels` would take them."""
+    kernel, keywords, degree, gamma = model.kernel, model.kernel_params, model.degree, model.gamma
+    is_function = callable(kernel) and not isinstance(kernel, kernels.Kernel | type)
+    if keywords and not is_function:
+        raise ValueError("kernel_params would be ignored, because kernel is not a function. Set gamma, for example.")
+    if is_function and not is_process_kernel(kernel):
+        return kernels.BlackBox(partial(kernel, **keywords) if keywords else kernel)
+    if keywords:
+        raise ValueError("A Gaussian-process kernel takes no kernel_params. Give them to its constructor.")
+    if not isinstance(kernel, str):
+        return given_kernel(kernel, vars(model), {"gamma": None, "degree": 3, "coef0": 1})
+    if kernel in ("poly", "polynomial") and degree != int(degree):
+        return BlockFunction(partial(polynomial_kernel, degree=degree, gamma=gamma, coef0=model.coef0))
+    gamma = gamma if gamma is not None else 1.0 if kernel == "chi2" else "auto"
+    return KERNELS.make(kernel, {"gamma": gamma, "degree": int(degree), "coef0": model.coef0})

@@ -8,19 +8,19 @@ import copy
 import math
 import time
 from collections.abc import Callable, Collection, Iterator
-from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from mercer.compute import arrays
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget, OutOfTime
 from mercer.compute.first_use import compile_from_now_on
-from mercer.data.collections import take
-from mercer.kernels import Kernel, Learnable
+from mercer.data.collections import count, take
+from mercer.kernels import Kernel
 from mercer.learning.criteria import CRITERIA, Score, Targets
+from mercer.learning.slots import Slot, place
 
 SAMPLE_ROWS = 500  # a step's cost grows as the cube; with 250 and more steps, the errors on real tables were no lower
 
@@ -37,30 +37,6 @@ _PRIOR_ROWS = 5000  # the priors weigh as they would beside this many rows at mo
 _PULL = 1.5  # nats that a sparse entry must gain for each factor of e, once it is past `_NEGLIGIBLE`
 _NEGLIGIBLE = math.log(0.05)  # of its first value
 _SMOOTHING = 0.7  # of the running mean of the squared errors
-
-
-class _Slot:
-    """One learnable parameter. What is learned is its offset from its first value, on a scale that has no bounds."""
-
-    def __init__(self, kernel: Kernel, name: str, how: Learnable) -> None:
-        *path, self._attribute = name.split("__")
-        self.name, self.how, self._owner = name, how, reduce(getattr, path, kernel)
-        given = getattr(self._owner, self._attribute)
-        self._first = np.asarray(1.0 if given is None else given, np.float64)  # as a Gaussian's unset gamma is
-        self.size = self._first.size
-        self.place(np.zeros(self.size))
-
-    def place(self, offsets: Floats) -> None:
-        """Set the kernel's parameter, and `slopes`, its derivative in the offsets."""
-        offsets, most = offsets.reshape(self._first.shape), self.how.most
-        if not self.how.positive:
-            value, self.slopes = self._first + offsets, np.ones(self._first.shape)
-        elif most == math.inf:
-            value = self.slopes = self._first * np.exp(offsets)
-        else:  # it could never leave the bound itself
-            value = most * expit(logit(np.minimum(self._first / most, 0.95)) + offsets)
-            self.slopes = value * (1 - value / most)
-        setattr(self._owner, self._attribute, value if np.ndim(value) else float(value))
 
 
 class Descent:
@@ -85,14 +61,14 @@ class Descent:
     ) -> None:
         self._kernel, self._random, self._criterion = copy.deepcopy(kernel), np.random.default_rng(seed), criterion
         self._shrinkage, self._sample_rows, self._is_local = shrinkage, sample_rows, is_local
-        self._slots = [_Slot(self._kernel, name, how) for name, how in kernel.learnable.items() if name not in fixed]
+        self._slots = [Slot(self._kernel, name, how) for name, how in kernel.learnable.items() if name not in fixed]
         sizes, hows = [slot.size for slot in self._slots], [slot.how for slot in self._slots]
-        self._ends = np.cumsum(sizes, dtype=np.intp)
         # The last entry of each vector is the ridge's.
         self._paces = np.r_[np.repeat([how.pace for how in hows], sizes), "lam" not in fixed]
         self._stiffness = np.r_[np.repeat([how.spread**-2 for how in hows], sizes), 0.0]
         self._is_sparse = np.r_[np.repeat([how.sparse for how in hows], sizes), False]
         self._offsets, self._means, self._squares = np.zeros((3, len(self._paces)))
+        place(self._slots, self._offsets)
         self._first_ridge = ridge or math.nan
         self._peak = 0.0  # the largest K(x, x) in the latest sample
         self._typical = 0.0  # the running mean of `history`
@@ -174,30 +150,32 @@ class Descent:
         gradient += self._shrinkage * (self._stiffness * self._offsets + pulls)
         self._means += (1 - _MOMENTUM) * (gradient - self._means)
         self._squares += (1 - _MEMORY) * (gradient**2 - self._squares)
-        count = len(self.history)
-        moves = self._means / (1 - _MOMENTUM**count) / (np.sqrt(self._squares / (1 - _MEMORY**count)) + 1e-3)
+        steps = len(self.history)
+        moves = self._means / (1 - _MOMENTUM**steps) / (np.sqrt(self._squares / (1 - _MEMORY**steps)) + 1e-3)
         self._offsets = np.clip(self._offsets - length * self._paces * moves, -_FARTHEST, _FARTHEST)
-        for slot, offsets in zip(self._slots, np.split(self._offsets, self._ends), strict=False):
-            slot.place(offsets)
+        place(self._slots, self._offsets)
 
     def _samples(self, X: arrays.Collection, n: int, steps: int) -> Iterator[Indices]:
         size, random = self._sample_rows, self._random
         while n <= size:
             yield np.arange(n)
-        unused, neighbourhoods = np.zeros(0, np.intp), list[Indices]()
+        unused, near = np.zeros(0, np.intp), list[Indices]()
         for step in range(steps):
             if self._is_local and step % 2 and len(self.history) >= _WARM_UP * steps:
-                neighbourhoods = neighbourhoods or self._neighbourhoods(X, n)
-                yield neighbourhoods.pop()
+                near = near or neighbourhoods(self._kernel, X, _NEIGHBOURHOODS, size, random)
+                yield near.pop()
                 continue
             if len(unused) < size:
                 unused = random.choice(n, min(n, size * steps), replace=False)
             yield unused[:size]
             unused = unused[size:]
 
-    def _neighbourhoods(self, X: arrays.Collection, n: int) -> list[Indices]:
-        """The rows that are nearest to each of a few, by the distance of the kernel so far."""
-        pool = self._random.choice(n, min(n, max(_MOST_NEIGHBOURS, self._sample_rows)), replace=False)
-        gram = self._kernel.evaluator(take(X, pool))
-        distances = gram.diag() - 2 * gram.block(np.arange(min(_NEIGHBOURHOODS, n)), np.arange(len(pool)))
-        return list(pool[np.argsort(distances, kind="stable")[:, : self._sample_rows]])
+
+def neighbourhoods(
+    kernel: Kernel, X: arrays.Collection, number: int, size: int, random: np.random.Generator
+) -> list[Indices]:
+    """So many sets of rows, each of those that are nearest to a random one, by the kernel's distance."""
+    pool = random.choice(count(X), min(count(X), max(_MOST_NEIGHBOURS, size)), replace=False)
+    gram = kernel.evaluator(take(X, pool))
+    distances = gram.diag() - 2 * gram.block(np.arange(min(number, len(pool))), np.arange(len(pool)))
+    return list(pool[np.argsort(distances, kind="stable")[:, :size]])

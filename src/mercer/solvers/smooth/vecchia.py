@@ -61,6 +61,11 @@ class Vecchia:
 
         self._groups = [each for found in Budget.current().map(groups, triangle.starts) for each in found]
 
+    @property
+    def log_determinant(self) -> float:
+        """That of the matrix whose inverse UᵀU is."""
+        return -2 * sum(float(np.log(weights[:, -len(own) :].diagonal()).sum()) for own, _, weights in self._groups)
+
     def product(self, coef: Floats) -> Floats:
         """K @ coef, in float32."""
         out = np.empty(coef.shape)

@@ -1,0 +1,383 @@
+"""`GaussianProcessRegressor`, with scikit-learn's parameters and attributes."""
+
+import contextlib
+import copy
+import math
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.gaussian_process import kernels as theirs
+from sklearn.utils import check_random_state
+
+from mercer import parameters
+from mercer.compute.arrays import Collection, Floats
+from mercer.compute.budget import Budget, OutOfTime
+from mercer.data import Data, Schema
+from mercer.data.collections import count
+from mercer.data.rows import check_points, read_points
+from mercer.estimators.base import adopted
+from mercer.kernels import Expansion, Kernel
+from mercer.learning.minimum import Minimum
+from mercer.process.conditioning import ByFactor, ByNeighbours, Conditioned, fits_a_factor, solve_iteratively
+from mercer.process.likelihood import (
+    Likelihood,
+    Observations,
+    bytes_per_pair,
+    maximise,
+    most_rows,
+    negative_log_density,
+)
+from mercer.process.priors import MercerPrior, Prior, ScikitPrior
+from mercer.sklearn_private import warn_of_bounds
+
+_ALPHA = 1e-10
+_MOST_MEMORY = 3e9  # bytes, unless cache_size is set. It holds the factor of 19,000 rows, which takes half a minute
+_LEARNING_SHARE = 0.7  # of max_time
+_FIRST_NOISE = 0.1  # of y's variance
+_ADVICE = {
+    "max_time": "The fit ran out of time (max_time={} s), and is the best model so far. Allow more.",
+    "stalled": "The fit stalled, as float64's rounding error here is too large. Scale X, or raise alpha.",
+}
+
+
+class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """y = f(x) + noise, where f is a Gaussian process of mean 0 whose kernel is learned by the marginal likelihood.
+
+    It takes the place of scikit-learn's. Before `fit`, it predicts from the prior.
+
+    Parameters
+    ----------
+    kernel : one of scikit-learn's Gaussian-process kernels, or one of Mercer's, optional
+        By default it is `ConstantKernel() * RBF()`. The `learnable` parameters of one of Mercer's are learned; write
+        it as `1.0 * kernel` to learn its scale too. Beside it the noise is learned, unless `alpha` is set.
+    alpha : float or array of shape (n,), default 1e-10
+        The known variance of each row's noise, in the units of y after any normalising.
+    optimizer : "fmin_l_bfgs_b", function or None, default "fmin_l_bfgs_b"
+        None keeps the kernel as it is. A function is called as scikit-learn calls it.
+    n_restarts_optimizer : int, default 0
+        Further starts, drawn uniformly within the bounds of θ.
+    normalize_y : bool, default False
+        Whether to fit y less its mean, over its standard deviation. Answers are in y's own units.
+    copy_X_train : bool, default True
+        If False, the model holds the caller's X, which must then not change.
+    n_targets : int, optional
+        The number of outputs, for predictions from the prior.
+    random_state : int, RandomState or None
+        Seeds the further starts.
+    cache_size : float, optional
+        Megabytes for kernel values and their factors; by default 3 GB, or a quarter of the memory if that is less.
+        It decides what is `approximate_`.
+    n_jobs, max_time, verbose
+        As for `KernelRegressor`.
+
+    Attributes
+    ----------
+    kernel_ : the kernel with its learned parameters
+    theta_ : array
+        Those parameters, as `log_marginal_likelihood` takes them.
+    noise_ : float
+        The variance of a `WhiteKernel` in the sum, or that which was learned beside one of Mercer's kernels.
+    X_train_, y_train_ : the training data, with y normalised if that was asked for
+    alpha_ : array of the shape of y
+        The coefficients of the posterior mean.
+    function_ : Expansion
+        That mean, in the units of `y_train_`.
+    L_ : array of shape (n, n)
+        The lower Cholesky factor of the observations' covariance.
+    log_marginal_likelihood_value_ : float
+    approximate_ : tuple of str
+        Any of "theta", if that was learned on samples of the rows; and "variances" and "likelihood", if the Cholesky
+        factor does not fit. The mean is exact for `kernel_` in any case.
+    status_ : "complete", "max_time" or "stalled"
+    """
+
+    parameter_rules = {
+        "kernel": parameters.instance_of(Kernel | theirs.Kernel, "one of scikit-learn's kernels or of Mercer's")
+        | parameters.NONE,
+        "alpha": parameters.NON_NEGATIVE_EACH,
+        "optimizer": parameters.one_of("fmin_l_bfgs_b", None) | parameters.CALLABLE,
+        "n_restarts_optimizer": parameters.WHOLE,
+        "normalize_y": parameters.BOOLEAN,
+        "copy_X_train": parameters.BOOLEAN,
+        "n_targets": parameters.COUNT | parameters.NONE,
+        "random_state": parameters.SEED,
+        "cache_size": parameters.POSITIVE | parameters.NONE,
+        **parameters.RUNNING,
+    }
+
+    kernel_: Any
+    noise_: float
+    X_train_: Collection
+    y_train_: Floats
+    alpha_: Floats
+    approximate_: tuple[str, ...]
+    _known_variances: Floats
+    _y_train_mean: Floats
+    _y_train_std: Floats
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        alpha: Any = _ALPHA,
+        optimizer: Any = "fmin_l_bfgs_b",
+        n_restarts_optimizer: int = 0,
+        normalize_y: bool = False,
+        copy_X_train: bool = True,
+        n_targets: int | None = None,
+        random_state: Any = None,
+        cache_size: float | None = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel, self.alpha, self.optimizer = kernel, alpha, optimizer
+        self.n_restarts_optimizer, self.normalize_y = n_restarts_optimizer, normalize_y
+        self.copy_X_train, self.n_targets, self.random_state = copy_X_train, n_targets, random_state
+        self.cache_size, self.n_jobs, self.max_time, self.verbose = cache_size, n_jobs, max_time, verbose
+
+    def fit(self, X: Collection, y: Any) -> Self:
+        """Learn the kernel, and condition on the data. If this fails or is interrupted, the estimator is as it was.
+
+        Parameters
+        ----------
+        X : array of shape (n, features), or a sequence of what the kernel takes
+        y : array of shape (n,) or (n, outputs)
+        """
+        parameters.check_parameters(self, self.parameter_rules)
+        budget = self._budget(self.max_time, self.verbose)
+        with contextlib.closing(budget.progress), budget.active():
+            with budget.without_deadline().active():
+                data = Data.of(X, y, None, self._schema(self.kernel))
+                rows, state = self._observations(data)
+                prior = self._first_prior(rows, data.names)
+            is_learned, stop = self.optimizer is not None and len(prior.theta) > 0, None
+            if is_learned:
+                with budget.share(_LEARNING_SHARE).active():
+                    found = self._learned(prior, rows)
+                prior, stop = prior.at(found.x), found.stop
+            coef, factor, late = _mean(prior, rows)
+            approximate = ("theta",) * (is_learned and len(rows) > most_rows(prior))
+            approximate += () if fits_a_factor(len(rows)) else ("variances", "likelihood")
+        state |= {"kernel_": prior.kernel, "noise_": prior.noise, "alpha_": coef.reshape(data.targets.shape)}
+        state |= {"approximate_": approximate, "status_": late or stop or "complete"}
+        self.__dict__ = adopted(self, data.features | state | ({"_conditioned": factor} if factor else {}), _CACHES)
+        if late or stop:
+            warnings.warn(_ADVICE[self.status_].format(self.max_time), ConvergenceWarning, stacklevel=2)
+        elif is_learned and isinstance(prior, ScikitPrior):
+            warn_of_bounds(prior.kernel)
+        return self
+
+    def predict(self, X: Collection, return_std: bool = False, return_cov: bool = False) -> Any:
+        """The posterior mean at each row of X; and, if asked, the standard deviations or the covariance matrix.
+
+        These hold `noise_`, but not `alpha`. With several outputs, each has a last axis for them.
+        """
+        if return_std and return_cov:
+            raise RuntimeError("At most one of return_std or return_cov can be requested.")
+        with self._budget().without_deadline().active() as budget:
+            X, source, means, units = self._means(X)
+            if return_cov:
+                matrices = count(X) * (3 * count(X) * len(units) + len(getattr(self, "y_train_", ())))
+                budget.require(8 * matrices, f"The covariance of {count(X):,} points", ", or use return_std", spare=2e8)
+                spread = source().covariance(X)[..., None] * units**2
+            elif return_std:
+                spread = np.sqrt(source().variances(X))[..., None] * units
+        answers = (means, spread) if return_std or return_cov else (means,)
+        answers = tuple(each[..., 0] if len(units) == 1 else each for each in answers)
+        return answers if len(answers) > 1 else answers[0]
+
+    def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
+        """The low and the high ends of an interval for a new observation at each row of X.
+
+        Its noise is `noise_` plus the mean of `alpha`.
+        """
+        shares, (means, deviations) = parameters.interval_shares(level), self.predict(X, return_std=True)
+        known = np.mean(getattr(self, "_known_variances", self.alpha)) * getattr(self, "_y_train_std", 1.0) ** 2
+        low, high = (means + ndtri(share) * np.sqrt(deviations**2 + known) for share in shares)
+        return low, high
+
+    def sample_y(self, X: Collection, n_samples: int = 1, random_state: Any = 0) -> Floats:
+        """Draws of the process at the rows of X: shape (rows, n_samples), or (rows, outputs, n_samples)."""
+        random, (means, covariances) = check_random_state(random_state), self.predict(X, return_cov=True)
+        if means.ndim == 1:
+            return np.asarray(random.multivariate_normal(means, covariances, n_samples).T)
+        each = zip(means.T, covariances.T, strict=True)
+        return np.stack([random.multivariate_normal(*moments, n_samples).T for moments in each], axis=1)
+
+    def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
+        """The log density of the training targets; and, if asked, its gradient in θ.
+
+        Parameters
+        ----------
+        theta : array of the shape of `theta_`, optional
+            By default the learned one.
+        eval_gradient : bool, default False
+        clone_kernel : bool, default True
+            If False, `kernel_` is left at θ, as in scikit-learn. The predictions stay those of the fit.
+        """
+        if theta is None:
+            if eval_gradient:
+                raise ValueError("Gradient can only be evaluated for theta!=None. Pass theta_.")
+            return self.log_marginal_likelihood_value_
+        theta, rows = np.asarray(theta, np.float64), self._rows
+        if theta.shape != self.theta_.shape:
+            raise ValueError(f"theta has shape {theta.shape}, but this kernel's has {self.theta_.shape}.")
+        prior = self._prior.at(theta)
+        if not clone_kernel:
+            self.kernel_ = prior.kernel
+        with self._budget().without_deadline().active() as budget:
+            if eval_gradient:
+                needed, work = bytes_per_pair(prior) * len(rows) ** 2, f"The gradient on {len(rows):,} rows"
+                budget.require(needed, work, spare=1e8)
+                value, gradient = Likelihood(prior, [rows])(theta)
+                return -value, -gradient
+            try:
+                coef, factor, _ = _mean(prior, rows)
+            except np.linalg.LinAlgError:
+                return -math.inf
+            return -negative_log_density(rows.y, coef, (factor or ByNeighbours(prior, rows)).log_determinant)
+
+    @property
+    def log_marginal_likelihood_value_(self) -> float:
+        with self._budget().without_deadline().active():
+            return -negative_log_density(self._rows.y, self.alpha_, self._conditioned.log_determinant)
+
+    @property
+    def theta_(self) -> Floats:
+        return self._prior.theta
+
+    @property
+    def L_(self) -> Floats:
+        if "variances" in self.approximate_:
+            raise AttributeError("L_ exists only if it fits in cache_size, and this model has too many rows.")
+        with self._budget().without_deadline().active():
+            return np.tril(self._conditioned.lower)  # type: ignore[attr-defined]
+
+    @cached_property
+    def function_(self) -> Expansion:
+        return Expansion(self._prior.signal, self.X_train_, self.alpha_)
+
+    # What a fit leaves is enough to make these again, so they are not saved.
+
+    @cached_property
+    def _prior(self) -> Prior:
+        if not hasattr(self, "kernel_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return MercerPrior(self.kernel_, self.noise_) if isinstance(self.kernel_, Kernel) else ScikitPrior(self.kernel_)
+
+    @cached_property
+    def _conditioned(self) -> Conditioned:
+        return (ByNeighbours if "variances" in self.approximate_ else ByFactor)(self._prior, self._rows)
+
+    @property
+    def _rows(self) -> Observations:
+        self._prior  # noqa: B018
+        return Observations(self.X_train_, self.y_train_.reshape(len(self.y_train_), -1), self._known_variances)
+
+    def _budget(self, max_time: float | None = None, verbose: bool = False) -> Budget:
+        budget = Budget.of(self.cache_size, self.n_jobs, max_time, verbose)
+        return budget if self.cache_size else replace(budget, memory=min(budget.memory, _MOST_MEMORY))
+
+    def _schema(self, kernel: Any) -> Schema:
+        numeric = kernel.numeric if isinstance(kernel, Kernel) else kernel is None or kernel.requires_vector_input
+        return Schema(type(self).__name__, bool(numeric), "regression", keeps_column=True)
+
+    def _observations(self, data: Data) -> tuple[Observations, dict[str, Any]]:
+        """The rows as the process sees them, and the fitted attributes that hold them."""
+        X, y, alpha = _as_taken(data.X, self.kernel), data.targets, np.ravel(self.alpha).astype(np.float64)
+        if self.n_targets not in (None, y[0].size):
+            raise ValueError(
+                f"The number of targets seen in `y` is different from the parameter `n_targets`. Got {y[0].size} != "
+                f"{self.n_targets}."
+            )
+        if len(alpha) not in (1, len(y)):
+            raise ValueError(
+                f"alpha must be a scalar or an array with same number of entries as y. ({len(alpha)} != {len(y)})"
+            )
+        mean, unit = np.zeros(y[0].size), np.ones(y[0].size)
+        if self.normalize_y:
+            mean, spread = np.atleast_1d(y.mean(axis=0), y.std(axis=0))
+            unit = np.where(spread > 1e-15 * abs(mean), spread, 1.0)
+        X, y, alpha = copy.deepcopy(X) if self.copy_X_train else X, (y - mean) / unit, np.resize(alpha, len(y))
+        state = {"X_train_": X, "y_train_": y, "_y_train_mean": mean, "_y_train_std": unit, "_known_variances": alpha}
+        return Observations(X, y.reshape(len(y), -1), alpha), state
+
+    def _first_prior(self, rows: Observations, names: Any = None) -> Prior:
+        if not isinstance(self.kernel, Kernel):
+            return ScikitPrior(theirs.ConstantKernel() * theirs.RBF() if self.kernel is None else clone(self.kernel))
+        kernel = self.kernel.resolve(rows.X, None, names)
+        kernel.check_domain(rows.X)
+        if kernel.null_space_degree >= 0:
+            raise ValueError(f"{kernel!r} needs a null space, so it is no covariance. Use Matern, or KernelRegressor.")
+        learns_noise = self.optimizer is not None and np.array_equal(self.alpha, _ALPHA) and len(rows)
+        return MercerPrior(kernel, _FIRST_NOISE * float(rows.y.var(axis=0).mean() or 1.0) if learns_noise else 0.0)
+
+    def _learned(self, prior: Prior, rows: Observations) -> Minimum:
+        random, bounds = check_random_state(self.random_state), prior.bounds
+        if self.n_restarts_optimizer and not np.isfinite(bounds).all():
+            raise ValueError(
+                "Multiple optimizer restarts (n_restarts_optimizer>0) requires that all bounds are finite."
+            )
+        starts = [prior.theta, *(random.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]
+        optimizer, found = self.optimizer if callable(self.optimizer) else None, list[Minimum]()
+        Budget.current().progress.problems = len(starts)
+        for start in starts:
+            found.append(maximise(prior, rows, start, optimizer))
+            if found[-1].stop == "max_time":  # its value may be that of a sample
+                return min(found[:-1] or found, key=lambda each: each.value)._replace(stop="max_time")
+            Budget.current().progress.finish(1, "marginal likelihood")
+        return min(found, key=lambda each: each.value)
+
+    def _means(self, X: Collection) -> tuple[Collection, Any, Floats, Floats]:
+        """X, checked; a function that gives what knows its covariance; its means; and each output's unit."""
+        if not hasattr(self, "kernel_"):
+            parameters.check_parameters(self, self.parameter_rules)
+            X, outputs = _as_taken(read_points(X, self._schema(self.kernel))[0], self.kernel), self.n_targets or 1
+            prior = self._first_prior(Observations(X, np.zeros((0, 1)), np.zeros(0)))
+            return X, lambda: prior, np.zeros((count(X), outputs)), np.ones(outputs)
+        X = _as_taken(check_points(self, X, self._schema(self.kernel_).numeric, reset=False), self.kernel_)
+        means = self._y_train_mean + self._y_train_std * self.function_(X).reshape(count(X), -1)
+        return X, lambda: self._conditioned, means, self._y_train_std
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn reads every attribute to list it, and these two may start long work."""
+        names = (
+            name for name in object.__dir__(self) if name not in (*_CACHES, "L_", "log_marginal_likelihood_value_")
+        )
+        return [name for name in names if hasattr(self, name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in _CACHES}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.input_tags.sparse = False, True
+        return tags
+
+
+_CACHES = ("function_", "_prior", "_conditioned")
+
+
+def _as_taken(X: Collection, kernel: Any) -> Collection:
+    """scikit-learn's kernels take dense arrays."""
+    return X if isinstance(kernel, Kernel) else X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def _mean(prior: Prior, rows: Observations) -> tuple[Floats, ByFactor | None, str | None]:
+    """The coefficients of the posterior mean, any factor that gave them, and what stopped them short, if anything."""
+    if not fits_a_factor(len(rows)):
+        fitted = solve_iteratively(prior, rows)
+        return fitted.function.coef, None, None if fitted.certificate.converged else fitted.certificate.status
+    try:
+        factor = ByFactor(prior, rows)
+        return factor.solve(rows.y), factor, None
+    except OutOfTime:
+        return np.zeros(rows.y.shape), None, "max_time"
