@@ -22,9 +22,13 @@ from sklearn.metrics.pairwise import rbf_kernel
 from mercer import (
     SVC,
     SVR,
+    AdditiveClassifier,
+    AdditiveRegressor,
     AutoClassifier,
     AutoRegressor,
+    GaussianProcessRegressor,
     KernelClassifier,
+    KernelPCA,
     KernelRegressor,
     KernelRidge,
     KernelSearchCV,
@@ -143,6 +147,12 @@ FITS = {
     ),
     "automatic classes": (AutoClassifier(), partial(classes, 4500, 3)),
     "automatic numbers": (AutoRegressor(), partial(counts, 60_000)),
+    "additive": (AdditiveClassifier(), partial(classes, 200_000, 2, 20)),
+    "many additive terms": (AdditiveRegressor([(0, k) for k in range(1, 25)]), partial(numbers, 3000, 25)),
+    "process": (GaussianProcessRegressor(1.0 * kernels.Matern(np.ones(10))), partial(numbers, 4500)),
+    "large process": (GaussianProcessRegressor(alpha=0.1), partial(numbers, 60_000)),
+    "components": (KernelPCA(10, **RBF), partial(numbers, 60_000)),
+    "all components": (KernelPCA(**RBF), partial(numbers, 2800)),
     "search": (KernelSearchCV(SVC(), COSTS), partial(classes, 60_000)),
     "search with no grid": (KernelSearchCV(SVR()), partial(numbers, 20_000)),
     "search of many classes": (KernelSearchCV(SVC(), COSTS), partial(classes, 3000, 200)),
@@ -172,6 +182,10 @@ def limited(model, max_time=None):
     prefix = "estimator__" * isinstance(model, KernelSearchCV)
     memory = {} if isinstance(model, LinearSVC | LinearSVR) else {prefix + "cache_size": CACHE_SIZE}
     return clone(model).set_params(max_time=max_time, **memory)
+
+
+def answer(model, X):
+    return model.transform(X) if isinstance(model, KernelPCA) else model.predict(X)
 
 
 def prediction(name):
@@ -227,7 +241,7 @@ def measure_fit(name, times):
         start, fitted = time.perf_counter(), limited(model, seconds)
         fitted.fit(X, y)
         overruns.append(time.perf_counter() - start - seconds)
-        assert is_classifier(model) or np.isfinite(fitted.predict(X[:2])).all()
+        assert is_classifier(model) or np.isfinite(answer(fitted, X[:2])).all()
         settle()
         without_refit = limited(model).set_params(**{"refit": False} if hasattr(model, "refit") else {})
         delays.append(interrupt(partial(without_refit.fit, X, y), seconds) or 0.0)

@@ -16,6 +16,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import kernels as covariances
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
@@ -24,9 +25,13 @@ import mercer
 from mercer import (
     SVC,
     SVR,
+    AdditiveClassifier,
+    AdditiveRegressor,
     AutoClassifier,
     AutoRegressor,
+    GaussianProcessRegressor,
     KernelClassifier,
+    KernelPCA,
     KernelRegressor,
     KernelRidge,
     LinearSVC,
@@ -36,6 +41,7 @@ from mercer import (
     OneClassSVM,
     kernels,
     losses,
+    terms,
 )
 from mercer.io import PreparedModel, TableEncoder
 from mercer.io.libsvm_models.conversion import as_libsvm
@@ -127,6 +133,18 @@ def encoders():
     return ColumnTransformer(steps).set_output(transform="pandas")
 
 
+def additive():
+    mains = [terms.Linear("price"), terms.Periodic("day", 7), terms.Factor("count"), terms.Cubic("size"), "flag"]
+    reading = {"missing": ["-999"], "day_first": True}
+    return AdditiveRegressor([*mains, ("size", "colour")], "poisson", exposure="row", n_centers=5, **reading)
+
+
+def process():
+    smooth = 2.0 * covariances.RBF([1.0, 2.0, 3.0]) + covariances.Matern() * covariances.DotProduct() ** 2.0
+    others = covariances.RationalQuadratic() + covariances.ExpSineSquared(9.0, 40.0) + covariances.WhiteKernel(0.1)
+    return GaussianProcessRegressor(smooth + others, optimizer=None, normalize_y=True)
+
+
 # name: (a function that gives the unfitted model, X, y)
 ZOO = {
     "svc": (lambda: SVC(C=3, class_weight={"yes": 2}, probability=True), X, TWO),
@@ -206,6 +224,20 @@ ZOO = {
     ),
     "auto_regressor": (AutoRegressor, SALES, AMOUNTS),
     "prepared_auto": (lambda: PreparedModel(AutoClassifier(), threshold=0.4), X, TWO),
+    "kernel_regressor_gamma": (
+        lambda: KernelRegressor("gamma", kernels.PeriodicSpline(4).on([0])),
+        X,
+        1 + abs(NUMBERS),
+    ),
+    "additive_regressor": (additive, RECORDS, np.round(4 * abs(NUMBERS))),
+    "additive_classifier": (lambda: AdditiveClassifier([terms.Surface(2, 1)], criterion="gcv", n_centers=4), X, TWO),
+    "process": (process, X, np.c_[NUMBERS, X[:, 2]]),
+    "process_learned": (lambda: GaussianProcessRegressor(2.0 * kernels.Weighted(kernels.Gaussian())), X, NUMBERS),
+    "pipeline_components": (
+        lambda: make_pipeline(KernelPCA(3, kernel="rbf", fit_inverse_transform=True), SVR()),
+        X,
+        NUMBERS,
+    ),
     "pipeline_encoders": (lambda: make_pipeline(encoders(), SVC()), TABLE, TWO),
 }
 

@@ -17,6 +17,7 @@ CONVEX = {
     losses.Pinball(0.8): lambda y, f: cp.maximum(0.8 * (y - f), -0.2 * (y - f)),
     losses.Expectile(0.8): lambda y, f: 0.8 * cp.square(cp.pos(y - f)) + 0.2 * cp.square(cp.neg(y - f)),
     losses.Huber(0.3): lambda y, f: cp.huber(y - f, 0.3) / 2,
+    losses.Gamma(): lambda y, f: cp.multiply(y, cp.exp(-f)) + f - np.log(y) - 1,
     losses.Poisson(): lambda y, f: cp.exp(f) - cp.multiply(y, f),
 }
 

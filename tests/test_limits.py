@@ -42,7 +42,8 @@ def test_a_fit_that_runs_out_of_time_says_so_and_is_usable(name):
     status = getattr(model, "status_", None) or model.certificate_.status
     assert status == "max_time" and peak < MOST_MEMORY + limits.factor_megabytes(model)
     fitted, row = getattr(model, "best_estimator_", model), take(X, slice(1))
-    assert np.isfinite(getattr(fitted, "evaluate", fitted.predict)(row)).all() and len(model.predict(row)) == 1
+    values = fitted.evaluate(row) if hasattr(fitted, "evaluate") else limits.answer(fitted, row)
+    assert np.isfinite(values).all() and len(limits.answer(model, row)) == 1
 
 
 @posix

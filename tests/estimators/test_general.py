@@ -45,6 +45,7 @@ def sample(loss, n, seed=0):
     if loss.task == "classification":
         return KernelClassifier, X, np.sign(signal + 0.8 * rng.normal(size=n)), weights
     y = rng.poisson(np.exp(signal)) if isinstance(loss, losses.Poisson) else signal + 0.4 * rng.normal(size=n)
+    y = np.exp(y) if isinstance(loss, losses.Gamma) else y
     return KernelRegressor, X, y.astype(float), weights
 
 
@@ -147,7 +148,7 @@ def test_standard_errors_and_degrees_of_freedom_come_from_the_bordered_system(ke
     inverse = np.linalg.inv(np.block([[kernel(X) + n * 1e-3 * np.eye(n), T], [T.T, np.zeros((T.shape[1],) * 2)]]))
     A, v = np.c_[kernel(X), T] @ inverse[:, :n], np.c_[kernel(Z, X), t]
     noise = ((y - A @ y) ** 2).sum() / (n - A.trace())
-    assert model.df_ == pytest.approx(A.trace())
+    assert model.df_ == pytest.approx(A.trace()) and model.sigma_**2 == pytest.approx(noise)
     np.testing.assert_allclose(model.predict(X, return_std=True)[1] ** 2, noise * A.diagonal(), rtol=1e-7)
     expected = noise / (n * 1e-3) * (kernel.diag(Z) - ((v @ inverse) * v).sum(axis=1))
     np.testing.assert_allclose(
@@ -303,6 +304,7 @@ def test_a_losss_parameters_can_be_searched():
         (KernelRegressor(losses.Pinball(1.5)), "'tau' parameter"),
         (KernelRegressor(losses.Loss()), "must define value"),
         (KernelRegressor("poisson"), "0 or more"),
+        (KernelRegressor("gamma"), "above 0"),
         (KernelRegressor(lam=0), "'lam' parameter"),
         (KernelRegressor(null_space="quadratic"), "'null_space' parameter"),
         (KernelRegressor(null_space=lambda X: X.T), "null_space returned shape"),
@@ -361,3 +363,23 @@ def test_a_huge_kernel_does_not_leave_a_wide_gap():
     _, X, y, _ = sample(losses.Poisson(), 800)
     certificate = KernelRegressor("poisson", kernels.CubicSpline().on([0]), 1e-5).fit(200 * X, y).certificate_
     assert certificate.gap <= 1e-3 * abs(certificate.primal) + certificate.gap_error
+
+
+def test_the_interval_of_a_straight_line_is_students():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(12, 1)), rng.normal(size=(12, 2))
+    model, T = KernelRegressor(kernel="linear", null_space="linear").fit(x, y), np.c_[np.ones(12), x]
+    hat = T @ np.linalg.pinv(T)
+    sigma = np.linalg.norm(y - hat @ y, axis=0) / np.sqrt(10)
+    half = 2.228138852 * sigma * np.sqrt(1 + hat.diagonal())[:, None]
+    np.testing.assert_allclose(model.sigma_, sigma)
+    np.testing.assert_allclose(model.predict_interval(x, 0.95), [hat @ y - half, hat @ y + half])
+    assert not hasattr(KernelRegressor("huber"), "predict_interval")
+
+
+@pytest.mark.parametrize("n_centers", [None, 30])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_the_gamma_loss_has_no_unit(unit, n_centers):
+    _, X, y, _ = sample(losses.Gamma(), 500)
+    first, second = (KernelRegressor("gamma", n_centers=n_centers, tol=1e-6).fit(X, y * each) for each in (1, unit))
+    np.testing.assert_allclose(second.predict(X), unit * first.predict(X), rtol=1e-4)

@@ -67,6 +67,12 @@ def cubic(x, z):
     return 8 * (k2(s) * k2(t) - (k1**4 - k1**2 / 2 + 7 / 240) / 24)
 
 
+def periodic(x, z):
+    """The Fourier series of the kernel whose norm is ∫ h″² over a period of 0.7."""
+    frequencies = 2 * math.pi / 0.7 * np.arange(1, 20_000)
+    return 2 / 0.7 * np.cos(frequencies * (x[0] - z[0])) @ frequencies**-4
+
+
 def plate(x, z):
     r = norm(x - z)
     return r * r * math.log(r) / (8 * math.pi) if r else 0.0
@@ -118,6 +124,7 @@ CASES = [
     Case(kernels.ThinPlate(), plate),
     Case(kernels.ThinPlate(1), lambda x, z: -norm(x - z) / 2),
     Case(kernels.ThinPlate(3), lambda x, z: -plate(x, z) * norm(x - z) ** 2 / 16, lambda n: numbers(n, 2)),
+    Case(kernels.PeriodicSpline(0.7), periodic, lambda n: numbers(n, 1)),
     Case(kernels.Spectrum(2), matches, words),
     Case(kernels.BlackBox(shared_letters), shared_letters, words),
     Case(kernels.FeatureMap(doubled), lambda x, z: 4 * x @ z),

@@ -16,7 +16,10 @@ each_loss = pytest.mark.parametrize("loss", EVERY, ids=repr)
 
 def sample(loss):
     rng = np.random.default_rng(0)
-    return rng.choice([-1.0, 1.0] if loss.task == "classification" else [0.0, 0.5, 2.0], 200), 2 * rng.normal(size=200)
+    least = 0.1 if isinstance(loss, losses.Gamma) else 0.0
+    return rng.choice([-1.0, 1.0] if loss.task == "classification" else [least, 0.5, 2.0], 200), 2 * rng.normal(
+        size=200
+    )
 
 
 def test_the_list_is_complete():

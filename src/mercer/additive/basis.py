@@ -5,13 +5,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from mercer.additive.outline import Outline
 from mercer.additive.spaces import BLANK, LEVEL, SMOOTH, LevelSpace, Space, SplineSpace
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget, TooLarge, blas_threads
 from mercer.errors import quoted
 from mercer.terms import Surface
@@ -19,7 +19,7 @@ from mercer.terms import Surface
 MOST_FUNCTIONS = 10_000  # a step in the smoothing parameters then takes ten seconds, and 4 GB
 
 _SURFACE_CENTERS = 3  # times those of a curve
-_BYTES_PER_PAIR = 40  # of functions: the normal matrix, the threads' shares of it, and its inverse
+BYTES_PER_PAIR = 40  # of functions: the normal matrix, the threads' shares of it, and its inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +105,14 @@ class AnovaBasis:
                 own[:] = known[members[0]]
         return out
 
-    def are_blank(self, rows: Floats, term: int) -> Floats:
+    def are_blank(self, rows: Floats, term: int) -> Mask:
         """Whether each row lacks a cell of a term, which then has nothing to go by. A factor has a level for that."""
         spaces = [self.spaces[k] for k in self.members[term]]
         columns = [column for space in spaces if isinstance(space, SplineSpace) for column in space.columns]
         return np.asarray(np.isnan(rows[:, columns]).any(axis=1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"spaces": self.spaces, "members": self.members, "picks": self.picks}
 
 
 def _products(first: Space, second: Space, centers: int) -> Indices:
@@ -135,4 +138,4 @@ def _check_size(outline: Outline, sizes: list[int]) -> None:
             f"largest is {quoted(outline.names[int(np.argmax(sizes))])}. Use fewer terms, levels or n_centers."
         )
     work = f"An additive model of {total:,} functions"
-    Budget.current().require(_BYTES_PER_PAIR * total**2, work, ", or use fewer terms, levels or n_centers", spare=1e8)
+    Budget.current().require(BYTES_PER_PAIR * total**2, work, ", or use fewer terms, levels or n_centers", spare=1e8)

@@ -71,7 +71,7 @@ class WorkingProblem:
 
         From afar, Fellner and Schall's steps towards REML's optimum come first, since their length suits any scale.
         """
-        if not len(logs) or self._spare <= 0:
+        if not len(logs) or self._leaves_nothing():
             return self._bounds[:, 1]
         if not is_near:  # a part that is off has no slope by which to come back
             logs = np.clip(logs, self._bounds[:, 0], np.log([10 * own[0] for own in self._entries]))
@@ -102,13 +102,20 @@ class WorkingProblem:
         """n/2 times the logarithm of GCV, or for a known variance half of Mallows' Cp; and its gradient."""
         fit, n = self.solve(logs), self._rows
         s, a, V = fit.penalties, fit.coef, fit.covariance
-        squares, df = fit.misfit - s @ a**2, fit.df.sum()
+        squares, df = float(fit.misfit - s @ a**2), fit.df.sum()
         by_squares, by_df = 2 * a * (V @ (s * a)), np.einsum("ij,ij,j->i", V, V, s) - V.diagonal()
         if n is None:
             return squares / 2 + df, np.exp(logs) * self._by_part(by_squares / 2 + by_df)
         squares, spare = self._positive(squares), max(n - df, 1e-6)
         slopes = n * (by_squares / (2 * squares) + by_df / spare)
         return n * math.log(math.sqrt(squares) / spare), np.exp(logs) * self._by_part(slopes)
+
+    def _leaves_nothing(self) -> bool:
+        """Whether the unpenalised functions fit the targets exactly, so that there is no noise to smooth against."""
+        if self._rows is None:
+            return False
+        fit = self.solve(self._bounds[:, 1])
+        return self._spare <= 0 or bool(fit.misfit - fit.penalties @ fit.coef**2 <= 100 * _ROUNDING * self._total)
 
     def _fixed_point(self, logs: Floats) -> Floats:
         fit = self.solve(logs)

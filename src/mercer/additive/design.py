@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mercer.additive.basis import AnovaBasis
+from mercer.additive.basis import BYTES_PER_PAIR, AnovaBasis
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import BLOCK_VALUES, Budget, blas_threads
 from mercer.compute.linalg import summed
 from mercer.compute.tiles import dot_products
 from mercer.data.blocks import LocalBlocks
-from mercer.data.sources import Part
+from mercer.data.sources import Part, Reader
 
 _RUN_ROWS = (256, 8192)  # at a time: enough for BLAS to run at speed, and few enough to share among threads
 
@@ -26,7 +26,7 @@ class DesignMatrix:
 
     def __init__(self, basis: AnovaBasis, rows: Floats) -> None:
         self.basis, self._rows, self._runs = basis, rows, runs_of(len(rows), basis.size)
-        room = Budget.current().memory - 40 * basis.size**2
+        room = Budget.current().memory - BYTES_PER_PAIR * basis.size**2
         self._most_kept = room / (8 * basis.size * self._runs[0].stop)
         self._kept: dict[int, Floats] = {}
 
@@ -54,7 +54,9 @@ class DesignMatrix:
 
     def as_blocks(self, scales: Floats, y: Floats, weights: Floats) -> LocalBlocks:
         """The rows of Z·diag(scales) with their targets, as a fit on centres takes them."""
-        parts = [Part(_Reader(self, k, scales), run.start, y[run], weights[run]) for k, run in enumerate(self._runs)]
+        parts = [
+            Part(_Scaled(self, True, k, scales), run.start, y[run], weights[run]) for k, run in enumerate(self._runs)
+        ]
         return LocalBlocks(parts)
 
     def block(self, number: int) -> Floats:
@@ -68,11 +70,11 @@ class DesignMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class _Reader:
-    design: DesignMatrix
+class _Scaled(Reader):
+    """One run of the rows of X, which is a design matrix."""
+
     number: int
     scales: Floats
-    numeric: bool = True
 
     def __call__(self, rows: Indices | slice) -> Floats:
-        return np.multiply(self.design.block(self.number).T[rows], self.scales, order="C")
+        return np.asarray(np.multiply(self.X.block(self.number).T[rows], self.scales, order="C"))

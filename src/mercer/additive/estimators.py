@@ -21,7 +21,7 @@ from mercer.additive.diagnostics import statistics, warn_of_faults
 from mercer.additive.families import FAMILIES
 from mercer.additive.outline import Name, Outline, is_column
 from mercer.additive.smoothing import Response, fit_additive
-from mercer.additive.summary import model_lines
+from mercer.additive.summary import additive_lines
 from mercer.compute.arrays import Array, Floats
 from mercer.compute.budget import Budget, blas_threads
 from mercer.data import Schema
@@ -29,7 +29,9 @@ from mercer.data.collections import take
 from mercer.data.rows import check_class_count, check_weights, read_targets, require_labels
 from mercer.errors import counted
 from mercer.kernels.expansion import finite
+from mercer.losses import Loss
 from mercer.losses.catalogue import has_log_link
+from mercer.registry import LOSSES
 from mercer.solvers import Settings
 from mercer.tables.cells import require_columns
 from mercer.tables.encoder import TableEncoder
@@ -67,7 +69,7 @@ class AdditiveModel(TableEstimator):
     coef_: Floats
     covariance_: Floats
     term_variances_: Floats
-    loss_: str
+    loss_: Loss
     sigma_: float
     df_: float
     n_rows_: int
@@ -85,7 +87,7 @@ class AdditiveModel(TableEstimator):
             observations, or so many trials with one outcome. A weight of 0 equals no row.
         """
         parameters.check_parameters(self, self.parameter_rules)
-        budget, family = Budget.of(self.cache_size, self.n_jobs, self.max_time, self.verbose), FAMILIES[self.loss]
+        budget, loss = Budget.of(self.cache_size, self.n_jobs, self.max_time, self.verbose), LOSSES.make(self.loss)
         with contextlib.closing(budget.progress), budget.active():
             X, state = self._read_table(X)
             y = read_targets(y, len(X), Schema(type(self).__name__, True, self.task))
@@ -94,11 +96,11 @@ class AdditiveModel(TableEstimator):
             encoder = TableEncoder(self.kinds, False, self.missing, self.keep, self.day_first, min_count=1)
             outline = Outline.learned(X, self.terms, *self._fixed_columns(), encoder)
             rows = outline.read(X)
-            response = Response.of(family, y, weights[used], outline.offsets(rows))
+            response = Response.of(FAMILIES[loss], y, weights[used], outline.offsets(rows))
             fit = fit_additive(
                 outline, rows, response, self.criterion, self.n_centers, Settings(_TOL, memory=budget.memory)
             )
-        state |= statistics(outline, fit, response) | {"loss_": self.loss, "criterion_": self.criterion}
+        state |= statistics(outline, fit, response) | {"loss_": loss, "criterion_": self.criterion}
         self._adopt(state)
         warn_of_faults(outline, rows, fit, response)
         if not fit.certificate.converged:
@@ -109,8 +111,8 @@ class AdditiveModel(TableEstimator):
 
     def evaluate(self, X: Any, return_std: bool = False) -> Any:
         """The function f at each row of X, with any offset; and, if asked, its standard error."""
-        rows = self._rows(X)
-        f, errors = self._values(rows, None, return_std)
+        rows = self.coded(X)
+        f, errors = self.evaluate_coded(rows, None, return_std)
         f += self.outline_.offsets(rows)
         return (f, errors) if return_std else f
 
@@ -128,13 +130,45 @@ class AdditiveModel(TableEstimator):
         check_is_fitted(self)
         number = self.outline_.find(term)
         own = [column for main in self.outline_.members(number) for column in main.columns]
-        values, errors = self._values(self._rows(X, own), number, return_std)
+        values, errors = self.evaluate_coded(self.coded(X, own), number, return_std)
         return (values, errors) if return_std else values
 
     def summary(self) -> Summary:
         """Each term's degrees of freedom and share of the fit, σ, and the deviance explained, as lines of text."""
         check_is_fitted(self)
-        return Summary.of([("Data", counted(self.n_rows_, "row")), *model_lines(self)])
+        return Summary.of([("Data", counted(self.n_rows_, "row")), *additive_lines(self)])
+
+    def coded(self, X: Any, needed: Sequence[Any] | None = None) -> Floats:
+        """X as the terms read it: numbers in their own units, and levels by their numbers.
+
+        If only some columns of a table are `needed`, the others count as missing.
+        """
+        check_is_fitted(self)
+        X = self._table(X)
+        if needed is not None and self.encoder_ is not None:
+            X = X[require_columns(needed, X.columns.tolist(), "The table")].set_axis(needed, axis="columns")
+            X = X.reindex(columns=self.outline_.columns)
+        return self.outline_.read(X)
+
+    def evaluate_coded(self, rows: Floats, term: int | None, with_errors: bool) -> tuple[Floats, Floats]:
+        """On `coded` rows: f less any offset, or the term of this number; and its standard errors, or else zeros."""
+        if with_errors and math.isnan(self.sigma_):
+            raise ValueError("The noise cannot be estimated: the fit has as many degrees of freedom as there are rows.")
+        basis, values, variances = self.basis_, np.empty(len(rows)), np.zeros(len(rows))
+        own = slice(None) if term is None else slice(*np.searchsorted(basis.owners, [term, term + 1]))
+
+        def fill(run: slice) -> None:
+            Budget.current().check()
+            Z = basis.values(rows[run], term)
+            values[run] = self.coef_[own] @ Z
+            if with_errors:
+                variances[run] = np.einsum("ij,ij->j", Z, self.covariance_[own, own] @ Z)
+
+        with Budget.current().with_jobs(self.n_jobs).without_deadline().active() as budget, blas_threads(1):
+            budget.map(fill, runs_of(len(rows), basis.size))
+        for number in (range(len(basis.picks)) if term is None else [term]) if with_errors else ():
+            variances += self.term_variances_[number] * basis.are_blank(rows, number)
+        return finite(values), np.sqrt(np.maximum(variances, 0.0))
 
     @property
     def terms_(self) -> list[Name]:
@@ -162,35 +196,6 @@ class AdditiveModel(TableEstimator):
     def _check_width(self, columns: int) -> None:
         if columns > MOST_FUNCTIONS:
             raise ValueError(f"X has {columns:,} columns, and an additive model takes at most {MOST_FUNCTIONS:,}.")
-
-    def _rows(self, X: Any, needed: Sequence[Any] | None = None) -> Floats:
-        """X as the terms read it. Of a table, only the `needed` columns are read, and the others count as missing."""
-        check_is_fitted(self)
-        X = self._table(X)
-        if needed is not None and self.encoder_ is not None:
-            X = X[require_columns(needed, X.columns.tolist(), "The table")].set_axis(needed, axis="columns")
-            X = X.reindex(columns=self.outline_.columns)
-        return self.outline_.read(X)
-
-    def _values(self, rows: Floats, term: int | None, with_errors: bool) -> tuple[Floats, Floats]:
-        """The sum of all the functions, or of one term's, and its standard error if that is wanted."""
-        if with_errors and math.isnan(self.sigma_):
-            raise ValueError("The noise cannot be estimated: the fit has as many degrees of freedom as there are rows.")
-        basis, values, variances = self.basis_, np.empty(len(rows)), np.zeros(len(rows))
-        own = slice(None) if term is None else slice(*np.searchsorted(basis.owners, [term, term + 1]))
-
-        def fill(run: slice) -> None:
-            Budget.current().check()
-            Z = basis.values(rows[run], term)
-            values[run] = self.coef_[own] @ Z
-            if with_errors:
-                variances[run] = np.einsum("ij,ij->j", Z, self.covariance_[own, own] @ Z)
-
-        with Budget.current().with_jobs(self.n_jobs).without_deadline().active() as budget, blas_threads(1):
-            budget.map(fill, runs_of(len(rows), basis.size))
-        for number in (range(len(basis.picks)) if term is None else [term]) if with_errors else ():
-            variances += self.term_variances_[number] * basis.are_blank(rows, number)
-        return finite(values), np.sqrt(np.maximum(variances, 0.0))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -275,7 +280,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         """
         f, errors = self.evaluate(X, True) if return_std else (self.evaluate(X), None)
         with np.errstate(over="ignore"):
-            means = FAMILIES[self.loss_].loss.prediction(f)
+            means = self.loss_.prediction(f)
         return means if errors is None else (means, errors * (means if has_log_link(self.loss_) else 1.0))
 
     def predict_interval(self, X: Any, level: float = 0.9, sample_weight: Any = None) -> tuple[Floats, Floats]:
@@ -303,7 +308,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         if y.ndim > 1:
             raise ValueError(f"y should be a 1d array, and has shape {y.shape}. For several, use MultiOutputRegressor.")
         refuse_overflow(y, "y")
-        FAMILIES[self.loss].loss.check_targets(y)
+        LOSSES.make(self.loss).check_targets(y)
         return y
 
     def _fixed_columns(self) -> tuple[Column | None, Column | None]:

@@ -108,4 +108,4 @@ class Gamma(Family):
         return lambda share: np.exp(f) * stats.f.ppf(share, *degrees)
 
 
-FAMILIES: dict[str, Family] = {"squared": Gaussian(), "logistic": Binomial(), "poisson": Poisson(), "gamma": Gamma()}
+FAMILIES = {family.loss: family for family in (Gaussian(), Binomial(), Poisson(), Gamma())}

@@ -45,25 +45,26 @@ class Outline:
         cls, X: Any, terms: Sequence[Any] | None, offset: Column | None, exposure: Column | None, encoder: TableEncoder
     ) -> Self:
         """That of a frame or a matrix. The encoder is for a frame, and is not yet fitted."""
-        fixed = [None if column is None else _column(column, X) for column in (offset, exposure)]
+        offset, exposure = (None if column is None else _column(column, X) for column in (offset, exposure))
         if terms is None:
-            terms = [column for column in _usable_columns(X, encoder) if column not in fixed]
+            terms = [column for column in _usable_columns(X, encoder) if column not in (offset, exposure)]
         entries = [[_with_columns(side, X) for side in _sides(entry)] for entry in terms]
         declared = _declared(entries)
-        numbers = [column for term in declared.values() if type(term) is not Factor for column in term.columns]
-        numbers += [column for column in fixed if column is not None]
+        factors: list[Any] = [term.column for term in declared.values() if isinstance(term, Factor)]
+        numbers = [column for term in declared.values() if not isinstance(term, Factor) for column in term.columns]
+        numbers += [column for column in (offset, exposure) if column is not None]
+        if both := [column for column in factors if column in numbers]:
+            raise ValueError(f"The column {quoted(both[0])} cannot be both a factor and a number.")
         bare = [side for sides in entries for side in sides if not isinstance(side, Term) and side not in declared]
-        factors = [term.column for term in declared.values() if type(term) is Factor]
-        if not isinstance(X, pd.DataFrame):
+        levels: dict[Any, list[Any]]
+        if is_table := isinstance(X, pd.DataFrame):
+            encoder.kinds = _kinds(X, encoder, numbers, bare) | dict.fromkeys(factors, "category")
+            levels = {name: encoder.categories_.get(name, []) for name in encoder.fit(X).columns_of("category")}
+        else:
             levels = {column: np.unique(X[~np.isnan(X[:, column]), column]).tolist() for column in factors}
-            return cls(
-                *_structure(entries, {column: Cubic(column) for column in bare} | declared), *fixed, None, levels
-            )
-        encoder.kinds = _kinds(X, encoder, numbers, factors, bare)
-        known = encoder.fit(X).categories_
-        implied = {column: (Factor if encoder.kinds_[column] == "category" else Cubic)(column) for column in bare}
-        levels = {name: known.get(name, []) for name in encoder.columns_of("category")}
-        return cls(*_structure(entries, implied | declared), *fixed, encoder, levels)
+        implied = {column: (Factor if column in levels else Cubic)(column) for column in bare}
+        mains, pairs = _structure(entries, implied | declared)
+        return cls(mains, pairs, offset, exposure, encoder if is_table else None, levels)
 
     @property
     def columns(self) -> list[Column]:
@@ -92,13 +93,14 @@ class Outline:
     def read(self, X: Any) -> Floats:
         """The `columns` as numbers. A factor's are the numbers of its levels. A missing cell or a new level is NaN."""
         if self.encoder is None:
-            found = {column: X[:, column] for column in self.columns}
+            found: dict[Any, Floats] = {column: X[:, column] for column in self.columns}
             refuse_overflow(X[:, self.columns], "X")
             for column, levels in self.levels.items():
                 found[column] = _codes(column, found[column], levels)
         else:
             found = self.encoder.coded(X)
-        return np.array([found[column] for column in self.columns]).reshape(-1, len(X)).T
+        columns: list[Any] = self.columns
+        return np.array([found[column] for column in columns]).reshape(len(columns), len(X)).T
 
     def offsets(self, rows: Floats) -> Floats:
         """What is added to f at rows that have been read."""
@@ -149,7 +151,7 @@ def _column(column: Any, X: Any) -> Column:
         raise ValueError(f"X has no column named {column!r}. Pass a data frame, or give positions from 0.")
     if not -width <= int(column) < width:
         raise ValueError(f"X has no column {column}. It has {counted(width, 'column')}, numbered from 0.")
-    return X.columns[column] if is_table else int(column) % width  # type: ignore[no-any-return]
+    return X.columns[column] if is_table else int(column) % width
 
 
 def _usable_columns(X: Any, encoder: TableEncoder) -> list[Column]:
@@ -162,24 +164,21 @@ def _usable_columns(X: Any, encoder: TableEncoder) -> list[Column]:
     return [_column(name, X) for name in encoder.kinds if name not in texts]
 
 
-def _kinds(
-    X: pd.DataFrame, encoder: TableEncoder, numbers: list[Any], factors: list[Any], bare: list[Any]
-) -> dict[str, str]:
-    """The kind of each column that a term reads. One that is constant has no kind of its own."""
+def _kinds(X: pd.DataFrame, encoder: TableEncoder, numbers: list[Any], bare: list[Any]) -> dict[Any, str]:
+    """The kinds of the columns that must be numbers, and of those that may be factors.
+
+    One that must be a number and seems not to be is read as one anyway, which names a cell that is none.
+    """
     given = encoder.kinds or {}
     kinds = dict(zip(require_columns(given, X.columns.tolist(), "The table"), given.values(), strict=True))
     encoder.keep = unknown = [name for name in (*numbers, *bare) if name not in kinds]
     kinds |= encoder.inferred_kinds(X, unknown)
-    for name in numbers:
-        if name in factors:
-            raise ValueError(f"The column {quoted(name)} cannot be both a factor and a number.")
-        if kinds.get(name, "number") not in QUANTITY_KINDS:
-            kinds[name] = "number"  # reading it then names a cell that is none
-    chosen = dict.fromkeys(numbers, "number") | dict.fromkeys(bare, "category")
-    chosen |= {name: kinds[name] for name in chosen if kinds.get(name) in QUANTITY_KINDS}
-    return (
-        chosen | {name: "number" for name in numbers if chosen[name] == "category"} | dict.fromkeys(factors, "category")
-    )
+    # A constant column has no kind of its own, and one with a single number beside its blanks has that of a category.
+    usual = {
+        name: "number" if name in numbers or X[name].dtype.kind in "iuf" else "category" for name in (*bare, *numbers)
+    }
+    is_given = {name for name in bare if name not in unknown and name not in numbers and kinds[name] == "category"}
+    return usual | {name: kinds[name] for name in usual if kinds.get(name) in QUANTITY_KINDS or name in is_given}
 
 
 def _declared(entries: list[list[Any]]) -> dict[Name, Term]:

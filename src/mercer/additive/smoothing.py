@@ -44,6 +44,7 @@ _FAR_STEPS = 2  # in which the working problem may still differ widely from the 
 _STILL = 1e-6  # the squared length of a step, in standard errors, at which the steps end
 _WIDEST_OFFSET = 100.0  # between two rows, under a log link
 _LARGE_BASIS = 1000  # functions, from which BLAS's threads pay
+_UNMEASURED = certificate_of(no_evidence(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,7 @@ class Smoothed:
     f: Floats
     centers: list[int]
     steps: int
-    certificate: Certificate = certificate_of(no_evidence(1))
+    certificate: Certificate = _UNMEASURED
 
     @property
     def crowded(self) -> Mask:
@@ -153,25 +154,20 @@ def _grown(outline: Outline, rows: Floats, response: Response, fit: Smoothed) ->
 
 
 def _scoring_steps(design: DesignMatrix, response: Response, criterion: str, centers: list[int]) -> Iterator[Smoothed]:
-    """The fit after each step, from the best constant."""
-    family, y, basis, n = response.family, response.y, design.basis, len(response.y)
-    constant = family.constant(y, response.weights)
+    """The fit after each step, from the best constant. Here `coef` leaves that constant out."""
+    family, basis, n = response.family, design.basis, len(response.y)
+    constant, rows = family.constant(response.y, response.weights), n if family.has_scale else None
     coef, f, origin = np.zeros(basis.size), np.full(n, constant), constant * np.eye(1, basis.size)[0]
+    logs = np.zeros(0)
     for step in range(_MOST_STEPS):
-        slopes = response.slopes(f)
         if not (step and family.is_linear):
-            weights = response.information(f)
-            A = design.normal_matrix(weights)
-        gradient = design.transposed_times(slopes)
-        # The working targets are z = f - slopes/weights, less the constant. Their own size matters only for a scale.
-        total = (
-            weights @ (f - constant - slopes / weights) ** 2 if family.has_scale else coef @ (A @ coef - 2 * gradient)
-        )
+            A = design.normal_matrix(weights := response.information(f))
+        gradient = design.transposed_times(slopes := response.slopes(f))
+        # The working targets are z = f - slopes/weights. Under a known scale, any constant may be left out of ‖z‖².
+        total = coef @ (A @ coef - 2 * gradient) + (slopes @ (slopes / weights) if family.has_scale else 0.0)
         with _blas_for(basis.size):
-            problem = WorkingProblem(
-                A, A @ coef - gradient, total, basis.parts, family.prior, n if family.has_scale else None
-            )
-            logs = problem.choose(criterion, logs if step else problem.first_guess(n), step > _FAR_STEPS)
+            problem = WorkingProblem(A, A @ coef - gradient, float(total), basis.parts, family.prior, rows)
+            logs = problem.choose(criterion, logs if step else problem.first_guess(n), is_near=step > _FAR_STEPS)
             ridge = problem.solve(logs)
         move = ridge.coef - coef
         change = design.times(move)

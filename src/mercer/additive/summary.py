@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from mercer.additive.families import FAMILIES
+from mercer.additive.families import FAMILIES, Gamma, Poisson
 from mercer.additive.outline import Name, Outline
 from mercer.errors import counted, quoted
 from mercer.tables.estimator import Line, labelled
@@ -19,7 +19,7 @@ def term_label(name: Name) -> str:
     return quoted(name)[1:-1] if isinstance(name, str) else f"x{name}"
 
 
-def model_lines(model: Any) -> list[Line]:
+def additive_lines(model: Any) -> list[Line]:
     """The response, a table of the terms, and how well they fit."""
     outline, family = model.outline_, FAMILIES[model.loss_]
     fixed = {"offset": outline.offset, "exposure": outline.exposure}
@@ -29,10 +29,10 @@ def model_lines(model: Any) -> list[Line]:
     if math.isnan(model.sigma_):
         lines.append(("σ", "unknown, since no rows are left over to estimate it"))
     elif family.has_scale:
-        lines.append(("σ", f"{model.sigma_:.4g}" + " of the mean" * (model.loss_ == "gamma")))
-    elif model.loss_ == "poisson":
+        lines.append(("σ", f"{model.sigma_:.4g}" + " of the mean" * isinstance(family, Gamma)))
+    elif isinstance(family, Poisson):
         doubt = ", so the counts vary too much for the standard errors to hold" * (model.dispersion_ > _OVERDISPERSED)
-        lines.append(("Dispersion", f"{model.dispersion_:.3g}, where the Poisson distribution has σ = 1{doubt}"))
+        lines.append(("Dispersion", f"{model.dispersion_:.3g} times the Poisson variance{doubt}"))
     return [*lines, ("Deviance", f"{model.deviance_explained_:.1%} explained")]
 
 

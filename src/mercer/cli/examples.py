@@ -48,6 +48,7 @@ class ColumnRoles:
     keep_outliers: bool = False
     time: str | None = None
     weight: str | None = None
+    terms: Sequence[str] = ()  # those that an additive model's terms name
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ def read_examples(path: str, roles: ColumnRoles, options: ReadOptions, unscaled:
 
 
 def _matrix_examples(data: LibsvmFile, roles: ColumnRoles, options: ReadOptions) -> Examples:
+    if roles.terms:
+        raise UsageError(f"{data.file} is in LIBSVM format, so its columns have no names. Give --terms all.")
     for name, value in {**dataclasses.asdict(roles), "missing": options.missing}.items():
         if name != "task" and (value or (name == "day_first" and value is not None)):
             raise UsageError(f"--{name.replace('_', '-')} is for tables, but {data.file} is in LIBSVM format.")
@@ -154,6 +157,7 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
         return require_columns([name for name in names if name is not None], table.names, table.file)
 
     (target,), kept, dropped = find(roles.target or _usual_target(table)), set(find(*roles.keep)), find(*roles.drop)
+    kept |= set(find(*roles.terms))
     given = {role: name for role in ("group", "time", "weight") for name in find(getattr(roles, role))}
     if len({target, *given.values()}) <= len(given):
         raise UsageError("--target, --group, --time and --weight must each name another column.")

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
+from mercer.additive.estimators import AdditiveModel
+from mercer.additive.summary import additive_lines
 from mercer.auto.estimators import AutoModel
 from mercer.auto.summary import column_names, estimate_lines, kinds_text, model_lines
 from mercer.cli import flags
@@ -17,6 +19,7 @@ from mercer.cli.predictions import classes_of
 from mercer.errors import counted, listed, quoted
 from mercer.estimators.linear import LinearMachine
 from mercer.io import PreparedModel, TableEncoder
+from mercer.process import GaussianProcessRegressor
 
 _TAKEN = {
     "date": "dates taken as numbers of days",
@@ -81,6 +84,10 @@ def report_preparation(
         kinds = column_kinds(model)
         lines = ["learned with the kernels" + f"; the columns are {kinds_text(kinds)}" * bool(kinds)]
         report.note(columns=kinds)
+    elif isinstance(model.estimator_, AdditiveModel):
+        kinds = column_kinds(model)
+        lines = ["each term reads its columns as they are" + f"; they are {kinds_text(kinds)}" * bool(kinds)]
+        report.note(columns=kinds)
     elif isinstance(step, TableEncoder):
         lines = _table_steps(step)
         report.note(columns=step.kinds_)
@@ -123,6 +130,13 @@ def report_estimator(report: Reporter, model: BaseEstimator) -> None:
     if isinstance(estimator, AutoModel):
         _report_automatic(report, estimator)
         return
+    if isinstance(estimator, AdditiveModel):
+        _report_additive(report, estimator)
+        return
+    if isinstance(estimator, GaussianProcessRegressor):
+        name = type(estimator).__name__
+        report.line("Model", f"{name}(kernel={estimator.kernel_!r})", estimator=name, status=estimator.status_)
+        return
     if not hasattr(estimator, "function_"):  # a calibrated classifier holds a machine for each fold
         report.line("Model", repr(estimator), estimator=type(estimator).__name__)
         return
@@ -140,6 +154,10 @@ def report_estimator(report: Reporter, model: BaseEstimator) -> None:
     report.line("Model", f"{name}({settings(telling)})", estimator=name, parameters=parameters)
 
     _report_size(report, model, estimator)
+    _report_certificate(report, estimator)
+
+
+def _report_certificate(report: Reporter, estimator: BaseEstimator) -> None:
     if (certificate := getattr(estimator, "certificate_", None)) is None:
         report.line("Certificate", "none: the model's file does not hold one", certificate=None)
     else:
@@ -158,6 +176,16 @@ def _report_automatic(report: Reporter, model: AutoModel) -> None:
     report.note(estimates={metric: vars(estimate) for metric, estimate in model.estimates_.items()})
     for label, text in model_lines(model) + estimate_lines(model):
         report.line(label, text)
+
+
+def _report_additive(report: Reporter, model: AdditiveModel) -> None:
+    name = type(model).__name__
+    terms = [{"term": term, "df": model.term_df_[term], "share": model.term_shares_[term]} for term in model.terms_]
+    report.line("Model", name, estimator=name, parameters=model.get_params(), terms=terms)
+    report.note(df=model.df_, sigma=model.sigma_, deviance_explained=model.deviance_explained_)
+    for label, text in additive_lines(model):
+        report.line(label, text)
+    _report_certificate(report, model)
 
 
 def _report_size(report: Reporter, model: BaseEstimator, estimator: BaseEstimator) -> None:

@@ -16,7 +16,6 @@ from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
-from mercer.auto.estimators import AutoModel
 from mercer.cli.console import UsageError
 from mercer.cli.multilabel import as_text
 from mercer.compute.arrays import Array, Collection, Floats, Mask
@@ -30,6 +29,7 @@ from mercer.io.data.targets import read_known_target
 from mercer.tables.cells import match_columns, require_columns
 from mercer.tables.columns import TextColumn
 from mercer.tables.dates import DATE_KINDS
+from mercer.tables.estimator import TableEstimator
 from mercer.tables.kinds import NUMBER_KINDS, quantities
 
 _WATCHED_CELLS = 200_000  # the most in the sample of a file that is compared with the training rows
@@ -77,7 +77,7 @@ def _table_encoders(model: BaseEstimator) -> list[TableEncoder]:
     for first in steps_of(model)[:1]:
         if isinstance(first, TableEncoder):
             return [first]
-        if isinstance(first, AutoModel):
+        if isinstance(first, TableEstimator):
             return [] if first.encoder_ is None else [first.encoder_]
         if isinstance(first, PreparedModel):
             return _table_encoders(first.estimator_ if first.preparation_ is None else first.preparation_)
@@ -121,7 +121,7 @@ class ExpectedColumns:
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
             return cls(first.n_features_in_, kinds or None, missing, first.target, first.index_base)
-        if isinstance(first, TableEncoder | AutoModel) and kinds:
+        if isinstance(first, TableEncoder | TableEstimator) and kinds:
             return cls(len(kinds), kinds, missing)
         if isinstance(first, LibsvmModel):
             has_serials = first.kernel == "precomputed"

@@ -7,10 +7,12 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 import mercer
+from mercer.additive import AdditiveClassifier, AdditiveRegressor
 from mercer.auto import AutoClassifier, AutoRegressor
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import as_number, one_of
+from mercer.cli.terms import TermList
 from mercer.compute.formula import DECAY
 from mercer.errors import DataError, listed, quoted
 from mercer.io.data.targets import find_label
@@ -25,6 +27,8 @@ _LINEAR_LOSSES = {  # the first is the default
     "regression": ("epsilon_insensitive", "squared_epsilon_insensitive"),
 }
 _BESIDE_AUTO = ("auto", "probability", "max_time", "jobs", "cache_size", "seed")
+_BESIDE_TERMS = ("terms", "criterion", "loss", "centers", *_BESIDE_AUTO[1:])
+_ADDITIVE_LOSSES = {"classification": ("logistic",), "regression": ("squared", "poisson", "gamma")}
 _KERNEL_FLAGS = ("gamma", "degree", "coef0")
 
 
@@ -38,6 +42,8 @@ class ModelOptions:
     """The flags that choose the estimator; None where not given."""
 
     auto: bool = False
+    terms: TermList | None = None
+    criterion: str | None = None
     kernel: str | None = None
     linear: bool = False
     gamma: str | None = None
@@ -62,8 +68,12 @@ class ModelOptions:
 
     def __post_init__(self) -> None:
         """Whatever can be refused before the data is read."""
-        if self.auto:
-            self._refuse("--auto", *(field.name for field in fields(self) if field.name not in _BESIDE_AUTO))
+        if self.sets_itself:
+            flag, beside = ("--auto", _BESIDE_AUTO) if self.auto else ("--terms", _BESIDE_TERMS)
+            self._refuse(flag, *(field.name for field in fields(self) if field.name not in beside))
+        elif self.criterion is not None:
+            raise UsageError("--criterion chooses the smoothing of an additive model, so it needs --terms.")
+        one_of(self.criterion or "reml", ("reml", "gcv"), "--criterion")
         self._kernel_parameters()
         self._scheme()
         if self.linear:
@@ -88,12 +98,17 @@ class ModelOptions:
             raise UsageError(f"--epsilon must be 0 or more, not {self.epsilon:g}.")
 
     @property
+    def sets_itself(self) -> bool:
+        """Whether the model reads its own columns, chooses its own penalties, and has probabilities."""
+        return self.auto or self.terms is not None
+
+    @property
     def takes_counts(self) -> bool:
         return takes_counts(self._kernel_parameters()["kernel"])
 
     def with_probabilities(self) -> "ModelOptions":
         """The options of a classifier whose threshold is a probability."""
-        if self.auto:
+        if self.sets_itself:
             return self
         loss = self._loss("classification")
         if self.linear:
@@ -119,6 +134,8 @@ class ModelOptions:
         }
         if self.auto:
             return self._automatic(examples.task, _given(limits))
+        if self.terms is not None:
+            return self._additive(self.terms, examples, loss, _given(limits))
         parameters = self._kernel_parameters() | _given(limits)
         if examples.task == "classification":
             self._refuse("classification", "epsilon", "quantile")
@@ -153,6 +170,22 @@ class ModelOptions:
         if task == "regression":
             self._refuse(task, "probability")
         return (AutoRegressor if task == "regression" else AutoClassifier)(random_state=self.seed, **limits)
+
+    def _additive(self, terms: TermList, examples: Examples, loss: str, limits: dict[str, Any]) -> BaseEstimator:
+        kinds, is_regression = examples.schema.columns or {}, examples.task == "regression"
+        if is_regression:
+            self._refuse(examples.task, "probability")
+            _check_targets(loss, examples)
+        elif len(examples.classes) != 2 or terms.fixed:
+            raise UsageError(
+                f"With classes, --terms needs two of them and no offset or exposure, and {examples.file} has "
+                f"{len(examples.classes)}. If the target is a count or a score, give --task regression."
+            )
+        parameters = terms.parameters(name for name, kind in kinds.items() if kind != "text") | limits
+        parameters |= _given(
+            {"loss": loss, "criterion": self.criterion and self.criterion.lower(), "n_centers": self.centers}
+        )
+        return (AdditiveRegressor if is_regression else AdditiveClassifier)(**parameters)
 
     def _linear_machine(self, examples: Examples, loss: str, parameters: dict[str, Any]) -> BaseEstimator:
         C = self.C if self.lam is None else _other_form(self.lam, examples)
@@ -196,11 +229,9 @@ class ModelOptions:
         return None if self.multi_class is None else one_of(self.multi_class, ("ovo", "ovr"), "--multi-class")
 
     def _loss(self, task: str) -> str:
-        if self.linear:
-            choices = _LINEAR_LOSSES[task]
-            return one_of(
-                self.loss or choices[0], choices, f"The task is {task} (see --task), so with --linear, --loss"
-            )
+        if self.linear or self.terms is not None:
+            flag, choices = ("--linear", _LINEAR_LOSSES[task]) if self.linear else ("--terms", _ADDITIVE_LOSSES[task])
+            return one_of(self.loss or choices[0], choices, f"The task is {task} (see --task), so with {flag}, --loss")
         if self.loss is None:
             return "pinball" if self.quantile is not None and task == "regression" else DEFAULT_LOSSES[task]
         return one_of(self.loss, loss_names(task), f"The task is {task} (see --task), so --loss")

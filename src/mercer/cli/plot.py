@@ -11,9 +11,10 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 import mercer
+from mercer.additive.estimators import AdditiveModel
 from mercer.cli import flags
 from mercer.cli.console import UsageError
-from mercer.cli.inputs import ExpectedColumns, chosen_model, load_estimator, read_batches
+from mercer.cli.inputs import ExpectedColumns, chosen_model, final_estimator, load_estimator, read_batches
 from mercer.cli.output import check_output
 from mercer.cli.predictions import Predictions
 from mercer.errors import listed
@@ -21,7 +22,7 @@ from mercer.io.data.table import ReadOptions
 from mercer.io.writing import whole_file
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
-_KINDS = ("decision", "margins")
+_KINDS = ("decision", "margins", "components")
 
 
 @flags.reads_data
@@ -30,8 +31,13 @@ def plot(
     data: flags.DataFile,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The picture: .png, .svg or .pdf.")],
     kind: Annotated[
-        str, typer.Option(metavar="NAME", help="`decision` for the boundary or curve; `margins` for their histogram.")
-    ] = "decision",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="`decision` for the boundary or curve; `margins` for their histogram; or, the default for an "
+            "additive model, its `components`.",
+        ),
+    ] = None,
     features: Annotated[
         list[str] | None,
         typer.Option(metavar="A,B", help="The axes: one or two column names, or positions from 0."),
@@ -44,13 +50,17 @@ def plot(
 
     With more than two features the picture is a slice, with the others at their typical values.
     """
-    kind, names = flags.one_of(kind, _KINDS, "--kind"), flags.column_names(features)
-    if kind == "margins" and names:
-        raise UsageError("--features chooses the axes of --kind decision; a histogram of margins has none.")
+    kind, names = kind and flags.one_of(kind, _KINDS, "--kind"), flags.column_names(features)
+    if kind in _KINDS[1:] and names:
+        raise UsageError(f"--features chooses the axes of --kind decision, and has no meaning with --kind {kind}.")
     check_picture(output, model_file, data)
     model = chosen_model(load_estimator(model_file))
     schema = ExpectedColumns.of(model, target)
-    labelled = is_classifier(model) or is_regressor(model)
+    is_additive = isinstance(final_estimator(model), AdditiveModel)
+    kind = kind or ("components" if is_additive and not names else "decision")
+    if kind == "components" and not is_additive:
+        raise UsageError(f"--kind components needs an additive model, and {model_file} is none. Train with --terms.")
+    labelled = kind != "components" and (is_classifier(model) or is_regressor(model))
     batches = list(read_batches(data, schema, reading, labelled))
     if not batches:
         raise ValueError(f"{data} has no rows to draw.")
@@ -60,11 +70,13 @@ def plot(
         X = X[~pd.isna(_stacked([batch.y for batch in batches]))]
     axes = [int(name) if name.isdecimal() and name not in (schema.columns or ()) else name for name in names]
 
-    def draw(ax: Any) -> None:
-        if kind == "margins":
-            mercer.plot.margins(model, X, y, ax=ax)
+    def draw(figure: Any) -> None:
+        if kind == "components":
+            mercer.plot.components(model, X, figure=figure)
+        elif kind == "margins":
+            mercer.plot.margins(model, X, y, ax=figure.add_subplot())
         else:
-            mercer.plot.decision(model, X, y, features=axes or None, ax=ax)
+            mercer.plot.decision(model, X, y, features=axes or None, ax=figure.add_subplot())
 
     write_picture(output, draw)
 
@@ -78,11 +90,11 @@ def check_picture(path: Path, *inputs: str | Path | None) -> None:
 
 
 def write_picture(path: Path, draw: Callable[[Any], object]) -> None:
-    """Call `draw` on fresh axes, and save them. No window or display is needed."""
+    """Call `draw` on a fresh figure, and save it. No window or display is needed."""
     from matplotlib.figure import Figure
 
     figure = Figure((7.2, 5.6), layout="constrained")
-    draw(figure.add_subplot())
+    draw(figure)
     with whole_file(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
 

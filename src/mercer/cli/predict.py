@@ -66,7 +66,7 @@ def predict(
     if probabilities and not hasattr(model, "predict_proba"):
         raise UsageError(f"{model_file} has no probabilities. Train a classifier with --probability.")
     if interval is not None and not hasattr(model, "predict_interval"):
-        raise UsageError(f"{model_file} has no intervals. Train a regression with --auto.")
+        raise UsageError(f"{model_file} has no intervals. Train a regression with --auto, --terms or --loss squared.")
     if interval is not None and not 0 < interval < 1:
         raise UsageError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}.")
 

@@ -18,10 +18,13 @@ from mercer.cli.model_options import DEFAULT_LOSSES, ModelOptions, kernel_names
 from mercer.cli.output import check_output
 from mercer.cli.plot import check_picture
 from mercer.cli.tables import check_table
+from mercer.cli.terms import EXAMPLE, TermList
 from mercer.cli.thresholds import ThresholdRule
 from mercer.cli.training import TrainOptions, run_training
+from mercer.errors import listed
 from mercer.io.data.table import ReadOptions
 from mercer.losses.base import loss_names
+from mercer.tables.cells import match_columns
 
 _COLUMNS, _MODEL, _CLASSES, _CHOOSING, _LIMITS = (
     "Columns",
@@ -88,6 +91,12 @@ def train(
             metavar="",
         ),
     ] = False,
+    terms: Annotated[
+        Names, flag(_MODEL, f"Fit an additive model: `all`, or terms like {EXAMPLE}.", "--terms", metavar="LIST")
+    ] = None,
+    criterion: Annotated[
+        str | None, flag(_MODEL, "What chooses the smoothing of --terms: `reml` or `gcv`.", metavar="NAME")
+    ] = None,
     kernel: Annotated[str | None, flag(_MODEL, "{kernels}. The default is rbf.", metavar="NAME")] = None,
     linear: Annotated[
         bool,
@@ -170,7 +179,7 @@ def train(
 
     Example: `mercer train customers.csv --target churned -o churn.mercer`
     """
-    given = locals()
+    given: dict[str, Any] = locals() | {"terms": None if terms is None else TermList.parse(terms)}
     model_options = ModelOptions(**{field.name: given[field.name] for field in dataclasses.fields(ModelOptions)})
     rule = None if threshold is None else ThresholdRule.parse(threshold)
     options = TrainOptions(scale, cv, no_cv, no_group, tune, metric, rule, positive, plot, output, out_of_fold)
@@ -179,9 +188,12 @@ def train(
         raise UsageError("--multilabel has no meaning with --task regression. Give only one.")
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
     roles = ColumnRoles(target, group, drop, categorical, text, task, keep, day_first, keep_outliers, time, weight)
+    if model_options.terms is not None:
+        roles = _with_terms(roles, model_options.terms, loss)
     reading = dataclasses.replace(reading, missing=missing or (), multilabel=multilabel)
-    if auto and (tune or scale is not None):
-        raise UsageError("--auto scales and tunes by itself. Leave out --tune, --scale and --no-scale.")
+    if model_options.sets_itself and (tune or scale is not None):
+        name = "--auto" if auto else "--terms"
+        raise UsageError(f"{name} scales and tunes by itself. Leave out --tune, --scale and --no-scale.")
     _check(options, data, test)
 
     report = Reporter(json, quiet)
@@ -190,6 +202,14 @@ def train(
     schema = dataclasses.replace(examples.schema, needs_weight=False)
     testing = None if test is None else (test, list(read_batches(test, schema, reading, labelled=True)))
     run_training(examples, model_options, options, report, testing)
+
+
+def _with_terms(roles: ColumnRoles, terms: TermList, loss: str | None) -> ColumnRoles:
+    """A column that has a term is used, whatever it looks like. A loss for numbers, or an offset, settles the task."""
+    if taken := match_columns(terms.columns, [name for name in (roles.target, roles.group, *roles.drop) if name]):
+        raise UsageError(f"--terms names {listed(taken)}, but --target, --group or --drop leaves it out.")
+    task = roles.task or ("regression" if terms.fixed or (loss or "logistic").lower() != "logistic" else None)
+    return dataclasses.replace(roles, terms=terms.columns, categorical=[*roles.categorical, *terms.factors], task=task)
 
 
 def _check(options: TrainOptions, data: str, test: str | None) -> None:

@@ -86,7 +86,7 @@ def run_training(
         mercer.save(run.model, options.output)
         report.line("Saved", str(options.output), model_file=str(options.output))
     if options.plot is not None:
-        write_picture(options.plot, lambda ax: mercer.plot.search(run.search, ax=ax))
+        write_picture(options.plot, lambda figure: mercer.plot.search(run.search, ax=figure.add_subplot()))
         report.line("Picture", str(options.plot), plot_file=str(options.plot))
 
     by_fold, measures = _validated(run, folds, metric, is_asked)
@@ -202,7 +202,7 @@ def _validated(run: Run, folds: Sequence[int], metric: str, is_asked: bool) -> t
 
 def _may_mend(examples: Examples, model_options: ModelOptions, options: TrainOptions) -> bool:
     """Whether the user has left open how the classes are to be traded, and weights would change the fit."""
-    if model_options.auto:  # weights would spoil its probabilities
+    if model_options.sets_itself:  # weights would spoil its probabilities
         return False
     is_settled = options.threshold or model_options.class_weight or (options.metric or "").lower() == "accuracy"
     return bool(examples.classes) and not is_settled and model_options.nu is None and math.inf != model_options.C

@@ -17,8 +17,8 @@ from mercer.compute.jit import compiled
 from mercer.compute.points import lay_out, median_row
 from mercer.compute.vectors import if_greater, item, lane_count, lanes, load, splat, total
 
-# By the bytes of a float: values under e⁻³⁰ or e⁻⁶⁰ are raised to that. Products of smaller ones would be subnormal, and
-# very slow.
+# By the bytes of a float: values under e⁻³⁰ or e⁻⁶⁰ are raised to that. Products of smaller ones would be subnormal,
+# and very slow.
 _LARGEST_EXPONENT = {4: 30.0, 8: 60.0}
 _NEAREST = 1e-30  # stands in for a distance of 0, at which a profile's slope may be infinite
 

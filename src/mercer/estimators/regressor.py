@@ -41,6 +41,11 @@ class Regressor(MultiOutputMixin, BlockwiseRegressor, KernelMachine):
             return self.loss_.prediction(values) if hasattr(self, "loss_") else values
 
 
+def _has_squared_loss(model: Regressor) -> bool:
+    loss = getattr(model, "loss_", getattr(model, "loss", "squared"))
+    return type(loss) is losses.Squared or (isinstance(loss, str) and loss == "squared")
+
+
 class RegressorWithErrors(Regressor):
     """A regressor that, with the squared loss, also has standard errors and degrees of freedom."""
 
@@ -63,7 +68,7 @@ class RegressorWithErrors(Regressor):
         with self._standard_errors() as errors:
             return values, errors.at(self._points(X)).reshape(values.shape)
 
-    @available_if(lambda model: model._has_squared_loss)
+    @available_if(_has_squared_loss)
     def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
         """With the squared loss, the low and the high ends of an interval for a new observation at each row of X.
 
@@ -87,11 +92,6 @@ class RegressorWithErrors(Regressor):
         with self._standard_errors() as errors:
             return errors.sigma.reshape(np.shape(self.function_.intercept))[()]
 
-    @property
-    def _has_squared_loss(self) -> bool:
-        loss = getattr(self, "loss_", getattr(self, "loss", "squared"))
-        return type(loss) is losses.Squared or (isinstance(loss, str) and loss == "squared")
-
     def _formulation(self, data: Data, objective: Objective) -> Formulation:
         form = super()._formulation(data, objective)
         # A row that happens to be fitted exactly still counts in the standard errors.
@@ -108,7 +108,7 @@ class RegressorWithErrors(Regressor):
     def _standard_errors(self) -> Iterator[StandardErrors]:
         """They take a factor of the whole Gram, which is made on first use, and kept until the next fit."""
         check_is_fitted(self)
-        if not self._has_squared_loss:
+        if not _has_squared_loss(self):
             raise Unavailable(f"{NEEDY} need the squared loss, and this model has {self.loss_!r}.")
         if self.certificate_.centers is not None:
             raise Unavailable(f"{NEEDY} need an exact fit. Set n_centers=None, on a sample if need be.")

@@ -24,12 +24,16 @@ class Slot:
 
     @property
     def origin(self) -> Floats:
+        """Where the offsets are measured from."""
+        return self.position(_NEAREST_BOUND)
+
+    def position(self, nearest: float = 1 - 1e-15) -> Floats:
         """The first value on that scale: itself, its logarithm, or the logit of its share of its bound."""
         first, most = self._first.ravel(), self.how.most
         if not self.how.positive:
             return first
         first = np.maximum(first, np.finfo(float).tiny)
-        return np.asarray(np.log(first) if most == math.inf else logit(np.minimum(first / most, _NEAREST_BOUND)))
+        return np.asarray(np.log(first) if most == math.inf else logit(np.minimum(first / most, nearest)))
 
     def place(self, offsets: Floats) -> None:
         """Set the kernel's parameter, and `slopes`, its derivative in the offsets."""

@@ -8,5 +8,6 @@ if find_spec("matplotlib") is None:
 from mercer.plot.decisions import decision, margins
 from mercer.plot.searches import search
 from mercer.plot.spectra import kernel
+from mercer.plot.terms import components
 
-__all__ = ["decision", "kernel", "margins", "search"]
+__all__ = ["components", "decision", "kernel", "margins", "search"]

@@ -37,6 +37,8 @@ from mercer.process.likelihood import (
 from mercer.process.priors import MercerPrior, Prior, ScikitPrior
 from mercer.sklearn_private import warn_of_bounds
 
+CACHES = ("function_", "_prior", "_conditioned")  # attributes that are made again when they are needed
+
 _ALPHA = 1e-10
 _MOST_MEMORY = 3e9  # bytes, unless cache_size is set. It holds the factor of 19,000 rows, which takes half a minute
 _LEARNING_SHARE = 0.7  # of max_time
@@ -157,7 +159,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             with budget.without_deadline().active():
                 data = Data.of(X, y, None, self._schema(self.kernel))
                 rows, state = self._observations(data)
-                prior = self._first_prior(rows, data.names)
+                prior = self._first_prior(rows.X, data.names, self._first_noise(rows))
             is_learned, stop = self.optimizer is not None and len(prior.theta) > 0, None
             if is_learned:
                 with budget.share(_LEARNING_SHARE).active():
@@ -168,7 +170,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             approximate += () if fits_a_factor(len(rows)) else ("variances", "likelihood")
         state |= {"kernel_": prior.kernel, "noise_": prior.noise, "alpha_": coef.reshape(data.targets.shape)}
         state |= {"approximate_": approximate, "status_": late or stop or "complete"}
-        self.__dict__ = adopted(self, data.features | state | ({"_conditioned": factor} if factor else {}), _CACHES)
+        self.__dict__ = adopted(self, data.features | state | ({"_conditioned": factor} if factor else {}), CACHES)
+        self.function_  # noqa: B018  (made now, so that a prediction changes nothing)
         if late or stop:
             warnings.warn(_ADVICE[self.status_].format(self.max_time), ConvergenceWarning, stacklevel=2)
         elif is_learned and isinstance(prior, ScikitPrior):
@@ -183,16 +186,16 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
         with self._budget().without_deadline().active() as budget:
-            X, source, means, units = self._means(X)
+            X, means, units = self._means(X)
+            answers = [means]
             if return_cov:
-                matrices = count(X) * (3 * count(X) * len(units) + len(getattr(self, "y_train_", ())))
-                budget.require(8 * matrices, f"The covariance of {count(X):,} points", ", or use return_std", spare=2e8)
-                spread = source().covariance(X)[..., None] * units**2
+                values = count(X) * (3 * count(X) * len(units) + len(getattr(self, "y_train_", ())))
+                budget.require(8 * values, f"The covariance of {count(X):,} points", ", or use return_std", spare=2e8)
+                answers.append(self._process(X).covariance(X)[..., None] * units**2)
             elif return_std:
-                spread = np.sqrt(source().variances(X))[..., None] * units
-        answers = (means, spread) if return_std or return_cov else (means,)
-        answers = tuple(each[..., 0] if len(units) == 1 else each for each in answers)
-        return answers if len(answers) > 1 else answers[0]
+                answers.append(np.sqrt(self._process(X).variances(X))[..., None] * units)
+        answers = [each[..., 0] if len(units) == 1 else each for each in answers]
+        return tuple(answers) if len(answers) > 1 else answers[0]
 
     def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
         """The low and the high ends of an interval for a new observation at each row of X.
@@ -221,22 +224,21 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             By default the learned one.
         eval_gradient : bool, default False
         clone_kernel : bool, default True
-            If False, `kernel_` is left at θ, as in scikit-learn. The predictions stay those of the fit.
+            If False, `kernel_` is left at θ, as in scikit-learn.
         """
         if theta is None:
             if eval_gradient:
                 raise ValueError("Gradient can only be evaluated for theta!=None. Pass theta_.")
             return self.log_marginal_likelihood_value_
-        theta, rows = np.asarray(theta, np.float64), self._rows
-        if theta.shape != self.theta_.shape:
+        if (theta := np.asarray(theta, np.float64)).shape != self.theta_.shape:
             raise ValueError(f"theta has shape {theta.shape}, but this kernel's has {self.theta_.shape}.")
-        prior = self._prior.at(theta)
+        prior, rows = self._prior.at(theta), self._rows
         if not clone_kernel:
             self.kernel_ = prior.kernel
         with self._budget().without_deadline().active() as budget:
             if eval_gradient:
-                needed, work = bytes_per_pair(prior) * len(rows) ** 2, f"The gradient on {len(rows):,} rows"
-                budget.require(needed, work, spare=1e8)
+                if len(rows) > most_rows(prior):
+                    budget.require(bytes_per_pair(prior) * len(rows) ** 2, f"The gradient on {len(rows):,} rows")
                 value, gradient = Likelihood(prior, [rows])(theta)
                 return -value, -gradient
             try:
@@ -248,7 +250,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @property
     def log_marginal_likelihood_value_(self) -> float:
         with self._budget().without_deadline().active():
-            return -negative_log_density(self._rows.y, self.alpha_, self._conditioned.log_determinant)
+            log_determinant = self._conditioned.log_determinant
+        return -negative_log_density(self._rows.y, self.alpha_, log_determinant)
 
     @property
     def theta_(self) -> Floats:
@@ -275,11 +278,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     @cached_property
     def _conditioned(self) -> Conditioned:
-        return (ByNeighbours if "variances" in self.approximate_ else ByFactor)(self._prior, self._rows)
+        prior = self._prior
+        return (ByNeighbours if "variances" in self.approximate_ else ByFactor)(prior, self._rows)
 
     @property
     def _rows(self) -> Observations:
-        self._prior  # noqa: B018
         return Observations(self.X_train_, self.y_train_.reshape(len(self.y_train_), -1), self._known_variances)
 
     def _budget(self, max_time: float | None = None, verbose: bool = False) -> Budget:
@@ -310,15 +313,19 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         state = {"X_train_": X, "y_train_": y, "_y_train_mean": mean, "_y_train_std": unit, "_known_variances": alpha}
         return Observations(X, y.reshape(len(y), -1), alpha), state
 
-    def _first_prior(self, rows: Observations, names: Any = None) -> Prior:
+    def _first_prior(self, X: Collection, names: Any = None, noise: float = 0.0) -> Prior:
         if not isinstance(self.kernel, Kernel):
             return ScikitPrior(theirs.ConstantKernel() * theirs.RBF() if self.kernel is None else clone(self.kernel))
-        kernel = self.kernel.resolve(rows.X, None, names)
-        kernel.check_domain(rows.X)
+        kernel = self.kernel.resolve(X, None, names)
+        kernel.check_domain(X)
         if kernel.null_space_degree >= 0:
             raise ValueError(f"{kernel!r} needs a null space, so it is no covariance. Use Matern, or KernelRegressor.")
-        learns_noise = self.optimizer is not None and np.array_equal(self.alpha, _ALPHA) and len(rows)
-        return MercerPrior(kernel, _FIRST_NOISE * float(rows.y.var(axis=0).mean() or 1.0) if learns_noise else 0.0)
+        return MercerPrior(kernel, noise)
+
+    def _first_noise(self, rows: Observations) -> float:
+        """That which is to be learned beside one of Mercer's kernels; or 0."""
+        is_learned = self.optimizer is not None and np.array_equal(self.alpha, _ALPHA)
+        return _FIRST_NOISE * float(rows.y.var(axis=0).mean() or 1.0) * is_learned
 
     def _learned(self, prior: Prior, rows: Observations) -> Minimum:
         random, bounds = check_random_state(self.random_state), prior.bounds
@@ -326,7 +333,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise ValueError(
                 "Multiple optimizer restarts (n_restarts_optimizer>0) requires that all bounds are finite."
             )
-        starts = [prior.theta, *(random.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]
+        starts = [prior.start, *(random.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]
         optimizer, found = self.optimizer if callable(self.optimizer) else None, list[Minimum]()
         Budget.current().progress.problems = len(starts)
         for start in starts:
@@ -336,34 +343,31 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             Budget.current().progress.finish(1, "marginal likelihood")
         return min(found, key=lambda each: each.value)
 
-    def _means(self, X: Collection) -> tuple[Collection, Any, Floats, Floats]:
-        """X, checked; a function that gives what knows its covariance; its means; and each output's unit."""
+    def _means(self, X: Collection) -> tuple[Collection, Floats, Floats]:
+        """X, checked; its means, with a column for each output; and each output's unit."""
         if not hasattr(self, "kernel_"):
             parameters.check_parameters(self, self.parameter_rules)
             X, outputs = _as_taken(read_points(X, self._schema(self.kernel))[0], self.kernel), self.n_targets or 1
-            prior = self._first_prior(Observations(X, np.zeros((0, 1)), np.zeros(0)))
-            return X, lambda: prior, np.zeros((count(X), outputs)), np.ones(outputs)
+            return X, np.zeros((count(X), outputs)), np.ones(outputs)
         X = _as_taken(check_points(self, X, self._schema(self.kernel_).numeric, reset=False), self.kernel_)
-        means = self._y_train_mean + self._y_train_std * self.function_(X).reshape(count(X), -1)
-        return X, lambda: self._conditioned, means, self._y_train_std
+        return X, self._y_train_mean + self._y_train_std * self.function_(X).reshape(count(X), -1), self._y_train_std
+
+    def _process(self, X: Collection) -> Conditioned | Prior:
+        """What knows the covariance at X: the posterior or, before a fit, the prior."""
+        return self._conditioned if hasattr(self, "kernel_") else self._first_prior(X)
 
     def __dir__(self) -> list[str]:
         """scikit-learn reads every attribute to list it, and these two may start long work."""
-        names = (
-            name for name in object.__dir__(self) if name not in (*_CACHES, "L_", "log_marginal_likelihood_value_")
-        )
+        names = (name for name in object.__dir__(self) if name not in (*CACHES, "L_", "log_marginal_likelihood_value_"))
         return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in _CACHES}
+        return {name: value for name, value in super().__getstate__().items() if name not in CACHES}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.requires_fit, tags.input_tags.sparse = False, True
         return tags
-
-
-_CACHES = ("function_", "_prior", "_conditioned")
 
 
 def _as_taken(X: Collection, kernel: Any) -> Collection:

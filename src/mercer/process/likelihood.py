@@ -24,12 +24,13 @@ from mercer.kernels import Kernel
 from mercer.kernels.algebra import Composite
 from mercer.learning.descent import neighbourhoods
 from mercer.learning.minimum import Minimum, newton, quasi_newton
-from mercer.process.priors import NOISE, Prior
+from mercer.process.priors import NOISE, Prior, ScikitPrior
 
 _DIRECT_ROWS = 1000  # up to here, samples would save little, and the steps are scikit-learn's own
 _FIRST_ROWS = 600  # of each of the first two samples
 _LARGEST_SAMPLE, _LAST_SAMPLES = 2500, 8  # of rows that are too many to learn from at once
 _FLAT = 0.05  # nats for each factor of e, on the first samples. A parameter that goes further might never come back
+_LAST_FLAT, _LEAP = 1e-3, 5.0  # the same at the end, and a move in θ that may have been a leap
 _SAMPLE_GAIN, _LAST_GAIN = 0.5, 0.005  # nats that are not worth a further step
 _MOST_CURVED = 100  # entries of θ, past which the curvature costs more than it saves
 _RETREATS = (1.0, 0.9, 0.7, 0.4, 0.0)  # shares of the way from the start to the last stage's θ
@@ -53,7 +54,7 @@ class Observations:
 
 def negative_log_density(y: Floats, c: Floats, log_determinant: float) -> float:
     """That of the columns of y, given c = A⁻¹y."""
-    return float(np.vdot(y, c) + y.shape[1] * log_determinant + y.size * math.log(2 * math.pi)) / 2
+    return np.float64(np.vdot(y, c) + y.shape[1] * log_determinant + y.size * math.log(2 * math.pi)) / 2
 
 
 def bytes_per_pair(prior: Prior) -> int:
@@ -86,7 +87,7 @@ class Likelihood:
         is_shared = len(self._samples) > 1 and at_once > 1 and not prior.depth and prior.signal.numeric
         with blas_threads(1 if is_shared or len(self._samples[0]) <= _FIRST_ROWS else budget.threads):
             found = budget.map(lambda rows: _of_sample(prior, nudged, rows), self._samples, at_once if is_shared else 1)
-        return tuple(map(total, zip(*found, strict=True)))  # type: ignore[return-value]
+        return tuple(map(total, zip(*found, strict=True)))
 
 
 def _of_sample(prior: Prior, nudged: list[Prior], rows: Observations) -> tuple[float, Floats, Floats]:
@@ -145,7 +146,7 @@ def maximise(prior: Prior, rows: Observations, start: Floats, optimizer: Callabl
             theta, value = optimizer(objective, start, bounds=bounds)
             return Minimum(np.asarray(theta, np.float64), float(value), None)
         if not earlier:
-            return quasi_newton(Likelihood(prior, _samples(prior, rows, *last)), start, bounds, prior.flat)
+            return _directly(Likelihood(prior, _samples(prior, rows, *last)), start, prior)
         for number, stage in enumerate([*earlier, last]):
             likelihood = Likelihood(prior, _samples(prior.at(found.x), rows, *stage))
             if number and len(start) <= _MOST_CURVED:
@@ -158,6 +159,22 @@ def maximise(prior: Prior, rows: Observations, start: Floats, optimizer: Callabl
                     break
         return found
     return found._replace(value=math.inf, stop="max_time")
+
+
+def _directly(likelihood: Likelihood, start: Floats, prior: Prior) -> Minimum:
+    """On few rows, one of scikit-learn's kernels takes scikit-learn's steps, and so ends where it would there.
+
+    But the first of those may leap to where the likelihood is flat, as at a tiny length scale. Short steps then get a
+    turn too.
+    """
+    careful = partial(quasi_newton, likelihood, start, prior.bounds, _LAST_FLAT)
+    if not isinstance(prior, ScikitPrior):
+        return careful()
+    found = quasi_newton(likelihood, start, prior.bounds)
+    if found.stop == "max_time" or (found.stop is None and 0 < abs(found.x - start).max() < _LEAP):
+        return found
+    other = careful()
+    return other if other.value < found.value - _LAST_GAIN else found._replace(stop=other.stop)
 
 
 def _stages(rows: int, most: int) -> list[tuple[int, int]]:

@@ -44,9 +44,9 @@ class Prior:
     kernel : as the user wrote it.
     noise : the part of the noise's variance that is not in the signal's own `differentiate`.
     links : the entries of θ, in order.
+    start : where learning starts, which is θ unless that is too near a bound to leave it.
     bounds : a row for each entry of θ.
     depth : the n × n arrays that the parts which are not Mercer's need for their gradients.
-    flat : the slope at which to stop learning from few rows. With None, the steps are those that scikit-learn takes.
     """
 
     kernel: Any
@@ -54,9 +54,9 @@ class Prior:
     noise: float
     links: Sequence[Link]
     theta: Floats
+    start: Floats
     bounds: Floats
     depth = 0
-    flat: float | None = None
 
     def at(self, theta: Floats) -> "Prior":
         raise NotImplementedError
@@ -85,17 +85,15 @@ class Prior:
 class MercerPrior(Prior):
     """θ has the kernel's learnable parameters, as `learn_kernel` scales them, and then the logarithm of any noise."""
 
-    flat = 1e-3
-
     def __init__(self, kernel: Kernel, noise: float, theta: Floats | None = None) -> None:
         self._first, self.kernel = (kernel, noise), copy.deepcopy(kernel)
         slots = [Slot(self.kernel, name, how) for name, how in kernel.learnable.items()]
-        origin = np.concatenate([np.zeros(0), *(slot.origin for slot in slots), np.log([noise] if noise else [])])
-        reaches = np.repeat(
-            [_REACH if slot.how.positive else math.inf for slot in slots], [slot.size for slot in slots]
-        )
-        self.bounds = origin[:, None] + np.outer(np.r_[reaches, [2 * _REACH] * bool(noise)], [-1, 1])
-        self.theta, self.signal, self.noise, self.links = origin, self.kernel, noise, []
+        logs = np.log([noise] if noise else [])
+        self.theta = np.concatenate([*(slot.position() for slot in slots), logs])
+        self.start = origin = np.concatenate([*(slot.origin for slot in slots), logs])
+        reaches = [np.full(slot.size, _REACH if slot.how.positive else math.inf) for slot in slots]
+        self.bounds = origin[:, None] + np.outer(np.concatenate([*reaches, np.full(len(logs), 2 * _REACH)]), [-1, 1])
+        self.signal, self.noise, self.links = self.kernel, noise, []
         if theta is not None:
             place(slots, theta - origin)
             self.theta, self.noise = theta, math.exp(theta[-1]) if noise else 0.0
@@ -116,6 +114,8 @@ class ScikitPrior(Prior):
     @property
     def theta(self) -> Floats:  # type: ignore[override]
         return np.asarray(self.kernel.theta)
+
+    start = theta
 
     @property
     def bounds(self) -> Floats:  # type: ignore[override]

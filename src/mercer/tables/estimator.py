@@ -57,7 +57,7 @@ class TableEstimator(BaseEstimator):
     def _read_table(self, X: Any) -> tuple[Any, dict[str, Any]]:
         """A fit's X, as `_table` gives it, and the fitted attributes that describe its columns."""
         blank = type(self)()  # scikit-learn's checks write to an estimator, and this one must not change yet
-        X = blank._table(X, reset=True)
+        X = blank._table(X, reset=True)  # noqa: SLF001
         return X, {name: value for name, value in vars(blank).items() if name.endswith("_")}
 
     def _table(self, X: Any, reset: bool = False) -> Any:

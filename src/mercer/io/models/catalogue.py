@@ -11,8 +11,10 @@ import mercer
 from mercer import kernels
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks
+from mercer.io.models.additive import ADDITIVE
 from mercer.io.models.auto import AUTOMATIC
 from mercer.io.models.entry import Entry
+from mercer.io.models.process import PROCESSES
 from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS, THRESHOLDS
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels import null_spaces
@@ -56,6 +58,7 @@ _SVC = (*_SVM, *_CLASSES, "probA_", "probB_")
 _GENERAL = (*_MACHINE, "loss_", "lam_", "C_", "null_space_")
 _REGRESSOR = (*_GENERAL, "center_weights_")
 _LINEAR = ("kernel_", "function_", "certificate_", "n_iter_", "loss_")
+_PCA = ("kernel_", "function_", "eigenvalues_", "eigenvectors_", "gamma_", "residual_", "status_", "n_iter_")
 _SEARCH = ("cv_results_", "multimetric_", "n_splits_")
 _BEST = ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_", "feature_names_in_")
 _ENCODER = (
@@ -76,6 +79,7 @@ _ESTIMATORS = (
     Entry("KernelClassifier", mercer.KernelClassifier, (*_GENERAL, *_CLASSES), FEATURES, finish=checks.classifier),
     Entry("KernelRegressor", mercer.KernelRegressor, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
     Entry("KernelRidge", mercer.KernelRidge, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
+    Entry("KernelPCA", mercer.KernelPCA, _PCA, (*FEATURES, "inverse_"), finish=checks.principal_components),
     Entry(
         "LibsvmModel",
         LibsvmModel,
@@ -103,7 +107,7 @@ _ESTIMATORS = (
     ),
 )
 
-ENTRIES = _FUNCTIONS + _ESTIMATORS + AUTOMATIC + STEPS + CALIBRATION + THRESHOLDS
+ENTRIES = _FUNCTIONS + _ESTIMATORS + AUTOMATIC + ADDITIVE + PROCESSES + STEPS + CALIBRATION + THRESHOLDS
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 BY_CLASS = {entry.cls: entry for entry in ENTRIES}
 

@@ -279,6 +279,20 @@ def calibrated(model: BaseEstimator) -> None:
     require(is_array(model.probA_, shape) and is_array(model.probB_, shape), "the outputs do not have one sigmoid each")
 
 
+def principal_components(model: BaseEstimator) -> None:
+    f, values = model.function_, model.eigenvalues_
+    check_parameters(model, {"n_jobs": model.parameter_rules["n_jobs"]})
+    require(isinstance(f, Expansion) and model.kernel_ == f.kernel, "the components are not the kernel's functions")
+    shape = count(f.centers), np.size(values)
+    is_sound = is_vector(values) and is_array(model.eigenvectors_, shape) and is_array(f.stored_coef, shape)
+    require(is_sound, "the components do not have one eigenvalue and one eigenvector each")
+    width = count(f.centers) if isinstance(f.kernel, Precomputed) else np.shape(f.centers)[-1]
+    require(not f.kernel.numeric or width == model.n_features_in_, "the centres are not as wide as the training rows")
+    if hasattr(model, "inverse_"):
+        is_inverse = isinstance(model.inverse_, Expansion) and model.inverse_.centers.shape == shape
+        require(is_inverse and model.inverse_.stored_coef.shape == f.centers.shape, "the inverse is misshapen")
+
+
 def libsvm(model: LibsvmModel) -> None:
     """`check_model` compares the sizes. It takes the types on trust, since the reader of LIBSVM's text sets them."""
     numbers = model.rho_, model.probA_, model.probB_, model.prob_density_marks_, model.sv_coef_

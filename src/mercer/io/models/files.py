@@ -240,6 +240,7 @@ _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     text.CountVectorizer: _vectorizer,
     text.TfidfVectorizer: _vectorizer,
     TableEncoder: lambda encoder, _: len(encoder.feature_columns()),
+    mercer.KernelPCA: lambda model, _: len(model.eigenvalues_),
     PreparedModel: _prepared,
     GridSearchCV: _search,
     KernelSearchCV: _search,

@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils.validation import check_is_fitted
 
 import mercer
+from mercer.additive.estimators import AdditiveModel
 from mercer.auto.estimators import AutoModel
 from mercer.compute.arrays import Collection
 from mercer.io.libsvm_models.model import LibsvmModel
@@ -20,6 +21,7 @@ from mercer.io.onnx.graph import Graph, GraphColumns, refuse, text_in_utf8
 from mercer.io.onnx.steps import is_passthrough, transformed
 from mercer.io.onnx.tables import encoded
 from mercer.io.preparation.model import PreparedModel
+from mercer.process import GaussianProcessRegressor
 from mercer.tables.encoder import TableEncoder
 
 
@@ -63,6 +65,8 @@ def outputs_of(graph: Graph, X: GraphColumns, model: BaseEstimator) -> Outputs:
         return _finished(graph, outputs_of(graph, _features(graph, X, [model.preparation_]), model.estimator_), model)
     if isinstance(model, AutoModel):
         refuse(f"an {type(model).__name__}", "Its learned kernels have no graph, so use another estimator")
+    if isinstance(model, AdditiveModel | GaussianProcessRegressor | mercer.KernelPCA):
+        refuse(f"the estimator {type(model).__name__}", "Its function has no graph, so use another estimator")
     if not hasattr(model, "function_"):
         refuse(
             f"a {type(model).__name__}", "End the model in one of Mercer's estimators, or see register_onnx_converters"

@@ -17,7 +17,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer.auto.estimators import AutoModel
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas, take
 from mercer.data.rows import dense_targets
@@ -29,6 +28,7 @@ from mercer.kernels import Kernel
 from mercer.kernels.retention import blanked
 from mercer.tables import drift
 from mercer.tables.encoder import TableEncoder, named_frame
+from mercer.tables.estimator import TableEstimator
 from mercer.tables.kinds import refuse_overflow
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
@@ -53,8 +53,8 @@ class PreparedModel(BaseEstimator):
     estimator : classifier, regressor or outlier detector
         On a table, its `gamma="scale"` is taken from the centred features: one over their total variance.
         With a precomputed kernel it gets X as it is. `Tanimoto` and `ChiSquared` get numbers unscaled, a string
-        kernel gets strings, and `kernel.on(names)` gets the features of those columns. An automatic model prepares
-        its own rows, so it gets them as they are.
+        kernel gets strings, and `kernel.on(names)` gets the features of those columns. An automatic or an
+        additive model prepares its own rows, so it gets them as they are.
     kinds, missing, keep, day_first
         For a pandas, Polars or Arrow table; see `TableEncoder`.
     scale : bool, optional
@@ -188,7 +188,7 @@ class PreparedModel(BaseEstimator):
         is_table = isinstance(X, pd.DataFrame)
         scale = is_table if self.scale is None else self.scale
         steps = [("estimator", clone(self.estimator))]
-        if isinstance(self.estimator, AutoModel):
+        if isinstance(self.estimator, TableEstimator):
             reading = {name: getattr(self, name) for name in ("kinds", "missing", "keep", "day_first")}
             steps[0][1].set_params(**{name: value for name, value in reading.items() if value not in (None, ())})
             return Pipeline(steps), X, self._targets(y, False, rows)

@@ -16,6 +16,7 @@ import numpy as np
 from mercer.compute.arrays import Array, Floats
 from mercer.data.blocks import Blocks, total
 from mercer.losses import Loss
+from mercer.losses.catalogue import LogLink
 from mercer.problems.basis import is_near_balance
 from mercer.problems.certificate import make_evidence
 from mercer.problems.nystroem.basis import NystroemBasis
@@ -32,7 +33,7 @@ class NystroemProblem:
 
     Attributes
     ----------
-    scale : the root mean square of the targets.
+    scale : the size of f, which is the root mean square of the targets unless f is their logarithm.
     first_smoothing : a μ under which the loss is curved on most rows; 0 if it needs none.
     resolution : a gap that the rounding of f alone could cause.
     least_smoothing : a μ under which the loss is curved enough by itself.
@@ -54,7 +55,7 @@ class NystroemProblem:
         self._blocks = blocks.map(BlockObjective.of, select, loss, C)
         self.extent: Extent = self._blocks.sum(BlockObjective.extent)
         weight = self.extent.weight
-        self.scale = math.sqrt(self.extent.squares / weight) or 1.0
+        self.scale = 1.0 if isinstance(loss, LogLink) else math.sqrt(self.extent.squares / weight) or 1.0
         self.first_smoothing = 2 * self.scale * weight / self.extent.pull if self.extent.pull else 0.0
         if self.first_smoothing:  # a huge C is approached from smaller ones
             self.first_smoothing = max(self.first_smoothing, weight * basis.reach / _FIRST_STIFFNESS)
