@@ -200,3 +200,16 @@ def test_the_criteria_match_their_definitions_and_their_gradients(criterion, row
     first, second = np.array([1.0, 3.0]), np.array([4.0, -1.0])
     assert measure(first)[0] - measure(second)[0] == pytest.approx(by_definition(first) - by_definition(second))
     assert_allclose(measure(first)[1], approx_fprime(first, by_definition, 1e-6), atol=1e-5)
+
+
+def test_overdispersed_counts_are_not_overfitted():
+    random = np.random.default_rng(0)
+    X = random.random((1500, 2))
+    means = 40 * np.exp(np.sin(6 * X[:, 0]))
+    y, new = random.negative_binomial(means / 9, 0.1, (2, 1500))
+    model, strict = (
+        AdditiveRegressor(None, "poisson", n_centers=30, overdispersion=may).fit(X, y) for may in (True, False)
+    )
+    assert model.sigma_**2 == pytest.approx(10, rel=0.1) and strict.sigma_ == 1 and model.df_ < 15 < strict.df_
+    low, high = model.predict_interval(X, 0.9)
+    assert 0.88 < np.mean((low <= new) & (new <= high)) < 0.93

@@ -143,7 +143,7 @@ def test_an_offset_is_added_to_f():
     )
     assert_allclose(exposed.predict(table), offset.predict(table))
     assert_allclose(exposed.predict(table.assign(years=2 * table["years"])), 2 * exposed.predict(table))
-    assert exposed.predict(table).sum() == pytest.approx(counts.sum()) and "vary too much" in exposed.summary()
+    assert exposed.predict(table).sum() == pytest.approx(counts.sum()) and "quasi-Poisson" in exposed.summary()
     assert (
         "years"
         not in AdditiveRegressor(None, "poisson", exposure="years").fit(table.drop(columns="log"), counts).terms_

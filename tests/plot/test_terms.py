@@ -20,6 +20,7 @@ def test_each_term_is_drawn_with_its_band_and_its_rug():
     x, drawn = artists(axes[2], "component")[0].get_data()
     values, errors = model.component("c", pd.DataFrame({"c": x}), return_std=True)
     assert_allclose(drawn, values)
+    assert_allclose(x[[0, -1]], TABLE["c"].agg(["min", "max"]))
     assert artists(axes[2], "band")[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(
         (values + 1.644854 * errors).max()
     )

@@ -13,11 +13,12 @@ import numpy as np
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import Budget
 from mercer.compute.linalg import eigh, invert
-from mercer.learning.minimum import quasi_newton
+from mercer.learning.minimum import newton, quasi_newton
 
 _RIDGE = 1e-9  # of A's diagonal, added to s. Collinear functions then share their effect, and V keeps seven digits
 _DEPENDENT = 1e-8  # an eigenvalue of correlations, under which the ridge has a tenth of the say
-_FIXED_POINT_STEPS = 6
+_FIXED_POINT_STEPS = 4
+_GAIN = 1e-4  # nats that are not worth a further step
 _FLAT = 2e-3  # nats for each factor of e in a smoothing parameter. It leaves a part that is off with about 0.004 df
 _ROUNDING = 1e-15  # of ‖z‖², in a sum of squares that is found as a difference
 
@@ -35,6 +36,12 @@ class RidgeFit(NamedTuple):
     def df(self) -> Floats:
         """Each function's effective degrees of freedom."""
         return 1 - self.penalties * self.covariance.diagonal()
+
+    @property
+    def noise_variances(self) -> Floats:
+        """The diagonal of VAV: the coefficients' variances under noise of variance 1, and also -∂df/∂s."""
+        V = self.covariance
+        return np.asarray(V.diagonal() - np.einsum("ij,ij,j->i", V, V, self.penalties))
 
 
 class WorkingProblem:
@@ -70,6 +77,7 @@ class WorkingProblem:
         """The logarithms of the best smoothing parameters, from a start that may be known to be near them.
 
         From afar, Fellner and Schall's steps towards REML's optimum come first, since their length suits any scale.
+        GCV starts from that optimum, and so is not drawn to a far minimum that interpolates.
         """
         if not len(logs) or self._leaves_nothing():
             return self._bounds[:, 1]
@@ -77,7 +85,9 @@ class WorkingProblem:
             logs = np.clip(logs, self._bounds[:, 0], np.log([10 * own[0] for own in self._entries]))
             for _ in range(_FIXED_POINT_STEPS):
                 logs = self._fixed_point(logs)
-        return quasi_newton(self.gcv if criterion == "gcv" else self.reml, logs, self._bounds, _FLAT).x
+        if criterion == "reml" or not is_near:
+            logs = newton(self.reml, logs, self._bounds, _GAIN).x
+        return logs if criterion == "reml" else quasi_newton(self.gcv, logs, self._bounds, _FLAT).x
 
     def solve(self, logs: Floats) -> RidgeFit:
         Budget.current().check()
@@ -89,21 +99,25 @@ class WorkingProblem:
         misfit = self._total - 2 * self._b @ a + a @ self.A @ a + s @ a**2  # an error in a counts only by its square
         return RidgeFit(s, a, V, log_determinant, float(misfit))
 
-    def reml(self, logs: Floats) -> tuple[float, Floats]:
-        """The negative log of the restricted likelihood, less a constant, and its gradient."""
+    def reml(self, logs: Floats) -> tuple[float, Floats, Floats]:
+        """The negative log of the restricted likelihood less a constant, its gradient, and its average information."""
         fit = self.solve(logs)
         variance, s = self._variance(fit), fit.penalties[self._parts >= 0]
         value = fit.misfit if self._rows is None else self._spare * math.log(variance)
         slopes = fit.coef**2 / variance + fit.covariance.diagonal()
         slopes[self._parts >= 0] -= 1 / s
-        return (value + fit.log_determinant - np.log(s).sum()) / 2, np.exp(logs) * self._by_part(slopes) / 2
+        pulls = (self._parts[:, None] == np.arange(len(logs))) * np.outer(fit.coef, np.exp(logs) / math.sqrt(variance))
+        norms = fit.coef @ pulls / math.sqrt(variance)
+        information = np.diag(norms) - pulls.T @ fit.covariance @ pulls - np.outer(norms, norms) / self._spare
+        value += fit.log_determinant - np.log(s).sum()
+        return value / 2, np.exp(logs) * self._by_part(slopes) / 2, information / 2
 
     def gcv(self, logs: Floats) -> tuple[float, Floats]:
         """n/2 times the logarithm of GCV, or for a known variance half of Mallows' Cp; and its gradient."""
         fit, n = self.solve(logs), self._rows
         s, a, V = fit.penalties, fit.coef, fit.covariance
         squares, df = float(fit.misfit - s @ a**2), fit.df.sum()
-        by_squares, by_df = 2 * a * (V @ (s * a)), np.einsum("ij,ij,j->i", V, V, s) - V.diagonal()
+        by_squares, by_df = 2 * a * (V @ (s * a)), -fit.noise_variances
         if n is None:
             return squares / 2 + df, np.exp(logs) * self._by_part(by_squares / 2 + by_df)
         squares, spare = self._positive(squares), max(n - df, 1e-6)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer.additive.families import Binomial
 from mercer.additive.outline import Outline
-from mercer.additive.smoothing import Response, Smoothed
+from mercer.additive.smoothing import Smoothed
 from mercer.additive.spaces import SMOOTH
 from mercer.compute.arrays import Floats
 from mercer.errors import listed, warn
@@ -17,12 +17,12 @@ _LEAST_SPARE = 0.01  # residual degrees of freedom, under which they and the res
 _RESOLVED = 0.5  # of a curve's centres
 
 
-def statistics(outline: Outline, fit: Smoothed, response: Response) -> dict[str, Any]:
+def statistics(outline: Outline, fit: Smoothed) -> dict[str, Any]:
     """The fitted attributes, in the units of the user's targets and weights."""
+    response = fit.response
     basis, family, y, weights, names = fit.basis, response.family, response.y, response.weights, outline.names
     n, df, unit, owners = len(y), fit.ridge.df, response.unit, fit.basis.owners + 1
-    pearson = response.slopes(fit.f) ** 2 @ (1 / response.information(fit.f))
-    dispersion = pearson / (n - df.sum()) if n - df.sum() > _LEAST_SPARE else math.nan
+    dispersion = response.pearson(fit.f).sum() / (n - df.sum()) if n - df.sum() > _LEAST_SPARE else math.nan
     scale = dispersion if family.has_scale else 1.0
     deviance, null = (weights @ family.deviance(y, f) for f in (fit.f, np.full(n, family.constant(y, weights))))
     # The inner products of the terms, about their means, under the working weights.
@@ -50,9 +50,9 @@ def statistics(outline: Outline, fit: Smoothed, response: Response) -> dict[str,
     }
 
 
-def warn_of_faults(outline: Outline, rows: Floats, fit: Smoothed, response: Response) -> None:
+def warn_of_faults(outline: Outline, rows: Floats, fit: Smoothed) -> None:
     """Warn of separated classes, of collinear terms, and of curves that far values have left with few centres."""
-    basis, names = fit.basis, outline.names
+    basis, names, response = fit.basis, outline.names, fit.response
     if isinstance(response.family, Binomial) and (response.y * fit.f > 0).all():
         warn(
             "The terms separate the classes, so the likelihood has no maximum. A weak prior keeps the fit finite, but "

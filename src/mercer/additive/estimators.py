@@ -20,7 +20,7 @@ from mercer.additive.design import runs_of
 from mercer.additive.diagnostics import statistics, warn_of_faults
 from mercer.additive.families import FAMILIES
 from mercer.additive.outline import Name, Outline, is_column
-from mercer.additive.smoothing import Response, fit_additive
+from mercer.additive.smoothing import Choices, Response, fit_additive
 from mercer.additive.summary import additive_lines
 from mercer.compute.arrays import Array, Floats
 from mercer.compute.budget import Budget, blas_threads
@@ -32,14 +32,12 @@ from mercer.kernels.expansion import finite
 from mercer.losses import Loss
 from mercer.losses.catalogue import has_log_link
 from mercer.registry import LOSSES
-from mercer.solvers import Settings
 from mercer.tables.cells import require_columns
 from mercer.tables.encoder import TableEncoder
 from mercer.tables.estimator import Summary, TableEstimator
 from mercer.tables.kinds import refuse_overflow
 from mercer.terms import Column
 
-_TOL = 1e-5  # of f, for the certificate. The last step in the smoothing parameters has usually met it already
 _COLUMN = parameters.Rule(is_column, "a column's name or position") | parameters.NONE
 
 
@@ -53,6 +51,7 @@ class AdditiveModel(TableEstimator):
         | parameters.NONE,
         "offset": _COLUMN,
         "exposure": _COLUMN,
+        "overdispersion": parameters.BOOLEAN,
     }
 
     terms: Sequence[Any] | None
@@ -97,12 +96,11 @@ class AdditiveModel(TableEstimator):
             outline = Outline.learned(X, self.terms, *self._fixed_columns(), encoder)
             rows = outline.read(X)
             response = Response.of(FAMILIES[loss], y, weights[used], outline.offsets(rows))
-            fit = fit_additive(
-                outline, rows, response, self.criterion, self.n_centers, Settings(_TOL, memory=budget.memory)
-            )
-        state |= statistics(outline, fit, response) | {"loss_": loss, "criterion_": self.criterion}
+            choices = Choices(self.criterion, self.n_centers, getattr(self, "overdispersion", False))
+            fit = fit_additive(outline, rows, response, choices)
+        state |= statistics(outline, fit) | {"loss_": loss, "criterion_": self.criterion}
         self._adopt(state)
-        warn_of_faults(outline, rows, fit, response)
+        warn_of_faults(outline, rows, fit)
         if not fit.certificate.converged:
             cause = "stalled, as float64 cannot certify it"
             cause = f"ran out of time (max_time={self.max_time} s)" if fit.certificate.status == "max_time" else cause
@@ -218,6 +216,9 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         How to choose the smoothing parameters. Where the dispersion is known, GCV becomes Mallows' Cp.
     offset, exposure : name or position, optional
         A column to add to f as it is; and one, such as the time at risk, to add as its logarithm.
+    overdispersion : bool, default True
+        Whether to estimate the dispersion of counts that surely vary more than the Poisson distribution allows, as R's
+        `quasipoisson` does. Otherwise such noise is fitted as if it were signal, and the errors are too small.
     n_centers : int, optional
         The centres of each curve; a surface has three times as many. By default each term gets as many as its
         degrees of freedom call for, up to 320.
@@ -237,7 +238,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
     df_ : float
         The effective degrees of freedom in all, the constant's included.
     sigma_ : float
-        The noise's standard deviation at a weight of 1. For "gamma" it is a share of the mean, and for "poisson" 1.
+        The noise's standard deviation at a weight of 1. For "gamma" it is a share of the mean. For "poisson" it is a
+        multiple of the root of the mean, and 1 unless the counts are overdispersed.
     dispersion_ : float
         Pearson's estimate of σ², whether or not the model uses it.
     deviance_explained_ : float
@@ -258,6 +260,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         *,
         offset: Column | None = None,
         exposure: Column | None = None,
+        overdispersion: bool = True,
         n_centers: int | None = None,
         kinds: Mapping[str, str] | None = None,
         missing: Sequence[str] = (),
@@ -269,7 +272,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         verbose: bool = False,
     ) -> None:
         self.terms, self.loss, self.criterion, self.n_centers = terms, loss, criterion, n_centers
-        self.offset, self.exposure = offset, exposure
+        self.offset, self.exposure, self.overdispersion = offset, exposure, overdispersion
         self.kinds, self.missing, self.keep, self.day_first = kinds, missing, keep, day_first
         self.cache_size, self.n_jobs, self.max_time, self.verbose = cache_size, n_jobs, max_time, verbose
 
@@ -301,7 +304,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         if not weights.all():
             raise ValueError("An observation of weight 0 has no interval. Give each a precision above 0.")
         with np.errstate(over="ignore"):
-            quantile = FAMILIES[self.loss_].quantiles(f, errors, self.sigma_**2 / weights, self.n_rows_ - self.df_)
+            quantile = FAMILIES[self.loss_].quantiles(f, errors, self.sigma_**2, weights, self.n_rows_ - self.df_)
         return quantile(shares[0]), quantile(shares[1])
 
     def _targets(self, y: Array, state: dict[str, Any]) -> Floats:

@@ -46,8 +46,8 @@ class Family:
         """Twice the log likelihood that each row loses to a perfect fit."""
         return 2 * self.factor * self.loss.value(y, f)
 
-    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
-        """Those of new observations, given f, its standard errors, and the residual degrees of freedom."""
+    def quantiles(self, f: Floats, errors: Floats, scale: float, weights: Floats, spare: float) -> Quantiles:
+        """Those of new observations, given f and its errors, the dispersion and its degrees of freedom, and weights."""
         raise NotImplementedError
 
 
@@ -61,8 +61,8 @@ class Gaussian(Family):
     def without(self, offsets: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
         return y - offsets, weights
 
-    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
-        return lambda share: f + np.sqrt(dispersion + errors**2) * special.stdtrit(spare, share)
+    def quantiles(self, f: Floats, errors: Floats, scale: float, weights: Floats, spare: float) -> Quantiles:
+        return lambda share: f + np.sqrt(scale / weights + errors**2) * special.stdtrit(spare, share)
 
 
 class Binomial(Family):
@@ -86,10 +86,17 @@ class Poisson(Family):
     def deviance(self, y: Floats, f: Floats) -> Floats:
         return np.asarray(2 * special.kl_div(y, np.exp(f)))
 
-    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
-        """A Poisson count whose mean has a gamma distribution. A row of weight w is such a count over w."""
-        shapes = np.clip(errors, 1e-4, 10.0) ** -2
-        return lambda share: dispersion * stats.nbinom.ppf(share, shapes, shapes / (shapes + np.exp(f) / dispersion))
+    def quantiles(self, f: Floats, errors: Floats, scale: float, weights: Floats, spare: float) -> Quantiles:
+        """A row of weight w is a count over w. That count is negative binomial, with the variance that it should have."""
+        means = weights * np.exp(f)
+        excess = max(scale - 1, 0.0) + means * np.minimum(errors, 10.0) ** 2 + 1e-8  # of the variance, over the mean
+        return lambda share: stats.nbinom.ppf(share, np.maximum(means, 1e-300) / excess, 1 / (1 + excess)) / weights
+
+
+class QuasiPoisson(Poisson):
+    """Counts whose variance is an unknown multiple of their mean."""
+
+    has_scale = True
 
 
 class Gamma(Family):
@@ -102,9 +109,9 @@ class Gamma(Family):
     def information(self, y: Floats, f: Floats) -> Floats:
         return np.ones(len(f))
 
-    def quantiles(self, f: Floats, errors: Floats, dispersion: Floats, spare: float) -> Quantiles:
+    def quantiles(self, f: Floats, errors: Floats, scale: float, weights: Floats, spare: float) -> Quantiles:
         """The observation and the estimate of its mean are both about gamma, so their ratio has an F distribution."""
-        degrees = 2 / np.maximum(dispersion, 1e-12), 2 / np.clip(errors, 1e-6, 10.0) ** 2
+        degrees = 2 / np.maximum(scale / weights, 1e-12), 2 / np.clip(errors, 1e-6, 10.0) ** 2
         return lambda share: np.exp(f) * stats.f.ppf(share, *degrees)
 
 

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from mercer.additive.basis import AnovaBasis
 from mercer.additive.criteria import RidgeFit, WorkingProblem
 from mercer.additive.design import DesignMatrix
-from mercer.additive.families import Family
+from mercer.additive.families import Family, Poisson, QuasiPoisson
 from mercer.additive.outline import Outline
 from mercer.additive.spaces import SMOOTH
 from mercer.compute.arrays import Floats, Mask
@@ -38,11 +39,15 @@ from mercer.terms import Cubic, Periodic, Surface
 MOST_CENTERS = 320  # of one curve, unless more are asked for
 
 _FIRST_FUNCTIONS, _FIRST_CENTERS = 240, (20, 80)  # in all, and the range for one curve
-_CROWDED = 0.6  # of a part's functions: with more degrees of freedom, the centres and not λ limit its detail
+_MOST_FIRST_FUNCTIONS, _FEWEST_CENTERS = 1200, 6  # the same for a wide table
+_CROWDED = 0.5  # of a part's functions: with more degrees of freedom, the centres and not λ limit its detail
 _MOST_STEPS = 40  # of scoring; under ten are usual
 _FAR_STEPS = 2  # in which the working problem may still differ widely from the last
 _STILL = 1e-6  # the squared length of a step, in standard errors, at which the steps end
+_MOST_DISPERSION = 1.1  # of counts that are taken to be Poisson
+_SURE = 3.0  # standard errors
 _WIDEST_OFFSET = 100.0  # between two rows, under a log link
+_TOL = 1e-5  # of f, for the certificate. The last scoring step has usually met it already
 _LARGE_BASIS = 1000  # functions, from which BLAS's threads pay
 _UNMEASURED = certificate_of(no_evidence(1))
 
@@ -79,6 +84,10 @@ class Response:
         """The working weights: the expected curvatures of the negative log likelihood in f."""
         return self.weights * np.maximum(self.family.information(self.y, f), 1e-100)
 
+    def pearson(self, f: Floats) -> Floats:
+        """Each row's squared residual, over the variance that it has at a dispersion of 1."""
+        return self.slopes(f) ** 2 / self.information(f)
+
     def slopes(self, f: Floats) -> Floats:
         """Those of the negative log likelihood in f."""
         with np.errstate(over="ignore", invalid="ignore"):
@@ -96,6 +105,7 @@ class Smoothed:
     centers : the number that each term was allowed.
     """
 
+    response: Response
     basis: AnovaBasis
     problem: WorkingProblem
     ridge: RidgeFit
@@ -107,47 +117,77 @@ class Smoothed:
     certificate: Certificate = _UNMEASURED
 
     @property
+    def is_overdispersed(self) -> bool:
+        """Whether these are counts that surely vary more than the Poisson distribution allows."""
+        if type(self.response.family) is not Poisson or (spare := len(self.f) - self.ridge.df.sum()) < 1:
+            return False
+        squares = self.response.pearson(self.f)
+        return bool(squares.sum() - _SURE * squares.std() * math.sqrt(len(squares)) > _MOST_DISPERSION * spare)
+
+    @property
     def crowded(self) -> Mask:
-        """Whether each term has a smooth part that uses most of its functions."""
-        basis, parts = self.basis, self.basis.parts + 1
-        is_full = (np.bincount(parts, self.ridge.df) > _CROWDED * np.bincount(parts))[parts]
-        return np.isin(np.arange(len(basis.picks)), basis.owners[is_full & (basis.kinds == SMOOTH).any(axis=1)])
+        """Whether each term has a smooth part that uses most of its functions, and finds signal in the finest."""
+        basis, df, crowded = self.basis, self.ridge.df, np.zeros(len(self.basis.picks), bool)
+        evidence = self.ridge.coef**2 / np.maximum(self.ridge.noise_variances * self.variance, 1e-300)
+        for part in np.unique(basis.parts[(basis.kinds == SMOOTH).any(axis=1)]):
+            own = np.flatnonzero(basis.parts == part)
+            finest = evidence[own[-1 - len(own) // 3 :]]
+            has_signal = finest.mean() > 1 + _SURE * math.sqrt(2 / len(finest))  # noise alone would give χ² values
+            crowded[basis.owners[own[0]]] |= has_signal and df[own].mean() > _CROWDED
+        return crowded
+
+    @property
+    def variance(self) -> float:
+        """Roughly that of the noise."""
+        return max(self.ridge.misfit / len(self.f), 1e-14) if self.response.family.has_scale else 1.0
 
 
-def fit_additive(
-    outline: Outline, rows: Floats, response: Response, criterion: str, centers: int | None, settings: Settings
-) -> Smoothed:
-    """Fit within the active budget. If `centers` is None, a term that is short of them gets twice as many."""
+class Choices(NamedTuple):
+    """What is left to the data. With None for `centers`, a term that is short of them gets twice as many."""
+
+    criterion: str
+    centers: int | None
+    overdispersion: bool
+
+
+def fit_additive(outline: Outline, rows: Floats, response: Response, choices: Choices) -> Smoothed:
+    """Fit within the active budget. If time runs out, the latest fit stands, or else the constant."""
     budget, fit = Budget.current(), None
-    counts = [centers or _first_centers(outline)] * len(outline.names)
+    counts = [choices.centers or _first_centers(outline)] * len(outline.names)
     try:
         design = DesignMatrix(AnovaBasis.of(outline, rows, response.weights, counts), rows)
         while True:
-            for step in _scoring_steps(design, response, criterion, counts):
-                fit = step if fit is None or fit.basis is step.basis else fit  # the finished one is better meanwhile
+            is_first = fit is None
+            for step in _scoring_steps(design, response, choices.criterion, counts):
+                fit = step if is_first else fit  # one that was finished is better meanwhile
             fit = step
-            if centers or (larger := _grown(outline, rows, response, fit)) is None:
-                return fit if budget.out_of_time() else _solved(fit, design, response, settings)
-            design, counts = DesignMatrix(larger[0], rows), larger[1]
+            if choices.overdispersion and fit.is_overdispersed:
+                response = replace(response, family=QuasiPoisson())
+            elif not choices.centers and (larger := _grown(outline, rows, fit)):
+                design, counts = DesignMatrix(larger[0], rows), larger[1]
+            else:
+                return fit if budget.out_of_time() else _solved(fit, design)
     except OutOfTime:
         with budget.without_deadline().active():
             design = DesignMatrix(AnovaBasis.constant(outline), rows)
-            return fit or next(_scoring_steps(design, response, criterion, counts))
+            return fit or next(_scoring_steps(design, response, choices.criterion, counts))
 
 
 def _first_centers(outline: Outline) -> int:
     """Few terms get many centres at once. Detail that is finer than the centres cannot show that it needs more."""
     curves = sum({Cubic: 1, Periodic: 1, Surface: 3}.get(type(term), 0) for term in outline.mains)
-    return int(np.clip(_FIRST_FUNCTIONS // max(1, curves + 3 * len(outline.pairs)), *_FIRST_CENTERS))
+    curves = max(1, curves + 3 * len(outline.pairs))
+    usual = int(np.clip(_FIRST_FUNCTIONS // curves, *_FIRST_CENTERS))
+    return max(_FEWEST_CENTERS, min(usual, _MOST_FIRST_FUNCTIONS // curves))
 
 
-def _grown(outline: Outline, rows: Floats, response: Response, fit: Smoothed) -> tuple[AnovaBasis, list[int]] | None:
+def _grown(outline: Outline, rows: Floats, fit: Smoothed) -> tuple[AnovaBasis, list[int]] | None:
     """A larger basis and its centres, if some terms need one and can have it."""
     counts = np.minimum(np.multiply(fit.centers, 1 + fit.crowded), MOST_CENTERS).tolist()
     if counts == fit.centers or fit.ridge.df.sum() > _CROWDED * len(rows):
         return None
     try:
-        basis = AnovaBasis.of(outline, rows, response.weights, counts)
+        basis = AnovaBasis.of(outline, rows, fit.response.weights, counts)
     except TooLarge:
         return None
     return (basis, counts) if basis.size > fit.basis.size else None
@@ -174,9 +214,8 @@ def _scoring_steps(design: DesignMatrix, response: Response, criterion: str, cen
         slope = partial(_slope, response, f, change, coef, move, ridge.penalties)
         length = 1.0 if family.loss.quadratic else line_search(slope, slope(0.0))
         coef, f = coef + length * move, f + length * change
-        yield Smoothed(basis, problem, ridge, logs, origin + coef, f, centers, step + 1)
-        variance = max(ridge.misfit / n, 1e-14) if family.has_scale else 1.0
-        if family.loss.quadratic or move @ A @ move <= _STILL * variance:
+        yield (fit := Smoothed(response, basis, problem, ridge, logs, origin + coef, f, centers, step + 1))
+        if family.loss.quadratic or move @ A @ move <= _STILL * fit.variance:
             return
 
 
@@ -193,13 +232,13 @@ def _slope(
         return float((response.slopes(f + length * change) * change).sum() + penalties * (coef + length * move) @ move)
 
 
-def _solved(fit: Smoothed, design: DesignMatrix, response: Response, settings: Settings) -> Smoothed:
+def _solved(fit: Smoothed, design: DesignMatrix) -> Smoothed:
     """The certified solution under the chosen penalties.
 
     Divided by the roots of their penalties, the functions are the features of a linear kernel, and the unit vectors
     are centres that span it. The constant is the null space.
     """
-    roots = np.sqrt(fit.ridge.penalties)
+    response, roots = fit.response, np.sqrt(fit.ridge.penalties)
     scales = np.r_[0.0, 1 / roots[1:]]
     family, size = response.family, len(roots)
     blocks = design.as_blocks(scales, response.y, response.weights)
@@ -211,7 +250,7 @@ def _solved(fit: Smoothed, design: DesignMatrix, response: Response, settings: S
     )
     start = LastFit(linear_function((roots * fit.coef)[None], fit.coef[:1], ()), None)
     with _blas_for(size):
-        fitted = fit_model(form, settings, start)
+        fitted = fit_model(form, Settings(_TOL, memory=Budget.current().memory), start)
     if not math.isfinite(fitted.certificate.kkt_violation):
         return fit
     coef = np.r_[fitted.function.intercept, (scales * fitted.function.weights)[1:]]

@@ -9,8 +9,6 @@ from mercer.errors import counted, quoted
 from mercer.tables.estimator import Line, labelled
 from mercer.terms import Factor, Periodic
 
-_OVERDISPERSED = 1.5  # Pearson's dispersion, from which the Poisson errors are too small by over a fifth
-
 
 def term_label(name: Name) -> str:
     """A term's name as text, such as `age × dose`. A matrix's columns are x0, x1 and so on."""
@@ -31,8 +29,8 @@ def additive_lines(model: Any) -> list[Line]:
     elif family.has_scale:
         lines.append(("σ", f"{model.sigma_:.4g}" + " of the mean" * isinstance(family, Gamma)))
     elif isinstance(family, Poisson):
-        doubt = ", so the counts vary too much for the standard errors to hold" * (model.dispersion_ > _OVERDISPERSED)
-        lines.append(("Dispersion", f"{model.dispersion_:.3g} times the Poisson variance{doubt}"))
+        taken = "taken as 1" if model.sigma_ == 1 else "so the fit is quasi-Poisson"
+        lines.append(("Dispersion", f"{model.dispersion_:.3g} times the Poisson variance, {taken}"))
     return [*lines, ("Deviance", f"{model.deviance_explained_:.1%} explained")]
 
 

@@ -4,6 +4,7 @@ For a symmetric matrix G, the derivatives of Σ G_ij K_ij in every coordinate of
 n × n matrix. Nothing here has the shape n × n × features.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from mercer.compute import tiles
 from mercer.compute.arrays import Array, Floats, Matrix
+from mercer.compute.budget import Budget, blas_threads
 from mercer.compute.formula import DECAY, DIRECT, DOT, MANHATTAN, MATERN, POWER, STRETCHED, Formula, whole_power
 from mercer.compute.jit import compiled
 from mercer.compute.points import lay_out, median_row
@@ -20,6 +22,7 @@ from mercer.compute.vectors import if_greater, item, lane_count, lanes, load, sp
 # By the bytes of a float: values under e⁻³⁰ or e⁻⁶⁰ are raised to that. Products of smaller ones would be subnormal,
 # and very slow.
 _LARGEST_EXPONENT = {4: 30.0, 8: 60.0}
+_BAND_VALUES, _FEW_BANDS = 1 << 16, 8
 _NEAREST = 1e-30  # stands in for a distance of 0, at which a profile's slope may be infinite
 
 
@@ -42,27 +45,41 @@ class Pairs:
         self.values = np.empty((len(X), len(X)), dtype)
         tiles.block(Formula(self._metric), points, rows, points, rows, self.values)
 
-    def backward(self, B: Array) -> Matrix:
-        """The derivatives of Σ B_ij values_ij in the points. Those of a sparse matrix are in its stored values only."""
+    def backward(self, B: Array, factors: Array | None = None) -> Matrix:
+        """The derivatives of Σ B_ij values_ij in the points. Those of a sparse matrix are in its stored values only.
+
+        Squared distances may have `factors`, by which B is multiplied a band at a time.
+        """
         if self._metric == DOT:
             slopes = 2 * (self._X.T @ B).T.astype(np.float64)
         else:
-            slopes = self._by_distances(B)
+            slopes = self._by_distances(B, factors)
             slopes -= slopes.mean(axis=0)  # moving every point changes nothing, so this is only rounding error
         if not sparse.issparse(X := self._given):
             return slopes
         rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         return sparse.csr_array((slopes[rows, self._places], X.indices, X.indptr), X.shape)
 
-    def _by_distances(self, B: Array) -> Floats:
+    def _by_distances(self, B: Array, factors: Array | None) -> Floats:
         if self._metric == DIRECT:
-            sums = B @ np.c_[self._X, np.ones(len(B), B.dtype)]
+            right = np.c_[self._X, np.ones(len(B), B.dtype)]
+            sums = (
+                B @ right if factors is None else np.vstack(by_bands(lambda run: B[run] * factors[run] @ right, len(B)))
+            )
             return np.asarray(4 * (sums[:, -1:] * self._X - sums[:, :-1]), np.float64)
         spare, sums = -len(B) % lane_count(B.dtype), np.empty(self._X.shape)
         columns = np.full((sums.shape[1], len(B) + spare), np.nan, B.dtype)
         columns[:, : len(B)] = self._X.T
         _signed_sums(np.concatenate([B.ravel(), np.zeros(spare, B.dtype)]), columns, sums)
         return 2 * sums
+
+
+def by_bands(function: Callable[[slice], Any], n: int) -> list[Any]:
+    """A function's results on bands of an n × n matrix, which stay in cache. Those of a large one share the threads."""
+    step = max(1, _BAND_VALUES // n)
+    with blas_threads(1):
+        bands = [slice(start, start + step) for start in range(0, n, step)]
+        return Budget.current().map(function, bands, None if len(bands) > _FEW_BANDS else 1)
 
 
 @compiled

@@ -24,7 +24,7 @@ from mercer.kernels import Expansion, Kernel
 from mercer.kernels.given import Precomputed
 from mercer.solvers.lanczos import Eigenpairs, leading_eigenpairs
 
-_TOL = 1e-7  # of the largest eigenvalue, in a residual. An eigenvalue's own error is about its square
+_TOL = 1e-6  # of the largest eigenvalue, in a residual. An eigenvalue's own error is about its square
 _FEW_ROWS, _FEW_ROWS_TOL = 3000, 1e-12  # up to here a product takes milliseconds
 _ZERO = {4: 2e-7, 8: 1e-12}  # of the same, by the bytes of X's floats: scikit-learn counts smaller eigenvalues as 0
 _NEGATIVE = {4: 5e-3, 8: 1e-5}  # and lower ones than minus this as a fault of the kernel
@@ -53,7 +53,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     eigen_solver : "auto", "dense", "arpack" or "randomized", default "auto"
         "dense" decomposes the whole Gram. The others all take whichever method is quicker.
     tol : float, default 0
-        The residual ‖Kv - λv‖, over the largest eigenvalue, that counts as converged. 0 stands for 1e-7, or on up to
+        The residual ‖Kv - λv‖, over the largest eigenvalue, that counts as converged. 0 stands for 1e-6, or on up to
         3,000 rows for 1e-12.
     max_iter : int, optional
         The most products with the Gram.

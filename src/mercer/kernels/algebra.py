@@ -184,7 +184,7 @@ class Composite(Kernel):
 
         def backward(G: Array) -> Gradients:
             found = [part.backward(share) for part, share in zip(parts, shares(G), strict=True)]
-            parameters = self._own_gradients(G, *(part.values for part in parts))
+            parameters: dict[str, Any] = {}
             for name, each in zip(self._part_names, found, strict=True):
                 parameters |= each.within(name)
             return Gradients(parameters, reduce(add, [each.points for each in found]) if by_points else None)
@@ -194,9 +194,6 @@ class Composite(Kernel):
     def _combined(self, *values: Array) -> tuple[Array, Shares]:
         """This kernel's values from those of its parts, and the chain rule back to them."""
         raise NotImplementedError
-
-    def _own_gradients(self, G: Array, *values: Array) -> dict[str, Any]:
-        return {}
 
     def _grams(self, centers: Collection) -> list[Gram]:
         return [part_gram(part, centers) for part in self.parts]
@@ -275,11 +272,16 @@ class Scaled(Unary):
     def evaluator(self, centers: Collection) -> Gram:
         return scaled(part_gram(self.kernel, centers), float(self.scale))
 
-    def _combined(self, *values: Array) -> tuple[Array, Shares]:
-        return float(self.scale) * values[0], lambda G: [float(self.scale) * G]
+    def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
+        inner, scale = self.kernel.differentiate(self.kernel.as_part(X), dtype, by_points), float(self.scale)
 
-    def _own_gradients(self, G: Array, *values: Array) -> dict[str, Any]:
-        return {"scale": np.vdot(G, values[0])}
+        def backward(G: Array) -> Gradients:
+            found = inner.backward(G)  # it is linear in G, and far smaller
+            scaled_ones = {name: scale * value for name, value in found.within("kernel").items()}
+            points = scale * found.points if by_points else None
+            return Gradients({"scale": np.vdot(G, inner.values)} | scaled_ones, points)
+
+        return Differentiated(scale * inner.values, backward)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{self.scale} * {operand(self.kernel, Sum, Product, Scaled)}"

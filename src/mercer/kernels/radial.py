@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse, special
 
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
-from mercer.compute.derivatives import Pairs, logarithm, profile_and_slope
+from mercer.compute.derivatives import Pairs, by_bands, logarithm, profile_and_slope
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, STRETCHED, Formula
 from mercer.compute.points import median_row, shifted
 from mercer.gram import Gram
@@ -234,10 +234,19 @@ class Matern(RadialKernel):
         lengths, unit = np.asarray(self.length_scale, np.float64), Matern(1.0, self.nu)
         shrink, formula = np.broadcast_to(1 / lengths, X.shape[1]), unit.fused_formula()
         pairs = Pairs(DIRECT, by_column(X, shrink), np.float64 if formula is None else dtype)
-        values, slopes = unit.with_slopes(pairs.values) if formula is None else profile_and_slope(formula, pairs.values)
+        # The values take the distances' place, and the Gaussian's slopes are a multiple of its values.
+        values, is_gaussian = pairs.values, self.nu == math.inf
+        slopes = values if is_gaussian else np.empty_like(values)
+
+        def fill(run: slice) -> None:
+            squares = values[run]
+            found = unit.with_slopes(squares) if formula is None else profile_and_slope(formula, squares)
+            slopes[run], values[run] = found[1], found[0]
+
+        by_bands(fill, len(values))
 
         def backward(G: Array) -> Gradients:
-            moves = pairs.backward(G * slopes)
+            moves = pairs.backward(G, slopes) * (-0.5 if is_gaussian else 1.0)
             by_length = -column_dots(X, moves) * shrink**2
             gradient = by_length if lengths.ndim else by_length.sum()
             return Gradients({"length_scale": gradient}, by_column(moves, shrink) if by_points else None)

@@ -15,6 +15,7 @@ Criterion = Callable[[Floats], tuple[float, Floats]]  # its value and its gradie
 CurvedCriterion = Callable[[Floats], tuple[float, Floats, Floats]]  # the same, and a definite stand-in for its Hessian
 
 _WIDEST = 2.0  # of a Newton step, in any one variable. These are logarithms, in which a quadratic holds no further
+_BLIND_GAIN, _BLIND_STEP = 10.0, 0.05  # a last step that promises so few gains, and is so short, needs no check
 _MOST_STEPS = 100
 
 
@@ -68,6 +69,8 @@ def newton(criterion: CurvedCriterion, start: Floats, bounds: Floats, gain: floa
             step = _boxed_step(gradient, hessian, np.clip(bounds - best.x[:, None], -radius, radius))
             if (promised := -gradient @ step - step @ hessian @ step / 2) <= gain:
                 return best._replace(stop=None)
+            if promised <= _BLIND_GAIN * gain and abs(step).max() <= _BLIND_STEP:
+                return Minimum(np.clip(best.x + step, *bounds.T), float(best.value - promised), None)
             _wind_up_if_late()
             value, slopes, curvature = criterion(x := np.clip(best.x + step, *bounds.T))
             radius = min(_WIDEST, 2 * radius) if best.value - value > promised / 4 else abs(step).max() / 3
@@ -82,13 +85,15 @@ def newton(criterion: CurvedCriterion, start: Floats, bounds: Floats, gain: floa
 
 
 def _boxed_step(gradient: Floats, hessian: Floats, box: Floats) -> Floats:
-    """The lowest point of a quadratic in a box, as bounded least squares."""
+    """The lowest point of a quadratic in a box. Each variable is measured in a unit that makes its curvature 1."""
     lengths = np.sqrt(np.maximum(hessian.diagonal(), 1e-30))
-    values, vectors = np.linalg.eigh(hessian / np.outer(lengths, lengths))
-    roots, (low, high) = np.sqrt(np.maximum(values, 1e-10)), box.T * lengths
-    bounds = low, np.maximum(high, np.nextafter(low, math.inf))
-    found = optimize.lsq_linear((vectors * roots).T, -(gradient / lengths) @ vectors / roots, bounds, "bvls")
-    return np.asarray(found.x / lengths)
+    scaled, slopes = hessian / np.outer(lengths, lengths), gradient / lengths
+
+    def quadratic(x: Floats) -> tuple[float, Floats]:
+        return float(x @ (slopes + (image := scaled @ x) / 2)), slopes + image
+
+    with Budget.current().without_deadline().active():
+        return quasi_newton(quadratic, np.zeros(len(slopes)), box * lengths[:, None], 1e-4).x / lengths
 
 
 def _secant(hessian: Floats, step: Floats, change: Floats) -> Floats:

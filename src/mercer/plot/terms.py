@@ -121,7 +121,8 @@ class _Axis:
             return np.sort(np.argsort(-counts, kind="stable")[:most_levels]).astype(np.float64)
         if self.period:
             return np.linspace(0, self.period, count)
-        return np.linspace(*style.padded(known if len(known) else np.zeros(1), 0.0), count)
+        known = known if len(known) else np.zeros(1)
+        return np.linspace(*((known.min(), known.max()) if np.ptp(known) else style.padded(known)), count)
 
     def label(self, axis: Any, grid: Floats) -> None:
         """Name one of a panel's two axes. A factor's levels stand at 0, 1 and so on."""

@@ -28,7 +28,7 @@ from mercer.solvers.smooth.vecchia import Vecchia
 
 _ROUNDINGS = (1e-14, 1e-12)  # of the largest variance: what the rounding of K may have taken from A's least eigenvalue
 _TOL = 1e-4  # of conjugate gradients, as in `KernelRidge`
-_RANK, _BYTES_PER_RANK = 1000, 32  # of the approximation's factor, and for each row: the factor, with its copies
+_RANK, _BYTES_PER_RANK = 1500, 32  # of the approximation's factor, and for each row: the factor, with its copies
 _NEGLIGIBLE = 0.01  # of the noise, summed over the rows: a factor that leaves only this is as good as exact
 _NEIGHBOURS, _MOST_NEIGHBOURS = 128, 4000  # of one point, and of all those whose covariances are wanted
 

@@ -21,7 +21,7 @@ from mercer.compute.linalg import invert
 from mercer.data.blocks import total
 from mercer.data.collections import take
 from mercer.kernels import Kernel
-from mercer.kernels.algebra import Composite
+from mercer.kernels.algebra import Composite, Scaled, Sum
 from mercer.learning.descent import neighbourhoods
 from mercer.learning.minimum import Minimum, newton, quasi_newton
 from mercer.process.priors import NOISE, Prior, ScikitPrior
@@ -95,7 +95,7 @@ def _of_sample(prior: Prior, nudged: list[Prior], rows: Observations) -> tuple[f
     y, outputs, c = rows.y, rows.y.shape[1], np.array(rows.y, order="F")
     with np.errstate(over="ignore", invalid="ignore"):
         K, backward = prior.signal.differentiate(prior.signal.as_part(rows.X))
-        A = K.copy()
+        A = K if isinstance(prior.signal, Scaled | Sum) else K.copy()  # those two do not read their values again
         A.flat[:: len(A) + 1] += prior.noise + rows.alpha
         try:
             P, log_determinant = invert(A, c)

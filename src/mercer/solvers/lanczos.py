@@ -6,7 +6,6 @@ always those of a product in float64.
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,12 @@ from mercer.compute.budget import Budget, OutOfTime, blas_threads
 from mercer.compute.linalg import eigh, matmul
 from mercer.gram import Gram
 from mercer.gram.low_rank import LowRank
+from mercer.gram.triangle import symmetric_product
 
 _DENSE_ROWS = 200  # up to here the whole decomposition takes milliseconds
 _DENSE_SHARE = 0.06  # of the rows: with more components, it is quicker too
 _SPARE = 6  # vectors in a block beyond those that are wanted, which keep a close next eigenvalue from slowing them
+_WIDE = 200.0  # the cost of a value, from which it pays to compute only half of them
 _BLOCKS = 8  # in the basis, before it restarts
 _START_RANK = 100  # of the low-rank factor that gives the start, beyond twice a block's
 _FLOAT32_GAIN = 1e-7  # the most by which products in float32 are trusted to shrink a residual
@@ -164,11 +165,13 @@ class _Lanczos:
         self._projected[own, : own.stop] = self._projected[: own.stop, own].T
 
     def _product(self, block: Floats, float32: bool) -> Floats:
-        gram, coef = self._gram, np.ascontiguousarray(block.T)
-        # Values that are stored serve the whole block at once in the plain product, which goes by strips.
-        multiply = gram.quick_product if float32 else gram.product if gram.fused else partial(Gram.product, gram)
-        image, self._steps = multiply(self._rows, self._rows, coef).T, self._steps + 1
-        return image
+        gram, coef, rows = self._gram, np.ascontiguousarray(block.T), self._rows
+        if gram.features is None and (gram.cost >= _WIDE or not gram.fused):
+            image = symmetric_product(gram, coef, float32)
+        else:
+            image = (gram.quick_product if float32 else gram.product)(rows, rows, coef)
+        self._steps += 1
+        return image.T
 
     def _mixing(self, count: int) -> tuple[Floats, Floats]:
         """The leading Ritz values, and each one's vector as a row of coefficients on the basis."""

@@ -18,6 +18,7 @@ from mercer.errors import listed
 from mercer.estimators.base import KernelMachine, given_kernel
 from mercer.gram import Gram
 from mercer.gram.fused import FusedGram
+from mercer.gram.triangle import symmetric_product
 from mercer.kernels import Expansion, Kernel
 from mercer.kernels.fused import FusedKernel
 from mercer.kernels.given import Precomputed
@@ -70,7 +71,8 @@ def two_sample_test(
 ) -> TwoSampleResult:
     """Test whether two samples come from one distribution. All the rows must be independent of each other.
 
-    All the permutations take one product with the Gram of the pooled rows, which is not stored.
+    All the permutations take one product with the Gram of the pooled rows, which is stored only if it comes
+    from a function in Python.
 
     Parameters
     ----------
@@ -105,8 +107,8 @@ def two_sample_test(
             )
         if is_named and gamma == "median":
             kernel = _with_median_gamma(kernel, pooled)
-        gram, n = kernel.training_gram(pooled, 0.0, sums_to_zero=True), count(pooled)
-        step = max(1, int(budget.memory / (_BYTES_PER_VALUE * n)))
+        gram, n = kernel.training_gram(pooled, budget.memory / 2, sums_to_zero=True), count(pooled)
+        step = max(1, int(budget.memory / 2 / (_BYTES_PER_VALUE * n)))
         runs = (range(start, min(start + step, n_permutations + 1)) for start in range(0, n_permutations + 1, step))
         statistics = np.concatenate([_statistics(gram, first, run, random) for run in runs])
     # Permutations that give the same two sets, or equal points in another order, tie but for rounding.
@@ -155,9 +157,9 @@ def _statistics(gram: Gram, first: int, numbers: range, random: np.random.Random
     """
     n, rows, second = gram.size, np.arange(gram.size), gram.size - first
     are_first = np.array([(random.permutation(n) if number else rows) < first for number in numbers]).T
-    coef = np.c_[np.where(are_first, 1 / first, -1 / second), np.full(n, 1 / n)]
-    product = gram.product(rows, rows, coef) if gram.fused else Gram.product(gram, rows, rows, coef)
-    biased, means = np.einsum("ij,ij->j", coef, product)[:-1], product[:, -1]
+    coef, is_linear = np.where(are_first, 1 / first, -1 / second), gram.features is not None
+    product = gram.product(rows, rows, coef) if is_linear else symmetric_product(gram, coef, is_halved=True)
+    biased, means = np.einsum("ij,ij->j", coef, product), gram.product(rows, rows, np.full(n, 1 / n))
     # About the pooled mean in the Hilbert space, the samples' means are (second/n)·w and -(first/n)·w.
     squares = gram.diag() - 2 * means + means.mean()
     own = np.einsum("i,ij->j", squares, are_first)
