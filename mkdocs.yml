@@ -68,6 +68,10 @@ nav:
       - kernels.md
       - learning.md
       - losses.md
+      - additive.md
+      - gaussian-processes.md
+      - kernel-pca.md
+      - two-sample.md
       - selection.md
       - validation.md
       - probabilities.md
@@ -88,5 +92,6 @@ nav:
       - reference/estimators.md
       - reference/kernels.md
       - reference/losses.md
+      - reference/terms.md
       - reference/io.md
       - reference/plot.md

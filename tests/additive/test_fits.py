@@ -213,3 +213,12 @@ def test_overdispersed_counts_are_not_overfitted():
     assert model.sigma_**2 == pytest.approx(10, rel=0.1) and strict.sigma_ == 1 and model.df_ < 15 < strict.df_
     low, high = model.predict_interval(X, 0.9)
     assert 0.88 < np.mean((low <= new) & (new <= high)) < 0.93
+
+
+def test_a_smooth_interaction_is_cut_off_early_and_a_wiggly_one_late():
+    random = np.random.default_rng(0)
+    X, noise = random.random((1000, 2)), 0.5 * random.normal(size=1000)
+    for waves, (fewest, most) in {2: (4, 12), 5: (25, 70)}.items():
+        f = np.sin(waves * np.pi * X).prod(axis=1)
+        model, uncut = (AdditiveRegressor([(0, 1)], n_centers=m).fit(X, f + noise) for m in (None, 48))
+        assert fewest < model.term_df_[0, 1] < most and np.std(model.predict(X) - f) < np.std(uncut.predict(X) - f)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -90,6 +90,22 @@ class AnovaBasis:
         """The number of each function's smoothing parameter; -1 if it has no penalty."""
         keys = np.c_[self.owners + 1, self.kinds] * self.kinds.any(axis=1, keepdims=True)
         return np.unique(keys, axis=0, return_inverse=True)[1].ravel() - 1
+
+    def orders(self, term: int) -> Indices:
+        """For each function of a term, the highest rank that a factor has among its space's smooth functions; else 0.
+
+        A surface's ranks are divided to match a curve's.
+        """
+        orders = np.zeros(self.size, np.intp)
+        for k, picks in zip(self.members[term], self.picks[term], strict=True):
+            is_smooth, step = self.spaces[k].kinds == SMOOTH, _SURFACE_CENTERS ** (len(self.spaces[k].columns) - 1)
+            ranks = -(-np.cumsum(is_smooth) * is_smooth // step)
+            orders[self.owners == term] = np.maximum(orders[self.owners == term], ranks[picks])
+        return orders
+
+    def restricted(self, is_kept: Mask) -> "AnovaBasis":
+        """The basis of some of the functions, which include all those of the main effects."""
+        return replace(self, picks=[own[:, is_kept[self.owners == term]] for term, own in enumerate(self.picks)])
 
     def values(self, rows: Floats, term: int | None = None) -> Floats:
         """A row for each function of the model, or of one term, on rows that have been read."""

@@ -5,17 +5,19 @@ part's smoothing parameter. Below, V = (A + diag s)⁻¹ and a = Vb. docs/additi
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.budget import Budget
 from mercer.compute.linalg import eigh, invert
 from mercer.learning.minimum import newton, quasi_newton
 
 _RIDGE = 1e-9  # of A's diagonal, added to s. Collinear functions then share their effect, and V keeps seven digits
+_SCHUR_RIDGE = 1e-6  # of the same: it outweighs the rounding error of eliminating such functions
 _DEPENDENT = 1e-8  # an eigenvalue of correlations, under which the ridge has a tenth of the say
 _FIXED_POINT_STEPS = 4
 _GAIN = 1e-4  # nats that are not worth a further step
@@ -52,7 +54,7 @@ class WorkingProblem:
 
     def __init__(self, A: Floats, b: Floats, total: float, parts: Indices, prior: float, rows: int | None) -> None:
         self.A, self._b, self._total, self._parts, self._rows = A, b, total, parts, rows
-        diagonal = A.diagonal()
+        diagonal, self._prior = A.diagonal(), prior
         self._floors = _RIDGE * np.where(parts < 0, np.maximum(diagonal, A[0, 0]), diagonal) + prior * (parts < 0)
         self._floors[0] = 0.0
         # A function is half smoothed away when its penalty equals its entry of the diagonal.
@@ -89,9 +91,26 @@ class WorkingProblem:
             logs = newton(self.reml, logs, self._bounds, _GAIN).x
         return logs if criterion == "reml" else quasi_newton(self.gcv, logs, self._bounds, _FLAT).x
 
+    def likeliest(self, logs: Floats, own: Mask, candidates: Sequence[Mask]) -> int:
+        """Which of some subsets of one term's functions REML prefers. The other terms keep their penalties."""
+        own, penalties = own | (np.arange(len(own)) == 0), self._penalties(logs)
+        border = np.c_[self.A[np.ix_(~own, own)], self._b[~own]]
+        invert(self.A[np.ix_(~own, ~own)] + np.diag(penalties[~own]), solved := border.copy("F"))
+        taken = border.T @ solved  # by the other terms, from this one's normal equations
+        A, b = self.A[np.ix_(own, own)], self._b[own] - taken[-1, :-1]
+        A = A - taken[:-1, :-1] + np.diag(_SCHUR_RIDGE * A.diagonal())
+        rows, values = self._rows and int(self._spare + (self._parts[own] < 0).sum()), []
+        for kept in (np.flatnonzero(np.r_[True, each[own][1:]]) for each in candidates):
+            numbers, parts = np.unique(self._parts[own][kept], return_inverse=True)
+            smaller = WorkingProblem(
+                A[np.ix_(kept, kept)], b[kept], self._total - taken[-1, -1], parts - 1, self._prior, rows
+            )
+            values.append(smaller.reml(smaller.choose("reml", logs[numbers[1:]], is_near=True))[0])
+        return int(np.argmin(values))
+
     def solve(self, logs: Floats) -> RidgeFit:
         Budget.current().check()
-        s, matrix = self._floors + np.r_[np.exp(logs), 0.0][self._parts], self.A.copy()
+        s, matrix = self._penalties(logs), self.A.copy()
         matrix.flat[:: len(s) + 1] += s
         V, log_determinant = invert(matrix)
         a = V @ self._b
@@ -123,6 +142,9 @@ class WorkingProblem:
         squares, spare = self._positive(squares), max(n - df, 1e-6)
         slopes = n * (by_squares / (2 * squares) + by_df / spare)
         return n * math.log(math.sqrt(squares) / spare), np.exp(logs) * self._by_part(slopes)
+
+    def _penalties(self, logs: Floats) -> Floats:
+        return np.asarray(self._floors + np.r_[np.exp(logs), 0.0][self._parts])
 
     def _leaves_nothing(self) -> bool:
         """Whether the unpenalised functions fit the targets exactly, so that there is no noise to smooth against."""

@@ -41,6 +41,7 @@ MOST_CENTERS = 320  # of one curve, unless more are asked for
 _FIRST_FUNCTIONS, _FIRST_CENTERS = 240, (20, 80)  # in all, and the range for one curve
 _MOST_FIRST_FUNCTIONS, _FEWEST_CENTERS = 1200, 6  # the same for a wide table
 _CROWDED = 0.5  # of a part's functions: with more degrees of freedom, the centres and not λ limit its detail
+_ORDERS = (2, 3, 4, 6, 9)  # at which an interaction may be cut off
 _MOST_STEPS = 40  # of scoring; under ten are usual
 _FAR_STEPS = 2  # in which the working problem may still differ widely from the last
 _STILL = 1e-6  # the squared length of a step, in standard errors, at which the steps end
@@ -143,7 +144,7 @@ class Smoothed:
 
 
 class Choices(NamedTuple):
-    """What is left to the data. With None for `centers`, a term that is short of them gets twice as many."""
+    """What is left to the data. With None for `centers`, so is the size of each term's basis."""
 
     criterion: str
     centers: int | None
@@ -152,7 +153,7 @@ class Choices(NamedTuple):
 
 def fit_additive(outline: Outline, rows: Floats, response: Response, choices: Choices) -> Smoothed:
     """Fit within the active budget. If time runs out, the latest fit stands, or else the constant."""
-    budget, fit = Budget.current(), None
+    budget, fit, is_pruned = Budget.current(), None, bool(choices.centers)
     counts = [choices.centers or _first_centers(outline)] * len(outline.names)
     try:
         design = DesignMatrix(AnovaBasis.of(outline, rows, response.weights, counts), rows)
@@ -163,8 +164,10 @@ def fit_additive(outline: Outline, rows: Floats, response: Response, choices: Ch
             fit = step
             if choices.overdispersion and fit.is_overdispersed:
                 response = replace(response, family=QuasiPoisson())
-            elif not choices.centers and (larger := _grown(outline, rows, fit)):
+            elif not is_pruned and (larger := _grown(outline, rows, fit)):
                 design, counts = DesignMatrix(larger[0], rows), larger[1]
+            elif not is_pruned and (smaller := _pruned(fit)).size < fit.basis.size:
+                design, is_pruned = DesignMatrix(smaller, rows), True
             else:
                 return fit if budget.out_of_time() else _solved(fit, design)
     except OutOfTime:
@@ -191,6 +194,20 @@ def _grown(outline: Outline, rows: Floats, fit: Smoothed) -> tuple[AnovaBasis, l
     except TooLarge:
         return None
     return (basis, counts) if basis.size > fit.basis.size else None
+
+
+def _pruned(fit: Smoothed) -> AnovaBasis:
+    """The basis in which each interaction has only the orders that REML prefers.
+
+    Its products are many, and under one λ those that hold only noise would cost a smooth interaction a tenth more error.
+    """
+    basis, is_kept = fit.basis, np.ones(fit.basis.size, bool)
+    for term in (term for term, members in enumerate(basis.members) if len(members) == 2):
+        orders = basis.orders(term)
+        candidates = [orders <= most for most in _ORDERS if most < orders.max()] + [orders >= 0]
+        with _blas_for(basis.size):
+            is_kept &= candidates[fit.problem.likeliest(fit.logs, basis.owners == term, candidates)]
+    return basis.restricted(is_kept)
 
 
 def _scoring_steps(design: DesignMatrix, response: Response, criterion: str, centers: list[int]) -> Iterator[Smoothed]:

@@ -20,7 +20,7 @@ from mercer.gram.triangle import symmetric_product
 _DENSE_ROWS = 200  # up to here the whole decomposition takes milliseconds
 _DENSE_SHARE = 0.06  # of the rows: with more components, it is quicker too
 _SPARE = 6  # vectors in a block beyond those that are wanted, which keep a close next eigenvalue from slowing them
-_WIDE = 200.0  # the cost of a value, from which it pays to compute only half of them
+_WIDE, _WIDE_SPARE = 200.0, 30  # from this cost of a value, only half are computed, and a block has more to spare
 _BLOCKS = 8  # in the basis, before it restarts
 _START_RANK = 100  # of the low-rank factor that gives the start, beyond twice a block's
 _FLOAT32_GAIN = 1e-7  # the most by which products in float32 are trusted to shrink a residual
@@ -57,12 +57,13 @@ class Eigenpairs(NamedTuple):
 def leading_eigenpairs(gram: Gram, count: int, tol: float, max_steps: float, is_dense: bool) -> Eigenpairs:
     """So many eigenpairs. With `is_dense` they come from the whole matrix, as they do anyway if that is quicker."""
     n, budget = gram.size, Budget.current()
+    width = count + (_WIDE_SPARE if gram.cost >= _WIDE else _SPARE)
     is_quicker = n <= _DENSE_ROWS or (count > _DENSE_SHARE * n and 24 * n * n <= budget.memory)
-    if is_dense or is_quicker or _BLOCKS * (count + _SPARE) > n:
+    if is_dense or is_quicker or _BLOCKS * width > n:
         return _dense(gram, count)
-    budget.require(8 * n * (count + _SPARE) * (2 * _BLOCKS + 10), f"Finding {count:,} components", spare=1e8)
+    budget.require(8 * n * width * (2 * _BLOCKS + 10), f"Finding {count:,} components", spare=1e8)
     with blas_threads(1 if gram.fused and count < 100 else budget.threads):  # its own would spin beside the products
-        return _Lanczos(gram, count, tol).run(max_steps)
+        return _Lanczos(gram, count, width, tol).run(max_steps)
 
 
 def _rounding(gram: Gram) -> float:
@@ -84,8 +85,8 @@ def _dense(gram: Gram, count: int) -> Eigenpairs:
 class _Lanczos:
     """The basis and its image under the centred Gram are held as rows, which are orthonormal and sum to zero."""
 
-    def __init__(self, gram: Gram, count: int, tol: float) -> None:
-        self._gram, self._count, self._tol, self._width = gram, count, tol, count + _SPARE
+    def __init__(self, gram: Gram, count: int, width: int, tol: float) -> None:
+        self._gram, self._count, self._tol, self._width = gram, count, tol, width
         self._rows, self._rounding, self._steps = np.arange(gram.size), _rounding(gram), 0
         self._basis, self._image = np.empty((2, _BLOCKS * self._width, gram.size))
         self._projected, self._size = np.empty((len(self._basis),) * 2), 0
