@@ -102,22 +102,18 @@ def large_process(signal, n):
     fit, _ = timed(model.fit, X[:n], y[:n])
     errors, (means, deviations) = timed(model.predict, X[n:], True)
     covered = np.mean(abs(means - y[n:]) < 1.96 * deviations)
-    return f"{fit:.0f} | {errors:.0f} | {peak_megabytes():,.0f} | {rms(means - y[n:]):.3f} | {covered:.1%} | {model.status_}"
+    return f"{fit:.0f} | {errors:.0f} | {peak_megabytes():,.0f} | {covered:.1%} | {model.status_}"
 
 
 def large(n=50_000):
-    print(
-        "| Kernel | Fit, s | 1,000 deviations, s | Peak MB | RMSE | 95% covers | Status |\n|---|---|---|---|---|---|---|"
-    )
+    print("| Kernel | Fit, s | 1,000 deviations, s | Peak MB | 95% covers | Status |\n|---|---|---|---|---|---|")
     for signal in (RBF(np.ones(10)), Matern(np.ones(10))):
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
             print(f"| {type(signal).__name__} | {pool.submit(large_process, signal, n).result()} |", flush=True)
 
 
 def approximation(n=12_000):
-    print(
-        "| Kernel | Deviations of f over the exact ones: least, most | Error in the log likelihood, per row |\n|---|---|---|"
-    )
+    print("| Kernel | Deviations over the exact ones | Error in the log likelihood, per row |\n|---|---|---|")
     X, y = ridge_function(n + 300)
     for signal in (RBF(4.0), RBF(2.0), Matern(6.0), Matern(6.0, nu=0.5)):
         models = (GaussianProcessRegressor(signal, alpha=0.01, optimizer=None, cache_size=size) for size in (500, None))
@@ -127,9 +123,7 @@ def approximation(n=12_000):
 
 
 def components(n=20_000):
-    print(
-        "| Features | Components | Mercer, s | arpack, s | randomized, s | Ratio | Difference |\n|---|---|---|---|---|---|---|"
-    )
+    print("| Features | Components | Mercer, s | arpack, s | randomized, s | Ratio | Difference |\n" + "|---" * 7 + "|")
     for width, count in ((10, 2), (10, 10), (10, 50), (50, 10), (500, 10)):
         X = np.random.default_rng(0).normal(size=(n, width)) * np.minimum(1, 50 / np.arange(1, width + 1))
         ours, model = timed(KernelPCA(count, kernel="rbf").fit, X, repeats=2)

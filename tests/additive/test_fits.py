@@ -142,7 +142,7 @@ def test_periodic_terms_factors_and_surfaces_find_their_functions():
     assert model.terms_ == [0, 1, (2, 3)]
     for term, truth in zip(model.terms_, truths, strict=True):
         assert np.std(model.component(term, X) - truth) < 0.06
-    assert_allclose(model.predict(X + [240, 0, 0, 0]), model.predict(X), atol=1e-9)
+    assert_allclose(model.predict(X + np.array([240, 0, 0, 0])), model.predict(X), atol=1e-9)
 
 
 def test_a_term_that_is_short_of_centres_gets_more():

@@ -52,6 +52,7 @@ def test_columns_are_matched_by_name_and_an_interaction_brings_its_main_effects(
     other = AdditiveRegressor([("A", "b"), "c", 3, "site", ("b", "a")]).fit(TABLE.assign(unused="x"), Y)
     assert other.terms_ == model.terms_
     assert_allclose(other.predict(TABLE[["site", "d", "c", "b", "a"]]), model.predict(TABLE))
+    assert_allclose(model.component((1, "A"), TABLE), model.component(("a", "b"), TABLE))
     assert model.predict(TABLE[:0]).shape == (0,)
 
 
@@ -166,6 +167,7 @@ def test_it_is_searched_validated_and_wrapped_like_the_others(model):
     ("settings", "cause"),
     [
         ({"terms": ["sites"]}, "no column named 'sites'. Did you mean 'site'"),
+        ({"terms": []}, "no terms to fit"),
         ({"terms": [9]}, "no column 9"),
         ({"terms": "a"}, "a list of terms"),
         ({"terms": [("a", "b", "c")]}, "no interactions of three"),
@@ -193,7 +195,7 @@ def test_a_mistake_is_named_and_leaves_the_model_whole(settings, cause):
 
 
 def test_mistakes_after_the_fit(model):
-    with pytest.raises(ValueError, match="no term 'e'. Its terms are 'a'"):
+    with pytest.raises(ValueError, match=r"no term 'e'\. Its terms are 'a'"):
         model.component("e", TABLE)
     with pytest.raises(ValueError, match="no column named 'c'"):
         model.predict(TABLE.drop(columns="c"))

@@ -126,7 +126,7 @@ class AdditiveModel(TableEstimator):
         return_std : bool, default False
         """
         check_is_fitted(self)
-        number = self.outline_.find(term)
+        number = self.outline_.find(term, getattr(self, "feature_names_in_", ()))
         own = [column for main in self.outline_.members(number) for column in main.columns]
         values, errors = self.evaluate_coded(self.coded(X, own), number, return_std)
         return (values, errors) if return_std else values

@@ -87,7 +87,7 @@ class Poisson(Family):
         return np.asarray(2 * special.kl_div(y, np.exp(f)))
 
     def quantiles(self, f: Floats, errors: Floats, scale: float, weights: Floats, spare: float) -> Quantiles:
-        """A row of weight w is a count over w. That count is negative binomial, with the variance that it should have."""
+        """A row of weight w is a count over w. That is taken as negative binomial, of the right variance."""
         means = weights * np.exp(f)
         excess = max(scale - 1, 0.0) + means * np.minimum(errors, 10.0) ** 2 + 1e-8  # of the variance, over the mean
         return lambda share: stats.nbinom.ppf(share, np.maximum(means, 1e-300) / excess, 1 / (1 + excess)) / weights

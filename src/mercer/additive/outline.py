@@ -1,5 +1,6 @@
 """From the terms that a user lists to those of a model, and from a table to the numbers that they read."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -49,6 +50,8 @@ class Outline:
         if terms is None:
             terms = [column for column in _usable_columns(X, encoder) if column not in (offset, exposure)]
         entries = [[_with_columns(side, X) for side in _sides(entry)] for entry in terms]
+        if not entries and offset is None and exposure is None:
+            raise DataError("There are no terms to fit. List some in terms, or give a table in which a column varies.")
         declared = _declared(entries)
         factors: list[Any] = [term.column for term in declared.values() if isinstance(term, Factor)]
         numbers = [column for term in declared.values() if not isinstance(term, Factor) for column in term.columns]
@@ -82,11 +85,13 @@ class Outline:
         """The one or two main effects that a term is made of."""
         return [self.mains[k] for k in ([*zip(range(len(self.mains))), *self.pairs])[number]]
 
-    def find(self, name: Any) -> int:
-        """The number of the term that has this name, or these columns in any order."""
-        wanted = set(_columns_in(name))
+    def find(self, name: Any, table: Sequence[str] = ()) -> int:
+        """The number of the term that has these columns, in any order. `table` has the names of all the columns."""
+        wanted, table = list(_columns_in(name)), list(table)
+        with contextlib.suppress(ValueError):
+            wanted = [_column(column, pd.DataFrame(columns=table)) for column in wanted] if table else wanted
         for number, own in enumerate(self.names):
-            if set(_columns_in(own)) == wanted:
+            if set(_columns_in(own)) == set(wanted):
                 return number
         raise ValueError(f"The model has no term {name!r}. Its terms are {listed(self.names, 20)}.")
 

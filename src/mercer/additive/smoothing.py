@@ -199,7 +199,7 @@ def _grown(outline: Outline, rows: Floats, fit: Smoothed) -> tuple[AnovaBasis, l
 def _pruned(fit: Smoothed) -> AnovaBasis:
     """The basis in which each interaction has only the orders that REML prefers.
 
-    Its products are many, and under one λ those that hold only noise would cost a smooth interaction a tenth more error.
+    Its products are many, and under one λ those that hold only noise can add a tenth to the error.
     """
     basis, is_kept = fit.basis, np.ones(fit.basis.size, bool)
     for term in (term for term, members in enumerate(basis.members) if len(members) == 2):
@@ -232,7 +232,8 @@ def _scoring_steps(design: DesignMatrix, response: Response, criterion: str, cen
         length = 1.0 if family.loss.quadratic else line_search(slope, slope(0.0))
         coef, f = coef + length * move, f + length * change
         yield (fit := Smoothed(response, basis, problem, ridge, logs, origin + coef, f, centers, step + 1))
-        if family.loss.quadratic or move @ A @ move <= _STILL * fit.variance:
+        Budget.current().progress.report(n, distance := float(move @ A @ move) / fit.variance, _STILL)
+        if family.loss.quadratic or distance <= _STILL:
             return
 
 

@@ -86,7 +86,9 @@ def report_preparation(
         report.note(columns=kinds)
     elif isinstance(model.estimator_, AdditiveModel):
         kinds = column_kinds(model)
-        lines = ["each term reads its columns as they are" + f"; they are {kinds_text(kinds)}" * bool(kinds)]
+        lines = [
+            "none, as the terms read the rows as they are" + f"; the columns are {kinds_text(kinds)}" * bool(kinds)
+        ]
         report.note(columns=kinds)
     elif isinstance(step, TableEncoder):
         lines = _table_steps(step)

@@ -160,6 +160,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             if self.fit_inverse_transform and (sparse.issparse(X) or not kernel.numeric):
                 raise NotImplementedError("Inverse transform not implemented for sparse matrices or objects.")
             found = self._eigenpairs(kernel, X)
+            budget.progress.finish(1, "Lanczos" if found.steps > 1 else "decomposition")
             state |= self._state(kernel, copy.deepcopy(X) if self.copy_X else X, found, dtype)
             if self.fit_inverse_transform:
                 state |= self._inverse(kernel, X, state)
@@ -231,7 +232,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         function = Expansion(kernel, centers, coef, sums_to_zero=True)
         is_shifted = function.is_linear and len(values)  # its Gram measures from the points' middle
         function.intercept -= function(X).mean(axis=0) if is_shifted else found.row_means @ coef
-        gamma = getattr(kernel, "gamma", self.gamma or 1 / (X.shape[1] if kernel.numeric else 1))
+        gamma = getattr(kernel, "gamma", self.gamma or 1 / (X.shape[1] if getattr(X, "ndim", 1) == 2 else 1))
         state = {"kernel_": kernel, "function_": function, "eigenvalues_": values, "eigenvectors_": vectors}
         return state | {
             "gamma_": gamma,

@@ -16,6 +16,7 @@ CurvedCriterion = Callable[[Floats], tuple[float, Floats, Floats]]  # the same, 
 
 _WIDEST = 2.0  # of a Newton step, in any one variable. These are logarithms, in which a quadratic holds no further
 _BLIND_GAIN, _BLIND_STEP = 10.0, 0.05  # a last step that promises so few gains, and is so short, needs no check
+_SECANT_STEP = 1.0  # a longer one says little of the curvature at its end
 _MOST_STEPS = 100
 
 
@@ -51,7 +52,7 @@ def quasi_newton(criterion: Criterion, start: Floats, bounds: Floats, flat: floa
     options = {} if flat is None else {"gtol": 0.0, "ftol": 0.0, "maxcor": 30}
     with contextlib.suppress(OutOfTime):
         result = optimize.minimize(watched, best.x, method="L-BFGS-B", jac=True, bounds=bounds, options=options)
-        best = best._replace(stop=None if result.success or (flat is not None and best.value < math.inf) else "stalled")
+        best = best._replace(stop=None if best.value < math.inf and (result.success or flat is not None) else "stalled")
     return best
 
 
@@ -67,19 +68,19 @@ def newton(criterion: CurvedCriterion, start: Floats, bounds: Floats, gain: floa
         best = best._replace(value=value)
         for _ in range(_MOST_STEPS if value < math.inf else 0):
             step = _boxed_step(gradient, hessian, np.clip(bounds - best.x[:, None], -radius, radius))
-            if (promised := -gradient @ step - step @ hessian @ step / 2) <= gain:
+            promised, length = -gradient @ step - step @ hessian @ step / 2, abs(step).max()
+            # A step that only its shrunken box keeps short is no sign of the end, unless the last one failed too.
+            is_free = length < 0.99 * radius or radius == _WIDEST
+            if promised <= gain and (is_free or value > best.value or promised <= gain / 100):
                 return best._replace(stop=None)
-            if promised <= _BLIND_GAIN * gain and abs(step).max() <= _BLIND_STEP:
+            if promised <= _BLIND_GAIN * gain and length <= _BLIND_STEP and is_free:
                 return Minimum(np.clip(best.x + step, *bounds.T), float(best.value - promised), None)
             _wind_up_if_late()
             value, slopes, curvature = criterion(x := np.clip(best.x + step, *bounds.T))
-            radius = min(_WIDEST, 2 * radius) if best.value - value > promised / 4 else abs(step).max() / 3
+            radius = min(_WIDEST, 2 * radius) if best.value - value > promised / 4 else length / 3
             if value < best.value:
-                best, hessian, gradient = (
-                    best._replace(x=x, value=value),
-                    _secant(curvature, step, slopes - gradient),
-                    slopes,
-                )
+                hessian = _secant(curvature, step, slopes - gradient) if length < _SECANT_STEP else curvature
+                best, gradient = best._replace(x=x, value=value), slopes
         best = best._replace(stop="stalled")
     return best
 

@@ -62,7 +62,8 @@ def components(
     if not isinstance(core := fitted.core, AdditiveModel):
         raise TypeError(f"plot.components takes an additive model, not {type(core).__name__}. Use plot.decision.")
     chosen = [terms] if isinstance(terms, str | int | tuple | Term) else core.terms_ if terms is None else terms
-    numbers, rows = [core.outline_.find(term) for term in chosen], core.coded(fitted.features(X))
+    numbers = [core.outline_.find(term, getattr(core, "feature_names_in_", ())) for term in chosen]
+    rows = core.coded(fitted.features(X))
     if not len(rows):
         raise ValueError("X is empty.")
     if not 0 < len(numbers) <= _MOST_PANELS:

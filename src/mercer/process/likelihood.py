@@ -29,12 +29,12 @@ from mercer.process.priors import NOISE, Prior, ScikitPrior
 _DIRECT_ROWS = 1000  # up to here, samples would save little, and the steps are scikit-learn's own
 _FIRST_ROWS = 600  # of each of the first two samples
 _LARGEST_SAMPLE, _LAST_SAMPLES = 2500, 8  # of rows that are too many to learn from at once
-_FLAT = 0.05  # nats for each factor of e, on the first samples. A parameter that goes further might never come back
-_LAST_FLAT, _LEAP = 1e-3, 5.0  # the same at the end, and a move in θ that may have been a leap
-_SAMPLE_GAIN, _LAST_GAIN = 0.5, 0.005  # nats that are not worth a further step
+_LEAP = 5.0  # a move in θ that may have been one
+_TETHER = 3.0  # in θ. A signal that a sample is too small to show would be switched off, and might never come back
+_FIRST_GAIN, _SAMPLE_GAIN, _LAST_GAIN = 0.05, 0.5, 0.005  # nats that are not worth a further step, at each stage
 _MOST_CURVED = 100  # entries of θ, past which the curvature costs more than it saves
 _RETREATS = (1.0, 0.9, 0.7, 0.4, 0.0)  # shares of the way from the start to the last stage's θ
-_NUDGE = 0.01  # of θ. A difference over this much is accurate enough for a curvature, even where c is huge
+_NUDGE = 1e-3  # of θ: little beside a period's own precision, and enough to outweigh rounding where c is huge
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +67,13 @@ def bytes_per_pair(prior: Prior) -> int:
 
 
 class Likelihood:
-    """The negative log likelihood of some samples of the rows, as if each were independent of the others."""
+    """The negative log likelihood of some samples of the rows, as if each were independent of the others.
 
-    def __init__(self, prior: Prior, samples: list[Observations]) -> None:
-        self._prior, self._samples = prior, samples
+    With a `tether`, θ also has a weak normal prior about that point.
+    """
+
+    def __init__(self, prior: Prior, samples: list[Observations], tether: Floats | None = None) -> None:
+        self._prior, self._samples, self._tether = prior, samples, tether
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """Its value and its gradient. The value is infinite where the covariance is not definite."""
@@ -87,6 +90,9 @@ class Likelihood:
         is_shared = len(self._samples) > 1 and at_once > 1 and not prior.depth and prior.signal.numeric
         with blas_threads(1 if is_shared or len(self._samples[0]) <= _FIRST_ROWS else budget.threads):
             found = budget.map(lambda rows: _of_sample(prior, nudged, rows), self._samples, at_once if is_shared else 1)
+        if self._tether is not None:
+            away = (theta - self._tether) / _TETHER
+            found.append((float(away @ away) / 2, away / _TETHER, np.eye(len(nudged)) / _TETHER**2))
         return tuple(map(total, zip(*found, strict=True)))
 
 
@@ -147,18 +153,31 @@ def maximise(prior: Prior, rows: Observations, start: Floats, optimizer: Callabl
             return Minimum(np.asarray(theta, np.float64), float(value), None)
         if not earlier:
             return _directly(Likelihood(prior, _samples(prior, rows, *last)), start, prior)
-        for number, stage in enumerate([*earlier, last]):
+        found = _from_afar(Likelihood(prior, _samples(prior, rows, *earlier[0]), start), start, bounds, _FIRST_GAIN)
+        for stage in [*earlier[1:], last]:
             likelihood = Likelihood(prior, _samples(prior.at(found.x), rows, *stage))
-            if number and len(start) <= _MOST_CURVED:
-                descend = partial(newton, likelihood.curved, gain=_LAST_GAIN if stage is last else _SAMPLE_GAIN)
-            else:
-                descend = partial(quasi_newton, likelihood, flat=_FLAT)
             # With little noise, what suits a sample may leave more rows' covariance singular in float64.
             for theta in start + np.outer(_RETREATS, found.x - start):
-                if (found := descend(theta, bounds)).value < math.inf or found.stop == "max_time":
+                found = _from_near(likelihood, theta, bounds, _LAST_GAIN if stage is last else _SAMPLE_GAIN)
+                if found.value < math.inf or found.stop == "max_time":
                     break
         return found
     return found._replace(value=math.inf, stop="max_time")
+
+
+def _from_near(likelihood: Likelihood, start: Floats, bounds: Floats, gain: float) -> Minimum:
+    if len(start) > _MOST_CURVED:
+        return quasi_newton(likelihood, start, bounds, gain)
+    return newton(likelihood.curved, start, bounds, gain)
+
+
+def _from_afar(likelihood: Likelihood, start: Floats, bounds: Floats, gain: float) -> Minimum:
+    """The better end of two descents. Each finds maxima that the other misses, and on few rows both are cheap."""
+    first = _from_near(likelihood, start, bounds, gain)
+    if len(start) > _MOST_CURVED or first.stop == "max_time":
+        return first
+    second = quasi_newton(likelihood, start, bounds, gain)
+    return second if second.value < first.value else first
 
 
 def _directly(likelihood: Likelihood, start: Floats, prior: Prior) -> Minimum:
@@ -167,7 +186,7 @@ def _directly(likelihood: Likelihood, start: Floats, prior: Prior) -> Minimum:
     But the first of those may leap to where the likelihood is flat, as at a tiny length scale. Short steps then get a
     turn too.
     """
-    careful = partial(quasi_newton, likelihood, start, prior.bounds, _LAST_FLAT)
+    careful = partial(_from_afar, likelihood, start, prior.bounds, _LAST_GAIN / 10)
     if not isinstance(prior, ScikitPrior):
         return careful()
     found = quasi_newton(likelihood, start, prior.bounds)

@@ -63,7 +63,9 @@ def _at_machine(model: BaseEstimator, sample: Arguments) -> tuple[KernelMachine,
     """The machine inside any wrappers, and the arguments of the first fit that they ask of it."""
     prefix, machine = find_machine(model)
     if machine is None:
-        raise ValueError(f"Ranges can be chosen only around one of Mercer's estimators. For {model}, give param_grid.")
+        raise ValueError(
+            f"Ranges can be chosen only around a machine with a penalty to set. For {model}, give param_grid."
+        )
     if machine is model:
         return machine, sample
 

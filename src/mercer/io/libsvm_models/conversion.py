@@ -56,7 +56,7 @@ def as_libsvm(model: BaseEstimator, index_base: int = 1) -> LibsvmModel:
             _refuse(f"the steps before the estimator ({', '.join(steps)})", "Transform the data, and export model[-1]")
         return as_libsvm(model[-1], index_base)
     if type(model) not in _SVM_TYPES:
-        _refuse(f"a {type(model).__name__}", "Fit one of Mercer's estimators")
+        _refuse(f"a {type(model).__name__}", "Fit one of Mercer's machines, such as SVC or SVR")
     _require_plain_function(model)
     return _converted(model, index_base)
 
