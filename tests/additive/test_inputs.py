@@ -203,3 +203,9 @@ def test_mistakes_after_the_fit(model):
         model.predict_interval(TABLE, 90)
     with pytest.raises(ValueError, match="Pass a data frame"):
         AdditiveRegressor(["a"]).fit(np.eye(3), [1, 2, 3])
+
+
+def test_a_far_value_does_not_shrink_a_linear_term():
+    table, labels = pd.DataFrame({"a": np.r_[1e5, TABLE["a"][1:]]}), np.r_[True, (Y - F + 6 * TABLE["a"] > 3)[1:]]
+    whole, rest = (AdditiveClassifier([Linear("a")]).fit(table[start:], labels[start:]) for start in (0, 1))
+    assert_allclose(whole.decision_function(table[1:]), rest.decision_function(table[1:]), atol=1e-2)

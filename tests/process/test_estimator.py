@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import WhiteKernel as White
 from sklearn.utils.estimator_checks import check_estimator
 
 from mercer import GaussianProcessRegressor, KernelSearchCV, kernels
-from mercer.compute.budget import TooLarge
+from mercer.compute.budget import Budget, Deadline, TooLarge
 
 pytestmark = pytest.mark.filterwarnings("ignore:The optimal value found")
 
@@ -157,3 +157,10 @@ def test_a_leap_to_a_tiny_length_scale_is_not_the_last_word():
     ours, theirs = (kind(alpha=1.0).fit(x, y) for kind in (GaussianProcessRegressor, Theirs))
     assert ours.log_marginal_likelihood() >= theirs.log_marginal_likelihood() - 1e-6
     assert 0.05 < ours.kernel_.k2.length_scale < 0.3
+
+
+def test_a_fit_with_no_time_for_its_factor_still_predicts():
+    X, y = sample(3500)
+    with Budget(deadline=Deadline(-1.0)).active(), pytest.warns(UserWarning, match="max_time"):
+        model = GaussianProcessRegressor(RBF(), alpha=0.04).fit(X, y)
+    assert model.status_ == "max_time" and np.isfinite(model.predict(X[:9])).all()

@@ -65,10 +65,9 @@ def warn_of_faults(outline: Outline, rows: Floats, fit: Smoothed) -> None:
             "components have huge standard errors. Leave some out."
         )
     for term, space, centers in zip(outline.mains, basis.spaces, fit.centers, strict=False):
-        is_short = isinstance(term, Cubic) and (kept := (space.kinds == SMOOTH).sum() + 2) < _RESOLVED * centers
-        if is_short and kept < _RESOLVED * len(
-            np.unique(x[~np.isnan(x)] if len(x := rows[:, space.columns[0]]) else x)
-        ):
+        if not isinstance(term, Cubic) or (kept := (space.kinds == SMOOTH).sum() + 2) >= _RESOLVED * centers:
+            continue
+        if kept < _RESOLVED * len(np.unique(rows[:, space.columns[0]])):
             warn(
                 f"The column {listed([term.column])} has values so far beyond the rest that its curve has little "
                 "detail among those. Take its logarithm or, if they mark missing cells, name them in missing."

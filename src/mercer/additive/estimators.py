@@ -18,9 +18,9 @@ from mercer import parameters
 from mercer.additive.basis import MOST_FUNCTIONS, AnovaBasis
 from mercer.additive.design import runs_of
 from mercer.additive.diagnostics import statistics, warn_of_faults
-from mercer.additive.families import FAMILIES
+from mercer.additive.families import FAMILIES, Response
 from mercer.additive.outline import Name, Outline, is_column
-from mercer.additive.smoothing import Choices, Response, fit_additive
+from mercer.additive.smoothing import Choices, fit_additive
 from mercer.additive.summary import additive_lines
 from mercer.compute.arrays import Array, Floats
 from mercer.compute.budget import Budget, blas_threads

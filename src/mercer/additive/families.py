@@ -1,7 +1,8 @@
-"""The distributions of a response, each with the loss that is its negative log likelihood."""
+"""The distributions of a response, each with the loss that is its negative log likelihood; and the response itself."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special, stats
@@ -10,8 +11,9 @@ from mercer import losses
 from mercer.compute.arrays import Floats
 
 # The precision of a linear coefficient's prior, where the likelihood may have no maximum: a standard deviation of 30 in
-# f, for each of the column's. It keeps separated classes finite, and moves other fits by about 1/(200 n) of themselves.
+# f, for each unit of its spread. It keeps separated classes finite, and moves other fits by about one part in 200 n.
 _WEAK_PRIOR = 1e-3
+_WIDEST_OFFSET = 100.0  # between two rows, under a log link
 
 Quantiles = Callable[[float], Floats]  # from a share to the value, at each row, that has that share below it
 
@@ -116,3 +118,45 @@ class Gamma(Family):
 
 
 FAMILIES = {family.loss: family for family in (Gaussian(), Binomial(), Poisson(), Gamma())}
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The rows' targets and precisions, with any offset taken out, and of a size that suits float64.
+
+    The user's f is `origin` plus `unit` times this one, and the user's weights are `weight_unit` times these.
+    """
+
+    family: Family
+    y: Floats
+    weights: Floats
+    origin: float
+    unit: float
+    weight_unit: float
+
+    @classmethod
+    def of(cls, family: Family, y: Floats, weights: Floats, offsets: Floats) -> "Response":
+        if not family.loss.quadratic and np.ptp(offsets) > _WIDEST_OFFSET:
+            raise ValueError(
+                f"The offset ranges over {np.ptp(offsets):g}, and is added to the logarithm of the mean. If it is a "
+                "time or a size, give it as the exposure."
+            )
+        weight_unit, origin, unit = float(weights.mean()) if family.has_scale else 1.0, -float(offsets.mean()), 1.0
+        y, weights = family.without(offsets + origin, y, weights / weight_unit)
+        if family.has_scale:
+            y, weights = family.without(constant := np.array(family.constant(y, weights)), y, weights)
+            origin, unit = origin + float(constant), float(abs(y).max() or 1.0) if family.loss.quadratic else 1.0
+        return cls(family, y / unit, weights, origin, unit, weight_unit)
+
+    def information(self, f: Floats) -> Floats:
+        """The working weights: the expected curvatures of the negative log likelihood in f."""
+        return self.weights * np.maximum(self.family.information(self.y, f), 1e-100)
+
+    def pearson(self, f: Floats) -> Floats:
+        """Each row's squared residual, over the variance that it has at a dispersion of 1."""
+        return self.slopes(f) ** 2 / self.information(f)
+
+    def slopes(self, f: Floats) -> Floats:
+        """Those of the negative log likelihood in f."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.family.factor * self.weights * self.family.loss.derivative(self.y, f)

@@ -16,7 +16,7 @@ import numpy as np
 from mercer.additive.basis import AnovaBasis
 from mercer.additive.criteria import RidgeFit, WorkingProblem
 from mercer.additive.design import DesignMatrix
-from mercer.additive.families import Family, Poisson, QuasiPoisson
+from mercer.additive.families import Poisson, QuasiPoisson, Response
 from mercer.additive.outline import Outline
 from mercer.additive.spaces import SMOOTH
 from mercer.compute.arrays import Floats, Mask
@@ -36,8 +36,7 @@ from mercer.solvers import Settings
 from mercer.solvers.line_search import line_search
 from mercer.terms import Cubic, Periodic, Surface
 
-MOST_CENTERS = 320  # of one curve, unless more are asked for
-
+_MOST_CENTERS = 320  # of one curve, unless more are asked for
 _FIRST_FUNCTIONS, _FIRST_CENTERS = 240, (20, 80)  # in all, and the range for one curve
 _MOST_FIRST_FUNCTIONS, _FEWEST_CENTERS = 1200, 6  # the same for a wide table
 _CROWDED = 0.5  # of a part's functions: with more degrees of freedom, the centres and not λ limit its detail
@@ -47,52 +46,9 @@ _FAR_STEPS = 2  # in which the working problem may still differ widely from the 
 _STILL = 1e-6  # the squared length of a step, in standard errors, at which the steps end
 _MOST_DISPERSION = 1.1  # of counts that are taken to be Poisson
 _SURE = 3.0  # standard errors
-_WIDEST_OFFSET = 100.0  # between two rows, under a log link
 _TOL = 1e-5  # of f, for the certificate. The last scoring step has usually met it already
 _LARGE_BASIS = 1000  # functions, from which BLAS's threads pay
 _UNMEASURED = certificate_of(no_evidence(1))
-
-
-@dataclass(frozen=True, eq=False)
-class Response:
-    """The rows' targets and precisions, with any offset taken out, and of a size that suits float64.
-
-    The user's f is `origin` plus `unit` times this one, and the user's weights are `weight_unit` times these.
-    """
-
-    family: Family
-    y: Floats
-    weights: Floats
-    origin: float
-    unit: float
-    weight_unit: float
-
-    @classmethod
-    def of(cls, family: Family, y: Floats, weights: Floats, offsets: Floats) -> "Response":
-        if not family.loss.quadratic and np.ptp(offsets) > _WIDEST_OFFSET:
-            raise ValueError(
-                f"The offset ranges over {np.ptp(offsets):g}, and is added to the logarithm of the mean. If it is a "
-                "time or a size, give it as the exposure."
-            )
-        weight_unit, origin, unit = float(weights.mean()) if family.has_scale else 1.0, -float(offsets.mean()), 1.0
-        y, weights = family.without(offsets + origin, y, weights / weight_unit)
-        if family.has_scale:
-            y, weights = family.without(constant := np.array(family.constant(y, weights)), y, weights)
-            origin, unit = origin + float(constant), float(abs(y).max() or 1.0) if family.loss.quadratic else 1.0
-        return cls(family, y / unit, weights, origin, unit, weight_unit)
-
-    def information(self, f: Floats) -> Floats:
-        """The working weights: the expected curvatures of the negative log likelihood in f."""
-        return self.weights * np.maximum(self.family.information(self.y, f), 1e-100)
-
-    def pearson(self, f: Floats) -> Floats:
-        """Each row's squared residual, over the variance that it has at a dispersion of 1."""
-        return self.slopes(f) ** 2 / self.information(f)
-
-    def slopes(self, f: Floats) -> Floats:
-        """Those of the negative log likelihood in f."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self.family.factor * self.weights * self.family.loss.derivative(self.y, f)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +142,7 @@ def _first_centers(outline: Outline) -> int:
 
 def _grown(outline: Outline, rows: Floats, fit: Smoothed) -> tuple[AnovaBasis, list[int]] | None:
     """A larger basis and its centres, if some terms need one and can have it."""
-    counts = np.minimum(np.multiply(fit.centers, 1 + fit.crowded), MOST_CENTERS).tolist()
+    counts = np.minimum(np.multiply(fit.centers, 1 + fit.crowded), _MOST_CENTERS).tolist()
     if counts == fit.centers or fit.ridge.df.sum() > _CROWDED * len(rows):
         return None
     try:
@@ -263,9 +219,8 @@ def _solved(fit: Smoothed, design: DesignMatrix) -> Smoothed:
     data = SampledData.sampling(blocks, response.y, None, Schema("", True, "regression"), 1, 0, False, None)
     risk = Risk(family.loss, family.factor)
     centers = CenterChoice(np.eye(size), size)
-    form = Formulation(
-        replace(data, is_mapped=True), Linear(), NullSpace(True), Outputs.of((), risk), risk, centers=centers
-    )
+    data = replace(data, is_mapped=True)  # the kernel's values are the rows themselves, so they are not stored again
+    form = Formulation(data, Linear(), NullSpace(True), Outputs.of((), risk), risk, centers=centers)
     start = LastFit(linear_function((roots * fit.coef)[None], fit.coef[:1], ()), None)
     with _blas_for(size):
         fitted = fit_model(form, Settings(_TOL, memory=Budget.current().memory), start)

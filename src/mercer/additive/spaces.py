@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from mercer.compute.arrays import Floats, Indices
+from mercer.compute.arrays import Floats, Indices, Mask
 from mercer.compute.linalg import least_squares, singular_vectors
 from mercer.gram.base import strips
 from mercer.kernels import CubicSpline, Expansion, Kernel, PeriodicSpline, ThinPlate
@@ -100,30 +100,44 @@ Space = LevelSpace | SplineSpace
 
 
 def _functions(term: Term, x: Floats, shares: Floats, most: int) -> tuple[Expansion, Indices, Floats]:
-    """A term's functions of points that are within a unit of 0, with their kinds and sizes."""
-    kernel, centers = _centers(term, x, most)
-    lines = None if isinstance(term, Periodic) else Polynomials.on(x, shares, 1)
-    null_space, rows = NullSpace(True, lines), np.arange(len(x))
-    if len(x) > _SAMPLE_ROWS:  # by weight, and with the ends, so that a column which is rarely not 0 still varies
-        drawn = np.random.default_rng(0).choice(len(x), _SAMPLE_ROWS, p=shares)
-        rows = np.r_[drawn, x.argmin(axis=0), x.argmax(axis=0)]
-    roots = np.sqrt(shares if len(x) <= _SAMPLE_ROWS else np.full(len(rows), 1 / len(rows)))[:, None]
-    T, coef = roots * null_space(x[rows]), np.zeros((0, 0))
-    means = (roots * T).sum(axis=0)
-    slopes = Basis.of((T - roots * means)[:, 1:] * (np.ptp(x, axis=0) > 0), np.ones(len(T), bool)).mixing
-    null_coef, sizes = np.vstack([np.zeros(slopes.shape[1]), slopes]), np.zeros(0)
+    """A term's functions of the scaled points, with their kinds and sizes."""
+    (kernel, centers), (sample, roots) = _centers(term, x, most), _sample(x, shares)
+    null_space = NullSpace(True, None if isinstance(term, Periodic) else Polynomials.on(x, shares, 1))
+    T = roots * null_space(sample)
+    null_coef, coef, sizes = _lines(T, roots, np.ptp(x, axis=0) > 0), np.zeros((0, 0)), np.zeros(0)
+    lines = null_coef.shape[1]
     if len(centers) and (basis := NystroemBasis(kernel, centers, null_space, T)).size:
-        centers, coef = basis.centers, basis.coefficients(np.eye(basis.size + basis.null_size, basis.size))
-        smooth = roots * Expansion(kernel, centers, coef := coef[: len(centers)]).evaluate(x[rows])
+        centers = basis.centers
+        coef = basis.coefficients(np.eye(basis.size + basis.null_size, basis.size))[: len(centers)]
+        smooth = roots * Expansion(kernel, centers, coef).evaluate(sample)
         linear_parts = least_squares(T, smooth)
-        sizes, directions = singular_vectors(smooth - T @ linear_parts)
+        sizes, directions = singular_vectors(smooth - T @ linear_parts)  # a rotation leaves the penalty as it is
         coef, null_coef = coef @ directions.T, np.c_[null_coef, -linear_parts @ directions.T]
-    count = slopes.shape[1]
-    coef = np.c_[np.zeros((len(coef), count)), coef]
+    coef = np.c_[np.zeros((len(coef), lines)), coef]
     functions = Expansion(kernel, centers[: len(coef)], coef, *null_space.split(null_coef))
-    runs = strips(len(x), 8 * len(coef))
-    functions.intercept -= sum(_by_function(functions, x[run]) @ shares[run] for run in runs)
-    return functions, np.repeat([LINEAR, SMOOTH], [count, len(sizes)]), np.r_[np.ones(count), sizes]
+    functions.intercept -= sum(_by_function(functions, x[run]) @ shares[run] for run in strips(len(x), 8 * len(coef)))
+    return functions, np.repeat([LINEAR, SMOOTH], [lines, len(sizes)]), np.r_[np.ones(lines), sizes]
+
+
+def _sample(x: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Points that stand for all, and a column with the roots of their shares."""
+    if len(x) <= _SAMPLE_ROWS:
+        return x, np.sqrt(shares)[:, None]
+    drawn = np.random.default_rng(0).choice(len(x), _SAMPLE_ROWS, p=shares)
+    rows = np.r_[drawn, x.argmin(axis=0), x.argmax(axis=0)]  # the ends, so that a column that is mostly 0 still varies
+    return x[rows], np.full((len(rows), 1), len(rows) ** -0.5)
+
+
+def _lines(T: Floats, roots: Floats, varies: Mask) -> Floats:
+    """The null space's coefficients of independent linear functions, given it on the sample, times the roots.
+
+    Each has a spread of 1. That is its interquartile range if this is less than its standard deviation, since a few far
+    values would otherwise make the weak prior on its coefficient a strong one.
+    """
+    centered = (T - roots * (roots * T).sum(axis=0))[:, 1:] * varies
+    slopes = Basis.of(centered, np.ones(len(T), bool)).mixing
+    ranges = [np.ptp(np.quantile(np.unique(values.round(9)), [0.25, 0.75])) for values in (centered @ slopes / roots).T]
+    return np.vstack([np.zeros(len(ranges)), slopes / np.clip(ranges, 1e-6, 1.0)])
 
 
 def _by_function(f: Expansion, x: Floats) -> Floats:

@@ -123,7 +123,8 @@ class _Axis:
         if self.period:
             return np.linspace(0, self.period, count)
         known = known if len(known) else np.zeros(1)
-        return np.linspace(*((known.min(), known.max()) if np.ptp(known) else style.padded(known)), count)
+        low, high = (known.min(), known.max()) if np.ptp(known) else style.padded(known)
+        return np.asarray(np.linspace(low, high, count))
 
     def label(self, axis: Any, grid: Floats) -> None:
         """Name one of a panel's two axes. A factor's levels stand at 0, 1 and so on."""

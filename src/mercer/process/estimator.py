@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state
 
 from mercer import parameters
 from mercer.compute.arrays import Collection, Floats
-from mercer.compute.budget import Budget, OutOfTime
+from mercer.compute.budget import Budget, Deadline, OutOfTime
 from mercer.data import Data, Schema
 from mercer.data.collections import count
 from mercer.data.rows import check_points, read_points
@@ -30,10 +30,10 @@ from mercer.process.likelihood import (
     Likelihood,
     Observations,
     bytes_per_pair,
-    maximise,
     most_rows,
     negative_log_density,
 )
+from mercer.process.maximum import maximise
 from mercer.process.priors import MercerPrior, Prior, ScikitPrior
 from mercer.sklearn_private import warn_of_bounds
 
@@ -42,6 +42,7 @@ CACHES = ("function_", "_prior", "_conditioned")  # attributes that are made aga
 _ALPHA = 1e-10
 _MOST_MEMORY = 3e9  # bytes, unless cache_size is set. It holds the factor of 19,000 rows, which takes half a minute
 _LEARNING_SHARE = 0.7  # of max_time
+_HASTY_ROWS = 1000  # whose mean stands in for that of all, if it can be had within a deadline's grace
 _FIRST_NOISE = 0.1  # of y's variance
 _ADVICE = {
     "max_time": "The fit ran out of time (max_time={} s), and is the best model so far. Allow more.",
@@ -384,4 +385,7 @@ def _mean(prior: Prior, rows: Observations) -> tuple[Floats, ByFactor | None, st
         factor = ByFactor(prior, rows)
         return factor.solve(rows.y), factor, None
     except OutOfTime:
-        return np.zeros(rows.y.shape), None, "max_time"
+        coef, some = np.zeros(rows.y.shape), np.arange(0, len(rows), 1 + len(rows) // _HASTY_ROWS)
+        with replace(Budget.current(), deadline=Deadline(0.0)).active(), contextlib.suppress(OutOfTime):
+            coef[some] = ByFactor(prior, rows.take(some)).solve(rows.y[some])
+        return coef, None, "max_time"

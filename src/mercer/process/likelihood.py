@@ -1,40 +1,29 @@
-"""The marginal likelihood of a Gaussian process, and the θ that maximises it.
+"""The marginal likelihood of a Gaussian process, with its derivatives in θ.
 
 With A the covariance of the observations, P = A⁻¹ and c = Py, the negative log likelihood is ½yᵀc + ½ log det A, plus a
 constant. Its derivatives in A are ½(P - ccᵀ).
 """
 
-import contextlib
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg.blas import dgemm
 
 from mercer.compute.arrays import Collection, Floats, Indices
-from mercer.compute.budget import Budget, OutOfTime, blas_threads
-from mercer.compute.first_use import MAX_ROWS, compile_from_now_on
+from mercer.compute.budget import Budget, blas_threads
 from mercer.compute.linalg import invert
 from mercer.data.blocks import total
 from mercer.data.collections import take
 from mercer.kernels import Kernel
 from mercer.kernels.algebra import Composite, Scaled, Sum
-from mercer.learning.descent import neighbourhoods
-from mercer.learning.minimum import Minimum, newton, quasi_newton
-from mercer.process.priors import NOISE, Prior, ScikitPrior
+from mercer.process.priors import NOISE, Prior
 
-_DIRECT_ROWS = 1000  # up to here, samples would save little, and the steps are scikit-learn's own
-_FIRST_ROWS = 600  # of each of the first two samples
-_LARGEST_SAMPLE, _LAST_SAMPLES = 2500, 8  # of rows that are too many to learn from at once
-_LEAP = 5.0  # a move in θ that may have been one
-_TETHER = 3.0  # in θ. A signal that a sample is too small to show would be switched off, and might never come back
-_FIRST_GAIN, _SAMPLE_GAIN, _LAST_GAIN = 0.05, 0.5, 0.005  # nats that are not worth a further step, at each stage
-_MOST_CURVED = 100  # entries of θ, past which the curvature costs more than it saves
-_RETREATS = (1.0, 0.9, 0.7, 0.4, 0.0)  # shares of the way from the start to the last stage's θ
+SMALL_SAMPLE = 600  # rows: always within memory, and too few for BLAS to gain from threads
+
 _NUDGE = 1e-3  # of θ: little beside a period's own precision, and enough to outweigh rounding where c is huge
+_TETHER = 3.0  # in θ. A signal that a sample is too small to show would be switched off, and might never come back
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +77,7 @@ class Likelihood:
         nudged = [self._prior.at(theta + step) for step in _NUDGE * np.eye(len(theta))] if curves else []
         at_once = int(budget.memory / (bytes_per_pair(prior) * len(self._samples[0]) ** 2))
         is_shared = len(self._samples) > 1 and at_once > 1 and not prior.depth and prior.signal.numeric
-        with blas_threads(1 if is_shared or len(self._samples[0]) <= _FIRST_ROWS else budget.threads):
+        with blas_threads(1 if is_shared or len(self._samples[0]) <= SMALL_SAMPLE else budget.threads):
             found = budget.map(lambda rows: _of_sample(prior, nudged, rows), self._samples, at_once if is_shared else 1)
         if self._tether is not None:
             away = (theta - self._tether) / _TETHER
@@ -129,88 +118,4 @@ def _times(prior: Prior, rows: Observations, c: Floats) -> Floats:
 
 def most_rows(prior: Prior) -> int:
     """Those whose likelihood has a gradient within the budget's memory."""
-    return max(_FIRST_ROWS, math.isqrt(int(Budget.current().memory / bytes_per_pair(prior))))
-
-
-def maximise(prior: Prior, rows: Observations, start: Floats, optimizer: Callable[..., Any] | None) -> Minimum:
-    """The best θ from one start, by the user's optimiser if there is one.
-
-    Most of the steps are taken on small samples, and only the last few on all the rows, or on large samples if those
-    are too many. Half of the samples are random, and show the broad shape. Half are neighbourhoods, for the detail.
-    """
-    bounds, found = prior.bounds, Minimum(start, math.inf, "max_time")
-    if len(rows) > MAX_ROWS:
-        compile_from_now_on()
-    with contextlib.suppress(OutOfTime):
-        *earlier, last = _stages(len(rows), most_rows(prior))
-        if optimizer is not None:
-            likelihood = Likelihood(prior, _samples(prior, rows, *last))
-
-            def objective(theta: Floats, eval_gradient: bool = True) -> Any:
-                return likelihood(theta) if eval_gradient else likelihood(theta)[0]
-
-            theta, value = optimizer(objective, start, bounds=bounds)
-            return Minimum(np.asarray(theta, np.float64), float(value), None)
-        if not earlier:
-            return _directly(Likelihood(prior, _samples(prior, rows, *last)), start, prior)
-        found = _from_afar(Likelihood(prior, _samples(prior, rows, *earlier[0]), start), start, bounds, _FIRST_GAIN)
-        for stage in [*earlier[1:], last]:
-            likelihood = Likelihood(prior, _samples(prior.at(found.x), rows, *stage))
-            # With little noise, what suits a sample may leave more rows' covariance singular in float64.
-            for theta in start + np.outer(_RETREATS, found.x - start):
-                found = _from_near(likelihood, theta, bounds, _LAST_GAIN if stage is last else _SAMPLE_GAIN)
-                if found.value < math.inf or found.stop == "max_time":
-                    break
-        return found
-    return found._replace(value=math.inf, stop="max_time")
-
-
-def _from_near(likelihood: Likelihood, start: Floats, bounds: Floats, gain: float) -> Minimum:
-    if len(start) > _MOST_CURVED:
-        return quasi_newton(likelihood, start, bounds, gain)
-    return newton(likelihood.curved, start, bounds, gain)
-
-
-def _from_afar(likelihood: Likelihood, start: Floats, bounds: Floats, gain: float) -> Minimum:
-    """The better end of two descents. Each finds maxima that the other misses, and on few rows both are cheap."""
-    first = _from_near(likelihood, start, bounds, gain)
-    if len(start) > _MOST_CURVED or first.stop == "max_time":
-        return first
-    second = quasi_newton(likelihood, start, bounds, gain)
-    return second if second.value < first.value else first
-
-
-def _directly(likelihood: Likelihood, start: Floats, prior: Prior) -> Minimum:
-    """On few rows, one of scikit-learn's kernels takes scikit-learn's steps, and so ends where it would there.
-
-    But the first of those may leap to where the likelihood is flat, as at a tiny length scale. Short steps then get a
-    turn too.
-    """
-    careful = partial(_from_afar, likelihood, start, prior.bounds, _LAST_GAIN / 10)
-    if not isinstance(prior, ScikitPrior):
-        return careful()
-    found = quasi_newton(likelihood, start, prior.bounds)
-    if found.stop == "max_time" or (found.stop is None and 0 < abs(found.x - start).max() < _LEAP):
-        return found
-    other = careful()
-    return other if other.value < found.value - _LAST_GAIN else found._replace(stop=other.stop)
-
-
-def _stages(rows: int, most: int) -> list[tuple[int, int]]:
-    """The size and the number of the samples of each stage."""
-    size = min(_LARGEST_SAMPLE, most)
-    last = (rows, 1) if rows <= most else (size, min(_LAST_SAMPLES, 2 * -(-rows // size)))
-    if rows <= _DIRECT_ROWS:
-        return [last]
-    middle = min(last[0] // 2, _LARGEST_SAMPLE)
-    return [(_FIRST_ROWS, 2), *[(middle, 2)] * (middle > 1.5 * _FIRST_ROWS), last]
-
-
-def _samples(prior: Prior, rows: Observations, size: int, count: int) -> list[Observations]:
-    """The same ones each time, so that a fit repeats."""
-    if size == len(rows):
-        return [rows]
-    random, signal = np.random.default_rng(size), prior.signal
-    order = np.resize(random.permutation(len(rows)), (count // 2, size))
-    near = neighbourhoods(signal, signal.as_part(rows.X), count // 2, size, random)
-    return [rows.take(each) for each in (*order, *near)]
+    return max(SMALL_SAMPLE, math.isqrt(int(Budget.current().memory / bytes_per_pair(prior))))

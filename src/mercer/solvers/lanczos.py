@@ -1,8 +1,8 @@
 """The leading eigenpairs of a centred Gram, by block Lanczos with thick restarts, from products alone.
 
 Each new block is made of the residuals of the leading Ritz vectors, which spans what Lanczos's recurrence would, and
-leaves out those that have converged. Products are in float32 while that gains. The residuals that are reported are
-always those of a product in float64.
+leaves out those that have converged. Products are in float32 while that gains. Convergence is always judged by a
+product in float64.
 """
 
 import math
@@ -101,10 +101,9 @@ class _Lanczos:
             values, vectors, residuals = self._ritz()
             sizes, top = np.linalg.norm(residuals, axis=1), max(abs(values[0]), 1e-300)
             worst, goal = sizes[:count].max(), max(self._tol * top, self._rounding)
-            first, trusted = (
-                first or worst,
-                _FLOAT32_GAIN * (worst if is_exact else top) if math.isnan(trusted) else trusted,
-            )
+            first = first or worst
+            if math.isnan(trusted):
+                trusted = _FLOAT32_GAIN * (worst if is_exact else top)
             best, idle = (worst, 0) if worst < best / 2 else (best, idle + 1)
             budget.progress.report(first, worst, goal)
             found = Eigenpairs(
