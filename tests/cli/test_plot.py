@@ -34,7 +34,11 @@ def test_a_libsvm_file(run, rings):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("-o a.txt", "End it in"), ("-o no/a.png", "no folder"), ("--kind margins --features 0 -o a.png", "has none")],
+    [
+        ("-o a.txt", "End it in"),
+        ("-o no/a.png", "no folder"),
+        ("--kind margins --features 0 -o a.png", "has no meaning with --kind margins"),
+    ],
 )
 def test_bad_usage_fails_before_any_work(run, flags, message):
     assert message in run(f"plot absent.mercer absent.csv {flags}", status=2).err
