@@ -40,12 +40,12 @@ class AnovaBasis:
     @classmethod
     def of(cls, outline: Outline, rows: Floats, weights: Floats, centers: Sequence[int]) -> Self:
         """With so many centres for each term. An interaction's number sets how many products it keeps."""
-        budget, mains = Budget.current(), range(len(outline.mains))
+        budget, mains, read = Budget.current(), range(len(outline.mains)), outline.columns
 
         def space(k: int) -> Space:
             budget.check()
             term = outline.mains[k]
-            columns = np.array([outline.columns.index(column) for column in term.columns])
+            columns = np.array([read.index(column) for column in term.columns])
             if (levels := len(outline.levels.get(term.column, ()))) > 2:
                 return LevelSpace.of(columns, rows, weights, levels)
             return SplineSpace.of(
@@ -59,7 +59,7 @@ class AnovaBasis:
             _products(spaces[a], spaces[b], m) for (a, b), m in zip(outline.pairs, centers[len(mains) :], strict=True)
         ]
         _check_size(outline, [each.shape[1] for each in picks])
-        return cls(spaces, [*zip(mains), *outline.pairs], picks)
+        return cls(spaces, outline.memberships, picks)
 
     @classmethod
     def constant(cls, outline: Outline) -> Self:

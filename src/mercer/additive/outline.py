@@ -81,9 +81,14 @@ class Outline:
         names = list(map(_name, self.mains))
         return [*names, *((names[first], names[second]) for first, second in self.pairs)]
 
+    @property
+    def memberships(self) -> list[tuple[int, ...]]:
+        """For each term, the numbers of the one or two main effects that it is made of."""
+        return [*((k,) for k in range(len(self.mains))), *self.pairs]
+
     def members(self, number: int) -> list[Term]:
         """The one or two main effects that a term is made of."""
-        return [self.mains[k] for k in ([*zip(range(len(self.mains))), *self.pairs])[number]]
+        return [self.mains[k] for k in self.memberships[number]]
 
     def find(self, name: Any, table: Sequence[str] = ()) -> int:
         """The number of the term that has these columns, in any order. `table` has the names of all the columns."""
@@ -97,14 +102,14 @@ class Outline:
 
     def read(self, X: Any) -> Floats:
         """The `columns` as numbers. A factor's are the numbers of its levels. A missing cell or a new level is NaN."""
+        columns: list[Any] = self.columns
         if self.encoder is None:
-            found: dict[Any, Floats] = {column: X[:, column] for column in self.columns}
-            refuse_overflow(X[:, self.columns], "X")
+            found: dict[Any, Floats] = {column: X[:, column] for column in columns}
+            refuse_overflow(X[:, columns], "X")
             for column, levels in self.levels.items():
                 found[column] = _codes(column, found[column], levels)
         else:
             found = self.encoder.coded(X)
-        columns: list[Any] = self.columns
         return np.array([found[column] for column in columns]).reshape(len(columns), len(X)).T
 
     def offsets(self, rows: Floats) -> Floats:

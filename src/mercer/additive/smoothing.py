@@ -127,9 +127,11 @@ def fit_additive(outline: Outline, rows: Floats, response: Response, choices: Ch
             else:
                 return fit if budget.out_of_time() else _solved(fit, design)
     except OutOfTime:
+        if fit is not None:
+            return fit
         with budget.without_deadline().active():
             design = DesignMatrix(AnovaBasis.constant(outline), rows)
-            return fit or next(_scoring_steps(design, response, choices.criterion, counts))
+            return next(_scoring_steps(design, response, choices.criterion, counts))
 
 
 def _first_centers(outline: Outline) -> int:

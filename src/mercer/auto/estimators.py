@@ -113,7 +113,7 @@ class AutoModel(TableEstimator):
         plan, used = FoldPlan.of(len(X), None, groups, time, self.random_state), np.flatnonzero(weights)
         state["n_rows_"] = len(used)
         targets, plan = self._targets(y[used], plan.take(used), state)
-        encoder = TableEncoder(self.kinds, False, self.missing, self.keep, self.day_first, min_count=1)
+        encoder = self._new_encoder()
         state["layout_"], features = Layout.learned(X if len(used) == len(X) else take(X, used), encoder)
         return state, Examples(features, targets, weights[used], plan).distinct()
 

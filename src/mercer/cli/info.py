@@ -20,6 +20,7 @@ from mercer.errors import counted, listed, quoted
 from mercer.estimators.linear import LinearMachine
 from mercer.io import PreparedModel, TableEncoder
 from mercer.process import GaussianProcessRegressor
+from mercer.tables.estimator import TableEstimator
 
 _TAKEN = {
     "date": "dates taken as numbers of days",
@@ -80,15 +81,10 @@ def report_preparation(
     report: Reporter, model: PreparedModel, constant: Sequence[str] = (), identifiers: Sequence[str] = ()
 ) -> None:
     step = model.preparation_
-    if isinstance(model.estimator_, AutoModel):
-        kinds = column_kinds(model)
-        lines = ["learned with the kernels" + f"; the columns are {kinds_text(kinds)}" * bool(kinds)]
-        report.note(columns=kinds)
-    elif isinstance(model.estimator_, AdditiveModel):
-        kinds = column_kinds(model)
-        lines = [
-            "none, as the terms read the rows as they are" + f"; the columns are {kinds_text(kinds)}" * bool(kinds)
-        ]
+    if isinstance(model.estimator_, TableEstimator):
+        kinds, is_automatic = column_kinds(model), isinstance(model.estimator_, AutoModel)
+        how = "learned with the kernels" if is_automatic else "none, as the terms read the rows as they are"
+        lines = [how + f"; the columns are {kinds_text(kinds)}" * bool(kinds)]
         report.note(columns=kinds)
     elif isinstance(step, TableEncoder):
         lines = _table_steps(step)

@@ -86,6 +86,10 @@ class TableEstimator(BaseEstimator):
             self.n_features_in_, self.feature_names_in_ = X.shape[1], X.columns.to_numpy(object)
         return X
 
+    def _new_encoder(self) -> TableEncoder:
+        """One that reads columns as the parameters say, leaves numbers unscaled, and keeps every level."""
+        return TableEncoder(self.kinds, False, self.missing, self.keep, self.day_first, min_count=1)
+
     def _check_width(self, columns: int) -> None:
         """Refuse too many columns, before a sparse matrix is made dense."""
 

@@ -110,7 +110,8 @@ def two_sample_test(
         gram, n = kernel.training_gram(pooled, budget.memory / 2, sums_to_zero=True), count(pooled)
         step = max(1, int(budget.memory / 2 / (_BYTES_PER_VALUE * n)))
         runs = (range(start, min(start + step, n_permutations + 1)) for start in range(0, n_permutations + 1, step))
-        statistics = np.concatenate([_statistics(gram, first, run, random) for run in runs])
+        squares = _squared_distances(gram)
+        statistics = np.concatenate([_statistics(gram, squares, first, run, random) for run in runs])
     # Permutations that give the same two sets, or equal points in another order, tie but for rounding.
     rounding = 2.0**-52 * 16 * gram.roundoffs * np.square(gram.lengths).mean()
     pvalue = float(np.mean(statistics >= statistics[0] - rounding))
@@ -150,18 +151,25 @@ def _with_median_gamma(kernel: Kernel, pooled: Collection) -> Kernel:
     return kernel.set_params(gamma=1 / float(np.median(distances[distances > 0]))) if distances.any() else kernel
 
 
-def _statistics(gram: Gram, first: int, numbers: range, random: np.random.RandomState) -> Floats:
+def _squared_distances(gram: Gram) -> Floats:
+    """Those of the points from their mean, in the Hilbert space."""
+    rows = np.arange(gram.size)
+    means = gram.product(rows, rows, np.full(gram.size, 1 / gram.size))
+    return np.asarray(gram.diag() - 2 * means + means.mean())
+
+
+def _statistics(gram: Gram, squares: Floats, first: int, numbers: range, random: np.random.RandomState) -> Floats:
     """Those of some permutations, of which number 0 leaves the rows as they are.
 
-    With w the witness's coefficients, wᵀKw is the biased statistic. The rest takes out each point's pair with itself.
+    With w the witness's coefficients, wᵀKw is the biased statistic. The rest takes out each point's pair with itself,
+    by its squared distance from the pooled mean, which is in `squares`.
     """
     n, rows, second = gram.size, np.arange(gram.size), gram.size - first
     are_first = np.array([(random.permutation(n) if number else rows) < first for number in numbers]).T
     coef, is_linear = np.where(are_first, 1 / first, -1 / second), gram.features is not None
     product = gram.product(rows, rows, coef) if is_linear else symmetric_product(gram, coef, is_halved=True)
-    biased, means = np.einsum("ij,ij->j", coef, product), gram.product(rows, rows, np.full(n, 1 / n))
+    biased = np.einsum("ij,ij->j", coef, product)
     # About the pooled mean in the Hilbert space, the samples' means are (second/n)·w and -(first/n)·w.
-    squares = gram.diag() - 2 * means + means.mean()
     own = np.einsum("i,ij->j", squares, are_first)
     spreads = own / first - (second / n) ** 2 * biased, (squares.sum() - own) / second - (first / n) ** 2 * biased
     return np.asarray(biased - spreads[0] / (first - 1) - spreads[1] / (second - 1))

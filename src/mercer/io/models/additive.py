@@ -52,7 +52,7 @@ def _basis(outline: Outline, basis: AnovaBasis) -> None:
     if not basis.spaces:  # time ran out first
         require(basis.size == 1 and basis.members == [()] * len(basis.picks), "a term's functions have no space")
         return
-    require(basis.members == [*zip(range(len(outline.mains))), *outline.pairs], "the basis is of other terms")
+    require(basis.members == outline.memberships, "the basis is of other terms")
     for term, space in zip(outline.mains, basis.spaces, strict=True):
         require(isinstance(space, LevelSpace | SplineSpace), "a main effect has no space")
         require([outline.columns[k] for k in space.columns] == list(term.columns), "a space has other columns")
