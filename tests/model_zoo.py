@@ -11,15 +11,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import preprocessing
+from sklearn import decomposition, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import kernels as covariances
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, TunedThresholdClassifierCV
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    RandomizedSearchCV,
+    TunedThresholdClassifierCV,
+)
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline, make_union
 
 import mercer
 from mercer import (
@@ -27,6 +35,7 @@ from mercer import (
     SVR,
     AdditiveClassifier,
     AdditiveRegressor,
+    AnomalyDetector,
     AutoClassifier,
     AutoRegressor,
     GaussianProcessRegressor,
@@ -145,6 +154,12 @@ def process():
     return GaussianProcessRegressor(smooth + others, optimizer=None, normalize_y=True)
 
 
+def features():
+    reduced = make_union(decomposition.PCA(2), decomposition.TruncatedSVD(2, random_state=0))
+    shaped = preprocessing.PowerTransformer(), preprocessing.QuantileTransformer(n_quantiles=9)
+    return [*shaped, preprocessing.PolynomialFeatures(), reduced, SelectKBest(k=3)]
+
+
 # name: (a function that gives the unfitted model, X, y)
 ZOO = {
     "svc": (lambda: SVC(C=3, class_weight={"yes": 2}, probability=True), X, TWO),
@@ -239,11 +254,24 @@ ZOO = {
         NUMBERS,
     ),
     "pipeline_encoders": (lambda: make_pipeline(encoders(), SVC()), TABLE, TWO),
+    "pipeline_features": (lambda: make_pipeline(*features(), SVC()), X, THREE),
+    "randomized_search": (lambda: RandomizedSearchCV(SVR(), {"C": [1, 3, 9]}, n_iter=2, random_state=0), X, NUMBERS),
+    "one_against_rest": (lambda: OneVsRestClassifier(SVC()), X, THREE),
+    "transformed_target": (
+        lambda: TransformedTargetRegressor(SVR(), func=np.log1p, inverse_func=np.expm1),
+        X,
+        abs(NUMBERS),
+    ),
+    "svc_updated": (SVC, SPARSE, THREE),
+    "kernel_ridge_updated": (lambda: KernelRidge(kernel="rbf"), X, np.c_[NUMBERS, X[:, 2]]),
+    "anomaly_detector": (lambda: AnomalyDetector(0.1), TABLE.drop(columns="note"), None),
 }
 
 
 def fitted(name):
     make, X, y = ZOO[name]
+    if name.endswith("_updated"):
+        return make().partial_fit(X[:20], y[:20]).partial_fit(X[20:], y[20:], window=25)
     model = make().fit(X, y)
     if name == "linear_svc_sparsified":
         return model.sparsify()

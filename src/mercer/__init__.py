@@ -32,6 +32,7 @@ __all__ = [
     "SVR",
     "AdditiveClassifier",
     "AdditiveRegressor",
+    "AnomalyDetector",
     "AutoClassifier",
     "AutoRegressor",
     "GaussianProcessRegressor",
@@ -49,6 +50,7 @@ __all__ = [
     "OneClassSVM",
     "TwoSampleResult",
     "Validation",
+    "explain",
     "io",
     "kernels",
     "learn_kernel",
@@ -62,10 +64,10 @@ __all__ = [
 if importlib.util.find_spec("matplotlib"):  # a star import must not need the extra
     __all__ += ["plot"]
 
-_ON_FIRST_USE = ("io", "plot")  # subpackages that a fit does not need
+_ON_FIRST_USE = ("explain", "io", "plot")  # subpackages that a fit does not need
 _HOMES = {  # they bring pandas, or other modules that are slow to import
     **dict.fromkeys(("load", "save"), "io"),
-    **dict.fromkeys(("AutoClassifier", "AutoRegressor"), "auto"),
+    **dict.fromkeys(("AnomalyDetector", "AutoClassifier", "AutoRegressor"), "auto"),
     **dict.fromkeys(("AdditiveClassifier", "AdditiveRegressor"), "additive"),
     "GaussianProcessRegressor": "process",
 }

@@ -44,7 +44,7 @@ __all__ = [
     "named_scorers",
     "negates",
     "num_samples",
-    "one_hot_width",
+    "one_hot_widths",
     "parse_onnx_classifier",
     "power_scaler",
     "report_fit_failures",
@@ -110,9 +110,9 @@ def dropped_group(encoder: BaseEstimator, column: int) -> int | None:
     return None if encoder._drop_idx_after_grouping is None else encoder._drop_idx_after_grouping[column]
 
 
-def one_hot_width(encoder: BaseEstimator) -> int:
-    """The number of features that a fitted `OneHotEncoder` gives."""
-    return sum(encoder._n_features_outs)
+def one_hot_widths(encoder: BaseEstimator) -> list[int]:
+    """The number of features that a fitted `OneHotEncoder` gives for each column."""
+    return encoder._n_features_outs
 
 
 def power_scaler(transformer: BaseEstimator) -> BaseEstimator:

@@ -147,6 +147,12 @@ class AdditiveModel(TableEstimator):
             X = X.reindex(columns=self.outline_.columns)
         return self.outline_.read(X)
 
+    def coded_columns(self) -> list[Any]:
+        return list(self.outline_.columns)
+
+    def function_of(self, coded: Floats) -> Floats:
+        return self.evaluate_coded(coded, None, False)[0] + self.outline_.offsets(coded)
+
     def evaluate_coded(self, rows: Floats, term: int | None, with_errors: bool) -> tuple[Floats, Floats]:
         """On `coded` rows: f less any offset, or the term of this number; and its standard errors, or else zeros."""
         if with_errors and math.isnan(self.sigma_):

@@ -1,8 +1,8 @@
 """How the members' values become answers. A blend is fitted to values of rows that the members did not see."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -94,6 +94,12 @@ class SoftmaxBlend:
         point = optimize.minimize(cost, first, jac=True, method="L-BFGS-B", bounds=bounds).x
         return cls(point[:size].reshape(-1, 2), point[size:], priors)
 
+    @staticmethod
+    def terms(f: Any, priors: Floats, arcsinh: Callable[[Any], Any] = np.arcsinh) -> tuple[Any, Any]:
+        """The two of one member, which are 0 where its values are the priors. An exported graph passes its own tensors."""
+        bends = np.minimum(_BEND, priors * 0.5)
+        return 4 * (f - priors), arcsinh(f / bends) - np.arcsinh(priors / bends)
+
     @property
     def shares(self) -> Floats:
         """Each member's part of all the weights."""
@@ -114,9 +120,4 @@ def every_class(values: Floats) -> Floats:
 
 
 def _terms(values: Sequence[Floats], priors: Floats) -> Floats:
-    """Two for each member, which are 0 where its values are the priors."""
-    bends = np.minimum(_BEND, priors * 0.5)
-    middle = np.arcsinh(priors / bends)
-    return np.array(
-        [each for f in map(every_class, values) for each in (4 * (f - priors), np.arcsinh(f / bends) - middle)]
-    )
+    return np.array([each for f in values for each in SoftmaxBlend.terms(every_class(f), priors)])

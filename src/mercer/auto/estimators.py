@@ -103,6 +103,18 @@ class AutoModel(TableEstimator):
         """What read the columns of a table, and has their `kinds_`; None for a matrix."""
         return self.layout_.encoder
 
+    def coded(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return self.layout_.features(self._table(X))
+
+    def coded_columns(self) -> list[Any]:
+        owners = self.layout_.owners
+        return list((owners if self.encoder_ is None else self.feature_names_in_[owners]).tolist())
+
+    def function_of(self, coded: Matrix) -> Floats:
+        with Budget.current().with_jobs(self.n_jobs).active():
+            return _as_function(_blended(self.members_, self.blend_, coded))
+
     def _read(self, X: Any, y: Any, weights: Any, groups: Any, time: Any) -> tuple[dict[str, Any], Examples]:
         """The fitted attributes that describe the data, and the rows to learn from."""
         X, state = self._read_table(X)
@@ -169,6 +181,11 @@ def _blended(members: Sequence[Member], blend: Blend, features: Matrix) -> Float
     return blend([member.values(features) for member in members], [member.shift for member in members])
 
 
+def _as_function(blended: Floats) -> Floats:
+    """A regression's one column as a vector, and the logarithms of two probabilities as log-odds."""
+    return blended[:, 0] if blended.shape[1] == 1 else np.diff(blended)[:, 0] if blended.shape[1] == 2 else blended
+
+
 class AutoClassifier(ClassifierMixin, AutoModel):
     """A classifier for raw tables that has nothing to set.
 
@@ -222,8 +239,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     def decision_function(self, X: Any) -> Floats:
         """With two classes, the log-odds of the second. With more, the logarithm of each one's probability."""
-        logs = self.predict_log_proba(X)
-        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+        return _as_function(self.predict_log_proba(X))
 
     def margins(self, X: Any, y: Any) -> Floats:
         """The log-odds of each row's class in y against the likeliest other one."""

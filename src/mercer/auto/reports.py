@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from mercer.auto.blends import every_class
 from mercer.auto.examples import Examples
 from mercer.compute.arrays import Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES
+from mercer.data.collections import spliced
 from mercer.data.folds import Split
-from mercer.kernels.transforms import by_column
 from mercer.validation.intervals import Measure, Metric, Tested
 
 _SWAPPED_ROWS = (16, 300)  # the fewest and the most, for each column
@@ -75,11 +74,11 @@ def importances(
     columns, features = np.unique(owners), examples.X[: _SWAPPED_ROWS[1]]
     cost = len(columns) * work * (_PROFILE_WORK + features.size / features.shape[0])
     count = min(len(examples), int(np.clip(_SWAP_WORK / cost, *_SWAPPED_ROWS)))
-    X, donors = features[:count], features[np.roll(np.arange(count), 1)]
+    X, rows = features[:count], np.arange(count)
     before, weights, changes = answer(X), examples.weights[:count], np.zeros(width)
     unit = np.ptp(before, axis=0).max() or 1.0
     for batch in np.array_split(columns, min(len(columns), 1 + len(columns) * X.size // BLOCK_VALUES)):
-        swapped = [by_column(X, owners != column) + by_column(donors, owners == column) for column in batch]
-        after = answer(sparse.vstack(swapped, format="csr") if sparse.issparse(X) else np.vstack(swapped))
+        own, is_swapped = np.tile(rows, len(batch)), np.repeat(batch[:, None] == np.arange(width), count, axis=0)
+        after = answer(spliced(X, (own - 1) % count, own, is_swapped, owners))
         changes[batch] = (((after.reshape(len(batch), *before.shape) - before) / unit) ** 2).sum(axis=2) @ weights
     return changes / changes.sum() if changes.sum() > 1e-20 else np.full(width, 1 / width)

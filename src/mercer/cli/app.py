@@ -12,6 +12,7 @@ from mercer.cli import flags
 from mercer.cli.console import Reporter
 from mercer.cli.evaluate import evaluate
 from mercer.cli.examples import Examples
+from mercer.cli.explain import explain
 from mercer.cli.explore import explore
 from mercer.cli.export import export
 from mercer.cli.info import info
@@ -75,6 +76,7 @@ def warm_up() -> None:
     mercer.kernels.CubicSpline()(X[:, :1])  # its own block routine
     mercer.KernelRegressor(kernel=mercer.kernels.CubicSpline()).fit(X[:, :1], X[:, 1])  # Kalman's filter
     mercer.learn_kernel(mercer.kernels.Weighted(mercer.kernels.Laplacian()), X[:90], y[:90], n_steps=2)  # L1 gradients
+    mercer.explain.shapley(mercer.SVC().fit(X[:90], y[:90]), X[:2], X[2:4])  # the values of a product
     wide = rng.normal(size=(3600, 400))
     mercer.SVC().fit(wide, np.arange(len(wide)) % 12)  # class blocks
     mercer.LinearSVC().fit(np.maximum(wide[: len(X)], 1) - 1, y)  # compressed rows, and coordinate descent
@@ -92,6 +94,7 @@ app = typer.Typer(
 app.command(cls=TrainCommand)(train)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(explain)
 app.command()(info)
 app.command()(plot)
 app.command()(export)

@@ -38,12 +38,11 @@ class UsageError(Exception):
 @contextlib.contextmanager
 def plain_messages() -> Iterator[None]:
     """Show each warning once and an error as one message, with no traceback."""
-    shown: set[str] = set()
+    shown: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        gist = str(message).partition(". ")[0]  # later sentences may differ from chunk to chunk of a file
-        if gist not in shown and len(shown) < _MOST_WARNINGS:
-            shown.add(gist)
+        if _is_new(str(message), shown):
+            shown.append(str(message))
             _say(f"warning: {message}")
 
     with _usable_streams(), warnings.catch_warnings():
@@ -59,6 +58,11 @@ def plain_messages() -> Iterator[None]:
             if os.environ.get("MERCER_TRACEBACK"):
                 raise
             _fail(_explained(error), 1)
+
+
+def _is_new(warning: str, shown: Sequence[str]) -> bool:
+    """Only first sentences are compared, since later ones may differ from chunk to chunk of a file."""
+    return len(shown) < _MOST_WARNINGS and all(each.partition(". ")[0] != warning.partition(". ")[0] for each in shown)
 
 
 def _explained(error: Exception) -> str:
@@ -86,7 +90,7 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return _as_printed(printable(text).replace("\n", "\\n"))
 
 
@@ -96,6 +100,8 @@ class Reporter:
     def __init__(self, as_json: bool, quiet: bool = False) -> None:
         self._as_json, self._quiet = as_json, quiet
         self._facts: dict[str, Any] = {}
+        self.lines: list[tuple[str, str]] = []  # all so far, with their labels
+        self.warnings: list[str] = []
 
     @property
     def is_json(self) -> bool:
@@ -109,20 +115,35 @@ class Reporter:
         if not self._quiet:
             _say(f"{message} ...")
 
+    @contextlib.contextmanager
+    def noting_warnings(self) -> Iterator[None]:
+        """Keep each warning that is shown inside the block."""
+        show = warnings.showwarning
+
+        def keep(message: Warning | str, *where: Any, **more: Any) -> None:
+            if _is_new(str(message), self.warnings):
+                self.warnings.append(str(message))
+            show(message, *where, **more)
+
+        with warnings.catch_warnings():
+            warnings.showwarning = keep
+            yield
+
     def note(self, **facts: Any) -> None:
         """Record facts that only the JSON output shows."""
         self._facts.update(facts)
 
     def line(self, label: str, text: str, **facts: Any) -> None:
         self.note(**facts)
-        lines = [_one_line(text)]
+        self.lines.append((label, text))
+        lines = [one_line(text)]
         if sys.stdout.isatty():
             lines = textwrap.wrap(lines[0], max(40, shutil.get_terminal_size().columns - _LABEL_WIDTH - 1))
         self._print(label, lines)
 
     def table(self, label: str, rows: Sequence[Sequence[str]]) -> None:
         """Print a table, with its first column aligned to the left and the others to the right."""
-        rows = [[_one_line(cell) for cell in row] for row in rows]
+        rows = [[one_line(cell) for cell in row] for row in rows]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         self._print(label, ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows])
 

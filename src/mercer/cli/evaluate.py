@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from mercer.cli import flags
-from mercer.cli.console import Reporter
+from mercer.cli.anomalies import report_detection, set_false_alarms
+from mercer.cli.breakdowns import Table, class_table, confusion_table, cutoff_table
+from mercer.cli.console import Reporter, UsageError
 from mercer.cli.inputs import ExpectedColumns, chosen_model, load_estimator, read_batches, watched
 from mercer.cli.measures import coverage, figure, measures_of, metric_name
 from mercer.cli.multilabel import LABEL_METRICS
@@ -16,8 +17,6 @@ from mercer.cli.thresholds import cutoffs, fixed_threshold
 from mercer.errors import quoted
 from mercer.io.data.table import ReadOptions
 
-_WIDEST_MATRIX = 30  # classes; with more, the matrix is unreadable and only its largest entries are shown
-_CONFUSIONS_SHOWN = 10
 _LABELS = {
     "Precision": "precision",
     "Recall": "recall",
@@ -33,6 +32,10 @@ def evaluate(
     data: flags.DataFile,
     target: flags.TargetColumn = None,
     threshold: flags.Threshold = None,
+    false_alarms: flags.FalseAlarms = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="For an anomaly model: the label that marks an anomaly.")
+    ] = None,
     weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="Weigh each row by this column.")] = None,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
@@ -45,10 +48,22 @@ def evaluate(
     of them what each cut-off would flag.
     For a regression it prints R-squared and the errors.
     For a multi-label model it prints F1, exact match and the Hamming loss.
+    For an anomaly model it prints the share that is flagged and, if the file has labels, the AUC and the recall.
     """
     report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
-    schema, cut = replace(ExpectedColumns.of(model, target), weight=weight), fixed_threshold(threshold, model)
+    schema, is_detector = (
+        replace(ExpectedColumns.of(model, target), weight=weight),
+        set_false_alarms(model, false_alarms, threshold),
+    )
+    if positive is not None and not is_detector:
+        raise UsageError("--positive is for an anomaly model. A classifier's positive class is set in training.")
+    cut = fixed_threshold(threshold, model)
     report.progress("Predicting")
+    if is_detector:
+        batches = read_batches(data, replace(schema, needs_target=target is not None), reading, True)
+        _report_table(report, report_detection(report, model, batches, data, positive))
+        report.finish()
+        return
     predictions = Predictions.on_batches(model, watched(read_batches(data, schema, reading, True), model), data)
     predictions = predictions if cut is None else predictions.cut_at(cut, model)
     measures = measures_of(predictions, model)
@@ -59,7 +74,8 @@ def evaluate(
     else:
         (_report_regression if "r2" in measures else _report_classification)(report, measures)
     if measures.get("positive") is not None:
-        _report_cutoffs(report, cutoffs(predictions, measures["positive"]), predictions.probabilities is not None)
+        report.note(cutoffs=(cuts := cutoffs(predictions, measures["positive"])))
+        _report_table(report, cutoff_table(cuts, predictions.probabilities is not None))
     report.finish()
 
 
@@ -88,47 +104,18 @@ def _report_classification(report: Reporter, measures: dict[str, Any]) -> None:
     if "log_loss" in measures:
         report.line("Log loss", figure("log_loss", measures["log_loss"]))
 
-    _report_each(report, "By class", classes)
-    report.line("", "")
-    _report_confusion(report, [str(entry["label"]) for entry in classes], measures["confusion_matrix"])
+    _report_table(report, class_table("By class", classes))
+    _report_table(report, confusion_table(measures))
 
 
 def _report_labels(report: Reporter, measures: dict[str, Any]) -> None:
     for metric in LABEL_METRICS:
         name = metric_name(metric)
         report.line(name[0].upper() + name[1:], figure(metric, measures[metric]))
-    _report_each(report, "By label", measures["labels"])
+    _report_table(report, class_table("By label", measures["labels"]))
 
 
-def _report_each(report: Reporter, title: str, entries: list[dict[str, Any]]) -> None:
-    names = ("precision", "recall", "f1")
-    rows = [[str(c["label"]), f"{c['rows']:,}", *(figure(name, c[name]) for name in names)] for c in entries]
-    report.line("", "")
-    report.table(title, [["", "rows", "precision", "recall", "F1"], *rows])
-
-
-def _report_cutoffs(report: Reporter, table: list[dict[str, Any]], are_probabilities: bool) -> None:
-    """Each cut-off is shown as it would be typed."""
-    report.note(cutoffs=table)
-    rows = [
-        [
-            f"{'' if are_probabilities else 'score='}{cut['threshold']:.12g}",
-            f"{cut['flagged']:,}",
-            *(figure(name, cut[name]) for name in ("precision", "recall")),
-        ]
-        for cut in table
-    ]
-    if rows:
+def _report_table(report: Reporter, table: Table) -> None:
+    if len(table.rows) > 1:
         report.line("", "")
-        report.table("Cut-offs", [["--threshold", "rows flagged", "precision", "recall"], *rows])
-
-
-def _report_confusion(report: Reporter, labels: list[str], confusion: Any) -> None:
-    if len(labels) <= _WIDEST_MATRIX:
-        rows = [[label, *(f"{count:,}" for count in row)] for label, row in zip(labels, confusion, strict=True)]
-        report.table("Confusion matrix", [["true \\ predicted", *labels], *rows])
-        return
-    errors = confusion - np.diag(confusion.diagonal())
-    worst = np.column_stack(np.unravel_index(np.argsort(-errors, axis=None)[:_CONFUSIONS_SHOWN], errors.shape))
-    rows = [[labels[i], labels[j], f"{errors[i, j]:,}"] for i, j in worst if errors[i, j]]
-    report.table("Most confused", [["true", "predicted", "rows"], *rows])
+        report.table(*table)

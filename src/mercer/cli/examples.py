@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mercer.auto.detector import usable_kinds
 from mercer.cli.console import UsageError
 from mercer.cli.inputs import ExpectedColumns, check_times, read_weights
 from mercer.cli.multilabel import as_indicators, labels_in
@@ -20,11 +21,13 @@ from mercer.io import DataError
 from mercer.io.data.libsvm import joined
 from mercer.io.data.read import LibsvmFile, open_data, refuse_multilabel
 from mercer.io.data.table import Chunk, Expectation, ReadOptions, Request, Table
-from mercer.io.data.targets import as_labels, infer_task, read_target, stray_message, stray_rows
+from mercer.io.data.targets import Target, as_labels, infer_task, read_target, stray_message, stray_rows
 from mercer.tables.cells import loose, require_columns
 from mercer.tables.columns import TextColumn
 from mercer.tables.dates import DATE_KINDS, date_kinds, days
 from mercer.tables.kinds import QUANTITY_KINDS, infer_kinds, is_named_as_id, names_individuals, quantities
+
+ANOMALY = "anomaly"  # the task that needs no target
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _MOST_CLASSES = 1000  # half a million pairs of classes
@@ -57,13 +60,14 @@ class Examples:
 
     Attributes
     ----------
-    y : for a multi-label file, a column of 0 and 1 for each label.
+    y : for a multi-label file, a column of 0 and 1 for each label; with no target, zeros.
     reason : why the task is what it is.
     identifiers : the columns that were left out as IDs.
     spellings : the file's, of classes that are not strings, or of the labels that y's columns stand for.
     shaping : the columns of "group" and "time", as far as they were given.
     aside : the columns that are no features, but may name or date the rows, as they were written.
     left_out : the positions of the file's other rows.
+    ignored : the columns of dates and text, if the task has no use for them.
     """
 
     file: str
@@ -80,6 +84,7 @@ class Examples:
     shaping: Mapping[str, str] = field(default_factory=dict)
     aside: pd.DataFrame = field(default_factory=pd.DataFrame)
     left_out: Sequence[int] = ()
+    ignored: Sequence[str] = ()
 
     @cached_property
     def classes(self) -> list[object]:
@@ -95,6 +100,11 @@ class Examples:
     def rows(self) -> Indices:
         """Each example's position among the file's rows."""
         return np.delete(np.arange(len(self.y) + len(self.left_out)), list(self.left_out))
+
+    def constant_columns(self) -> list[str]:
+        """A table's columns that were left out for being the same in every row."""
+        accounted = {*(self.schema.columns or ()), *self.identifiers, *self.ignored}
+        return [name for name in self.X if name not in accounted] if self.schema.columns else []
 
     def dates(self) -> dict[str, Floats]:
         """The days of the first few columns of dates, be they features or not; none if the order was given."""
@@ -137,7 +147,8 @@ def _matrix_examples(data: LibsvmFile, roles: ColumnRoles, options: ReadOptions)
     schema = ExpectedColumns(X.shape[1], index_base=base, multilabel=options.multilabel)
     if options.multilabel:
         return _multilabel_examples(data.file, X, rows.labels, schema)
-    y, task, reason = _targets(rows.labels, roles.task, data.file, {})
+    labels = np.zeros(len(rows.labels)) if roles.task == ANOMALY else rows.labels  # the format asks for them
+    y, task, reason = _targets(labels, roles.task, data.file, {})
     return Examples(data.file, X, y, schema, task, reason)
 
 
@@ -156,7 +167,8 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
     def find(*names: str | None) -> list[str]:
         return require_columns([name for name in names if name is not None], table.names, table.file)
 
-    (target,), kept, dropped = find(roles.target or _usual_target(table)), set(find(*roles.keep)), find(*roles.drop)
+    targets = find(roles.target or (None if roles.task == ANOMALY else _usual_target(table)))
+    target, kept, dropped = next(iter(targets), None), set(find(*roles.keep)), find(*roles.drop)
     kept |= set(find(*roles.terms))
     given = {role: name for role in ("group", "time", "weight") for name in find(getattr(roles, role))}
     if len({target, *given.values()}) <= len(given):
@@ -171,10 +183,18 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
     text = {*declared, *find(roles.group)} - numbers
     telling = [name for name in dropped if is_named_as_id(name) or names_individuals(name) or _DATE_NAME.search(name)]
     telling += [name for name in table.index if name in unused - {target, *given.values(), *dropped}]
-    columns = list(dict.fromkeys([*features, target, *given.values()]))
+    columns = list(dict.fromkeys([*features, *targets, *given.values()]))
     chunk = next(table.chunks(Request(columns, numbers, text, telling), whole=True))
 
-    answers = read_target(chunk, target, roles.task, is_categorical=target in declared)
+    if target is None:
+        answers = Target(np.zeros(len(chunk.frame)))
+        if usual := [
+            name for name in features if loose(name) in _USUAL_TARGETS[:-1] and chunk.frame[name].nunique() > 1
+        ]:
+            warn(f"{quoted(usual[0])} is used as a feature. If it marks the anomalies, give it as --target.")
+    else:
+        task = "classification" if roles.task == ANOMALY else roles.task
+        answers = read_target(chunk, target, task, is_categorical=target in declared)
     if not (is_used := ~pd.isna(answers.values)).any():
         raise DataError(f"{table.file}: the target column {quoted(target)} is empty.")
     if not is_used.all():
@@ -186,13 +206,14 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
     frame = chunk.frame if is_used.all() else chunk.frame.take(rows).reset_index(drop=True)
     y, task, reason = _targets(answers.values[rows], roles.task, table.file, answers.spellings)
     if task == "regression" and not roles.keep_outliers and (strays := stray_rows(y)).size:
-        message = stray_message(y, strays, chunk.locate(rows[strays[0]], target))
+        message = stray_message(y, strays, chunk.locate(rows[strays[0]], targets[0]))
         raise DataError(f"{message} Correct it, or if it is right, give --keep-outliers.")
 
     X = frame[features]
     judged = X.drop(columns=[name for name in declared if name in X])
     inferred = infer_kinds(judged, (), kept, roles.day_first, set(features) if unscaled else ())
-    kinds = {name: kind for name in features if (kind := declared.get(name) or inferred.kinds.get(name))}
+    found = {name: kind for name in features if (kind := declared.get(name) or inferred.kinds.get(name))}
+    kinds = usable_kinds(found) if task == ANOMALY and found else found
     if not kinds:
         ids = listed(inferred.identifiers)
         cure = f" To use {ids}, which looks like an ID, give --keep." if ids else ""
@@ -222,6 +243,7 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
         shaping=given,
         aside=pd.DataFrame({name: chunk.written(name).array[rows] for name in aside}),
         left_out=np.flatnonzero(~is_used).tolist(),
+        ignored=[name for name in found if name not in kinds],
     )
 
 
@@ -234,6 +256,8 @@ def _usual_target(table: Table) -> str:
 
 
 def _targets(y: Array, task: str | None, file: str, spellings: Mapping[Any, str]) -> tuple[Array, str, str]:
+    if task == ANOMALY:
+        return y, task, "--task asks"
     distinct = pd.unique(y)
     if len(distinct) < 2:
         raise DataError(f"{file}: the target is {listed(distinct.tolist())} in every row. It must vary.")

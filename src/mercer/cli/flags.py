@@ -38,6 +38,11 @@ Threshold = Annotated[
     typer.Option(metavar="P", help="Predict the positive class from this probability up, or from `score=X` up."),
 ]
 
+FalseAlarms = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="For an anomaly model: the share of normal rows to flag, such as 0.01."),
+]
+
 _READING = "Reading (worked out from the file unless given)"
 _READING_FLAGS = {  # by their fields of `ReadOptions`
     "format": Annotated[str | None, flag(_READING, ", ".join(FORMATS) + ".", metavar="NAME")],

@@ -10,11 +10,20 @@ from sklearn.preprocessing import MinMaxScaler
 
 from mercer.additive.estimators import AdditiveModel
 from mercer.additive.summary import additive_lines
+from mercer.auto import AnomalyDetector
 from mercer.auto.estimators import AutoModel
 from mercer.auto.summary import column_names, estimate_lines, kinds_text, model_lines
 from mercer.cli import flags
 from mercer.cli.console import Reporter
-from mercer.cli.inputs import chosen_model, column_kinds, final_estimator, is_multilabel, load_estimator, steps_of
+from mercer.cli.inputs import (
+    chosen_model,
+    column_kinds,
+    detector_of,
+    final_estimator,
+    is_multilabel,
+    load_estimator,
+    steps_of,
+)
 from mercer.cli.predictions import classes_of
 from mercer.errors import counted, listed, quoted
 from mercer.estimators.linear import LinearMachine
@@ -38,7 +47,7 @@ def info(model_file: flags.ModelFile, json: flags.Json = False) -> None:
     report, saved = Reporter(json), load_estimator(model_file)
     model = chosen_model(saved)
     task = "regression" if is_regressor(model) else "classification" if is_classifier(model) else "novelty detection"
-    target = getattr(model, "target", None)
+    task, target = "anomaly" if detector_of(model) else task, getattr(model, "target", None)
     subject = f" of {quoted(target)}" if target else ""
     report.line("Task", "multi-label " * is_multilabel(model) + task + subject, task=task, target=target)
     if is_classifier(model):
@@ -84,6 +93,8 @@ def report_preparation(
     if isinstance(model.estimator_, TableEstimator):
         kinds, is_automatic = column_kinds(model), isinstance(model.estimator_, AutoModel)
         how = "learned with the kernels" if is_automatic else "none, as the terms read the rows as they are"
+        if detector_of(model):
+            how = "numbers standardised, and categories and missing cells weighted by their rarity"
         lines = [how + f"; the columns are {kinds_text(kinds)}" * bool(kinds)]
         report.note(columns=kinds)
     elif isinstance(step, TableEncoder):
@@ -130,6 +141,9 @@ def report_estimator(report: Reporter, model: BaseEstimator) -> None:
         return
     if isinstance(estimator, AdditiveModel):
         _report_additive(report, estimator)
+        return
+    if isinstance(estimator, AnomalyDetector):
+        _report_detector(report, estimator)
         return
     if isinstance(estimator, GaussianProcessRegressor):
         name = type(estimator).__name__
@@ -184,6 +198,16 @@ def _report_additive(report: Reporter, model: AdditiveModel) -> None:
     for label, text in additive_lines(model):
         report.line(label, text)
     _report_certificate(report, model)
+
+
+def _report_detector(report: Reporter, model: AnomalyDetector) -> None:
+    machine, name = model.machine_, type(model).__name__
+    kernel = f"a one-class SVM with {settings({'nu': machine.nu})} and an L1 Laplacian kernel, {settings(vars(machine.kernel_))}"
+    report.line("Model", f"{name}: {kernel}", estimator=name, parameters=model.get_params())
+    report.line("Support vectors", f"{len(machine.support_):,}", support_vectors=len(machine.support_))
+    _report_certificate(report, machine)
+    rule = f"flag a score above {-model.offset_:.4g}, for false alarms on {100 * model.false_alarms:g}% of normal rows"
+    report.line("Threshold", rule, threshold=-model.offset_, false_alarms=model.false_alarms)
 
 
 def _report_size(report: Reporter, model: BaseEstimator, estimator: BaseEstimator) -> None:

@@ -16,6 +16,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from mercer.auto import AnomalyDetector
 from mercer.cli.console import UsageError
 from mercer.cli.multilabel import as_text
 from mercer.compute.arrays import Array, Collection, Floats, Mask
@@ -67,12 +68,17 @@ def is_multilabel(model: BaseEstimator) -> bool:
     return getattr(final_estimator(model), "multi_class_", None) == "multilabel"
 
 
+def detector_of(model: BaseEstimator) -> AnomalyDetector | None:
+    """The anomaly detector in which a model ends, if it does."""
+    return found if isinstance(found := final_estimator(model), AnomalyDetector) else None
+
+
 def column_kinds(model: BaseEstimator) -> dict[str, str]:
     """The kind of each input column that a `TableEncoder` takes."""
-    return {name: kind for encoder in _table_encoders(model) for name, kind in encoder.kinds_.items()}
+    return {name: kind for encoder in table_encoders(model) for name, kind in encoder.kinds_.items()}
 
 
-def _table_encoders(model: BaseEstimator) -> list[TableEncoder]:
+def table_encoders(model: BaseEstimator) -> list[TableEncoder]:
     """The encoders that take the model's own input, whole or some columns each."""
     for first in steps_of(model)[:1]:
         if isinstance(first, TableEncoder):
@@ -80,10 +86,10 @@ def _table_encoders(model: BaseEstimator) -> list[TableEncoder]:
         if isinstance(first, TableEstimator):
             return [] if first.encoder_ is None else [first.encoder_]
         if isinstance(first, PreparedModel):
-            return _table_encoders(first.estimator_ if first.preparation_ is None else first.preparation_)
+            return table_encoders(first.estimator_ if first.preparation_ is None else first.preparation_)
         if isinstance(first, ColumnTransformer):
             # A step that was given no columns was never fitted.
-            found = (encoder for _, step, _ in first.transformers_ for encoder in _table_encoders(step))
+            found = (encoder for _, step, _ in first.transformers_ for encoder in table_encoders(step))
             return [encoder for encoder in found if hasattr(encoder, "kinds_")]
     return []
 
@@ -103,6 +109,7 @@ class ExpectedColumns:
     classes: Sequence[str] = ()  # those that are strings
     weight: str | None = None  # the column of the rows' weights
     needs_weight: bool = True  # whether a file that lacks that column is refused
+    needs_target: bool = True  # the same for the target, of rows that are to be scored
     multilabel: bool = False
 
     @classmethod
@@ -117,7 +124,7 @@ class ExpectedColumns:
 
     @classmethod
     def _of_inputs(cls, model: BaseEstimator) -> "ExpectedColumns":
-        first, encoders, kinds = steps_of(model)[0], _table_encoders(model), column_kinds(model)
+        first, encoders, kinds = steps_of(model)[0], table_encoders(model), column_kinds(model)
         missing = [cell for encoder in encoders for cell in encoder.missing]
         if isinstance(first, PreparedModel):
             return cls(first.n_features_in_, kinds or None, missing, first.target, first.index_base)
@@ -141,6 +148,11 @@ class RowBatch:
     y: Array | None
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # columns to copy out, as they were written
     weights: Floats | None = None
+
+    @property
+    def counts(self) -> Mask:
+        """Whether each row counts in a score: it has a target, and a weight above 0."""
+        return np.asarray(~pd.isna(self.y) & (self.weights is None or self.weights > 0))
 
 
 def load_estimator(path: Path) -> BaseEstimator:
@@ -185,7 +197,9 @@ def _number_text(labels: Floats) -> list[str]:
 def _table_batches(table: Table, schema: ExpectedColumns, labelled: bool, keep: Sequence[str]) -> Iterator[RowBatch]:
     kept = require_columns(keep, table.names, table.file)
     targets = [] if schema.target is None else [schema.target]
-    if labelled and not targets:
+    if not schema.needs_target:
+        targets = list(match_columns(targets, table.names))
+    elif labelled and not targets:
         raise UsageError(f"Give --target, the column of {table.file} that holds the right answers.")
     targets = require_columns(targets, table.names, table.file) if labelled else []
     weight = [] if schema.weight is None else [schema.weight]
@@ -222,20 +236,32 @@ def read_weights(chunk: Chunk, name: str, is_used: Mask) -> Floats:
     return weights
 
 
+def whole(batches: Iterable[RowBatch], file: str) -> RowBatch:
+    """All of a file's rows as one batch."""
+    if not (parts := [batch for batch in batches if count(batch.X)]):
+        raise DataError(f"{file} has no rows.")
+    X, kept = join_all([part.X for part in parts]), pd.concat([part.kept for part in parts], ignore_index=True)
+    y, weights = (
+        None if each[0] is None else np.concatenate(each)
+        for each in zip(*((part.y, part.weights) for part in parts), strict=True)
+    )
+    return RowBatch(X.reset_index(drop=True) if isinstance(X, pd.DataFrame) else X, y, kept, weights)
+
+
 def watched(batches: Iterable[RowBatch], model: BaseEstimator) -> Iterator[RowBatch]:
     """The batches; and after the last, a warning about each column that is not as it was in training.
 
     An even sample of the whole file is judged, since one batch of a sorted file may be unusual by itself.
     """
     first, kept, stride, seen = steps_of(model)[0], [], 1, 0
-    judges = [judge for judge in _table_encoders(model) or [first] if hasattr(judge, "profile_")]
+    judges = [judge for judge in table_encoders(model) or [first] if hasattr(judge, "profile_")]
     for batch in batches:
         yield batch
         if judges:
             kept.append(take(batch.X, np.arange(-seen % stride, count(batch.X), stride)))
             seen += count(batch.X)
             while sum(map(count, kept)) > max(_LEAST_WATCHED, _WATCHED_CELLS // batch.X.shape[1]):
-                kept, stride = [take(whole := join_all(kept), np.arange(0, count(whole), 2))], 2 * stride
+                kept, stride = [take(joined := join_all(kept), np.arange(0, count(joined), 2))], 2 * stride
     if seen:
         moved = {name: how for judge in judges for name, how in judge.moved_columns(join_all(kept)).items()}
         _warn_of_moved(moved, getattr(first, "index_base", None) or 0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,17 +56,28 @@ def measures_of(predictions: Predictions, model: BaseEstimator) -> dict[str, Any
     return measures
 
 
-def judged(
-    predictions: Predictions, trivial: Predictions, tested: Tested, model: BaseEstimator, metric: str
-) -> dict[str, Any]:
-    """The measures of held-out predictions, and for the chosen metric its interval and the `trivial` ones' score."""
+class Comparison(NamedTuple):
+    """A model's predictions for held-out rows, those of a model that ignores X, and how the rows were held out."""
+
+    predictions: Predictions
+    trivial: Predictions
+    tested: Tested
+
+    def of_metric(self, model: BaseEstimator, metric: str) -> dict[str, Any]:
+        """One metric's interval, and the trivial predictions' score."""
+        interval = self.tested.interval(measure(self.predictions, model, metric), _ALL[metric])
+        baseline = self.tested.score(measure(self.trivial, model, metric), _ALL[metric])
+        return {"metric": metric, "interval": interval, "baseline": baseline}
+
+
+def judged(comparison: Comparison, model: BaseEstimator, metric: str) -> dict[str, Any]:
+    """The measures of held-out predictions, and for the chosen metric its interval and its baseline."""
+    predictions, _, tested = comparison
     measures = measures_of(replace(predictions, scores=None), model)
     has_areas = predictions.scores is not None and not is_multilabel(model)
     for name in [name for name in _ALL if name in measures or (name in _AREAS and has_areas)]:
         measures[name] = tested.score(measure(predictions, model, name), _ALL[name])
-    interval = tested.interval(measure(predictions, model, metric), _ALL[metric])
-    baseline = tested.score(measure(trivial, model, metric), _ALL[metric])
-    return measures | {"metric": metric, "interval": interval, "baseline": baseline}
+    return measures | comparison.of_metric(model, metric)
 
 
 def measure(predictions: Predictions, model: BaseEstimator, metric: str) -> Measure:

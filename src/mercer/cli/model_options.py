@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 import mercer
 from mercer.additive import AdditiveClassifier, AdditiveRegressor
-from mercer.auto import AutoClassifier, AutoRegressor
+from mercer.auto import AnomalyDetector, AutoClassifier, AutoRegressor
 from mercer.cli.console import UsageError
 from mercer.cli.examples import Examples
 from mercer.cli.flags import as_number, one_of
@@ -91,7 +91,7 @@ class ModelOptions:
             value, limit = getattr(self, name), 1 if name in ("nu", "quantile") else math.inf
             if value is not None and not (0 < value < limit or (value == limit and name in ("C", "nu"))):
                 bounds = "a positive number" if limit > 1 else "between 0 and 1"
-                raise UsageError(f"{_flag(name)} must be {bounds}, not {value:g}.")
+                raise UsageError(f"{flag_name(name)} must be {bounds}, not {value:g}.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
@@ -155,6 +155,10 @@ class ModelOptions:
             if self.probability:  # only SVC calibrates a hinge
                 return self._support_vector_machine(examples.task, parameters | {"C": _other_form(self.lam, examples)})
         return self._general(examples, loss, parameters)
+
+    def detector(self, false_alarms: float | None) -> AnomalyDetector:
+        limits = {"max_time": self.max_time, "n_jobs": self.jobs, "cache_size": self.cache_size}
+        return AnomalyDetector(random_state=self.seed, **_given(limits | {"false_alarms": false_alarms}))
 
     def open_settings(self, estimator: BaseEstimator) -> list[str]:
         """The estimator's parameters that --tune may choose: its penalty and its kernel's width, unless given."""
@@ -275,7 +279,7 @@ class ModelOptions:
     def _refuse(self, setting: str, *names: str) -> None:
         for name in sorted(names):
             if getattr(self, name) is not None and getattr(self, name) is not False:
-                raise UsageError(f"{_flag(name)} has no meaning with {setting}. Leave it out.")
+                raise UsageError(f"{flag_name(name)} has no meaning with {setting}. Leave it out.")
 
 
 def _check_targets(loss: str, examples: Examples) -> None:
@@ -296,7 +300,7 @@ def _other_form(penalty: float, examples: Examples) -> float:
     return 1 / (2 * (len(examples.y) if examples.weights is None else float(examples.weights.sum())) * penalty)
 
 
-def _flag(name: str) -> str:
+def flag_name(name: str) -> str:
     return "-C" if name == "C" else "--" + name.replace("_", "-")
 
 

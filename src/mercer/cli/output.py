@@ -38,6 +38,8 @@ Kind = Literal[
     "an ONNX model",
     "a LIBSVM model",
     "a picture",
+    "a Mercer report",
+    "a list of explanations",
     "a list of predictions",
     "a file of ranges",
 ]
@@ -49,6 +51,8 @@ _DAMAGED = (csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 # `mercer predict` writes the kept columns, then the predictions, then only scores and probabilities.
 _PREDICTION = re.compile(r"prediction(_\d+)?")
 _BESIDE_PREDICTION = re.compile(r"score|(score|probability)_.*", re.DOTALL)
+# The first line of `mercer explain`, as text, as CSV and as JSON.
+_EXPLANATIONS = re.compile(r'Shapley values of |row[,\t].*[,\t]base[,\t]reason_1[,\t]|\{"row": .*"reasons": \[')
 _NUMBER = rb"[-+]?(?:\.?\d[\d.e+-]*+|nan|inf)"
 _PICTURES = (
     rb"\x89PNG",
@@ -130,10 +134,13 @@ def _is_model(path: Path) -> object:
         return re.search(rf'"format"\s*:\s*"{FORMAT}"'.encode(), document.read(_HEAD_BYTES))
 
 
-def _is_prediction_table(path: Path) -> bool:
+def _text_head(path: Path) -> str:
     with open_source(path) as source:  # which decompresses it
-        text = b"".join(itertools.islice(source.blocks, _HEAD_BYTES // BLOCK_BYTES)).decode("utf-8-sig", "replace")
-    if not text:
+        return b"".join(itertools.islice(source.blocks, _HEAD_BYTES // BLOCK_BYTES)).decode("utf-8-sig", "replace")
+
+
+def _is_prediction_table(path: Path) -> bool:
+    if not (text := _text_head(path)):
         return True
     if text.startswith('{"'):
         return _ends_in_predictions(list(json.loads(text.partition("\n")[0])))
@@ -159,6 +166,8 @@ _TESTS: dict[Kind, Callable[[Path], object]] = {
     "an ONNX model": _starts_with(rb"\x08[\x03-\x7f](?:\x12.\w|\x3a)"),  # the version, then the producer or the graph
     "a LIBSVM model": _starts_with(rb"\W*svm_type\s"),
     "a picture": _starts_with(b"|".join(_PICTURES)),
+    "a Mercer report": _starts_with(rb'<!DOCTYPE html>.{0,200}<meta name="generator" content="Mercer'),
+    "a list of explanations": lambda path: _EXPLANATIONS.match(_text_head(path)),
     "a list of predictions": _is_prediction_list,
     "a file of ranges": _starts_with(rb"(?:y(?:\s+%b){4}\s+)?x\s+%b %b\s" % (_NUMBER, _NUMBER, _NUMBER)),
 }

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import pandas as pd
 import typer
-from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 import mercer
 from mercer.additive.estimators import AdditiveModel
 from mercer.cli import flags
 from mercer.cli.console import UsageError
-from mercer.cli.inputs import ExpectedColumns, chosen_model, final_estimator, load_estimator, read_batches
+from mercer.cli.inputs import ExpectedColumns, chosen_model, final_estimator, load_estimator, read_batches, whole
 from mercer.cli.output import check_output
 from mercer.cli.predictions import Predictions
 from mercer.errors import listed
@@ -61,13 +59,10 @@ def plot(
     if kind == "components" and not is_additive:
         raise UsageError(f"--kind components needs an additive model, and {model_file} is none. Train with --terms.")
     labelled = kind != "components" and (is_classifier(model) or is_regressor(model))
-    batches = list(read_batches(data, schema, reading, labelled))
-    if not batches:
-        raise ValueError(f"{data} has no rows to draw.")
-    X, y = _stacked([batch.X for batch in batches]), None
+    rows = whole(read_batches(data, schema, reading, labelled), data)
+    X, y = rows.X, None
     if labelled:
-        y = Predictions.on_batches(model, batches, data, scored=False).truth
-        X = X[~pd.isna(_stacked([batch.y for batch in batches]))]
+        X, y = X[~pd.isna(rows.y)], Predictions.on_batches(model, [rows], data, scored=False).truth
     axes = [int(name) if name.isdecimal() and name not in (schema.columns or ()) else name for name in names]
 
     def draw(figure: Any) -> None:
@@ -97,9 +92,3 @@ def write_picture(path: Path, draw: Callable[[Any], object]) -> None:
     draw(figure)
     with whole_file(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
-
-
-def _stacked(parts: list[Any]) -> Any:
-    if isinstance(parts[0], pd.DataFrame):
-        return pd.concat(parts, ignore_index=True)
-    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)

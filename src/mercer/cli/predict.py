@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from tqdm import tqdm
 
 from mercer.cli import flags
+from mercer.cli.anomalies import flagged, set_false_alarms
 from mercer.cli.console import Reporter, UsageError
 from mercer.cli.inputs import (
     ExpectedColumns,
@@ -43,6 +44,7 @@ def predict(
         float | None, typer.Option(metavar="LEVEL", help="Add the ends of a regression's interval, such as 0.9.")
     ] = None,
     threshold: flags.Threshold = None,
+    false_alarms: flags.FalseAlarms = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns from DATA.")] = None,
     json: Annotated[
         bool, typer.Option("--json", metavar="", help="Write one JSON object a line, in place of CSV.")
@@ -53,7 +55,8 @@ def predict(
 ) -> None:
     """Predict each row of a data file, as CSV.
 
-    Columns are matched by name. The file is streamed, so it may be larger than memory.
+    Columns are matched by name. The file is streamed, so it may be larger than memory. An anomaly model gives
+    `anomaly` or `normal`, and a score that is higher the more unusual the row is.
 
     Example: `mercer predict churn.mercer new.csv --keep id -o predictions.csv`
     """
@@ -61,6 +64,7 @@ def predict(
     if output is not None:
         check_table(output, data, model_file)
     model = chosen_model(load_estimator(model_file))
+    is_detector = set_false_alarms(model, false_alarms, threshold)
     if scores and is_regressor(model):
         raise UsageError("--scores needs a classifier. A regression's prediction is its score.")
     if probabilities and not hasattr(model, "predict_proba"):
@@ -75,8 +79,8 @@ def predict(
     shown = Reporter(json, quiet).shows_bars and (output is not None or not sys.stdout.isatty())
     with text_output(output) as stream, tqdm(unit=" rows", disable=not shown, delay=1) as bar:
         for number, batch in enumerate(batches):
-            added = _predictions(model, batch.X, cut, spelled=not json)
-            if scores:
+            added = flagged(model, batch.X) if is_detector else _predicted(model, batch.X, cut, spelled=not json)
+            if scores and not is_detector:
                 added |= _scores(model, model.decision_function(batch.X))
             if probabilities:
                 added |= by_class("probability", classes_of(model), model.predict_proba(batch.X))
@@ -89,7 +93,7 @@ def predict(
             bar.update(batch.X.shape[0])
 
 
-def _predictions(model: BaseEstimator, X: Collection, threshold: float | None, spelled: bool) -> Columns:
+def _predicted(model: BaseEstimator, X: Collection, threshold: float | None, spelled: bool) -> Columns:
     predicted = model.predict(X) if threshold is None else labels_at(positive_score(model, X), threshold, model)
     if predicted.ndim == 1 or is_multilabel(model):
         return {"prediction": as_written(predicted, model, spelled)}

@@ -59,10 +59,8 @@ class Predictions:
         parts, unanswered = [], 0
         for batch in batches:
             assert batch.y is not None
-            counts = ~pd.isna(batch.y)
-            unanswered += (~counts).sum()
-            counts &= batch.weights is None or batch.weights > 0
-            if counts.any():
+            unanswered += pd.isna(batch.y).sum()
+            if (counts := batch.counts).any():
                 X = batch.X if counts.all() else batch.X[counts]
                 weights = None if batch.weights is None else batch.weights[counts]
                 parts.append(cls.of(model, X, _comparable(batch.y[counts], model, file), weights, scored))

@@ -14,6 +14,7 @@ from mercer.cli.inputs import RowBatch, watched
 from mercer.cli.measures import (
     LOSSES,
     NEED_SCORES,
+    Comparison,
     figure,
     figures,
     judged,
@@ -80,7 +81,7 @@ def _ordered(run: Run, recipe: Recipe, days: Floats, metric: str) -> dict[str, A
     sample = replace(sample, plan=replace(sample.plan, time=np.unique(days[rows], return_inverse=True)[1]))
     ordered = Run(recipe, sample, rows, FOLDS, Reporter(True, quiet=True))
     folds = range(len(ordered.splits))[-1 if len(rows) >= LARGE else -_LATE_FOLDS :]
-    return ordered.validated(folds, metric, run.model)[1]
+    return ordered.validated(folds, metric, run.model).measures
 
 
 def _is_clearly_worse(ordered: dict[str, Any], shuffled: dict[str, Any]) -> bool:
@@ -92,14 +93,16 @@ def _is_clearly_worse(ordered: dict[str, Any], shuffled: dict[str, Any]) -> bool
     return bool(sign * (score - ordered[metric]) > _REACHES * abs(score - bound) + _CLEARLY * score)
 
 
-def report_test(report: Reporter, run: Run, file: str, batches: Sequence[RowBatch], metric: str) -> None:
-    model, sample = run.model, run.sample
-    predictions = Predictions.on_batches(model, watched(batches, model), file, scored=metric in NEED_SCORES)
+def report_test(report: Reporter, run: Run, file: str, batches: Sequence[RowBatch], metric: str) -> Comparison:
+    model, sample, scored = run.model, run.sample, metric in NEED_SCORES or run.keeps_models  # a page shows them
+    predictions = Predictions.on_batches(model, watched(batches, model), file, scored)
     size = len(predictions.truth)
     labels = None if sample.plan.labels is None else np.unique(predictions.truth.astype(str), return_inverse=True)[1]
     tested = Tested(np.zeros(size, np.intp), FoldPlan(size, labels))
-    measures = judged(predictions, predictions.by_guessing(sample.y, sample.weights, model), tested, model, metric)
+    comparison = Comparison(predictions, predictions.by_guessing(sample.y, sample.weights, model), tested)
+    measures = judged(comparison, model, metric)
     _report_score(report, "Test", run, measures, predictions.weights is not None, test=measures)
+    return comparison
 
 
 def report_training(report: Reporter, run: Run, metric: str, is_shown: bool) -> None:
@@ -118,10 +121,16 @@ def _report_score(
 ) -> None:
     metric = measures["metric"]
     low, high, baseline = (figure(metric, value) for value in (*measures["interval"], measures["baseline"]))
-    guess = "the mean" if "r2" in measures else "the commonest class"
-    guess = "the labels of most rows" if "labels" in measures else guess
+    guess = baseline_name(measures)
     report.line(label, summary(measures, metric, is_weighted), **facts)
     report.line("", f"95% interval for {metric_name(metric)}: {low} to {high}; the baseline, {guess}, has {baseline}")
+
+
+def baseline_name(measures: dict[str, Any]) -> str:
+    """What the trivial model always predicts."""
+    return (
+        "the mean" if "r2" in measures else "the labels of most rows" if "labels" in measures else "the commonest class"
+    )
 
 
 def write_out_of_fold(path: Path, run: Run, by_fold: list[Predictions], examples: Examples) -> None:

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from mercer.cli.console import UsageError, plain_data, printable
 from mercer.cli.inputs import is_multilabel, steps_of
 from mercer.cli.multilabel import as_sets, as_text
-from mercer.cli.output import check_output
+from mercer.cli.output import Kind, check_output
 from mercer.cli.predictions import classes_of
 from mercer.compute.arrays import Array
 from mercer.tables.cells import is_number
@@ -26,10 +26,10 @@ _FORMULA = re.compile(r"(?![+-][A-Za-z]+\Z)\s*[=+\-@＝＋－＠].*[\w\"(]", re.
 Columns = dict[str, Any]  # of arrays or series
 
 
-def check_table(path: Path, *inputs: str | Path | None) -> None:
-    if _suffixes(path) & {".xlsx", ".parquet"}:
+def check_table(path: Path, *inputs: str | Path | None, kind: Kind = "a table of predictions") -> None:
+    if suffixes(path) & {".xlsx", ".parquet"}:
         raise UsageError("Predictions are written as text. Name a .csv or .tsv file.")
-    check_output(path, *inputs, kind="a table of predictions")
+    check_output(path, *inputs, kind=kind)
 
 
 def as_written(labels: Array, model: BaseEstimator, spelled: bool) -> Array:
@@ -67,7 +67,7 @@ def write_csv(stream: IO[str], columns: Columns, path: Path | None, with_header:
 
     # The writer quotes only the line breaks of its own ending. A bare CR would start a row, and perhaps a formula.
     lines = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + "\n"))
-    writer = csv.writer(lines, delimiter="\t" if ".tsv" in _suffixes(path) else ",", lineterminator="\r\n")
+    writer = csv.writer(lines, delimiter="\t" if ".tsv" in suffixes(path) else ",", lineterminator="\r\n")
     if with_header:
         writer.writerow(as_cells(list(columns)))
     writer.writerows(zip(*(as_cells(column.tolist()) for column in columns.values()), strict=True))
@@ -78,5 +78,5 @@ def write_json(stream: IO[str], columns: Columns) -> None:
         stream.write(json.dumps(plain_data(dict(zip(columns, row, strict=True)))) + "\n")
 
 
-def _suffixes(path: Path | None) -> set[str]:
+def suffixes(path: Path | None) -> set[str]:
     return set() if path is None else {suffix.lower() for suffix in path.suffixes[-2:]}

@@ -9,18 +9,19 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from mercer.cli import flags
+from mercer.cli.anomalies import check_false_alarms
 from mercer.cli.console import Reporter, UsageError
-from mercer.cli.examples import ColumnRoles, read_examples
+from mercer.cli.examples import ANOMALY, ColumnRoles, read_examples
 from mercer.cli.flags import column_names, flag, one_of
 from mercer.cli.inputs import read_batches
 from mercer.cli.measures import METRICS
-from mercer.cli.model_options import DEFAULT_LOSSES, ModelOptions, kernel_names
+from mercer.cli.model_options import DEFAULT_LOSSES, ModelOptions, flag_name, kernel_names
 from mercer.cli.output import check_output
 from mercer.cli.plot import check_picture
 from mercer.cli.tables import check_table
 from mercer.cli.terms import EXAMPLE, TermList
 from mercer.cli.thresholds import ThresholdRule
-from mercer.cli.training import TrainOptions, run_training
+from mercer.cli.training import TrainOptions, run_detection, run_training
 from mercer.errors import listed
 from mercer.io.data.table import ReadOptions
 from mercer.losses.base import loss_names
@@ -33,6 +34,8 @@ _COLUMNS, _MODEL, _CLASSES, _CHOOSING, _LIMITS = (
     "Validation and tuning",
     "Limits",
 )
+
+_BESIDE_ANOMALY = ("output", "page", "positive", "seed", "max_time", "jobs", "cache_size")
 
 Names = list[str] | None
 
@@ -60,9 +63,16 @@ def train(
     ] = None,
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Score the model on this file.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")] = None,
-    task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="classification or regression; inferred by default.")
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Write a page about the model, such as report.html.")
     ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="classification or regression, which is inferred; or anomaly, with no target."
+        ),
+    ] = None,
+    false_alarms: flags.FalseAlarms = None,
     drop: Annotated[Names, flag(_COLUMNS, "Leave these out.", metavar="A,B")] = None,
     keep: Annotated[Names, flag(_COLUMNS, "Use these, although they look like IDs.", metavar="A,B")] = None,
     categorical: Annotated[Names, flag(_COLUMNS, "These hold categories.", metavar="A,B")] = None,
@@ -175,15 +185,19 @@ def train(
 
     A table is prepared for you: numbers are standardised, categories one-hot encoded, free text turned
     into TF-IDF and missing cells filled. The saved model does the same to new rows. For the best
-    accuracy on a table, give `--auto`.
+    accuracy on a table, give `--auto`. To learn what is normal from rows with no target, give `--task anomaly`.
 
     Example: `mercer train customers.csv --target churned -o churn.mercer`
     """
     given: dict[str, Any] = locals() | {"terms": None if terms is None else TermList.parse(terms)}
     model_options = ModelOptions(**{field.name: given[field.name] for field in dataclasses.fields(ModelOptions)})
     rule = None if threshold is None else ThresholdRule.parse(threshold)
-    options = TrainOptions(scale, cv, no_cv, no_group, tune, metric, rule, positive, plot, output, out_of_fold)
-    task = task and one_of(task, DEFAULT_LOSSES, "--task")
+    options = TrainOptions(scale, cv, no_cv, no_group, tune, metric, rule, positive, plot, output, out_of_fold, page)
+    task = task and one_of(task, [*DEFAULT_LOSSES, ANOMALY], "--task")
+    if task == ANOMALY:
+        _check_detection(given)
+    elif false_alarms is not None:
+        raise UsageError("--false-alarms sets the threshold of an anomaly model, so it needs --task anomaly.")
     if multilabel and task == "regression":
         raise UsageError("--multilabel has no meaning with --task regression. Give only one.")
     drop, categorical, text, keep = map(column_names, (drop, categorical, text, keep))
@@ -197,11 +211,27 @@ def train(
     _check(options, data, test)
 
     report = Reporter(json, quiet)
-    examples = read_examples(data, roles, reading, unscaled=model_options.takes_counts and not scale)
-    # Read before the fit, so that a fault in the test file costs no waiting.
-    schema = dataclasses.replace(examples.schema, needs_weight=False)
-    testing = None if test is None else (test, list(read_batches(test, schema, reading, labelled=True)))
-    run_training(examples, model_options, options, report, testing)
+    with report.noting_warnings():
+        examples = read_examples(data, roles, reading, unscaled=model_options.takes_counts and not scale)
+        # Read before the fit, so that a fault in the test file costs no waiting.
+        schema = dataclasses.replace(examples.schema, needs_weight=False, needs_target=task != ANOMALY)
+        testing = None if test is None else (test, list(read_batches(test, schema, reading, labelled=True)))
+        if task == ANOMALY:
+            run_detection(examples, model_options.detector(false_alarms), options, report, testing)
+        else:
+            run_training(examples, model_options, options, report, testing)
+
+
+def _check_detection(given: Mapping[str, Any]) -> None:
+    """Refuse the flags that an anomaly model has no use for."""
+    names = [field.name for kind in (ModelOptions, TrainOptions) for field in dataclasses.fields(kind)]
+    for name in (*names, "group", "time", "weight", "text", "keep_outliers"):
+        is_given = given[name] is not None and (given[name] is not False or name == "scale")
+        if is_given and name not in _BESIDE_ANOMALY:
+            raise UsageError(f"{flag_name(name)} has no meaning with --task anomaly, which sets itself. Leave it out.")
+    if given["positive"] is not None and not (given["target"] or given["test"]):
+        raise UsageError("--positive names the label of the anomalies, so it needs --target.")
+    check_false_alarms(given["false_alarms"])
 
 
 def _with_terms(roles: ColumnRoles, terms: TermList, loss: str | None) -> ColumnRoles:
@@ -225,6 +255,15 @@ def _check(options: TrainOptions, data: str, test: str | None) -> None:
         raise UsageError("--plot draws a search, so it needs --tune.")
     if options.plot is not None:
         check_picture(options.plot, data, test)
+    if options.page is not None:
+        if options.page.suffix.lower() not in (".html", ".htm") or options.page in (
+            options.output,
+            options.out_of_fold,
+        ):
+            raise UsageError("--report writes a web page, and needs a file of its own, such as report.html.")
+        if options.no_cv and test is None:
+            raise UsageError("--report shows held-out scores, so with --no-cv it needs --test.")
+        check_output(options.page, data, test, kind="a Mercer report")
     if options.output is not None:
         if options.output.suffix.lower() == ".onnx" or options.output == options.plot:
             raise UsageError("--output takes a Mercer model, such as model.mercer. `mercer export` makes ONNX of one.")

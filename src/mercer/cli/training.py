@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,21 +11,24 @@ from typing import Any
 import numpy as np
 
 import mercer
+from mercer.auto import AnomalyDetector
+from mercer.cli.anomalies import are_anomalies, report_detection, report_held_out
 from mercer.cli.console import Reporter, UsageError
 from mercer.cli.dependence import Grouping, find_groups
-from mercer.cli.examples import Examples
+from mercer.cli.examples import ANOMALY, Examples
 from mercer.cli.flags import one_of
 from mercer.cli.info import report_estimator, report_preparation, settings, threshold_rule
 from mercer.cli.inputs import RowBatch
 from mercer.cli.measures import METRICS, metric_name, scorer
 from mercer.cli.model_options import ModelOptions
+from mercer.cli.page import HeldOut, detector_sections, model_sections, write_page
 from mercer.cli.plot import write_picture
-from mercer.cli.predictions import Predictions
 from mercer.cli.rare_classes import mended
 from mercer.cli.scores import report_ordered, report_test, report_training, report_validation, write_out_of_fold
 from mercer.cli.thresholds import ThresholdRule
-from mercer.cli.validation import LARGE, Recipe, Run
+from mercer.cli.validation import LARGE, Recipe, Run, Validated
 from mercer.compute.arrays import Indices
+from mercer.data.collections import take
 from mercer.data.folds import FOLDS, FoldPlan
 from mercer.errors import counted, listed, quoted, warn
 from mercer.io import DataError, PreparedModel
@@ -49,6 +53,7 @@ class TrainOptions:
     plot: Path | None = None
     output: Path | None = None
     out_of_fold: Path | None = None
+    page: Path | None = None
 
 
 def run_training(
@@ -62,7 +67,9 @@ def run_training(
     metric = _metric(examples, options, model)
     recipe = _recipe(examples, model, model_options, options, metric)
     grouping = Grouping(examples.groups) if options.no_group else find_groups(examples)
-    if model_options.auto and not (grouping.columns or options.cv or options.out_of_fold or recipe.chooses):
+    page_needs_folds = options.page is not None and test is None
+    needs_folds = options.cv or options.out_of_fold or recipe.chooses or page_needs_folds
+    if model_options.auto and not (grouping.columns or needs_folds):
         grouping = Grouping(examples.groups)  # the model merges copies itself, and learns better without groups
     labels = examples.y if examples.classes else None
     plan = FoldPlan.of(len(examples.y), labels, grouping.groups, examples.time, model_options.seed)
@@ -72,8 +79,8 @@ def run_training(
     if is_asked or recipe.chooses:
         _check_folds(plan, options.cv or (FOLDS if examples.shaping else 2), grouping, examples.file)
     sample = Sample(examples.X, examples.y, examples.weights, plan)
-    run = Run(recipe, sample, np.arange(plan.size), options.cv or FOLDS, report)
-    is_wanted = is_asked or (not options.no_cv and ((test is None and not model_options.auto) or recipe.chooses))
+    run = Run(recipe, sample, np.arange(plan.size), options.cv or FOLDS, report, options.page is not None)
+    is_wanted = is_asked or (not options.no_cv and ((test is None and not model_options.auto) or needs_folds))
     folds = _reported_folds(run, options) if is_wanted else []
     _report_examples(report, examples)
 
@@ -82,28 +89,72 @@ def run_training(
         with contextlib.suppress(ValueError):  # if a fold fails, the model stays as it is
             run, rare = mended(run, folds, keeps_metric=options.metric is not None)
     _report_fit(report, run, examples, rare)
-    if options.output is not None:
-        mercer.save(run.model, options.output)
-        report.line("Saved", str(options.output), model_file=str(options.output))
+    about = list(report.lines)
+    _save(report, run.model, options)
     if options.plot is not None:
         write_picture(options.plot, lambda figure: mercer.plot.search(run.search, ax=figure.add_subplot()))
         report.line("Picture", str(options.plot), plot_file=str(options.plot))
 
-    by_fold, measures = _validated(run, folds, metric, is_asked)
-    if by_fold:
+    validated, shown, held_out = _validated(run, folds, metric, is_asked), len(report.lines), list[HeldOut]()
+    if validated is not None:
         _report_folds(report, run, folds, examples, grouping)
-        report_validation(report, run, by_fold, measures, shows_positive=bool(rare))
-        report_ordered(report, run, examples.dates(), measures)
-    if options.out_of_fold is not None:
-        write_out_of_fold(options.out_of_fold, run, by_fold, examples)
-        report.line("Out of fold", str(options.out_of_fold), out_of_fold_file=str(options.out_of_fold))
+        report_validation(report, run, validated.by_fold, validated.measures, shows_positive=bool(rare))
+        report_ordered(report, run, examples.dates(), validated.measures)
+        about += report.lines[shown:]
+        held_out.append(HeldOut.of_folds(run, folds, validated.comparison))
+        if options.out_of_fold is not None:
+            write_out_of_fold(options.out_of_fold, run, validated.by_fold, examples)
+            report.line("Out of fold", str(options.out_of_fold), out_of_fold_file=str(options.out_of_fold))
     if test is not None:
-        report_test(report, run, *test, metric)
-    elif not (by_fold and is_asked):
-        report_training(report, run, metric, is_shown=not (by_fold or model_options.auto))
+        held_out.append(HeldOut.of_test(run, *test, report_test(report, run, *test, metric)))
+    elif not (validated and is_asked):
+        report_training(report, run, metric, is_shown=not (validated or model_options.auto))
+    if options.page is not None:
+        report.progress("Measuring the columns' importance")
+        findings = model_sections(run.model, held_out, examples.kind, options.metric and metric)
+        write_page(options.page, report, examples, run.model, findings, about)
     if examples.schema.columns and not options.tune and model_options == ModelOptions():
         report.line("Tip", "--auto learns which columns matter. It takes longer, and is usually more accurate.")
     report.finish()
+
+
+def run_detection(
+    examples: Examples,
+    detector: AnomalyDetector,
+    options: TrainOptions,
+    report: Reporter,
+    test: tuple[str, Sequence[RowBatch]] | None,
+) -> None:
+    """The same for an anomaly model. Any rows that a target marks as anomalies are left out of the fit, and test it."""
+    _report_examples(report, examples)
+    is_known = np.zeros(len(examples.y), bool)
+    if examples.schema.target is not None:
+        is_known = are_anomalies(report, examples.y, options.positive, examples.file)
+        if is_known.all():
+            raise DataError(f"{examples.file}: every row is marked as an anomaly. Check --target and --positive.")
+    model, start = _prepared(detector.set_params(verbose=report.shows_bars), examples), time.perf_counter()
+    report.progress(f"Fitting {np.count_nonzero(~is_known):,} rows")
+    model.fit(take(examples.X, np.flatnonzero(~is_known)))
+    seconds = time.perf_counter() - start
+    for estimator in (model.estimator, model.estimator_):  # a saved model should be silent
+        estimator.set_params(verbose=False)
+    _report_model(report, model, examples)
+    report.line("Time", f"{seconds:.2f} s to fit", seconds=seconds)
+    about = list(report.lines)
+    _save(report, model, options)
+    shown, table = len(report.lines), report_held_out(report, model, take(examples.X, np.flatnonzero(is_known)))
+    if test is not None:
+        report.line("Test", test[0])
+        table = report_detection(report, model, test[1], test[0], options.positive)
+    if options.page is not None:
+        write_page(options.page, report, examples, model, detector_sections(report.lines[shown:], table), about)
+    report.finish()
+
+
+def _save(report: Reporter, model: PreparedModel, options: TrainOptions) -> None:
+    if options.output is not None:
+        mercer.save(model, options.output)
+        report.line("Saved", str(options.output), model_file=str(options.output))
 
 
 def _unfitted(examples: Examples, model_options: ModelOptions, options: TrainOptions) -> PreparedModel:
@@ -123,13 +174,17 @@ def _unfitted(examples: Examples, model_options: ModelOptions, options: TrainOpt
     estimator = model_options.estimator(examples)
     if rule is not None:
         rule.check(estimator)
+    threshold = rule.value if rule is not None and rule.is_fixed else None
+    return _prepared(estimator, examples).set_params(scale=options.scale, threshold=threshold, positive=positive)
+
+
+def _prepared(estimator: Any, examples: Examples) -> PreparedModel:
+    """A model that reads rows as the training file's were read."""
+    schema = examples.schema
     return PreparedModel(
         estimator,
         kinds={name: str(kind) for name, kind in schema.columns.items()} if schema.columns else None,
         missing=schema.missing,
-        scale=options.scale,
-        threshold=rule.value if rule is not None and rule.is_fixed else None,
-        positive=positive,
         keep_outliers=True,  # the whole file was checked, and in a fold a large target may stand alone
         target=schema.target,
         index_base=schema.index_base,
@@ -189,15 +244,15 @@ def _reported_folds(run: Run, options: TrainOptions) -> Sequence[int]:
     return range(0 if needs_all else len(run.splits) - 1, len(run.splits))
 
 
-def _validated(run: Run, folds: Sequence[int], metric: str, is_asked: bool) -> tuple[list[Predictions], dict[str, Any]]:
+def _validated(run: Run, folds: Sequence[int], metric: str, is_asked: bool) -> Validated | None:
     """A fold may refuse what all the rows allow, such as a large ν. That is an error only if folds were asked for."""
     try:
-        return run.validated(folds, metric, run.model) if folds else ([], {})
+        return run.validated(folds, metric, run.model) if folds else None
     except ValueError as error:
         if is_asked:
             raise
         warn(f"The model could not be cross-validated. {error}")
-        return [], {}
+        return None
 
 
 def _may_mend(examples: Examples, model_options: ModelOptions, options: TrainOptions) -> bool:
@@ -214,7 +269,8 @@ def _report_examples(report: Reporter, examples: Examples) -> None:
     weighted = f", weighted by {quoted(examples.schema.weight)}" if examples.schema.weight else ""
     report.line("Data", f"{examples.file}: {size}{weighted}", file=examples.file, rows=rows, features=width)
     subject = f" of {quoted(examples.schema.target)}" if examples.schema.target else ""
-    task = "multi-label " * examples.schema.multilabel + f"{examples.task}{subject}, as {examples.reason}"
+    task = "anomaly detection" if examples.task == ANOMALY else f"{examples.task}{subject}"
+    task = "multi-label " * examples.schema.multilabel + f"{task}, as {examples.reason}"
     report.line("Task", task, task=examples.task, target=examples.schema.target)
     if examples.schema.multilabel:
         labels = [int(label) for label in (examples.spellings or {}).values()]
@@ -243,10 +299,7 @@ def _report_fit(report: Reporter, run: Run, examples: Examples, rare: list[Any])
             f"The best is {reached:.3f}; ask for that or less."
         )
     model = run.model
-    accounted = {*(model.kinds or ()), *examples.identifiers}
-    constant = [name for name in examples.X if name not in accounted] if model.kinds else []
-    report_preparation(report, model, constant, examples.identifiers)
-    report_estimator(report, model)
+    _report_model(report, model, examples)
     besides = f", after {run.seconds['search']:.2f} s to tune" if recipe.tuned else ""
     report.line("Time", f"{run.seconds['fit']:.2f} s to fit{besides}", seconds=run.seconds["fit"])
     if rare:
@@ -258,13 +311,18 @@ def _report_fit(report: Reporter, run: Run, examples: Examples, rare: list[Any])
         report.line("Threshold", threshold_rule(model) + how, threshold=model.threshold)
 
 
+def _report_model(report: Reporter, model: PreparedModel, examples: Examples) -> None:
+    report_preparation(report, model, examples.constant_columns(), examples.identifiers)
+    report_estimator(report, model)
+
+
 def _report_folds(report: Reporter, run: Run, folds: Sequence[int], examples: Examples, grouping: Grouping) -> None:
     plan, count = run.sample.plan, len(run.splits)
     used = str(count) if len(folds) == count else f"the last of {count} (--cv {count} scores them all)"
-    group, time = examples.shaping.get("group"), examples.shaping.get("time")
-    order = "shuffled" if time is None else f"each trained on what comes before it in {quoted(time)}"
+    group, dates = examples.shaping.get("group"), examples.shaping.get("time")
+    order = "shuffled" if dates is None else f"each trained on what comes before it in {quoted(dates)}"
     groups = None if plan.groups is None else int(plan.groups.max()) + 1
-    facts = {"count": len(folds), "time": time, "groups": groups, "identical_rows": grouping.copies}
+    facts = {"count": len(folds), "time": dates, "groups": groups, "identical_rows": grouping.copies}
     columns = [*filter(None, [group]), *grouping.columns]
     report.line("Folds", f"{used}, {order}", folds=facts | {"grouped_by": columns})
     if groups is not None:

@@ -9,13 +9,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
 from mercer import KernelSearchCV, NotSeparableError
 from mercer.cli.console import Reporter
-from mercer.cli.measures import judged
+from mercer.cli.measures import Comparison, judged
 from mercer.cli.predictions import Predictions
 from mercer.cli.thresholds import Choice, ThresholdRule
 from mercer.compute.arrays import Indices
@@ -61,6 +61,12 @@ class Recipe:
         return model
 
 
+class Validated(NamedTuple):
+    by_fold: list[Predictions]
+    measures: dict[str, Any]
+    comparison: Comparison
+
+
 @dataclass(eq=False)
 class Run:
     """A recipe on some rows. Each search and each fit is made when it is first needed, and only once.
@@ -69,6 +75,7 @@ class Run:
     ----------
     numbers : each row's position among the file's examples, for messages.
     count : the number of folds, as far as the rows allow.
+    keeps_models : whether the folds' models are kept, and not only their predictions.
     """
 
     recipe: Recipe
@@ -76,8 +83,10 @@ class Run:
     numbers: Indices
     count: int
     report: Reporter
+    keeps_models: bool = False
     seconds: dict[str, float] = field(default_factory=dict, init=False)  # of the "search" and of the "fit"
     _known: dict[tuple[Any, ...], Predictions] = field(default_factory=dict, init=False)
+    _models: dict[tuple[Any, ...], PreparedModel] = field(default_factory=dict, init=False)
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -98,7 +107,7 @@ class Run:
             max_time=recipe.seconds,
         )
         self.report.progress(f"Tuning on {len(self.splits)} folds")
-        with _in_folds():
+        with in_folds():
             warnings.filterwarnings("ignore", "The best setting scores")  # the report compares the honest score
             replace(self.sample, X=X, y=y).fit(search)
         self.seconds["search"] = time.perf_counter() - start
@@ -139,9 +148,11 @@ class Run:
             if (key := (fold, *setting.items())) not in self._known:
                 self.report.progress(f"Fitting fold {fold + 1} of {len(self.splits)}")
                 (train, test), model = self.splits[fold], self.recipe.with_setting(setting)
-                with _in_folds():
+                with in_folds():
                     _fit(model, self.sample.take(train), self.numbers[train])
                     self._known[key] = self._predictions(model, test)
+                if self.keeps_models:
+                    self._models[key] = model
         return [self._known[fold, *setting.items()] for fold in folds]
 
     def _honest(self, fold: int, model: PreparedModel) -> Predictions:
@@ -155,16 +166,21 @@ class Run:
             return predictions
         return predictions.cut_at(self.choice(others).threshold, model)
 
-    def validated(
-        self, folds: Sequence[int], metric: str, model: PreparedModel
-    ) -> tuple[list[Predictions], dict[str, Any]]:
+    def validated(self, folds: Sequence[int], metric: str, model: PreparedModel) -> Validated:
         """The honest predictions on these folds, and their measures. `model` is one that was fitted to all the rows."""
         splits, sample = [self.splits[fold] for fold in folds], self.sample
         by_fold, trivial = [self._honest(fold, model) for fold in folds], []
         for (train, _), predictions in zip(splits, by_fold, strict=True):
             trivial.append(predictions.by_guessing(*sample.known_to_baseline(train), model))
-        pooled, tested = Predictions.joined(by_fold), Tested.of(sample.plan, splits)
-        return by_fold, judged(pooled, Predictions.joined(trivial), tested, model, metric)
+        comparison = Comparison(
+            Predictions.joined(by_fold), Predictions.joined(trivial), Tested.of(sample.plan, splits)
+        )
+        return Validated(by_fold, judged(comparison, model, metric), comparison)
+
+    def fold_model(self, fold: int) -> PreparedModel:
+        """The model with the chosen setting that was fitted without a fold. The run must keep its models."""
+        self.held_out(setting := self.setting(), [fold])
+        return self._models[fold, *setting.items()]
 
     def _nested(self, fold: int) -> Predictions:
         """The whole recipe runs on the fold's training rows. On many rows it holds out just a third of them, once."""
@@ -178,7 +194,7 @@ class Run:
             inner.recipe = Recipe(recipe.model)
         elif is_large:
             inner.splits = inner.splits[-1:]
-        with _in_folds():
+        with in_folds():
             warnings.filterwarnings("ignore", "The search ran out of time")
             return self._predictions(inner.model, test)
 
@@ -198,7 +214,7 @@ def _fit(model: PreparedModel, sample: Sample, numbers: Indices) -> None:
 
 
 @contextlib.contextmanager
-def _in_folds() -> Iterator[None]:
+def in_folds() -> Iterator[None]:
     """Silence what is usual in a fold: its test rows may have a category that it never saw, or lack a class."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         warnings.filterwarnings("ignore", category=UserWarning, module="sklearn.metrics")

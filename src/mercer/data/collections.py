@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from mercer.compute.arrays import Collection, Floats, Indices, Matrix
+from mercer.compute.arrays import Array, Collection, Floats, Indices, Mask, Matrix
 from mercer.compute.points import by_strips
 
 
@@ -45,6 +45,30 @@ def join_all(parts: list[Collection]) -> Collection:
     """The points of each collection in turn. They are joined by halves, so that none is copied often."""
     middle = len(parts) // 2
     return join(join_all(parts[:middle]), join_all(parts[middle:])) if middle else parts[0]
+
+
+def spliced(X: Collection, first: Indices, second: Indices, is_first: Mask, owners: Indices) -> Collection:
+    """Rows of a table that each take some cells from a row in `first`, and the rest from its partner in `second`.
+
+    `is_first` has a row for each of them, and a column for each group of columns. `owners` has each column's group.
+    """
+    if hasattr(X, "iloc"):
+        rows = (np.where(is_first[:, owner], first, second) for owner in owners)
+        cells = {at: X.iloc[own, at].reset_index(drop=True) for at, own in enumerate(rows)}
+        return type(X)(cells).set_axis(X.columns, axis="columns")
+    if not sparse.issparse(X):
+        return np.where(is_first[:, owners], X[first], X[second])
+    parts = X.tocsr()[first], X.tocsr()[second]
+    for part, is_wanted in zip(parts, (True, False), strict=True):
+        part.data[
+            is_first[np.repeat(np.arange(len(first)), np.diff(part.indptr)), owners[part.indices]] != is_wanted
+        ] = 0
+    return parts[0] + parts[1]
+
+
+def dense(X: Any) -> Array:
+    """A matrix or a frame as an array."""
+    return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
 def each(X: Collection) -> list[Any]:

@@ -13,9 +13,9 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from mercer.compute.arrays import Array, Collection, Floats
+from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.data.blocks import is_dask
-from mercer.data.collections import as_objects, canonical, count, is_plain_matrix, variance
+from mercer.data.collections import as_objects, canonical, count, is_plain_matrix, join, take, variance
 from mercer.data.folds import FoldPlan
 
 _MOST_CLASSES = 4096  # they make eight million pairs, each with its own certificate
@@ -114,6 +114,33 @@ class Data:
             self, weights=check_weights(self.weights * factors, len(self), self.schema.drops_negative_weights)
         )
 
+    def followed_by(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        """These rows, and then those that a user has passed, which must have the same columns and no other classes."""
+        X = self.check_like_rows(X)
+        weights = check_weights(sample_weight, count(X), self.schema.drops_negative_weights)
+        targets = np.zeros(count(X)) if self.schema.task is None else read_targets(y, count(X), self.schema)
+        if targets.shape[1:] != self.targets.shape[1:]:
+            wanted = (count(X), *self.targets.shape[1:])
+            raise ValueError(f"y has shape {targets.shape}, but to match the earlier rows it must have {wanted}.")
+        if self.classes is not None:
+            targets = class_numbers(targets, self.classes, " To add a class, start again, and list it in classes.")
+        targets, weights = np.concatenate([self.targets, targets]), np.r_[self.weights, weights]
+        return replace(self, X=join(self.X, X), targets=targets, weights=weights)
+
+    def among(self, classes: Any) -> Self:
+        """The same rows, with these classes, of which some may have no rows."""
+        if self.classes is None:
+            return self
+        numbers = class_numbers(self.classes, classes := np.unique(classes), " List every one in classes.")
+        return replace(self, targets=numbers[self.targets], classes=classes)
+
+    def latest(self, rows: int) -> Self:
+        """A copy of so many of the last rows, which shares no memory with what a user has passed."""
+        kept = slice(max(0, len(self) - rows), None)
+        X, targets, weights = (take(each, kept).copy() for each in (self.X, self.targets, self.weights))
+        weights = check_weights(weights, len(weights))
+        return replace(self, X=X, targets=targets, weights=weights)
+
     def with_plan(self, groups: Any, time: Any) -> Self:
         """The same rows, with the groups and dates that a user has passed."""
         plan = FoldPlan.of(len(self), None, groups, time)
@@ -180,6 +207,15 @@ def read_targets(y: Any, n: int, schema: Schema) -> Array:
     if len(y) != n:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n} and y has {len(y)}.")
     return np.asarray(y.astype(np.float64) if numeric else y)
+
+
+def class_numbers(y: Array, classes: Array, cure: str = "") -> Indices:
+    """The position of each label among the classes."""
+    labels, inverse = np.unique(y, return_inverse=True)
+    numbers = {label: number for number, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in numbers]:
+        raise ValueError(f"y has labels that the model was not fitted on: {unknown}. Its classes are {classes}.{cure}")
+    return np.array([numbers[label] for label in labels.tolist()])[inverse]
 
 
 def dense_targets(y: Any) -> Any:

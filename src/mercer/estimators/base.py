@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import parameters
@@ -23,11 +24,13 @@ from mercer.data.collections import count
 from mercer.data.rows import check_points
 from mercer.data.sampled import SampledData
 from mercer.estimators.prediction import HeldOutValues, blockwise
+from mercer.estimators.updates import KeptRows, holds_centers
 from mercer.fitting import FittedModel, Formulation, fit_model
 from mercer.fitting.centers import sample_size
 from mercer.fitting.coding import Coding, Outputs
 from mercer.fitting.formulation import CenterChoice
 from mercer.fitting.model import LastFit
+from mercer.fitting.updates import Update, fit_update
 from mercer.kernels import Expansion, Kernel, Scaled
 from mercer.kernels.expansion import finite, joined
 from mercer.kernels.features import linear_weights
@@ -62,6 +65,9 @@ _DEFAULTS: dict[str, Any] = {
     "verbose": False,
 }
 
+CACHES = ("_posterior", "_row_values")  # attributes that only save time, and are neither pickled nor saved
+_FEATURES = ("n_features_in_", "feature_names_in_")
+
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale X with StandardScaler.",
     "max_time": "The fit ran out of time ({time_limit}). Allow more; warm_start=True resumes from here.",
@@ -91,8 +97,17 @@ def given_kernel(kernel: Any, constants: Mapping[str, Any], defaults: Mapping[st
 
 def adopted(model: BaseEstimator, state: Mapping[str, Any], stale: Sequence[str] = ()) -> dict[str, Any]:
     """A model's attributes after a fit. Those that only some fits leave are dropped, if they are listed as `stale`."""
-    dropped = ("n_features_in_", "feature_names_in_", *stale)
+    dropped = (*_FEATURES, *stale)
     return {name: value for name, value in vars(model).items() if name not in dropped} | dict(state)
+
+
+def _takes_more_rows(model: "KernelMachine") -> bool:
+    if model.has_centers or not hasattr(model, "kernel") or get_tags(model).input_tags.pairwise:
+        raise AttributeError(
+            "partial_fit needs an exact fit with a kernel that it can evaluate: no n_centers, and not 'precomputed'. "
+            "For a linear model, use SVC or SVR with kernel='linear'."
+        )
+    return True
 
 
 class KernelMachine(BaseEstimator, ABC):
@@ -159,6 +174,68 @@ class KernelMachine(BaseEstimator, ABC):
         self._warn_unless_optimal(fitted)
         return self
 
+    @available_if(_takes_more_rows)
+    def partial_fit(
+        self, X: Collection, y: Any = None, classes: Any = None, sample_weight: Any = None, *, window: int | None = None
+    ) -> Self:
+        """Add rows, and go on from the last solution to the optimum that `fit` would find for all the rows so far.
+
+        That needs the earlier rows, so the model keeps a copy of them all in `kept_rows_`, and is saved with it. `fit`
+        keeps none. So start with `partial_fit`; or else, in the first call after `fit`, pass its rows again, followed
+        by the new ones. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : array, optional
+            A classifier's classes, if the first call's y lacks some. Later calls cannot add any.
+        window : int, optional
+            The most rows to keep and to fit. The oldest are forgotten.
+        """
+        return self._update(X, y, classes, sample_weight, window)
+
+    def _update(self, X: Collection, y: Any, classes: Any, sample_weight: Any, window: int | None) -> Self:
+        if window is not None and not (parameters.COUNT.accepts(window) and window is not True):
+            raise ValueError(f"window must be a number of rows, 1 or more, or None. Got {window!r}.")
+        budget, settings = self.limits()
+        with contextlib.closing(budget.progress):
+            with budget.without_deadline().active():
+                every = self._all_rows(X, y, classes, sample_weight)
+                form = self.formulate(data := every.latest(window or len(every)))
+            with budget.active():
+                fitted, values = fit_update(form, settings, self._as_update(every, len(every) - len(data)))
+        kept = {"kept_rows_": KeptRows(data.X, data.targets, data.weights), "_row_values": values}
+        self.__dict__ = adopted(self, self._state(fitted) | kept)
+        self._warn_unless_optimal(fitted)
+        return self
+
+    def _all_rows(self, X: Collection, y: Any, classes: Any, sample_weight: Any) -> Data:
+        """The rows that the model has kept, if any, and then those of an update."""
+        known = getattr(self, "classes_", None) if getattr(self, "multi_class_", "") != "multilabel" else None
+        if classes is not None and self.task != "classification":
+            raise ValueError("classes is for a classifier. Pass sample_weight by its name.")
+        if classes is not None and known is not None and np.unique(classes).tolist() != known.tolist():
+            raise ValueError(f"classes is {classes}, but the model's are {known}. To change them, start again.")
+        if (kept := getattr(self, "kept_rows_", None)) is not None:
+            features = {name: value for name, value in vars(self).items() if name in _FEATURES}
+            earlier = Data(self._schema(self._make_kernel()), kept.X, kept.targets, kept.weights, known, features)
+            return earlier.followed_by(X, y, sample_weight)
+        if hasattr(self, "function_") and not holds_centers(self._points(X), self.function_, self.support_):
+            raise ValueError(
+                f"An update needs the earlier rows, and this {type(self).__name__} was made by fit, which keeps none. "
+                "Just this once, pass them again, in their order, followed by the new ones. Or start with partial_fit "
+                "in place of fit."
+            )
+        data, classes = self.read(X, y, sample_weight), classes if known is None else known
+        return data if classes is None else data.among(classes)
+
+    def _as_update(self, every: Data, forgotten: int) -> Update | None:
+        """The model as a start for these rows, less so many at their start."""
+        if not hasattr(self, "function_"):
+            return None
+        return Update(self.function_, self.support_ - forgotten, every.X, forgotten, vars(self).get("_row_values", {}))
+
     # The steps of a fit, which a search takes one at a time.
 
     def limits(self) -> tuple[Budget, Settings]:
@@ -190,7 +267,7 @@ class KernelMachine(BaseEstimator, ABC):
 
     def adopt(self, fitted: FittedModel) -> Self:
         """Take on the fitted attributes of a formulation's answer, all at once."""
-        self.__dict__ = adopted(self, self._state(fitted))
+        self.__dict__ = adopted(self, self._state(fitted), stale=("kept_rows_", "_row_values"))
         return self
 
     @property
@@ -399,6 +476,9 @@ class KernelMachine(BaseEstimator, ABC):
     def _is_costly(self, name: str) -> bool:
         """Whether reading an attribute could start long work, or run a user's code."""
         return name == "coef_" and hasattr(self, "function_") and self.kernel_.linear_scale is None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in CACHES}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "function_")

@@ -12,7 +12,7 @@ from mercer import losses, parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.data import Data, Schema
 from mercer.data.collections import count, take
-from mercer.data.rows import read_targets
+from mercer.data.rows import class_numbers, read_targets
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.prediction import BlockwiseClassifier, HeldOutValues, blockwise
 from mercer.fitting import FittedModel, Formulation
@@ -232,13 +232,7 @@ class Classifier(BlockwiseClassifier, KernelMachine):
             if y.shape[1:] != self.classes_.shape:
                 raise ValueError(f"y has shape {y.shape}. Give it a column for each of {len(self.classes_)} labels.")
             return y
-        labels, inverse = np.unique(y, return_inverse=True)
-        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in labels.tolist() if label not in numbers]:
-            raise ValueError(
-                f"y has labels that the model was not fitted on: {unknown}. Its classes are {self.classes_}."
-            )
-        return np.array([numbers[label] for label in labels.tolist()])[inverse]
+        return class_numbers(y, self.classes_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

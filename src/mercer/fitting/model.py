@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -35,11 +35,29 @@ Solutions = dict[range, dict[Hashable, Solution]]  # by the numbers of their sub
 Observer = Callable[[Indices, Problem, Solution], object]  # takes a batch's outputs, the batch and its solution
 
 
-class LastFit(NamedTuple):
-    """An earlier model to start from. `rows` has its centres' row numbers, if it was an exact fit."""
+@dataclass(frozen=True, eq=False)
+class LastFit:
+    """An earlier model to start from. `rows` has its centres' row numbers if it was exact; negative ones are gone."""
 
     function: Expansion
     rows: Indices | None
+
+    def start(self, form: Formulation, problem: Problem, outputs: Indices) -> Start:
+        """An exact fit's coefficients, by row number. Those of a fit on centres say nothing of the rows' own."""
+        coef = self.function.stored_coef
+        if self.rows is None or coef.shape[1:] != form.coding.shape or not (is_there := self.rows >= 0).any():
+            return None
+        positions = np.full(max(problem.rows.max(), self.rows.max()) + 1, -1)
+        positions[self.rows[is_there]] = np.flatnonzero(is_there)
+        positions = positions[problem.rows]
+        if coef.ndim == 1:
+            start = coef[positions]
+        elif problem.y.ndim == 2:
+            start = coef[np.ix_(positions, outputs)]
+        else:
+            start = np.ravel(coef[positions, np.broadcast_to(problem.spread(outputs), positions.shape)])
+        start[positions < 0] = 0.0
+        return start if start.any() else None
 
 
 @dataclass(eq=False)
@@ -132,7 +150,7 @@ def fit_models(
         problems = [form.problem(gram, numbers, used) for form in forms.values()]
         starts, same_kernel = shared.starts(numbers, list(forms))
         if last is not None:
-            starts = [_start_from(last, problems[0], outputs, coding.shape)]
+            starts = [last.start(first, problems[0], outputs)]
         solutions = solve_many(problems, starts, settings, shared.eigenbases, same_kernel)
         if remembers:
             shared.solutions[numbers] = dict(zip(forms, solutions, strict=True))
@@ -166,21 +184,3 @@ def _share_values(form: Formulation, first: Problem, memory: float) -> float:
     if isinstance(form.coding, OneAgainstOne):
         return share_class_blocks(first.gram, form.data.targets, memory)
     return share_rows(first.gram, first.rows, len(form.coding), memory)
-
-
-def _start_from(last: LastFit, problem: Problem, outputs: Indices, shape: tuple[int, ...]) -> Floats | None:
-    """An earlier exact fit's coefficients, by row number. Those of a fit on centres say nothing of the rows' own."""
-    coef = last.function.stored_coef
-    if last.rows is None or coef.shape[1:] != shape or not len(last.rows):
-        return None
-    positions = np.full(max(problem.rows.max(), last.rows.max()) + 1, -1)
-    positions[last.rows] = np.arange(len(last.rows))
-    positions = positions[problem.rows]
-    if coef.ndim == 1:
-        start = coef[positions]
-    elif problem.y.ndim == 2:
-        start = coef[np.ix_(positions, outputs)]
-    else:
-        start = np.ravel(coef[positions, np.broadcast_to(problem.spread(outputs), positions.shape)])
-    start[positions < 0] = 0.0
-    return start if start.any() else None

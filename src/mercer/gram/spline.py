@@ -36,7 +36,7 @@ class CubicGram(Gram):
         return self
 
     def diag(self) -> Floats:
-        return self._scale * _cubic(*self._points, *self._points)
+        return self._scale * unit_cubic(*self._points, *self._points)
 
     def fill(self, rows: Indices, cols: Indices, out: Array) -> None:
         Z, budget = self._centers.take(cols, axis=1), Budget.current()
@@ -49,7 +49,7 @@ class CubicGram(Gram):
         budget.map(fill_from, range(0, len(rows), step))
 
     def to_array(self) -> Floats:
-        return self._scale * _cubic(*self._points[:, :, None], *self._centers)
+        return self._scale * unit_cubic(*self._points[:, :, None], *self._centers)
 
     def product(self, rows: Indices, cols: Indices, coef: Matrix) -> Floats:
         if len(rows) * len(cols) <= _PIECE_COST * (len(rows) + len(cols)):
@@ -81,7 +81,7 @@ class CubicGram(Gram):
         return np.array([np.clip(s, 0, 1), s - np.clip(s, 0, 1)])
 
 
-def _cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
+def unit_cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
     """K on the unit interval, continued along its tangent in each argument. It takes numbers or arrays."""
     u, a = s - t, abs(s - t)
     k2_s = (s * s - s + 1 / 6) * 0.5 + s_beyond * (s - 0.5)
@@ -90,7 +90,7 @@ def _cubic(s: Any, s_beyond: Any, t: Any, t_beyond: Any) -> Any:
     return k2_s * k2_t - k4 - (s_beyond - t_beyond) * k3 + s_beyond * t_beyond * k2
 
 
-_cubic_value = subroutine(_cubic)
+_cubic_value = subroutine(unit_cubic)
 
 
 @interpretable
@@ -103,7 +103,7 @@ def _cubic_block(A: Floats, B: Floats, scale: float, out: Floats) -> None:
 
 @stands_in_for(_cubic_block)
 def _(A: Floats, B: Floats, scale: float, out: Floats) -> None:
-    out[: A.shape[1], : B.shape[1]] = scale * _cubic(A[0, :, None], A[1, :, None], B[0], B[1])
+    out[: A.shape[1], : B.shape[1]] = scale * unit_cubic(A[0, :, None], A[1, :, None], B[0], B[1])
 
 
 def only_column(X: Matrix) -> Floats:

@@ -179,8 +179,8 @@ class RadialKernel(Kernel):
 
 _MAX_NU = 1000  # its table costs nu steps, and here it is already within 0.0003 of the Gaussian's
 # As a function of log s the profile is analytic, so that quintics on pieces this short match it to rounding error.
-_PIECES_PER_UNIT, _NODES = 128, 6
-_LEAST, _MOST = 1e-150, 2e3  # of s; K_ν overflows below, and the profile is 0 above
+PIECES_PER_UNIT, _NODES = 128, 6
+_LEAST, LARGEST_MATERN = 1e-150, 2e3  # of s; K_ν overflows below, and the profile is 0 above
 _CHUNK = 1 << 14  # values at a time, so that the temporaries stay in cache
 
 
@@ -262,13 +262,20 @@ class Matern(RadialKernel):
         return Formula(SQUARED, MATERN, math.sqrt(2 * self.nu) / length, degree=int(self.nu)) if is_fused else None
 
 
+def formula_of(kernel: Any) -> Formula | None:
+    """The formula that a resolved kernel is, if it is one. A subclass with its own evaluator may compute anything."""
+    if isinstance(kernel, FusedKernel) and type(kernel).evaluator is FusedKernel.evaluator:
+        return kernel.formula()
+    return kernel.fused_formula() if type(kernel) is Matern and not np.ndim(kernel.length_scale) else None
+
+
 def matern_profile(nu: float, s: Floats) -> Floats:
     """2^(1-ν)/Γ(ν) · s^ν K_ν(s), with an absolute error near 1e-14."""
-    first, table = _table(nu)
+    first, table = matern_table(nu)
     flat, out = s.ravel(), np.empty(s.size)
     for start in range(0, s.size, _CHUNK):
         part = flat[start : start + _CHUNK]
-        place = np.log(part.clip(math.exp((first + 0.5) / _PIECES_PER_UNIT), _MOST)) * _PIECES_PER_UNIT
+        place = np.log(part.clip(math.exp((first + 0.5) / PIECES_PER_UNIT), LARGEST_MATERN)) * PIECES_PER_UNIT
         piece = np.floor(place)
         coefficients, within = table.take(piece.astype(np.intp) - first, axis=0), place - piece - 0.5
         value = coefficients[:, 0]
@@ -279,12 +286,12 @@ def matern_profile(nu: float, s: Floats) -> Floats:
 
 
 @functools.lru_cache(8)
-def _table(nu: float) -> tuple[int, Floats]:
+def matern_table(nu: float) -> tuple[int, Floats]:
     """The number of the first piece, and each piece's polynomial about its middle."""
     least = max(_LEAST, 1e-19 ** (0.5 / min(nu, 1.0)))  # nearer than this, the profile rounds to 1
-    first, last = (math.floor(math.log(s) * _PIECES_PER_UNIT) for s in (least, _MOST))
+    first, last = (math.floor(math.log(s) * PIECES_PER_UNIT) for s in (least, LARGEST_MATERN))
     nodes = np.polynomial.chebyshev.chebpts1(_NODES) / 2
-    values = _exact(nu, np.exp((np.arange(first, last + 1)[:, None] + 0.5 + nodes) / _PIECES_PER_UNIT))
+    values = _exact(nu, np.exp((np.arange(first, last + 1)[:, None] + 0.5 + nodes) / PIECES_PER_UNIT))
     return first, np.ascontiguousarray(np.linalg.solve(np.vander(nodes), values.T).T)
 
 

@@ -93,8 +93,13 @@ class PeriodicSpline(Kernel):
 
     def block(self, X: Matrix, Z: Matrix) -> Floats:
         s, t = (only_column(points) % self.period / self.period for points in (X, Z))
-        apart = abs(s[:, None] - t)
-        return np.asarray(float(self.period) ** 3 / 24 * (1 / 30 - (apart * (apart - 1)) ** 2))
+        return np.asarray(float(self.period) ** 3 * unit_periodic(s[:, None], t))
+
+
+def unit_periodic(s: Any, t: Any) -> Any:
+    """The periodic spline's kernel between two phases in [0, 1]."""
+    apart = abs(s - t)
+    return (1 / 30 - (apart * (apart - 1)) ** 2) / 24
 
 
 @KERNELS.register()

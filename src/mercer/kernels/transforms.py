@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.data.collections import as_matrix
+from mercer.data.collections import as_matrix, dense
 from mercer.gram import Gram
 from mercer.kernels.algebra import Kernel, Unary, mapped_gram
 from mercer.kernels.base import BaseKernel
@@ -237,7 +237,7 @@ class Metric(Transformed):
 
         # BLAS may round equal rows differently, and a rough kernel would magnify the distance between them.
         moved = mixed @ self.matrix.T if sparse.issparse(X) else np.einsum("ij,kj->ik", mixed, self.matrix)
-        return np.hstack([moved, _dense(X[:, is_kept])]), back
+        return np.hstack([moved, dense(X[:, is_kept])]), back
 
 
 @KERNELS.register()
@@ -310,7 +310,7 @@ class Warped(Transformed):
         if knots is None:
             rows = _sample(weights)
             found = np.zeros((len(columns), 2, self.n_pieces + 1))
-            for own, values in zip(found, _dense(X[rows][:, columns]).T, strict=True):
+            for own, values in zip(found, dense(X[rows][:, columns]).T, strict=True):
                 own[:] = _knots(values, weights[rows], self.n_pieces)
             if self.columns is None:
                 is_varied = (np.diff(found[:, 0]) > 0).sum(axis=1) >= min(2, self.n_pieces)
@@ -325,7 +325,7 @@ class Warped(Transformed):
         }
 
     def _mapped(self, X: Matrix) -> tuple[Matrix, Back]:
-        mapped, pieces = np.array(_dense(X)), self.n_pieces
+        mapped, pieces = np.array(dense(X)), self.n_pieces
         widths, gaps = np.diff(self.knots), np.diff(self.ranks)
         # A piece's tilt is the logarithm of the factor that takes it from ranks to a straight line of a typical slope.
         tilts = np.log(np.where(gaps > 0, widths, 1.0)) - np.log(np.where(gaps > 0, gaps, 1.0))
@@ -345,7 +345,7 @@ class Warped(Transformed):
             beyond = own.sum(axis=1, keepdims=True) - np.cumsum(within.reshape(rises.shape), axis=1)
             by_bends, points = rises * (partly.reshape(rises.shape) + beyond), np.array(slopes) if by_points else None
             if points is not None:
-                given = _dense(X)[:, self.columns]
+                given = dense(X)[:, self.columns]
                 is_inside = (given >= self.knots[:, 0]) & (given <= self.knots[:, -1])
                 points[:, self.columns] *= (rises / np.where(gaps > 0, widths, 1.0)).take(lower).T * is_inside
             return Gradients({"linearity": (by_bends * tilts).sum(axis=1), "bends": by_bends}, points)
@@ -378,7 +378,3 @@ def _sample(weights: Floats) -> Indices:
     """The rows that have weight, or a fixed random sample of them."""
     rows = np.flatnonzero(weights > 0)
     return rows if len(rows) <= _SAMPLE_ROWS else np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
-
-
-def _dense(X: Matrix) -> Floats:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X)

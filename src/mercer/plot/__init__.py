@@ -1,4 +1,4 @@
-"""Pictures of fitted models, searches and kernels. Each function takes matplotlib axes as `ax`, and returns them."""
+"""Pictures of fitted models, explanations, searches and kernels. Each function takes matplotlib axes as `ax`, and returns them."""
 
 from importlib.util import find_spec
 
@@ -6,8 +6,9 @@ if find_spec("matplotlib") is None:
     raise ImportError("Plots need matplotlib. Install it with: pip install 'mercer[plot]'")
 
 from mercer.plot.decisions import decision, margins
+from mercer.plot.explanations import importance, influential_rows, shapley
 from mercer.plot.searches import search
 from mercer.plot.spectra import kernel
 from mercer.plot.terms import components
 
-__all__ = ["components", "decision", "kernel", "margins", "search"]
+__all__ = ["components", "decision", "importance", "influential_rows", "kernel", "margins", "search", "shapley"]

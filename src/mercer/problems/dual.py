@@ -5,7 +5,7 @@
 One group gives f an intercept, and none leaves it without. The ν forms have two.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,6 +51,9 @@ class Iterate:
         """A multiple of a solution, for a program on the same rows."""
         c, h, error = factor * solution.coef, factor * solution.h, factor * solution.error
         return cls(qp.gram, qp.rows, c, h, error, float(np.max(factor)) * solution.accumulated_error)
+
+    def copy(self) -> "Iterate":
+        return replace(self, c=self.c.copy(), h=self.h.copy(), error=self.error.copy())
 
     def part(self, variables: slice) -> "Iterate":
         """A view of those variables, for one of several problems that lie end to end."""
@@ -151,11 +154,8 @@ class DualQP:
         """A new, feasible iterate near `start`."""
         if not isinstance(start, Iterate):
             return Iterate.at(self.gram, self.rows, self.feasible(start), float32)
-        c, h, error = self.feasible(start.c), start.h.copy(), start.error.copy()
-        iterate, moved = (
-            Iterate(self.gram, self.rows, c, h, error, start.accumulated_error),
-            (c != start.c).nonzero()[0],
-        )
+        c = self.feasible(start.c)
+        iterate, moved = replace(start.copy(), gram=self.gram, rows=self.rows, c=c), np.flatnonzero(c != start.c)
         iterate.propagate(np.arange(len(self)), moved, (c - start.c)[moved], float32)
         return iterate
 

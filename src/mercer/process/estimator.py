@@ -265,6 +265,12 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         with self._budget().without_deadline().active():
             return np.tril(self._conditioned.lower)  # type: ignore[attr-defined]
 
+    def posterior_mean(self) -> Expansion:
+        """The function that `predict` gives: `function_`, in the units of y."""
+        f = self.function_
+        scale, shift = (np.resize(each, np.shape(f.intercept)) for each in (self._y_train_std, self._y_train_mean))
+        return Expansion(f.kernel, f.centers, f.coef * scale, shift)
+
     @cached_property
     def function_(self) -> Expansion:
         return Expansion(self._prior.signal, self.X_train_, self.alpha_)

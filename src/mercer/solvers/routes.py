@@ -29,9 +29,11 @@ from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 from mercer.solvers.smooth.newton import solve_smooth
 from mercer.solvers.smooth.spectral import Eigenbases, interpolate
 
-# A coefficient for each row, or the solution of a related problem on the same rows. Any start is safe.
-Start = Floats | Solution | None
+# A coefficient for each row, or the solution of a related problem on the same rows. Any such start is safe. A problem that
+# `has_dual` also takes an iterate on its rows, whose h is trusted.
+Start = Floats | Solution | Iterate | None
 
+_SAME = 2.0**-50  # of a coefficient: the rounding of a few products
 _GUESS_ROWS, _GUESS_SECONDS = 256, 0.15  # from which a fit that was cut short takes its intercept
 
 
@@ -135,12 +137,14 @@ def _solve_batches(
     return [Solution.joined(list(parts)) for parts in zip(*map(solve_part, range(batches[0].count)), strict=True)]
 
 
-def _solve_one(problem: Problem, start: Start | Iterate, settings: Settings, form: Form | None = None) -> Solution:
-    """`start` may be an iterate of the problem's form, if that is given."""
+def _solve_one(problem: Problem, start: Start, settings: Settings, form: Form | None = None) -> Solution:
+    """If the problem's form is given, an iterate is in the variables of that."""
     risk = problem.objective
     try:
         Budget.current().check()
         if isinstance(start, Iterate):
+            if form is None:
+                start = _in_variables(problem, form := _form(problem), start)
             return _solve_form(problem, form, start, settings)
         if isinstance(risk, Risk):
             if _interpolates(problem):
@@ -239,8 +243,27 @@ def _variables(problem: Problem, start: Start, form: Form) -> Floats | None:
     return None if coef is None else problem.objective.variables(problem, form, coef)
 
 
+def _in_variables(problem: Problem, form: DualQP, start: Iterate) -> Iterate:
+    """A feasible iterate of the form, near one on the problem's rows.
+
+    Most coefficients change by one factor, or not at all, so h needs kernel values only for the others.
+    """
+    variables = form.feasible(problem.objective.variables(problem, form, start.c))
+    c, support = problem.objective.coefficients(problem, variables), np.flatnonzero(start.c)
+    ratios = c[support] / start.c[support]
+    factor = float(np.quantile(ratios, 0.5, method="lower")) if len(support) else 1.0
+    change = c - factor * start.c
+    moved = np.flatnonzero(abs(change) > _SAME * abs(c))
+    h = factor * start.h + problem.gram.product(problem.rows, problem.rows[moved], change[moved])
+    copies, error = (
+        len(form) // len(problem),
+        math.hypot(factor * start.accumulated_error, form.rounding_error(variables)),
+    )
+    return Iterate(form.gram, form.rows, variables, np.tile(h, copies), np.tile(factor * start.error, copies), error)
+
+
 def _coefficients(start: Start) -> Floats | None:
-    return start.coef if isinstance(start, Solution) else start
+    return start.coef if isinstance(start, Solution) else start.c if isinstance(start, Iterate) else start
 
 
 def _rows_of(coef: Floats | None, rows: slice) -> Floats | None:

@@ -43,7 +43,7 @@ def moved(before: Floats, X: Floats, are_dates: Sequence[bool]) -> dict[int, str
         if how := emptied(blanks[k], 1 - counts[k] / len(X), len(X), "missing"):
             found[k] = how
         elif has_moved[k]:
-            now, *then = (_shown(values[k], are_dates[k]) for values in (middle, least, greatest, low, high))
+            now, *then = (shown(values[k], are_dates[k]) for values in (middle, least, greatest, low, high))
             found[k] = (
                 f"has moved far from its training range. Its median is {now}, and in training it ran from {then[0]} "
                 f"to {then[1]}, with half between {then[2]} and {then[3]}"
@@ -64,5 +64,5 @@ def _quantiles(X: Floats, levels: Sequence[float]) -> Floats:
     return np.take_along_axis(np.sort(X, axis=0), np.rint(np.outer(levels, lasts)).astype(np.intp), axis=0)
 
 
-def _shown(value: float, is_date: bool) -> str:
+def shown(value: float, is_date: bool) -> str:
     return str(np.datetime64(int(value), "D")) if is_date and np.isfinite(value) else f"{value:.6g}"

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from mercer import parameters
+from mercer.compute.arrays import Floats, Matrix
 from mercer.data.blocks import is_dask
 from mercer.data.collections import as_pandas
 from mercer.tables.encoder import TableEncoder, named_frame
@@ -53,6 +54,18 @@ class TableEstimator(BaseEstimator):
     keep: Sequence[str]
     day_first: bool | None
     encoder_: TableEncoder | None
+
+    def coded(self, X: Any) -> Matrix:
+        """The rows as numbers, each of which comes from one column."""
+        raise NotImplementedError
+
+    def coded_columns(self) -> list[Any]:
+        """The column that each of those comes from: its name in a table, or its position in a matrix."""
+        raise NotImplementedError
+
+    def function_of(self, coded: Matrix) -> Floats:
+        """The model's function on `coded` rows: its predictions before any link, or its decision values."""
+        raise NotImplementedError
 
     def _read_table(self, X: Any) -> tuple[Any, dict[str, Any]]:
         """A fit's X, as `_table` gives it, and the fitted attributes that describe its columns."""

@@ -14,7 +14,7 @@ from model_zoo import FIXTURES, TABLE, THREE, TWO, ZOO, X, fitted, outputs
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.decomposition import PCA
+from sklearn.cluster import KMeans
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
@@ -67,7 +67,9 @@ def test_a_model_comes_back_whole(name, tmp_path):
     assert outputs(loaded, rows) == expected
     assert_same(model, loaded)
     assert content(loaded) == content(reloaded(loaded))
-    if name != "libsvm":
+    if name.endswith("_updated"):  # it can go on as the original does
+        assert outputs(loaded.partial_fit(rows[:4], y[:4]), rows) == outputs(model.partial_fit(rows[:4], y[:4]), rows)
+    elif name != "libsvm":
         again = clone(loaded).fit(rows, y)
         assert outputs(again.sparsify() if name.endswith("sparsified") else again, rows) == expected
 
@@ -213,8 +215,8 @@ class MySVC(SVC):
     ("model", "named"),
     [
         (SVC(kernel=my_kernel), r"model\.kernel is the function my_kernel"),
-        (make_pipeline(PCA(), SVC()), r"model\.steps\[0\]\[1\] is the step PCA"),
-        (make_pipeline(FunctionTransformer(np.tanh), SVC()), r"func is the function tanh"),
+        (make_pipeline(KMeans(3), SVC()), r"model\.steps\[0\]\[1\] is the step KMeans"),
+        (make_pipeline(FunctionTransformer(np.sort), SVC()), r"func is the function sort"),
         (SVC(kernel=kernels.Linear() + kernels.BlackBox(np.dot)), r"kernel\.k2 is of the class BlackBox"),
         (mercer.KernelClassifier(null_space=np.cos), r"null_space is the function cos"),
         (MySVC(), "MySVC"),

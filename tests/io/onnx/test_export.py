@@ -29,7 +29,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 import mercer
 from mercer import SVC, SVR, KernelClassifier, KernelRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM, kernels, losses
 from mercer.io import ModelFileError, PreparedModel, TableEncoder, register_onnx_converters, to_onnx
-from mercer.io.onnx import answers
+from mercer.io.onnx import functions
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite"),
@@ -51,7 +51,7 @@ NEW = pd.DataFrame(
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
 @pytest.mark.parametrize(("s", "classes"), [(0, 2), (0, 3), (1, 2), (1, 3), (2, 2), (3, 2), (4, 2)])
 def test_every_machine_and_kernel(s, classes, kernel, monkeypatch):
-    monkeypatch.setattr(answers, "_BLOCK_CENTERS", 16)
+    monkeypatch.setattr(functions, "_BLOCK_CENTERS", 16)
     rows, y, new, _ = problem(s, classes)
     model = ESTIMATORS[s](kernel=kernel, gamma=0.1, coef0=0.3, **({"probability": True} if s < 2 else {})).fit(rows, y)
     exported = to_onnx(model)
@@ -360,7 +360,7 @@ def test_categories_that_a_graph_would_confuse_are_refused(steps, cells, named):
 @pytest.mark.parametrize(
     ("model", "rows", "named"),
     [
-        (SVC(kernel=kernels.Laplacian()), X, "Laplacian"),
+        (SVC(kernel=kernels.Gaussian() + kernels.BlackBox(np.dot)), X, "BlackBox"),
         (SVC(kernel=2 * Cauchy()), X, "Cauchy"),
         (KernelClassifier(null_space=np.cos), X, "null space"),
         (SVC(kernel="precomputed"), X @ X.T, "Precomputed"),

@@ -151,6 +151,11 @@ class LibsvmModel(BaseEstimator):
         coef = sparse.csc_array(entries, shape=(len(self.sv_coef_), len(self.rho_)))
         return Expansion(kernel, self.support_vectors_, coef, (-signs * rho)[np.argsort(outputs)])
 
+    def function_on(self, width: int) -> Expansion:
+        """`function_` for rows of so many columns, which are at least `n_features_in_`."""
+        f = self.function_
+        return Expansion(f.kernel, _with_width(f.centers, width), f.stored_coef, f.intercept)
+
     @cached_property
     def _outputs(self) -> tuple[Indices, Floats]:
         """For each of the file's pairs, its output of `function_` and the sign between the two."""

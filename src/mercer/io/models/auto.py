@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from mercer.auto import AutoClassifier, AutoRegressor
+from mercer.auto import AnomalyDetector, AutoClassifier, AutoRegressor
 from mercer.auto.blends import MeanBlend, SoftmaxBlend
+from mercer.auto.detector import MOST_SCORED
 from mercer.auto.layout import DATE_PARTS, Layout
 from mercer.auto.machines import Member
 from mercer.auto.noise import Noise
 from mercer.auto.reports import Estimate
+from mercer.auto.scaling import Scaling
 from mercer.auto.summary import KERNEL_NAMES, METRIC_NAMES
-from mercer.estimators import KernelRidge
+from mercer.estimators import KernelRidge, OneClassSVM
 from mercer.io.models.entry import Entry, are_indices, are_labels, is_array, is_count, is_number, is_vector, require
-from mercer.parameters import RUNNING, check_parameters
+from mercer.kernels import Laplacian
+from mercer.parameters import FRACTION, RUNNING, check_parameters
 from mercer.tables.encoder import TableEncoder
 
 
@@ -101,6 +104,33 @@ def _regressor(model: AutoRegressor) -> None:
     _machines(model.noise_.machines, model.layout_.n_near + 1, 1)
 
 
+def _scaling(scaling: Scaling) -> None:
+    require(are_indices(scaling.numbers) and are_indices(scaling.categories), "a scaling's columns are misshapen")
+    vectors = scaling.middles, scaling.factors, scaling.mark_weights
+    require(all(is_array(each, scaling.numbers.shape) for each in vectors), "the numbers do not have one scale each")
+    for _, slots, weights in zip(scaling.categories, scaling.slots, scaling.slot_weights, strict=True):
+        require(is_vector(weights) and are_indices(slots, len(weights)), "a category has no mark")
+
+
+def _detector(model: AnomalyDetector) -> None:
+    scaling, machine, encoder, scores = model.scaling_, model.machine_, model.encoder_, model.held_out_scores_
+    check_parameters(model, {"n_jobs": RUNNING["n_jobs"], "false_alarms": FRACTION})
+    require(isinstance(scaling, Scaling) and isinstance(machine, OneClassSVM), "a detector lacks one of its parts")
+    require(encoder is None or isinstance(encoder, TableEncoder), "a detector has no encoder")
+    columns = sorted([*scaling.numbers, *scaling.categories])
+    require(columns == list(range(len(model.coded_columns()))), "the columns do not have one scale each")
+    levels = [] if encoder is None else [len(known) + 1 for known in encoder.categories_.values()]
+    require(list(map(len, scaling.slots)) == levels, "the categories do not have one mark each")
+    is_machine = type(machine.kernel_) is Laplacian and machine.kernel_.gamma > 0
+    require(is_machine and machine.n_features_in_ == scaling.width, "the machine does not match the features")
+    for f in (model.kernel_sum_, model.own_terms_):
+        are_same = np.array_equal(f.centers, machine.function_.centers) and is_array(f.coef, machine.support_.shape)
+        require(are_same, "a kernel sum is not on the machine's centres")
+    require(is_count(model.n_rows_, 2) and _is_finite(model.typical_), "a detector lacks a number")
+    are_scores = is_array(scores, (min(model.n_rows_, MOST_SCORED),)) and (np.diff(scores) >= 0).all()
+    require(are_scores, "the held-out scores are misshapen or out of order")
+
+
 def _is_finite(value: Any) -> bool:
     return is_number(value) and math.isfinite(value)
 
@@ -109,10 +139,16 @@ _STATE = (
     *("layout_", "members_", "blend_", "feature_importances_", "estimates_", "status_"),
     *("n_features_in_", "n_rows_", "n_distinct_", "n_tested_"),
 )
+_DETECTOR = (
+    *("encoder_", "scaling_", "machine_", "kernel_sum_", "own_terms_", "typical_", "held_out_scores_"),
+    *("n_features_in_", "n_rows_"),
+)
 
 AUTOMATIC = (
     Entry("AutoClassifier", AutoClassifier, (*_STATE, "classes_"), ("feature_names_in_",), finish=_classifier),
     Entry("AutoRegressor", AutoRegressor, (*_STATE, "noise_"), ("feature_names_in_",), finish=_regressor),
+    Entry("AnomalyDetector", AnomalyDetector, _DETECTOR, ("feature_names_in_",), finish=_detector),
+    Entry("Scaling", Scaling, finish=_scaling),
     Entry("Layout", Layout, finish=_layout),
     Entry("Member", Member, finish=_member),
     Entry("MeanBlend", MeanBlend),

@@ -3,14 +3,17 @@
 These names are the format. Adding one is safe. Any other change needs a step in `versions.MIGRATIONS`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 import mercer
 from mercer import kernels
+from mercer.estimators.base import CACHES
+from mercer.estimators.updates import KeptRows
 from mercer.io.libsvm_models.model import LibsvmModel
-from mercer.io.models import checks
+from mercer.io.models import checks, ordinary
 from mercer.io.models.additive import ADDITIVE
 from mercer.io.models.auto import AUTOMATIC
 from mercer.io.models.entry import Entry
@@ -66,19 +69,25 @@ _ENCODER = (
     *("categories_", "rare_columns_", "terms_", "idf_", "character_columns_", "sparse_output_"),
 )
 
+
+def _machine(cls: type, state: tuple[str, ...], finish: Callable[[Any], None]) -> Entry:
+    return Entry(cls.__name__, cls, state, (*FEATURES, "kept_rows_"), CACHES, finish)
+
+
 _ESTIMATORS = (
-    Entry("SVC", mercer.SVC, _SVC, FEATURES, finish=checks.calibrated),
-    Entry("NuSVC", mercer.NuSVC, _SVC, FEATURES, finish=checks.calibrated),
-    Entry("SVR", mercer.SVR, _SVM, FEATURES, finish=checks.dense),
-    Entry("NuSVR", mercer.NuSVR, _SVM, FEATURES, finish=checks.dense),
-    Entry("OneClassSVM", mercer.OneClassSVM, _SVM, FEATURES, finish=checks.single_output),
+    _machine(mercer.SVC, _SVC, checks.calibrated),
+    _machine(mercer.NuSVC, _SVC, checks.calibrated),
+    _machine(mercer.SVR, _SVM, checks.dense),
+    _machine(mercer.NuSVR, _SVM, checks.dense),
+    _machine(mercer.OneClassSVM, _SVM, checks.single_output),
+    _machine(mercer.KernelClassifier, (*_GENERAL, *_CLASSES), checks.classifier),
+    _machine(mercer.KernelRegressor, _REGRESSOR, checks.regressor),
+    _machine(mercer.KernelRidge, _REGRESSOR, checks.regressor),
+    Entry("KeptRows", KeptRows),
     Entry(
         "LinearSVC", mercer.LinearSVC, (*_LINEAR, "classes_", "multi_class_"), FEATURES, (), checks.linear_classifier
     ),
     Entry("LinearSVR", mercer.LinearSVR, _LINEAR, FEATURES, finish=checks.linear),
-    Entry("KernelClassifier", mercer.KernelClassifier, (*_GENERAL, *_CLASSES), FEATURES, finish=checks.classifier),
-    Entry("KernelRegressor", mercer.KernelRegressor, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
-    Entry("KernelRidge", mercer.KernelRidge, _REGRESSOR, FEATURES, ("_posterior",), checks.regressor),
     Entry("KernelPCA", mercer.KernelPCA, _PCA, (*FEATURES, "inverse_"), finish=checks.principal_components),
     Entry(
         "LibsvmModel",
@@ -96,7 +105,10 @@ _ESTIMATORS = (
         finish=checks.search,
     ),
     # Only `fit` reads `_checked_cv_orig`, which it makes from `cv`.
-    Entry("GridSearchCV", GridSearchCV, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True),
+    *(
+        Entry(cls.__name__, cls, _SEARCH, _BEST, ("scorer_", "_checked_cv_orig"), checks.search, foreign=True)
+        for cls in (GridSearchCV, RandomizedSearchCV)
+    ),
     Entry("TableEncoder", TableEncoder, _ENCODER, ("profile_", "blank_shares_"), ("_lookups",), checks.table_encoder),
     Entry(
         "PreparedModel",
@@ -114,11 +126,13 @@ BY_CLASS = {entry.cls: entry for entry in ENTRIES}
 
 def entry_named(name: str) -> Entry | None:
     """The entry for a type in a file. Kernels and losses are those that this program has registered."""
+    if name.startswith(ordinary.PREFIX) and name.removeprefix(ordinary.PREFIX) in ordinary.MODULES:
+        return ordinary.ordinary_entry(name.removeprefix(ordinary.PREFIX))
     registered = KERNELS.types.get(name) or LOSSES.types.get(name)
     return BY_NAME.get(name) or (Entry(name, registered) if registered else None)
 
 
 def entry_of(cls: type) -> Entry | None:
     """The entry that holds instances of exactly this class."""
-    entry = BY_CLASS.get(cls) or entry_named(cls.__name__)
+    entry = BY_CLASS.get(cls) or entry_named(ordinary.PREFIX * cls.__module__.startswith("sklearn.") + cls.__name__)
     return entry if entry is not None and entry.cls is cls else None

@@ -18,6 +18,7 @@ from mercer import kernels
 from mercer.data.collections import count, take
 from mercer.errors import quoted
 from mercer.estimators.classifier import SCHEMES
+from mercer.estimators.updates import KeptRows
 from mercer.fitting.coding import class_pairs
 from mercer.io.libsvm_models.model import LibsvmModel, check_model
 from mercer.io.models.entry import (
@@ -166,6 +167,26 @@ def machine(model: BaseEstimator) -> None:
         _loss_and_null_space(model)
     else:
         _support_vectors(model)
+    if hasattr(model, "kept_rows_"):
+        _kept_rows(model)
+
+
+def _kept_rows(model: BaseEstimator) -> None:
+    kept, centers = model.kept_rows_, model.function_.centers
+    require(isinstance(kept, KeptRows) and is_vector(kept.weights), "the kept rows have no weights")
+    n, outputs = len(kept.weights), np.shape(model.function_.intercept)
+    require(count(kept.X) == n and are_indices(model.support_, n), "the kept rows do not have one weight each")
+    require((kept.weights >= 0).all(), "a kept row has a negative weight")
+    if model.kernel_.numeric:
+        is_matrix = _is_finite_float64(kept.X) and getattr(kept.X, "format", "csr") == "csr"
+        require(is_matrix and kept.X.shape[1:] == centers.shape[1:], "the kept rows are not like the centres")
+    if not is_classifier(model):
+        are_sound = is_array(kept.targets, (n, *outputs))
+    elif model.multi_class_ == "multilabel":
+        are_sound = is_array(kept.targets, (n, *outputs), "b")
+    else:
+        are_sound = are_indices(kept.targets, len(model.classes_)) and len(kept.targets) == n
+    require(are_sound, "the kept rows do not have one target each")
 
 
 def _centers(model: BaseEstimator) -> None:

@@ -2,15 +2,17 @@
 
 import inspect
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mercer.sklearn_private import ATTACHED_STATE, OUTPUT_CONFIG, metadata_requests, restore_metadata_requests
 
-SECTIONS = ("parameters", "defaults", "state", "extra", "requests", "output")
+SECTIONS = ("parameters", "defaults", "state", "extra", "requests", "output", "outline")
 
 _CONTAINERS = ("default", "pandas", "polars")
 
@@ -72,6 +74,7 @@ class Entry:
     foreign : the class is scikit-learn's, whose attributes vary by release, so unlisted ones are written too.
     parameters : an instance's constructor arguments, where they are not its attributes of the same names.
     screen : run on the arguments that were read, where the constructor would hide a fault in them.
+    outlined : nothing is known of how its parts must agree, so its record has a digest of their sizes, types and counts.
     """
 
     name: str
@@ -83,6 +86,7 @@ class Entry:
     foreign: bool = False
     parameters: Callable[[Any], dict[str, Any]] | None = None
     screen: Callable[[dict[str, Any]], None] | None = None
+    outlined: bool = False
 
     def split(self, instance: Any) -> dict[str, dict[str, Any]]:
         """The sections of the object's record. Whatever the entry does not list is under "extra"."""
@@ -93,7 +97,7 @@ class Entry:
         kept, skipped = (*self.state, *self.optional), (*given, *self.derived, *ATTACHED_STATE)
         rest = {key: value for key, value in vars(instance).items() if key not in skipped}
         output = {} if self.foreign else rest.pop(OUTPUT_CONFIG, {})  # in a foreign class's record it is an extra
-        return {
+        sections = {
             "parameters": {key: value for key, value in given.items() if key not in defaults},
             "defaults": defaults,
             "state": {key.strip("_"): rest[key] for key in kept if key in rest},
@@ -101,9 +105,12 @@ class Entry:
             "requests": metadata_requests(instance),
             "output": output,
         }
+        return sections | {"outline": _outline(sections) if self.outlined else {}}
 
     def join(self, sections: dict[str, dict[str, Any]]) -> Any:
         """The object again. A parameter that its class has since gained takes its default."""
+        is_whole = sections["outline"] == (_outline(sections) if self.outlined else {})
+        require(is_whole, f"the parts of {self.name} are not those that were saved")
         signature = inspect.signature(self.cls).parameters
         # One that scikit-learn has since dropped does not matter if nobody had set it.
         defaults = {key: value for key, value in sections["defaults"].items() if key in signature or not self.foreign}
@@ -113,7 +120,7 @@ class Entry:
         attributes = {key.strip("_"): key for key in (*self.state, *self.optional)}
         state, extra = sections["state"], sections["extra"]
         unknown = [key for key in state if key not in attributes]
-        unknown += [key for key in extra if not self.foreign or hasattr(self.cls, key) or key in vars(instance)]
+        unknown += [key for key in extra if not self.foreign or hasattr(self.cls, key) or key in signature]
         require(not unknown, f"{self.name} has no state named {unknown}")
         vars(instance).update({attributes[key]: value for key, value in state.items()}, **extra)
         if state:
@@ -130,6 +137,27 @@ class Entry:
             )
             instance.set_output(**output)
         return instance
+
+
+def _outline(sections: dict[str, dict[str, Any]]) -> dict[str, int]:
+    """A digest that is the same before saving and after loading, under any release of scikit-learn."""
+    parts = [sections[name] for name in ("parameters", "defaults", "state", "extra")]
+    return {"crc32": zlib.crc32(repr(_sizes(parts)).encode())}
+
+
+def _sizes(value: Any) -> Any:
+    """The integers in a value, and the shapes and kinds of its arrays. An object within has a record of its own."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype.kind, _sizes(value.ravel().tolist() if value.dtype == object else None)
+    if type(value) in (list, tuple, dict):
+        return [_sizes(item) for item in (value.values() if isinstance(value, dict) else value)]
+    return (
+        int(value)
+        if isinstance(value, int | np.integer | np.bool_)
+        else value.shape
+        if sparse.issparse(value)
+        else None
+    )
 
 
 def _check_features(instance: Any) -> None:

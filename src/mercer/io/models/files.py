@@ -16,7 +16,12 @@ from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction import text
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    RandomizedSearchCV,
+    TunedThresholdClassifierCV,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,10 +33,11 @@ from mercer.io.libsvm_models.files import is_libsvm_model, read_model
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks, values, versions
 from mercer.io.models.archive import MAGIC, Archive, nesting_as_error, write_archive
+from mercer.io.models.catalogue import BY_CLASS
 from mercer.io.models.entry import are_indices, require
 from mercer.io.preparation.model import PreparedModel
 from mercer.io.writing import PathLike, whole_file
-from mercer.sklearn_private import input_columns, one_hot_width, safe_indexing, tfidf_step
+from mercer.sklearn_private import input_columns, one_hot_widths, safe_indexing, tfidf_step
 from mercer.tables.encoder import TableEncoder
 
 Width = int | None  # a number of columns, or None where it is unknown or the rows are not a table
@@ -43,8 +49,8 @@ def save(model: BaseEstimator | mercer.kernels.Expansion, path: PathLike | IO[by
     Parameters
     ----------
     model
-        A Mercer estimator or search with built-in kernels and losses, alone or in a `Pipeline` of scikit-learn's
-        usual steps; or a kernel or an `Expansion`. Anything else raises a `ModelFileError` that names it.
+        A Mercer estimator or search with built-in kernels and losses, alone or among scikit-learn's usual steps and
+        wrappers; or a kernel or an `Expansion`. Anything else raises a `ModelFileError` that names it.
     path : path or binary stream
     """
     if not _is_model(model):
@@ -171,7 +177,9 @@ def _follow(step: Any, width: Width = None) -> Width:
         own = vars(step).get("n_features_in_", width)
         require(width in (None, own), f"a {type(step).__name__} takes {own} columns, but is given {width}")
         width = own
-    return _ROUTES[type(step)](step, width) if type(step) in _ROUTES else width
+    if type(step) in _ROUTES:
+        return _ROUTES[type(step)](step, width)
+    return width if type(step) in BY_CLASS and getattr(step, "func", None) is None else None
 
 
 def _pipeline(pipeline: Pipeline, width: Width) -> Width:
@@ -236,13 +244,14 @@ _ROUTES: dict[type, Callable[[Any, Width], Width]] = {
     compose.ColumnTransformer: _by_column,
     impute.SimpleImputer: _imputer,
     impute.MissingIndicator: lambda indicator, _: len(indicator.features_),
-    preprocessing.OneHotEncoder: lambda encoder, _: one_hot_width(encoder),
+    preprocessing.OneHotEncoder: lambda encoder, _: sum(one_hot_widths(encoder)),
     text.CountVectorizer: _vectorizer,
     text.TfidfVectorizer: _vectorizer,
     TableEncoder: lambda encoder, _: len(encoder.feature_columns()),
     mercer.KernelPCA: lambda model, _: len(model.eigenvalues_),
     PreparedModel: _prepared,
     GridSearchCV: _search,
+    RandomizedSearchCV: _search,
     KernelSearchCV: _search,
     CalibratedClassifierCV: _calibrated,
     TunedThresholdClassifierCV: _thresholded,

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
+from scipy.interpolate import BSpline
 from scipy.stats.distributions import rv_frozen
 from sklearn import metrics
+from sklearn.utils import Bunch
 
 from mercer.compute.arrays import Array, Matrix
 from mercer.errors import ModelFileError
 from mercer.io.models.archive import ARRAY_KINDS, Archive, array_name
 from mercer.io.models.catalogue import entry_named, entry_of
 from mercer.io.models.entry import SECTIONS, Entry, is_array, is_count, is_number, require
+from mercer.io.models.ordinary import function_name, function_named
 from mercer.sklearn_private import metric_of, scorer_arguments
 
 _SPARSE = {
@@ -73,6 +76,8 @@ class Writer:
         record: dict[str, Any] = {"type": entry.name}
         for name, section in sections.items():
             for key, item in section.items():
+                if not entry.foreign and function_name(item):  # as a kernel or a null space, it could not be checked
+                    raise ModelFileError(_refusal(item, f"{where}.{key}"))
                 record.setdefault(name, {})[key] = self.write(item, f"{where}.{key}")
         return record
 
@@ -104,6 +109,18 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {"type": "distribution", "name": family.name, "arguments": value.args, "keywords": value.kwds}
     if (name := metric_of(value)) in _METRICS and (arguments := scorer_arguments(value, vars(metrics)[name])):
         return {"type": "scorer", "metric": name, **arguments}
+    if name := function_name(value):
+        return {"type": "function", "name": name}
+    if kind is Bunch:
+        return {"type": "bunch", "items": dict(value)}
+    if kind is BSpline:
+        return {
+            "type": "spline",
+            "knots": value.t,
+            "coef": value.c,
+            "degree": value.k,
+            "extrapolate": value.extrapolate,
+        }
     if value is pd.NA:
         return {"type": "missing"}
     if isinstance(value, pd.Index):
@@ -118,7 +135,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
 def _refusal(value: Any, where: str) -> str:
     if callable(value) and hasattr(value, "__name__"):
         what = f"{where} is the {'class' if isinstance(value, type) else 'function'} {value.__name__}"
-        cure = "Use a built-in kernel, loss, null space or step, or a scorer's name, in its place"
+        cure = "Use a built-in kernel, loss, null space or step, a scorer's name, or in a step a NumPy ufunc"
     elif isinstance(value, Iterator):
         what, cure = f"{where} is an iterator", "Fit with a list of its items"
     elif hasattr(value, "transform"):
@@ -239,6 +256,9 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "random_state": _random_state,
     "distribution": _distribution,
     "scorer": _scorer,
+    "function": function_named,
+    "bunch": lambda items: Bunch(**items),
+    "spline": lambda knots, coef, degree, extrapolate: BSpline(knots, coef, degree, extrapolate),
     "missing": lambda: pd.NA,
     "index": lambda values: pd.Index(_column(values)),
     "series": lambda name, values: pd.Series(_column(values), name=name),

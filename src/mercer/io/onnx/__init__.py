@@ -18,8 +18,8 @@ def to_onnx(model: BaseEstimator, X: Collection | None = None, *, dtype: DTypeLi
     Parameters
     ----------
     model
-        An estimator with a linear, polynomial, Gaussian or sigmoid kernel, or a multiple of one: alone, or in a
-        `Pipeline`, a search or a `PreparedModel`.
+        An estimator with any built-in kernel on numbers, or an automatic or additive one: alone, or in a `Pipeline`, a
+        search or a `PreparedModel`.
     X : optional
         Sample rows, from which the `dtype` and the width are taken. A step that skl2onnx converts is tried on them,
         so give training rows.

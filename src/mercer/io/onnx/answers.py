@@ -1,118 +1,32 @@
-"""An estimator as a graph: its function, as matrix products, and then its labels, scores or predictions."""
+"""An estimator as a graph: from its function to its labels, scores or predictions."""
 
-from functools import partial, reduce
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from mercer import kernels
-from mercer.compute.arrays import Array, Floats, Matrix
-from mercer.compute.formula import DECAY, DIRECT, DOT, IDENTITY, POWER, SQUARED, TANH, Formula
+from mercer.compute.arrays import Array
 from mercer.fitting.coding import PAIR_FLOOR, class_pairs
 from mercer.io.libsvm_models.model import LibsvmModel
-from mercer.io.onnx.graph import Graph, Output, Tensor, refuse
-from mercer.kernels.fused import FusedKernel
-from mercer.kernels.null_spaces import Polynomials
+from mercer.io.onnx.functions import function_values
+from mercer.io.onnx.graph import Graph, GraphColumns, Output, Tensor, refuse
 from mercer.losses import Loss
 from mercer.losses.catalogue import LogLink
-
-_DOT_FORMULAS = ((DOT, IDENTITY), (DOT, POWER), (DOT, TANH))
-_GAUSSIAN_FORMULAS = ((SQUARED, DECAY), (DIRECT, DECAY))
-_BLOCK_CENTERS = 512  # a runtime holds one block of kernel values at a time: 4 kB for each row of its batch
-# A column's share of gamma ‖z‖² above which ‖x‖² - 2 x·z + ‖z‖² would put an error of over 1e-11 in the exponent.
-_FAR = 1e5
-
-
-def function_values(graph: Graph, X: Tensor, width: int, f: kernels.Expansion) -> Tensor:
-    """A column for each output. The centres are 0 in any columns of X that they lack."""
-    outputs = np.size(f.intercept)
-    if f.kernel.linear_scale is not None or not f.centers.shape[0]:
-        graph.require_room(8 * width * outputs)
-        weights = f.weights.reshape(-1, outputs).T if f.centers.shape[0] else np.zeros((outputs, 0))
-        h = graph("MatMul", X, _dense(weights, width).T)
-    else:
-        factor, formula = _scaled_formula(f.kernel)
-        graph.require_room(8 * f.centers.shape[0] * (width + outputs))
-        h = _kernel_sums(graph, X, _dense(f.centers, width), factor * f.coef.reshape(-1, outputs), formula)
-    if f.null_space is not None:
-        h = graph(
-            "Add", h, graph("MatMul", _monomials(graph, X, width, f.null_space), f.null_coef.reshape(-1, outputs))
-        )
-    return graph("Add", h, np.ravel(f.intercept))
-
-
-def _scaled_formula(kernel: kernels.Kernel) -> tuple[float, Formula]:
-    """The kernel as a factor times a formula. A kernel whose formula has no graph is refused."""
-    factor, inner = 1.0, kernel
-    while type(inner) is kernels.Scaled:
-        factor, inner = factor * inner.scale, inner.kernel
-    # A subclass with an evaluator of its own may compute something other than its formula.
-    if isinstance(inner, FusedKernel) and type(inner).evaluator is FusedKernel.evaluator:
-        formula = inner.formula()
-        if (formula.metric, formula.profile) in _DOT_FORMULAS + _GAUSSIAN_FORMULAS:
-            return factor, Formula(DOT, POWER, degree=1) if formula.profile == IDENTITY else formula
-    refuse(f"the kernel {kernel!r}", "Use a linear, polynomial, Gaussian or sigmoid one, or a multiple of one")
-
-
-def _monomials(graph: Graph, X: Tensor, width: int, space: Any) -> Tensor:
-    if not isinstance(space, Polynomials):
-        refuse("a null space that is a function", "Give null_space a degree")
-    X, terms = graph("Div", graph("Sub", X, space.middle), space.reach), []
-    for power in range(1, space.degree + 1):
-        factors = np.array(list(combinations_with_replacement(range(width), power))).T
-        terms.append(reduce(partial(graph, "Mul"), (graph("Gather", X, columns, axis=1) for columns in factors)))
-    return graph.beside(terms)
-
-
-def _kernel_sums(graph: Graph, X: Tensor, centers: Floats, coef: Floats, formula: Formula) -> Tensor:
-    if formula.profile == DECAY:
-        # Measured from the median, or a large offset in a feature would cancel in ‖x‖² - 2 x·z + ‖z‖².
-        origin = np.median(centers, axis=0)
-        # A column that spans very many widths would cancel even so, and is subtracted from each centre instead.
-        is_far = formula.scale * np.square(centers - origin).max(axis=0) > _FAR
-        far = [(graph("Gather", X, [j], axis=1), centers[:, j]) for j in np.flatnonzero(is_far)]
-        X, centers = graph("Sub", X, origin), np.where(is_far, 0.0, centers - origin)
-        X = graph("Where", is_far, 0.0, X) if far else X
-        X = graph.beside([X, graph.row_sums(graph("Mul", X, X))])
-        slopes = formula.scale * np.c_[2 * centers, -np.ones(len(centers))]
-        offsets = -formula.scale * np.square(centers).sum(axis=1)
-    else:
-        slopes, offsets = formula.scale * centers, np.full(len(centers), formula.offset)
-
-    def block(start: int) -> Tensor:
-        part = slice(start, start + _BLOCK_CENTERS)
-        t = graph("Gemm", X, slopes[part].T, offsets[part])
-        if formula.profile == DECAY:
-            for cells, places in far:
-                gaps = graph("Sub", cells, places[part])
-                t = graph("Sub", t, graph("Mul", graph("Mul", gaps, gaps), formula.scale))
-            values = graph("Exp", graph("Min", t, 0.0))
-        else:
-            values = graph("Pow", t, float(formula.degree)) if formula.profile == POWER else graph("Tanh", t)
-        return graph("MatMul", values, coef[part])
-
-    return reduce(partial(graph, "Add"), map(block, range(0, len(centers), _BLOCK_CENTERS)))
-
-
-def _dense(rows: Matrix, width: int) -> Floats:
-    rows = rows.toarray() if sparse.issparse(rows) else rows
-    return np.pad(np.asarray(rows, np.float64), ((0, 0), (0, width - rows.shape[1])))
-
+from mercer.process import GaussianProcessRegressor
 
 Outputs = dict[str, Output]
 
 
-def answers(graph: Graph, X: Tensor, width: int, model: BaseEstimator) -> Outputs:
+def answers(graph: Graph, X: GraphColumns, model: BaseEstimator) -> Outputs:
     """`prediction`; or `label`, then `probabilities` if the model has them, then `scores`."""
     if isinstance(model, LibsvmModel) and (len(model.label_) == 1 or len(model.prob_density_marks_)):
         refuse("a classifier of one class, or a one-class model's probabilities", "Train with two, or without -b 1")
-    values = function_values(graph, X, width, model.function_)
+    f = model.posterior_mean() if isinstance(model, GaussianProcessRegressor) else model.function_
+    values = function_values(graph, X, f).tensor
     if is_regressor(model):
-        values = _linked(graph, values, model.loss_) if hasattr(model, "loss_") else values
-        shape = np.shape(model.function_.intercept)
+        values = linked(graph, values, model.loss_) if hasattr(model, "loss_") else values
+        shape = np.shape(f.intercept)
+        shape = () if shape == (1,) and isinstance(model, GaussianProcessRegressor) else shape
         return {"prediction": Output(values if shape else _flat(graph, values), shape)}
     if getattr(model, "multi_class_", "ovo") != "ovo":
         return _by_class(graph, values, model)
@@ -142,7 +56,7 @@ def _flat(graph: Graph, column: Tensor) -> Tensor:
     return graph("Squeeze", column, [1])
 
 
-def _linked(graph: Graph, values: Tensor, loss: Loss) -> Tensor:
+def linked(graph: Graph, values: Tensor, loss: Loss) -> Tensor:
     link = type(loss).prediction
     if link not in (Loss.prediction, LogLink.prediction):
         refuse(f"the prediction method of the loss {type(loss).__name__}", "Use a built-in loss")
@@ -159,7 +73,7 @@ def _by_class(graph: Graph, values: Tensor, model: BaseEstimator) -> Outputs:
     if hasattr(model, "predict_proba"):
         odds = _log_odds(graph, values, model)
         if is_multilabel:
-            chances = _expit(graph, odds)
+            chances = expit(graph, odds)
         else:
             chances = graph("Softmax", odds if model.multi_class_ == "joint" else _log_expit(graph, odds), axis=1)
         outputs["probabilities"] = Output(chances, (k,))
@@ -190,7 +104,7 @@ def _classes(graph: Graph, values: Tensor, model: BaseEstimator) -> Outputs:
     outputs = {"label": labels(graph, model.classes_, winners)}
     if hasattr(model, "predict_proba"):
         odds = _log_odds(graph, values, model)
-        chances = _expit(graph, graph("Mul", odds, [-1.0, 1.0])) if k == 2 else _coupled(graph, _expit(graph, odds), k)
+        chances = expit(graph, graph("Mul", odds, [-1.0, 1.0])) if k == 2 else _coupled(graph, expit(graph, odds), k)
         if k == 2 and isinstance(model, LibsvmModel):
             chances = graph("Min", graph("Max", chances, PAIR_FLOOR), 1 - PAIR_FLOOR)
         outputs["probabilities"] = Output(chances, (k,))
@@ -225,14 +139,14 @@ def _log_odds(graph: Graph, values: Tensor, model: BaseEstimator) -> Tensor:
     return graph("Add", graph("Mul", values, slopes), offsets)
 
 
-def _expit(graph: Graph, odds: Tensor) -> Tensor:
+def expit(graph: Graph, odds: Tensor) -> Tensor:
     """Runtimes approximate `Sigmoid`, and lose its small values."""
     return graph("Div", 1.0, graph("Add", graph("Exp", graph("Neg", odds)), 1.0))
 
 
 def _log_expit(graph: Graph, odds: Tensor) -> Tensor:
     """This is finite for any odds, so that a row far from every class still has probabilities."""
-    return graph("Add", graph("Min", odds, 0.0), graph("Log", _expit(graph, graph("Abs", odds))))
+    return graph("Add", graph("Min", odds, 0.0), graph("Log", expit(graph, graph("Abs", odds))))
 
 
 def _coupled(graph: Graph, pairwise: Tensor, k: int) -> Tensor:

@@ -12,17 +12,17 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils.validation import check_is_fitted
 
 import mercer
-from mercer.additive.estimators import AdditiveModel
-from mercer.auto.estimators import AutoModel
 from mercer.compute.arrays import Collection
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.onnx.answers import Outputs, answers, labels
 from mercer.io.onnx.graph import Graph, GraphColumns, refuse, text_in_utf8
-from mercer.io.onnx.steps import is_passthrough, transformed
+from mercer.io.onnx.steps import transformed
+from mercer.io.onnx.table_models import table_answers
 from mercer.io.onnx.tables import encoded
 from mercer.io.preparation.model import PreparedModel
-from mercer.process import GaussianProcessRegressor
+from mercer.io.preparation.sources import is_passthrough
 from mercer.tables.encoder import TableEncoder
+from mercer.tables.estimator import TableEstimator
 
 
 def export(model: BaseEstimator, X: Collection | None, dtype: Any) -> Any:
@@ -63,15 +63,13 @@ def outputs_of(graph: Graph, X: GraphColumns, model: BaseEstimator) -> Outputs:
         return outputs_of(graph, _features(graph, X, [step for _, step in model.steps[:-1]]), model[-1])
     if isinstance(model, PreparedModel):
         return _finished(graph, outputs_of(graph, _features(graph, X, [model.preparation_]), model.estimator_), model)
-    if isinstance(model, AutoModel):
-        refuse(f"an {type(model).__name__}", "Its learned kernels have no graph, so use another estimator")
-    if isinstance(model, AdditiveModel | GaussianProcessRegressor | mercer.KernelPCA):
-        refuse(f"the estimator {type(model).__name__}", "Its function has no graph, so use another estimator")
-    if not hasattr(model, "function_"):
+    if isinstance(model, TableEstimator):
+        return table_answers(graph, X, model)
+    if not (hasattr(model, "function_") and hasattr(model, "predict")):
         refuse(
-            f"a {type(model).__name__}", "End the model in one of Mercer's estimators, or see register_onnx_converters"
+            f"a {type(model).__name__}", "End the model in one of Mercer's predictors, or see register_onnx_converters"
         )
-    return answers(graph, X.numbers(), X.width, model)
+    return answers(graph, X, model)
 
 
 def _features(graph: Graph, X: GraphColumns, steps: list[BaseEstimator]) -> GraphColumns:
@@ -115,9 +113,12 @@ def flat_steps(model: BaseEstimator) -> list[BaseEstimator]:
 
 def _column_names(steps: list[BaseEstimator]) -> list[str] | None:
     """A model that tells a table's columns apart has an input for each. Any other takes one matrix."""
-    if isinstance(steps[0], TableEncoder):
-        return list(steps[0].kinds_)
+    if isinstance(encoder := getattr(steps[0], "encoder_", steps[0]), TableEncoder):
+        return list(encoder.kinds_)
+    if any(getattr(step, "encoder_", None) is not None for step in steps):
+        refuse("an estimator that reads a table after another step", "Give it the raw table, or a matrix")
     by_column = any(isinstance(step, ColumnTransformer | OneHotEncoder | OrdinalEncoder) for step in steps)
+    by_column |= not getattr(getattr(steps[0], "kernel_", None), "numeric", True)  # it picks columns by name
     return steps[0].feature_names_in_.tolist() if by_column and hasattr(steps[0], "feature_names_in_") else None
 
 

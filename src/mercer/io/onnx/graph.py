@@ -103,6 +103,14 @@ class Graph:
         """The sum of each row, as a column."""
         return self("ReduceSum", tensor, [1])
 
+    def scan(self, step: Callable[..., Tensor], start: Tensor, *sequences: Any) -> Tensor:
+        """A loop along the first axis of some tensors. `step` takes the loop's own graph, its state, and their entries."""
+        body, number = Graph(np.float64, self.name), element_type(np.float64)
+        names = [self.name("entry") for _ in range(1 + len(sequences))]
+        state, *inputs = (helper.make_tensor_value_info(name, number, None) for name in (step(body, *names), *names))
+        loop = helper.make_graph(body.nodes, self.name("loop"), inputs, [state], body.constants)
+        return self("Scan", start, *sequences, body=loop, num_scan_inputs=len(sequences))
+
     def lookup(self, cells: Tensor, numbers: Mapping[Any, int], default: int) -> Tensor:
         """The number of each cell. The cells and the keys are all strings, or all integers."""
         keys, values = list(numbers), [int(number) for number in numbers.values()]

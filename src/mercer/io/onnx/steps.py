@@ -23,7 +23,6 @@ from sklearn import compose, impute, preprocessing
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction import text
-from sklearn.feature_selection import SelectorMixin
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.random_projection import GaussianRandomProjection
@@ -31,8 +30,11 @@ from sklearn.random_projection import GaussianRandomProjection
 from mercer.compute.arrays import Array, Floats, Matrix
 from mercer.data.collections import count, take
 from mercer.errors import listed
+from mercer.estimators import KernelPCA
 from mercer.io.onnx import strings
+from mercer.io.onnx.functions import function_values
 from mercer.io.onnx.graph import OPSETS, Graph, GraphColumns, Output, Tensor, one_hot, refuse
+from mercer.io.preparation.sources import is_passthrough, selects
 from mercer.sklearn_private import dropped_group, infrequent_groups, input_columns, power_scaler, training_rows
 
 NO_STRING = ("", "nan")  # ONNX has no missing string, and onnxruntime reads a NaN among strings as the latter
@@ -47,13 +49,9 @@ def transformed(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColu
         return _ON_COLUMNS[type(step)](graph, X, step)
     if type(step) in _ON_NUMBERS:
         return GraphColumns.of(graph, _ON_NUMBERS[type(step)](graph, X.numbers(), step), X.width)
-    if getattr(type(step), "transform", None) is SelectorMixin.transform:
+    if selects(step):
         return X.take(step.get_support())
     return borrowed(graph, X, step)
-
-
-def is_passthrough(step: BaseEstimator) -> bool:
-    return step in (None, "passthrough") or (type(step) is preprocessing.FunctionTransformer and step.func is None)
 
 
 def _pipeline(graph: Graph, X: GraphColumns, pipeline: Pipeline) -> GraphColumns:
@@ -253,6 +251,10 @@ def _box_cox(graph: Graph, x: Tensor, exponents: Floats) -> Tensor:
     return graph("Where", is_zero, logs, graph("Div", growth, np.where(is_zero, 1.0, exponents)))
 
 
+def _components(graph: Graph, X: GraphColumns, step: KernelPCA) -> GraphColumns:
+    return GraphColumns.of(graph, function_values(graph, X, step.function_).tensor, len(step.eigenvalues_))
+
+
 _ON_COLUMNS: dict[type, Callable[[Graph, GraphColumns, Any], GraphColumns]] = {
     Pipeline: _pipeline,
     compose.ColumnTransformer: _by_column,
@@ -267,6 +269,7 @@ _ON_COLUMNS: dict[type, Callable[[Graph, GraphColumns, Any], GraphColumns]] = {
     preprocessing.Binarizer: _binarized,
     preprocessing.PolynomialFeatures: _polynomials,
     preprocessing.PowerTransformer: _power_transformed,
+    KernelPCA: _components,
     TruncatedSVD: _projected,
     GaussianRandomProjection: _projected,
     NeighborhoodComponentsAnalysis: _projected,

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from mercer.errors import quoted
 from mercer.io.onnx import strings
 from mercer.io.onnx.graph import Graph, GraphColumns, Tensor, one_hot, refuse
+from mercer.io.onnx.symbols import Symbol
 from mercer.tables.cells import MISSING, Spellings, spelling_key, unambiguous_positions
 from mercer.tables.encoder import TableEncoder
 from mercer.tables.kinds import NUMBER_KINDS, stand_ins
@@ -20,39 +22,69 @@ _START = -2  # the code before a cell's first character, so that only a whole ce
 _UNLISTED = -2  # the position of a form that a column does not list; that of a missing cell is -1
 
 
+class TableParts:
+    """What an encoder reads from the columns of its `kinds_`. Dates come as days since 1970, and durations as seconds."""
+
+    def __init__(self, graph: Graph, X: GraphColumns, encoder: TableEncoder) -> None:
+        if raw := encoder.columns_of("string"):
+            refuse(
+                f"the column {quoted(raw[0])}, whose strings go to the kernel as they are",
+                "Make it a column of text or of categories, under a kernel on numbers",
+            )
+        self._graph, self._X, self._encoder = graph, X, encoder
+        self._missing = sorted({*MISSING, *encoder.missing})
+
+    @cached_property
+    def numbers(self) -> Symbol:
+        """The `numeric_columns_`, with NaN where missing. So is a stand-in such as -999, except among days and seconds."""
+        encoder, names = self._encoder, self._encoder.numeric_columns_
+        cells = Symbol(self._graph, self._columns(names).numbers())
+        is_number = np.array([encoder.kinds_[name] in NUMBER_KINDS for name in names])
+        for value in stand_ins(encoder.missing):
+            cells = cells.equals(self._graph.rounded(np.where(is_number, value, np.nan))).where(np.nan, cells)
+        return cells
+
+    def coded(self, name: str) -> Symbol:
+        """One column, as `TableEncoder.coded` gives it."""
+        encoder = self._encoder
+        if name in encoder.numeric_columns_:
+            return self.numbers.columns([encoder.numeric_columns_.index(name)])
+        if name not in encoder.categories_:  # it was empty in training
+            return Symbol(self._graph, self._graph.is_among(self._columns([name]).strings(), [""])).number() * np.nan
+        codes = Symbol(self._graph, self._positions.take([list(encoder.categories_).index(name)]).numbers()).number()
+        return (codes < 0).where(np.nan, codes)
+
+    def others(self) -> list[GraphColumns]:
+        """The features of each column of categories, and then of each column of text."""
+        graph, encoder = self._graph, self._encoder
+        categories = enumerate(encoder.categories_.values())
+        parts = [one_hot(graph, self._positions.take([k]).numbers(), len(known)) for k, known in categories]
+        for name, terms in encoder.terms_.items():
+            cells = strings.stripped(graph, graph("Squeeze", self._columns([name]).strings(), [1]))
+            cells = strings.extended(graph, graph("Where", graph.is_among(cells, self._missing), np.array(""), cells))
+            counts = (_character_counts if name in encoder.character_columns_ else _word_counts)(graph, cells, terms)
+            weighted = graph("Mul", graph.cast(graph("Slice", counts, [0], [-1])), encoder.idf_[name])
+            parts.append(GraphColumns.of(graph, strings.normalized(graph, weighted, "l2"), len(terms)))
+        return parts
+
+    @cached_property
+    def _positions(self) -> GraphColumns:
+        graph, known = self._graph, self._encoder.categories_
+        found = _category_positions(graph, self._columns(known).strings(), list(known.values()), self._missing)
+        return GraphColumns.of(graph, found, len(known))
+
+    def _columns(self, names: Collection[str]) -> GraphColumns:
+        places = {name: k for k, name in enumerate(self._encoder.kinds_)}
+        return self._X.take([places[name] for name in names])
+
+
 def encoded(graph: Graph, X: GraphColumns, encoder: TableEncoder) -> GraphColumns:
-    """Apply an encoder to the columns of its `kinds_`. Dates come as days since 1970, and durations as seconds."""
-    if raw := encoder.columns_of("string"):
-        refuse(
-            f"the column {quoted(raw[0])}, whose strings go to the kernel as they are",
-            "Make it a column of text or of categories, under a kernel on numbers",
-        )
-    places, parts = {name: k for k, name in enumerate(encoder.kinds_)}, []
-    missing = sorted({*MISSING, *encoder.missing})
-    if names := encoder.numeric_columns_:
-        cells = X.take([places[name] for name in names]).numbers()
-        parts.append(GraphColumns.of(graph, _standardised(graph, cells, encoder), len(names)))
-    if categories := list(encoder.categories_.values()):
-        cells = X.take([places[name] for name in encoder.categories_]).strings()
-        found = GraphColumns.of(graph, _category_positions(graph, cells, categories, missing), len(categories))
-        parts += [one_hot(graph, found.take([k]).numbers(), len(known)) for k, known in enumerate(categories)]
-    for name, terms in encoder.terms_.items():
-        cells = strings.stripped(graph, graph("Squeeze", X.take([places[name]]).strings(), [1]))
-        cells = strings.extended(graph, graph("Where", graph.is_among(cells, missing), np.array(""), cells))
-        counts = (_character_counts if name in encoder.character_columns_ else _word_counts)(graph, cells, terms)
-        weighted = graph("Mul", graph.cast(graph("Slice", counts, [0], [-1])), encoder.idf_[name])
-        parts.append(GraphColumns.of(graph, strings.normalized(graph, weighted, "l2"), len(terms)))
-    return GraphColumns.joined(graph, parts)
-
-
-def _standardised(graph: Graph, cells: Tensor, encoder: TableEncoder) -> Tensor:
-    """Fill and scale the numbers. A stand-in such as -999 is missing, except among days and seconds."""
-    is_missing = graph("IsNaN", cells)
-    is_number = np.array([encoder.kinds_[name] in NUMBER_KINDS for name in encoder.numeric_columns_])
-    for value in stand_ins(encoder.missing):
-        marks = graph.rounded(np.where(is_number, value, np.nan))
-        is_missing = graph("Or", is_missing, graph("Equal", cells, marks))
-    return graph("Div", graph("Sub", graph("Where", is_missing, encoder.fill_, cells), encoder.mean_), encoder.scale_)
+    """An encoder's features."""
+    table, parts = TableParts(graph, X, encoder), []
+    if width := len(encoder.numeric_columns_):
+        numbers = (table.numbers.filled(encoder.fill_) - encoder.mean_) / encoder.scale_
+        parts.append(GraphColumns.of(graph, numbers.tensor, width))
+    return GraphColumns.joined(graph, parts + table.others())
 
 
 def _word_counts(graph: Graph, cells: Tensor, terms: list[str]) -> Tensor:

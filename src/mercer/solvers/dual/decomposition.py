@@ -85,6 +85,7 @@ class _Decomposition:
         self.solver.most_effort = _BEFORE_INTERIOR * interior_point.effort(problem, settings)
 
     def run(self) -> Solution:
+        first = self.iterate.copy() if self.iterate.c[self.iterate.error == 0].any() else None
         if not self.settings.nested and (groups := groups_of(self.problem, self.settings)):
             self.method = "components"
             self.solver.steps = descend_on_components(self.problem, self.iterate, groups, self.settings, solve_large)
@@ -105,6 +106,8 @@ class _Decomposition:
                 if (solution := self.problem.certify(self.iterate, tol, self.method, steps, check=False)).converged:
                     return solution
             self.float32 = self.halted = False
+        if first is not None:
+            self._make_exact_from(first)
         for _ in range(_FINISHES):
             if self.halted and self.solver.effort >= self.solver.most_effort and self.solver.may_continue():
                 self._restart_from_the_interior()
@@ -125,6 +128,16 @@ class _Decomposition:
             if violation > 4 * target:
                 return
             target = _CYCLE * min(violation, target)
+
+    def _make_exact_from(self, first: Iterate) -> None:
+        """Where a start's h was exact and few coefficients have moved, their effect is all that float64 must compute."""
+        iterate = self.iterate
+        moved = np.flatnonzero(iterate.c != first.c)
+        rows = np.flatnonzero((first.error == 0) & (iterate.error > 0) & (iterate.c != 0))
+        if len(rows) and 2 * len(moved) < np.count_nonzero(iterate.c):
+            iterate.h[rows], iterate.error[rows] = first.h[rows], 0.0
+            iterate.propagate(rows, moved, (iterate.c - first.c)[moved], float32=False)
+            self._accumulate_error(updates=1)
 
     def _restart_from_the_interior(self) -> None:
         """Its answer is kept unless it is worse than the one in hand, as it may be if it was cut short."""

@@ -1,0 +1,232 @@
+"""`AnomalyDetector`: a one-class machine whose scaling, kernel and threshold are chosen without labels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import pdist
+from sklearn.base import OutlierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mercer import parameters
+from mercer.auto.layout import MOST_COLUMNS
+from mercer.auto.scaling import Scaling
+from mercer.compute.arrays import Floats, Indices
+from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.errors import DataError, listed, warn
+from mercer.estimators import OneClassSVM
+from mercer.kernels import Expansion, Laplacian
+from mercer.tables.dates import DATE_KINDS
+from mercer.tables.encoder import TableEncoder
+from mercer.tables.estimator import TableEstimator
+from mercer.tables.kinds import refuse_overflow
+
+LEAST_SUM = 1e-200  # of the kernel's terms; rows that are further out than this tie
+CANCELLED = 1e-12  # of a row's own term: what is left below this, once that term is taken away, is rounding error
+
+# These two were set on 18 tables. The mean AUC is within 0.03 for a factor of two either way.
+_NU, _SHARPNESS = 0.5, 8.0  # γ is the second over the median distance between rows
+_COPY = 1e6  # times γ: a kernel so narrow sees only copies
+_MOST_FITTED, MOST_SCORED, _MOST_MEASURED = 20_000, 100_000, 1000  # rows: for the machine, the threshold, and γ
+
+
+class AnomalyDetector(OutlierMixin, TableEstimator):
+    """Scores rows by how far they lie from the training rows, and flags the furthest. It has nothing to tune.
+
+    It is a one-class support vector machine with an L1 Laplacian kernel, on standardised numbers and on categories that
+    weigh more the rarer they are. No row vouches for itself, so the training rows can be screened too. Dates and free
+    text are left out.
+
+    Parameters
+    ----------
+    false_alarms : float, default 0.01
+        The share of normal rows that may be flagged. It can be changed after the fit, with `set_params`.
+    random_state : int, RandomState or None, default 0
+        Seeds the samples of a large table.
+    kinds, missing, keep, day_first
+        How to read a table's columns, if that is not to be inferred; see `io.TableEncoder`.
+    cache_size, n_jobs, max_time, verbose
+        As for `OneClassSVM`.
+
+    Attributes
+    ----------
+    offset_ : float
+        A row is flagged if its `score_samples` is below this.
+    held_out_scores_ : array
+        In order, those of up to 100,000 training rows, each as if it were new.
+    machine_ : OneClassSVM
+        It is fitted on the distinct ones among up to 20,000 rows, as `scaling_` gives them.
+    kernel_sum_, own_terms_ : Expansion
+        The machine's function without its offset; and, at a training row, the part of that which is one copy's own.
+    n_rows_ : int
+    """
+
+    task = "anomaly"
+    parameter_rules = TableEstimator.parameter_rules | {
+        "false_alarms": parameters.FRACTION,
+        "random_state": parameters.SEED,
+    }
+
+    machine_: OneClassSVM
+    scaling_: Scaling
+    kernel_sum_: Expansion
+    own_terms_: Expansion
+    typical_: float
+    held_out_scores_: Floats
+    n_rows_: int
+
+    def __init__(
+        self,
+        false_alarms: float = 0.01,
+        *,
+        random_state: Any = 0,
+        kinds: Mapping[str, str] | None = None,
+        missing: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        day_first: bool | None = None,
+        cache_size: float | None = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.false_alarms, self.random_state = false_alarms, random_state
+        self.kinds, self.missing, self.keep, self.day_first = kinds, missing, keep, day_first
+        self.cache_size, self.n_jobs, self.max_time, self.verbose = cache_size, n_jobs, max_time, verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what is normal from rows of which all or most are. If this fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n, columns)
+            A pandas, Polars or Arrow table may hold numbers, categories and missing cells.
+        y : ignored
+        """
+        parameters.check_parameters(self, self.parameter_rules)
+        X, state = self._read_table(X)
+        if len(X) < 2:
+            raise ValueError("X has 1 sample, and an anomaly detector needs 2 or more: hundreds, for a good threshold.")
+        encoder = self._fitted_encoder(X) if isinstance(X, pd.DataFrame) else None
+        rows = _coded(X, encoder)[check_random_state(self.random_state).permutation(len(X))[:MOST_SCORED]]
+        levels = [len(encoder.categories_.get(name, ())) for name in _columns(encoder)] if encoder else [0] * X.shape[1]
+        scaling = Scaling.learned(rows, np.array(levels, np.intp))
+        state |= {"encoder_": encoder, "scaling_": scaling, "n_rows_": len(X)}
+        self._adopt(state | self._fitted_machine(scaling(rows[:_MOST_FITTED]), scaling, rows[_MOST_FITTED:]))
+        self.warn_if_too_few_rows()
+        return self
+
+    def warn_if_too_few_rows(self) -> None:
+        """Warn if `false_alarms` is lower than the held-out scores can set."""
+        if self._rank() < 0:
+            rows = len(self.held_out_scores_)
+            warn(
+                f"{rows:,} rows are too few to set false alarms as low as {self.false_alarms:g}. Expect 1 in {rows + 1:,}."
+            )
+
+    def score_samples(self, X: Any) -> Floats:
+        """How normal each row is: 0 for a typical one, and negative for one that lies further from the training rows.
+
+        It is the logarithm of the machine's kernel sum, in units of one standard deviation of one column.
+        """
+        return 0.0 - self.function_of(self.coded(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """`score_samples` less `offset_`: negative for the rows that are flagged."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """-1 for each row that is flagged, and 1 for the others."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @property
+    def offset_(self) -> float:
+        # Rounding must not flag the row that sets the threshold, nor its copies.
+        return float(self.held_out_scores_[max(0, self._rank())]) - 1e-9
+
+    def coded(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return _coded(self._table(X), self.encoder_)
+
+    def coded_columns(self) -> list[Any]:
+        return list(range(self.n_features_in_)) if self.encoder_ is None else _columns(self.encoder_)
+
+    def function_of(self, coded: Floats) -> Floats:
+        """The anomaly score, which is the negative of `score_samples`."""
+        with Budget.current().with_jobs(self.n_jobs).active():
+            logs = _log_sums(coded, self.scaling_, self.kernel_sum_, self.own_terms_)
+        return (self.typical_ - logs) / self.machine_.kernel_.gamma
+
+    def _rank(self) -> int:
+        """The place of the held-out score under which a new, normal row falls with at most the chance of a false alarm."""
+        parameters.check_parameters(self, {"false_alarms": parameters.FRACTION})
+        return math.floor(self.false_alarms * (len(self.held_out_scores_) + 1)) - 1
+
+    def _fitted_encoder(self, X: pd.DataFrame) -> TableEncoder:
+        encoder = self._new_encoder()
+        return encoder.set_params(kinds=usable_kinds(self.kinds or encoder.inferred_kinds(X))).fit(X)
+
+    def _fitted_machine(self, features: Floats, scaling: Scaling, others: Floats) -> dict[str, Any]:
+        """The attributes of a fit to these features. The `others` are coded rows, which only help to set the threshold."""
+        distances = pdist(features[:_MOST_MEASURED], "cityblock")
+        gamma = _SHARPNESS / float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        points, copies = np.unique(features, axis=0, return_counts=True)
+        running = {name: getattr(self, name) for name in ("cache_size", "n_jobs", "max_time", "verbose")}
+        machine = OneClassSVM(nu=_NU, kernel=Laplacian(gamma), **running).fit(points, sample_weight=copies)
+        machine.verbose, counts, whole = False, copies[machine.support_], machine.function_.penalised()
+        # Were a training row new, it would be gone from the sum, and one of its copies would be taken for itself.
+        own, held = (
+            Expansion(Laplacian(_COPY * gamma), whole.centers, whole.coef * np.minimum(counts, taken) / counts)
+            for taken in (1, 2)
+        )
+        with Budget.current().with_jobs(self.n_jobs).active():
+            logs = np.r_[
+                np.repeat(_log_sums(points, None, whole, held), copies), _log_sums(others, scaling, whole, own)
+            ]
+        typical = float(np.median(logs))
+        state = {"machine_": machine, "kernel_sum_": whole, "own_terms_": own, "typical_": typical}
+        return state | {"held_out_scores_": (np.sort(logs) - typical) / gamma}
+
+    def _check_width(self, columns: int) -> None:
+        if columns > MOST_COLUMNS:
+            raise ValueError(
+                f"X has {columns:,} columns, and AnomalyDetector takes at most {MOST_COLUMNS:,}. Use OneClassSVM, which "
+                "takes any number."
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "machine_")
+
+
+def usable_kinds(kinds: Mapping[str, str]) -> dict[str, str]:
+    """Those of numbers, durations and categories. Every new date is later than all the old ones, and every text is new."""
+    if ignored := [name for name, kind in kinds.items() if kind in (*DATE_KINDS, "text", "string")]:
+        warn(f"Left out, as dates or free text, in which every row is new: {listed(ignored)}.")
+    if len(ignored) == len(kinds):
+        raise DataError("There is nothing to learn from: an anomaly detector needs numbers or categories that vary.")
+    return {name: kind for name, kind in kinds.items() if name not in ignored}
+
+
+def _columns(encoder: TableEncoder) -> list[str]:
+    return [*encoder.numeric_columns_, *encoder.categories_]
+
+
+def _coded(X: Any, encoder: TableEncoder | None) -> Floats:
+    """Numbers in their own units, and categories by their numbers; NaN where missing or new."""
+    if encoder is None:
+        refuse_overflow(X, "X")
+        return np.asarray(X)
+    found = encoder.coded(X)
+    return np.column_stack([found[name] for name in _columns(encoder)])
+
+
+def _log_sums(rows: Floats, scaling: Scaling | None, whole: Expansion, own: Expansion) -> Floats:
+    """The logarithm of the kernel sum at each row, without the row's own term. Without `scaling`, they are features."""
+    logs, step = np.empty(len(rows)), 1 + BLOCK_VALUES // whole.centers.shape[1]
+    for run in (slice(start, start + step) for start in range(0, len(rows), step)):
+        features = rows[run] if scaling is None else scaling(rows[run])
+        itself = own.evaluate(features)
+        logs[run] = np.log(np.maximum(whole.evaluate(features) - itself, CANCELLED * itself + LEAST_SUM))
+    return logs

@@ -1,0 +1,71 @@
+"""The training rows that weigh most in one prediction."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+
+from mercer import parameters
+from mercer.compute.arrays import Collection
+from mercer.data.collections import count
+from mercer.explain.inputs import as_table
+from mercer.explain.opening import Opened, contrasts, output_number
+from mercer.kernels import Expansion
+
+
+def influential_rows(model: Any, x: Collection, n_rows: int = 10, *, output: Any = None) -> pd.DataFrame:
+    """The largest terms of f(x) = Σ_i c_i K(x_i, x) + b, each of which belongs to one training row.
+
+    A term is not what f would lose if that row were left out, since other rows would then take up some of its weight.
+
+    Parameters
+    ----------
+    model : a fitted kernel machine or Gaussian process
+        It may be in a pipeline, a search or a `PreparedModel`.
+    x : one row, as a series or a vector, or as a table of one row
+    n_rows : int, default 10
+    output : optional
+        One of several outputs, as `Shapley.outputs` names them. By default it is the predicted class against its
+        nearest rival.
+
+    Returns
+    -------
+    data frame
+        Indexed by position among the training rows, with the largest first: c_i as `weight`, K(x_i, x) as `similarity`,
+        and their product as `contribution`, in the units of f.
+    """
+    parameters.check_parameters(SimpleNamespace(n_rows=n_rows), {"n_rows": parameters.COUNT}, "influential_rows")
+    x = as_table([x] if isinstance(x, list | tuple | np.ndarray) and np.ndim(x) == 1 else x, "x")
+    if count(x) != 1:
+        raise ValueError(f"x must be one row, and has {count(x):,}. Pass X[i], or for a frame X.iloc[[i]].")
+    opened = Opened.of(model, x)
+    f, estimator = opened.function, opened.estimator
+    if not isinstance(f, Expansion) or len(rows := _center_rows(estimator)) != count(f.centers):
+        raise ValueError(
+            f"This {type(estimator).__name__} keeps no numbered training rows. Use a kernel machine such as SVC or "
+            "KernelRegressor, or explain it by columns with shapley."
+        )
+    values = opened.values(opened.features)
+    outputs = opened.outputs(values.shape[1])
+    if (
+        outputs
+        and output is None
+        and is_classifier(estimator)
+        and np.ndim(label := estimator.predict(opened.features)) == 1
+    ):
+        mixture = contrasts(outputs, values, label)[0][0]
+    else:
+        mixture = np.eye(1, values.shape[1], output_number(outputs, output))[0]
+    weights = opened.scale * (f.stored_coef.reshape(len(rows), len(mixture)) @ mixture)
+    similarities = f.kernel(opened.features, f.centers)[0]
+    columns = {"weight": weights, "similarity": similarities, "contribution": weights * similarities}
+    terms = pd.DataFrame(columns, pd.Index(rows, name="row"))[weights != 0]
+    return terms.sort_values("contribution", key=lambda column: -abs(column), kind="stable").head(n_rows)
+
+
+def _center_rows(estimator: Any) -> Any:
+    return (
+        np.arange(count(estimator.X_train_)) if hasattr(estimator, "X_train_") else getattr(estimator, "support_", ())
+    )
