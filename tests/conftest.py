@@ -5,6 +5,7 @@ import pytest
 
 # The tests run side by side, and the idle threads of one process's BLAS would spin against the others.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # no test may reach the network
 
 
 def pytest_configure():

@@ -11,15 +11,16 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.metrics._scorer import _BaseScorer as BaseScorer
+from sklearn.metrics._scorer import _CurveScorer, _Scorer
 from sklearn.metrics._scorer import _MultimetricScorer as MultimetricScorer
 from sklearn.metrics._scorer import _PassthroughScorer as PassthroughScorer
-from sklearn.metrics._scorer import _Scorer
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._search import _search_estimator_has as search_estimator_has
 from sklearn.model_selection._validation import _insert_error_scores as insert_error_scores
 from sklearn.model_selection._validation import _score as call_scorer
 from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures as report_fit_failures
 from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._metadata_requests import MethodMetadataRequest
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import _safe_split as safe_split
 from sklearn.utils.validation import _check_method_params as check_method_params
@@ -27,6 +28,7 @@ from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
     "ATTACHED_STATE",
+    "HELPER_CLASSES",
     "OUTPUT_CONFIG",
     "BaseScorer",
     "BaseSearchCV",
@@ -64,6 +66,8 @@ __all__ = [
 
 ATTACHED_STATE = ("_metadata_request", "_skl_callbacks")  # attributes that scikit-learn may give to any estimator
 OUTPUT_CONFIG = "_sklearn_output_config"  # the attribute that `set_output` gives to a transformer, even before a fit
+# Those of the scorers that a fitted search keeps, and of the requests for metadata that any estimator may.
+HELPER_CLASSES = (_Scorer, _CurveScorer, MultimetricScorer, PassthroughScorer, MetadataRequest, MethodMetadataRequest)
 
 
 def transform_output(transformer: BaseEstimator) -> str:

@@ -39,6 +39,7 @@ from mercer.tables.kinds import refuse_overflow
 from mercer.terms import Column
 
 _COLUMN = parameters.Rule(is_column, "a column's name or position") | parameters.NONE
+_BY_TERM = ("term_df_", "term_shares_", "lam_")  # dictionaries, whose keys may be tuples
 
 
 class AdditiveModel(TableEstimator):
@@ -187,6 +188,14 @@ class AdditiveModel(TableEstimator):
     def encoder_(self) -> TableEncoder | None:  # type: ignore[override]
         """What read the columns of a table, and has their `kinds_`; None for a matrix."""
         return self.outline_.encoder
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Some dictionaries go as lists of pairs, since skops cannot write a key that is a tuple."""
+        state = super().__getstate__()
+        return state | {name: list(state[name].items()) for name in _BY_TERM if name in state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {name: dict(state[name]) for name in _BY_TERM if name in state})
 
     def _targets(self, y: Array, state: dict[str, Any]) -> Floats:
         """y as the loss takes it. Any classes go into the state."""

@@ -96,7 +96,7 @@ class SoftmaxBlend:
 
     @staticmethod
     def terms(f: Any, priors: Floats, arcsinh: Callable[[Any], Any] = np.arcsinh) -> tuple[Any, Any]:
-        """The two of one member, which are 0 where its values are the priors. An exported graph passes its own tensors."""
+        """A member's two terms, which are 0 where its values are the priors. An exported graph passes tensors."""
         bends = np.minimum(_BEND, priors * 0.5)
         return 4 * (f - priors), arcsinh(f / bends) - np.arcsinh(priors / bends)
 

@@ -121,10 +121,8 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
     def warn_if_too_few_rows(self) -> None:
         """Warn if `false_alarms` is lower than the held-out scores can set."""
         if self._rank() < 0:
-            rows = len(self.held_out_scores_)
-            warn(
-                f"{rows:,} rows are too few to set false alarms as low as {self.false_alarms:g}. Expect 1 in {rows + 1:,}."
-            )
+            rows, share = len(self.held_out_scores_), self.false_alarms
+            warn(f"{rows:,} rows are too few to set false alarms as low as {share:g}. Expect 1 in {rows + 1:,}.")
 
     def score_samples(self, X: Any) -> Floats:
         """How normal each row is: 0 for a typical one, and negative for one that lies further from the training rows.
@@ -160,7 +158,7 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         return (self.typical_ - logs) / self.machine_.kernel_.gamma
 
     def _rank(self) -> int:
-        """The place of the held-out score under which a new, normal row falls with at most the chance of a false alarm."""
+        """The place of the held-out score that a new, normal row falls under with a chance of `false_alarms`."""
         parameters.check_parameters(self, {"false_alarms": parameters.FRACTION})
         return math.floor(self.false_alarms * (len(self.held_out_scores_) + 1)) - 1
 
@@ -169,7 +167,7 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         return encoder.set_params(kinds=usable_kinds(self.kinds or encoder.inferred_kinds(X))).fit(X)
 
     def _fitted_machine(self, features: Floats, scaling: Scaling, others: Floats) -> dict[str, Any]:
-        """The attributes of a fit to these features. The `others` are coded rows, which only help to set the threshold."""
+        """The attributes of a fit to these features. The `others` are coded rows, which only set the threshold."""
         distances = pdist(features[:_MOST_MEASURED], "cityblock")
         gamma = _SHARPNESS / float(np.median(distances[distances > 0])) if distances.any() else 1.0
         points, copies = np.unique(features, axis=0, return_counts=True)
@@ -192,8 +190,8 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
     def _check_width(self, columns: int) -> None:
         if columns > MOST_COLUMNS:
             raise ValueError(
-                f"X has {columns:,} columns, and AnomalyDetector takes at most {MOST_COLUMNS:,}. Use OneClassSVM, which "
-                "takes any number."
+                f"X has {columns:,} columns, and AnomalyDetector takes at most {MOST_COLUMNS:,}. Use OneClassSVM, "
+                "which takes any number."
             )
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -201,7 +199,7 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
 
 
 def usable_kinds(kinds: Mapping[str, str]) -> dict[str, str]:
-    """Those of numbers, durations and categories. Every new date is later than all the old ones, and every text is new."""
+    """The kinds of numbers, durations and categories. A new date is later than all the old, and every text is new."""
     if ignored := [name for name, kind in kinds.items() if kind in (*DATE_KINDS, "text", "string")]:
         warn(f"Left out, as dates or free text, in which every row is new: {listed(ignored)}.")
     if len(ignored) == len(kinds):

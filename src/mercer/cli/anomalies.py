@@ -54,7 +54,7 @@ def flagged(model: BaseEstimator, X: Collection) -> Columns:
 
 
 def are_anomalies(report: Reporter, y: Array, positive: str | None, file: str) -> Mask:
-    """Whether each label marks an anomaly: it is `positive`; or else it is not the normal label, which may be the commonest."""
+    """Whether each label marks an anomaly: by `positive`, or by its spelling, or else as it is not the commonest."""
     codes, labels = pd.factorize(y)
     labels, keys = labels.tolist(), [spelling_key(str(label)) for label in labels.tolist()]
     if positive is not None:

@@ -51,10 +51,8 @@ def evaluate(
     For an anomaly model it prints the share that is flagged and, if the file has labels, the AUC and the recall.
     """
     report, model = Reporter(json, quiet), chosen_model(load_estimator(model_file))
-    schema, is_detector = (
-        replace(ExpectedColumns.of(model, target), weight=weight),
-        set_false_alarms(model, false_alarms, threshold),
-    )
+    schema = replace(ExpectedColumns.of(model, target), weight=weight)
+    is_detector = set_false_alarms(model, false_alarms, threshold)
     if positive is not None and not is_detector:
         raise UsageError("--positive is for an anomaly model. A classifier's positive class is set in training.")
     cut = fixed_threshold(threshold, model)

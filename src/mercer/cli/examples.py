@@ -188,10 +188,9 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
 
     if target is None:
         answers = Target(np.zeros(len(chunk.frame)))
-        if usual := [
-            name for name in features if loose(name) in _USUAL_TARGETS[:-1] and chunk.frame[name].nunique() > 1
-        ]:
-            warn(f"{quoted(usual[0])} is used as a feature. If it marks the anomalies, give it as --target.")
+        usual = (name for name in features if loose(name) in _USUAL_TARGETS and loose(name) != "y")
+        if likely := next((name for name in usual if chunk.frame[name].nunique() > 1), None):
+            warn(f"{quoted(likely)} is used as a feature. If it marks the anomalies, give it as --target.")
     else:
         task = "classification" if roles.task == ANOMALY else roles.task
         answers = read_target(chunk, target, task, is_categorical=target in declared)

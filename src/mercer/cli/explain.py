@@ -42,7 +42,7 @@ from mercer.io.data.table import ReadOptions
 from mercer.losses.catalogue import has_log_link
 from mercer.tables.kinds import NUMBER_KINDS
 
-_BACKGROUND_ROWS = 50  # the time is proportional to this; the values then vary by about a seventh of a column's spread
+_BACKGROUND_ROWS = 50  # the time is proportional to this, and the noise from their choice to one over its root
 _FEWEST_ROWS = 20  # of a file that is its own background
 _ORDERS = 200
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 64, 1 << 20
@@ -222,20 +222,21 @@ def _explained(
         values, errors = np.einsum("ijk,ik->ij", values, mixtures), np.einsum("ijk,ik->ij", errors, abs(mixtures))
         bases = (parts.base_values.reshape(len(numbers), -1) * mixtures).sum(axis=1)
         order, cells = np.argsort(-abs(values), axis=1, kind="stable")[:, :top], dense(X).astype(object)
+        cells[pd.isna(cells)] = None
         names = [name if schema.columns else f"feature {name + (schema.index_base or 0)}" for name in parts.columns]
         yield _Reasons(
-            *(
-                numbers,
-                rows.kept.iloc[numbers] if len(rows.kept) else rows.kept,
-                _subject(model, against),
-                parts.is_exact,
-            ),
-            predicted if detector_of(model) else as_written(predicted, model, spelled=True),
-            *(against, bases + values.sum(axis=1), bases, np.array(names, object)[order]),
-            *(
-                np.take_along_axis(each, order, axis=1)
-                for each in (np.where(pd.isna(cells), None, cells), values, errors)
-            ),
+            numbers=numbers,
+            kept=rows.kept.iloc[numbers] if len(rows.kept) else rows.kept,
+            subject=_subject(model, against),
+            is_exact=parts.is_exact,
+            predictions=predicted if detector_of(model) else as_written(predicted, model, spelled=True),
+            against=against,
+            scores=bases + values.sum(axis=1),
+            bases=bases,
+            columns=np.array(names, object)[order],
+            cells=np.take_along_axis(cells, order, axis=1),
+            effects=np.take_along_axis(values, order, axis=1),
+            errors=np.take_along_axis(errors, order, axis=1),
         )
 
 

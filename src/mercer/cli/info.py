@@ -202,7 +202,7 @@ def _report_additive(report: Reporter, model: AdditiveModel) -> None:
 
 def _report_detector(report: Reporter, model: AnomalyDetector) -> None:
     machine, name = model.machine_, type(model).__name__
-    kernel = f"a one-class SVM with {settings({'nu': machine.nu})} and an L1 Laplacian kernel, {settings(vars(machine.kernel_))}"
+    kernel = f"a one-class SVM with nu={machine.nu:g} and an L1 Laplacian kernel, gamma={machine.kernel_.gamma:.6g}"
     report.line("Model", f"{name}: {kernel}", estimator=name, parameters=model.get_params())
     report.line("Support vectors", f"{len(machine.support_):,}", support_vectors=len(machine.support_))
     _report_certificate(report, machine)

@@ -107,7 +107,8 @@ def _ticks(values: Floats) -> Floats:
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
     least = max(high - low, 1e-6 * abs(high)) / (_TICKS - 1) or 0.2
     step = next(step for factor in (1, 2, 5, 10) if (step := factor * 10.0 ** math.floor(math.log10(least))) >= least)
-    return step * np.arange(first := math.floor(low / step), max(math.ceil(high / step), first + 1) + 1)
+    first = math.floor(low / step)
+    return np.arange(first, max(math.ceil(high / step), first + 1) + 1, dtype=np.float64) * step
 
 
 def _label(tick: float) -> str:

@@ -115,7 +115,7 @@ def detector_sections(lines: Lines, cuts: Table) -> list[Element]:
 
 
 def model_sections(model: PreparedModel, held_out: Sequence[HeldOut], kind: str, metric: str | None) -> list[Element]:
-    """The scores of every set of held-out rows, and the details of the last. `metric` is the user's, if there is one."""
+    """The scores of every set of held-out rows, and the details of the last. `metric` is the user's, if any."""
     if not held_out:
         return [
             section("Scores", node("p", "No rows could be held out, so nothing is known of how good the model is."))
@@ -196,7 +196,8 @@ def _of_regression(predictions: Predictions) -> list[Element]:
     truth, predicted = predictions.truth.astype(float), predictions.predicted.ravel()
     shown = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
     low, middle, high = (figure("mae", value) for value in np.quantile(truth - predicted, [0.05, 0.5, 0.95]))
-    spread = f"A residual is the true value less the prediction. Nine in ten lie from {low} to {high}; the median is {middle}."
+    spread = "A residual is the true value less the prediction. "
+    spread += f"Nine in ten lie from {low} to {high}; the median is {middle}."
     cloud = chart(predicted[shown], (truth - predicted)[shown], ("prediction", "residual"), 0.0, is_curve=False)
     groups = (
         "The rows are put in groups by their predictions. Where a group's mean is right, it lies on the dashed line."
@@ -210,10 +211,8 @@ def _of_regression(predictions: Predictions) -> list[Element]:
 def _binned(x: Floats, y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The means of both in groups of rows with neighbouring x. Equal values share a group."""
     edges = np.quantile(x, np.linspace(0, 1, 1 + int(np.clip(len(x) // _FEWEST_IN_BIN, 2, _BINS)))[1:-1])
-    groups, weights = (
-        np.unique(np.searchsorted(edges, x), return_inverse=True)[1],
-        np.ones(len(x)) if weights is None else weights,
-    )
+    groups = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+    weights = np.ones(len(x)) if weights is None else weights
     totals = np.bincount(groups, weights)
     return np.bincount(groups, weights * x) / totals, np.bincount(groups, weights * y) / totals
 
@@ -250,8 +249,9 @@ def _importance(held_out: HeldOut, model: PreparedModel, kind: str, metric: str)
         cells.append(
             [name, f"{fall:z.3g}", f"± {spread:.2g}", bar(fall / most, (fall - spread) / most, (fall + spread) / most)]
         )
-    text = f"How much worse the {metric_name(metric)} is on {counted(len(rows), 'held-out row')} when one column is shuffled"
-    text += f", with its spread over {_SHUFFLES} shuffles. Columns that say the same can each seem to matter little."
+    text = f"How much worse the {metric_name(metric)} is on {counted(len(rows), 'held-out row')} when one column is "
+    text += f"shuffled, with its spread over {_SHUFFLES} shuffles. "
+    text += "Columns that say the same can each seem to matter little."
     text += f" The other {len(falls) - len(shown):,} matter less than these." * (len(falls) > len(shown))
     return section("Importance", node("p", text), table([["column", "importance", "spread", ""], *cells]))
 

@@ -128,9 +128,9 @@ def _report_score(
 
 def baseline_name(measures: dict[str, Any]) -> str:
     """What the trivial model always predicts."""
-    return (
-        "the mean" if "r2" in measures else "the labels of most rows" if "labels" in measures else "the commonest class"
-    )
+    if "r2" in measures:
+        return "the mean"
+    return "the labels of most rows" if "labels" in measures else "the commonest class"
 
 
 def write_out_of_fold(path: Path, run: Run, by_fold: list[Predictions], examples: Examples) -> None:

@@ -256,10 +256,8 @@ def _check(options: TrainOptions, data: str, test: str | None) -> None:
     if options.plot is not None:
         check_picture(options.plot, data, test)
     if options.page is not None:
-        if options.page.suffix.lower() not in (".html", ".htm") or options.page in (
-            options.output,
-            options.out_of_fold,
-        ):
+        is_taken = options.page in (options.output, options.out_of_fold)
+        if is_taken or options.page.suffix.lower() not in (".html", ".htm"):
             raise UsageError("--report writes a web page, and needs a file of its own, such as report.html.")
         if options.no_cv and test is None:
             raise UsageError("--report shows held-out scores, so with --no-cv it needs --test.")

@@ -62,7 +62,7 @@ def multiply_by_decays(x: Floats, z: Floats, scale: float, is_squared: bool, pla
 
 @functools.lru_cache(8)
 def _rules(most: int) -> tuple[Indices, Floats, Floats]:
-    """For each number of factors, the pairs of nodes ½ ± s that it needs; and for each of those counts, s and weights."""
+    """For each number of factors, the pairs of nodes ½ ± s that it needs; and for each such count, s and weights."""
     pairs = np.array([math.ceil(min(d / 2, _NODES_PER_ROOT * math.sqrt(d)) / 2) for d in range(most + 1)], np.intp)
     offsets, weights = np.zeros((2, pairs[-1] + 1, pairs[-1]))
     for count in range(1, len(offsets)):

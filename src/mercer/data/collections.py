@@ -53,16 +53,15 @@ def spliced(X: Collection, first: Indices, second: Indices, is_first: Mask, owne
     `is_first` has a row for each of them, and a column for each group of columns. `owners` has each column's group.
     """
     if hasattr(X, "iloc"):
-        rows = (np.where(is_first[:, owner], first, second) for owner in owners)
-        cells = {at: X.iloc[own, at].reset_index(drop=True) for at, own in enumerate(rows)}
+        sources = (np.where(is_first[:, owner], first, second) for owner in owners)
+        cells = {at: X.iloc[own, at].reset_index(drop=True) for at, own in enumerate(sources)}
         return type(X)(cells).set_axis(X.columns, axis="columns")
     if not sparse.issparse(X):
         return np.where(is_first[:, owners], X[first], X[second])
     parts = X.tocsr()[first], X.tocsr()[second]
     for part, is_wanted in zip(parts, (True, False), strict=True):
-        part.data[
-            is_first[np.repeat(np.arange(len(first)), np.diff(part.indptr)), owners[part.indices]] != is_wanted
-        ] = 0
+        rows = np.repeat(np.arange(len(first)), np.diff(part.indptr))
+        part.data[is_first[rows, owners[part.indices]] != is_wanted] = 0
     return parts[0] + parts[1]
 
 

@@ -77,8 +77,9 @@ def enumerated(game: Game) -> Floats:
 def sampled(game: Game, n_orders: int, random: np.random.RandomState) -> tuple[Floats, Floats]:
     """The mean gain from each player's joining, over about so many orders of joining; and its standard error.
 
-    A draw is a random order and its reverse, which together are exact for interactions of two. Every background row gets
-    as many draws, so the values add up exactly. The rows share the orders, so each gets the answer that it would alone.
+    A draw is a random order and its reverse, which together are exact for interactions of two. Every background row
+    gets as many draws, so the values add up exactly. The rows share the orders, so each gets the answer that it would
+    alone.
     """
     d, ends, others = game.players, game.function(game.features), len(game.background)
     draws, outputs = max(_LEAST_DRAWS, math.ceil(n_orders / (2 * others))), ends.shape[1]

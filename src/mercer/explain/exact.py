@@ -1,7 +1,7 @@
 """Exact Shapley values of the functions that have a closed form.
 
-Values are linear in the function, so a sum of kernels is taken a term at a time. A term may be linear, or a product with
-one factor for each player. That covers the Gaussian and the L1 Laplacian, and any kernel that reads just one player.
+Values are linear in the function, so a sum of kernels is taken a term at a time. A term may be linear, or a product
+with one factor for each player. That covers the Gaussian, the L1 Laplacian, and any kernel that reads just one player.
 """
 
 import math
@@ -104,10 +104,8 @@ def of_expansion(f: kernels.Expansion, game: Game) -> Floats | None:
 
 def of_additive_model(model: AdditiveModel, game: Game) -> Floats:
     """A term reads at most four columns, so its coalitions can be listed."""
-    outline, values = (
-        model.outline_,
-        additive(replace(game, function=lambda rows: model.outline_.offsets(rows)[:, None])),
-    )
+    outline = model.outline_
+    values = additive(replace(game, function=lambda rows: outline.offsets(rows)[:, None]))
     for term in range(len(outline.names)):
         read = [outline.columns.index(column) for main in outline.members(term) for column in main.columns]
         players = np.unique(game.owners[read])

@@ -49,12 +49,8 @@ def influential_rows(model: Any, x: Collection, n_rows: int = 10, *, output: Any
         )
     values = opened.values(opened.features)
     outputs = opened.outputs(values.shape[1])
-    if (
-        outputs
-        and output is None
-        and is_classifier(estimator)
-        and np.ndim(label := estimator.predict(opened.features)) == 1
-    ):
+    is_contrast = output is None and is_classifier(estimator)
+    if outputs and is_contrast and np.ndim(label := estimator.predict(opened.features)) == 1:
         mixture = contrasts(outputs, values, label)[0][0]
     else:
         mixture = np.eye(1, values.shape[1], output_number(outputs, output))[0]
@@ -66,6 +62,6 @@ def influential_rows(model: Any, x: Collection, n_rows: int = 10, *, output: Any
 
 
 def _center_rows(estimator: Any) -> Any:
-    return (
-        np.arange(count(estimator.X_train_)) if hasattr(estimator, "X_train_") else getattr(estimator, "support_", ())
-    )
+    if hasattr(estimator, "X_train_"):
+        return np.arange(count(estimator.X_train_))
+    return getattr(estimator, "support_", ())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -52,7 +52,7 @@ class Opened:
     shift: float = 0.0
 
     @classmethod
-    def of(cls, model: Any, X: Collection, method: str | None = None) -> Self:
+    def of(cls, model: Any, X: Collection, method: str | None = None) -> "Opened":
         if method is not None and method not in METHODS:
             raise ValueError(f"method must be None, or one of {listed(METHODS)}. Got {method!r}.")
         start = cls(model, X, np.arange(X.shape[1]))
@@ -63,7 +63,7 @@ class Opened:
         check_is_fitted(model)
         if get_tags(model).input_tags.pairwise:
             raise ValueError("With a precomputed kernel, X holds no features to explain. Fit with a Kernel object.")
-        return start._unwrapped()._with_function(method)
+        return _with_function(_unwrapped(start), method)
 
     def values(self, features: Collection) -> Floats:
         """The function, before any scale and shift, with a column for each output."""
@@ -90,70 +90,73 @@ class Opened:
             return [(classes[first], classes[second]) for first, second in zip(*class_pairs(len(classes)), strict=True)]
         return classes if len(classes) == size else list(range(size))
 
-    def _unwrapped(self) -> Self:
-        """Past every search, threshold, pipeline and preparation."""
-        model = self.estimator
-        if hasattr(model, "best_estimator_"):
-            return replace(self, estimator=model.best_estimator_)._unwrapped()
-        if isinstance(model, TunedThresholdClassifierCV | FixedThresholdClassifier | FrozenEstimator):
-            return replace(self, estimator=vars(model).get("estimator_", model.estimator))._unwrapped()
-        if isinstance(model, Pipeline):
-            *steps, last = (step for _, step in model.steps if not is_passthrough(step))
-            opened = reduce(lambda so_far, step: so_far._through(step, step.transform), steps, self)
-            return replace(opened, estimator=last)._unwrapped()
-        if not isinstance(model, PreparedModel):
-            return self
-        opened = replace(self._through(model.preparation_, model.features), estimator=model.estimator_)
-        if is_regressor(model):
-            shift = self.shift + self.scale * model.target_mean_
-            opened = replace(opened, scale=self.scale * model.target_scale_, shift=shift)
-        return opened._unwrapped()
 
-    def _through(self, step: Any, transform: Function) -> Self:
-        features = transform(self.features)  # first, since it names a wrong column
-        return self._mapped(
-            transform, features, None if self.owners is None else sources(step, column_names(self.features))
-        )
+def _unwrapped(start: Opened) -> Opened:
+    """Past every search, threshold, pipeline and preparation."""
+    model = start.estimator
+    if hasattr(model, "best_estimator_"):
+        return _unwrapped(replace(start, estimator=model.best_estimator_))
+    if isinstance(model, TunedThresholdClassifierCV | FixedThresholdClassifier | FrozenEstimator):
+        return _unwrapped(replace(start, estimator=vars(model).get("estimator_", model.estimator)))
+    if isinstance(model, Pipeline):
+        *steps, last = (step for _, step in model.steps if not is_passthrough(step))
+        opened = reduce(lambda so_far, step: _through(so_far, step, step.transform), steps, start)
+        return _unwrapped(replace(opened, estimator=last))
+    if not isinstance(model, PreparedModel):
+        return start
+    opened = replace(_through(start, model.preparation_, model.features), estimator=model.estimator_)
+    if is_regressor(model):
+        shift = start.shift + start.scale * model.target_mean_
+        opened = replace(opened, scale=start.scale * model.target_scale_, shift=shift)
+    return _unwrapped(opened)
 
-    def _mapped(self, transform: Function, features: Collection, origins: Any) -> Self:
-        """After a step whose features come from the columns at these positions, if that is known."""
-        is_known = self.owners is not None and origins is not None and np.shape(features)[1:] == (len(origins),)
-        owners = self.owners[origins] if is_known else None  # type: ignore[index]
-        return replace(self, features=features, owners=owners, transform=lambda X: transform(self.transform(X)))
 
-    def _with_function(self, method: str | None) -> Self:
-        estimator = self.estimator
-        if method is None and isinstance(estimator, TableEstimator):
-            coded, columns = estimator.coded(self.features), estimator.coded_columns()
-            if estimator.encoder_ is not None:
-                names = getattr(self.features, "columns", estimator.feature_names_in_)
-                columns = positions(columns, names)
-            return replace(self._mapped(estimator.coded, coded, columns), function=estimator.function_of)
-        usual = next((name for name in METHODS if hasattr(estimator, name)), METHODS[0])
-        if not hasattr(estimator, method or usual) or ((method or usual) == "predict" and is_classifier(estimator)):
-            raise ValueError(f"{type(estimator).__name__} has no {method or 'method'} that gives numbers to explain.")
-        if method is not None or not isinstance(f := getattr(estimator, "function_", None), Expansion):
-            return replace(self, function=getattr(estimator, method or usual), method=method or usual)
-        getattr(estimator, usual)(take(self.features, slice(1)))  # it names a wrong column
-        if isinstance(estimator, LibsvmModel):
-            return self._as_wide_as(estimator)
-        f = estimator.posterior_mean() if isinstance(estimator, GaussianProcessRegressor) else f
-        return replace(self, function=f)
+def _through(start: Opened, step: Any, transform: Function) -> Opened:
+    features = transform(start.features)  # first, since it names a wrong column
+    origins = None if start.owners is None else sources(step, column_names(start.features))
+    return _mapped(start, transform, features, origins)
 
-    def _as_wide_as(self, model: LibsvmModel) -> Self:
-        """LIBSVM's rows and support vectors end at their last value that is not 0."""
-        given = self.features.shape[1]
-        width = max(given, model.n_features_in_)
 
-        def padded(X: Collection) -> Collection:
-            return sparse.hstack([sparse.csr_array(X), sparse.csr_array((count(X), width - given))], format="csr")
+def _mapped(start: Opened, transform: Function, features: Collection, origins: Any) -> Opened:
+    """After a step whose features come from the columns at these positions, if that is known."""
+    is_known = start.owners is not None and origins is not None and np.shape(features)[1:] == (len(origins),)
+    owners = start.owners[origins] if is_known else None  # type: ignore[index]
+    return replace(start, features=features, owners=owners, transform=lambda X: transform(start.transform(X)))
 
-        opened = self._mapped(padded, padded(self.features), np.arange(width).clip(max=given - 1))
-        return replace(opened, function=model.function_on(width))
+
+def _with_function(start: Opened, method: str | None) -> Opened:
+    estimator = start.estimator
+    if method is None and isinstance(estimator, TableEstimator):
+        coded, columns = estimator.coded(start.features), estimator.coded_columns()
+        names = None if estimator.encoder_ is None else getattr(start.features, "columns", estimator.feature_names_in_)
+        origins = columns if names is None else positions(columns, names)
+        return replace(_mapped(start, estimator.coded, coded, origins), function=estimator.function_of)
+    usual = next((name for name in METHODS if hasattr(estimator, name)), METHODS[0])
+    if not hasattr(estimator, method or usual) or ((method or usual) == "predict" and is_classifier(estimator)):
+        raise ValueError(f"{type(estimator).__name__} has no {method or 'method'} that gives numbers to explain.")
+    if method is not None or not isinstance(f := getattr(estimator, "function_", None), Expansion):
+        return replace(start, function=getattr(estimator, method or usual), method=method or usual)
+    getattr(estimator, usual)(take(start.features, slice(1)))  # it names a wrong column
+    if isinstance(estimator, LibsvmModel):
+        return _as_wide_as(start, estimator)
+    f = estimator.posterior_mean() if isinstance(estimator, GaussianProcessRegressor) else f
+    return replace(start, function=f)
+
+
+def _as_wide_as(start: Opened, model: LibsvmModel) -> Opened:
+    """LIBSVM's rows and support vectors end at their last value that is not 0."""
+    given = start.features.shape[1]
+    width = max(given, model.n_features_in_)
+
+    def padded(X: Collection) -> Collection:
+        return sparse.hstack([sparse.csr_array(X), sparse.csr_array((count(X), width - given))], format="csr")
+
+    opened = _mapped(start, padded, padded(start.features), np.arange(width).clip(max=given - 1))
+    return replace(opened, function=model.function_on(width))
 
 
 def contrasts(outputs: list[Any], values: Floats, labels: Any) -> tuple[Floats, list[Any]]:
-    """For each row, the weights of the outputs that set its class in `labels` against its nearest rival; and that rival."""
+    """For each row, the outputs' weights that set its class in `labels` against its nearest rival; and that rival."""
     weights, rivals = np.zeros(values.shape), []
     for own, row, label in zip(weights, values, np.asarray(labels).tolist(), strict=True):
         if isinstance(outputs[0], tuple):

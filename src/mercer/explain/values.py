@@ -87,7 +87,8 @@ class Shapley:
 
     def __repr__(self) -> str:
         sizes = zip(self.values.shape, ("row", "column", "output"), strict=False)
-        return f"<{'Exact' if self.is_exact else 'Sampled'} Shapley values of {' × '.join(counted(*each) for each in sizes)}>"
+        shape = " × ".join(counted(*each) for each in sizes)
+        return f"<{'Exact' if self.is_exact else 'Sampled'} Shapley values of {shape}>"
 
 
 def shapley(
@@ -104,8 +105,8 @@ def shapley(
 
     A column's value is its mean effect when the row's cells replace a background row's, one at a time, in every order.
     The values are exact for linear, Gaussian and L1 Laplacian kernels, with any weights or warps of the columns; for
-    their sums and products; and for additive models. For any other model, or after a step that mixes columns, the orders
-    are sampled.
+    their sums and products; and for additive models. For any other model, or after a step that mixes columns, the
+    orders are sampled.
 
     Parameters
     ----------
@@ -136,14 +137,14 @@ def shapley(
         base = opened.values(opened.features)[rows:].mean(axis=0)
         _check_size((rows, X.shape[1], len(base)))
         game, columns = _game(opened, table, rows)
-        found, errors = _exact_values(opened, game), 0.0
-        if not (is_exact := found is not None):
-            found, errors = sampled(game, n_orders, check_random_state(random_state))
+        closed, random = _exact_values(opened, game), check_random_state(random_state)
+        found, errors = sampled(game, n_orders, random) if closed is None else (closed, np.zeros(closed.shape))
     values, std_errors = np.zeros((2, rows, X.shape[1], len(base)))
     values[:, columns], std_errors[:, columns] = opened.scale * found, opened.scale * errors
-    arrays = values, np.tile(opened.shift + opened.scale * base, (rows, 1)), std_errors
-    outputs, names = opened.outputs(len(base)), column_names(table)
-    return Shapley(*(each if outputs else each[..., 0] for each in arrays), is_exact, names, outputs, X)
+    bases, outputs = np.tile(opened.shift + opened.scale * base, (rows, 1)), opened.outputs(len(base))
+    if outputs is None:
+        values, bases, std_errors = values[..., 0], bases[..., 0], std_errors[..., 0]
+    return Shapley(values, bases, std_errors, closed is not None, column_names(table), outputs, X)
 
 
 def _check_size(shape: tuple[int, int, int]) -> None:

@@ -5,6 +5,7 @@ from mercer.io.data.read import read_chunks, read_data
 from mercer.io.libsvm_models.files import load_libsvm, save_libsvm
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models.files import load, save
+from mercer.io.models.trust import trusted_types
 from mercer.io.onnx import register_onnx_converters, to_onnx
 from mercer.io.preparation.model import PreparedModel
 from mercer.tables.encoder import TableEncoder
@@ -24,4 +25,5 @@ __all__ = [
     "save",
     "save_libsvm",
     "to_onnx",
+    "trusted_types",
 ]

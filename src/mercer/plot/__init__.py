@@ -1,4 +1,4 @@
-"""Pictures of fitted models, explanations, searches and kernels. Each function takes matplotlib axes as `ax`, and returns them."""
+"""Pictures of models, explanations, searches and kernels. Each function takes axes as `ax`, and returns them."""
 
 from importlib.util import find_spec
 

@@ -84,9 +84,8 @@ def _waterfall(parts: Shapley, row: int, most: int, ax: Axes | None) -> Axes:
     values, base, cells = parts.values[row], parts.base_values[row], dense(take(parts.data, slice(row, row + 1)))[0]
     order = np.argsort(-abs(values), kind="stable")
     named, rest = np.split(order, [len(order) if len(order) <= most + 1 else most])
-    labels = [f"{_named(parts.columns[k])} {_cell(cells[k])}" for k in named] + [f"{len(rest):,} other columns"] * bool(
-        len(rest)
-    )
+    labels = [f"{_named(parts.columns[k])} {_cell(cells[k])}" for k in named]
+    labels += [f"{len(rest):,} other columns"] * bool(len(rest))
     steps = np.r_[values[named], [values[rest].sum()] * bool(len(rest))]
     ends, places = base + np.cumsum(steps[::-1])[::-1], np.arange(len(steps))  # the largest step comes last, on top
     ax = _listing(ax, labels, f"from the base value, {base:.4g}, to the answer, {ends[0]:.4g}")
@@ -109,7 +108,7 @@ def _swarm(parts: Shapley, most: int, ax: Axes | None) -> Axes:
     for place, k in enumerate(order):
         values, column = parts.values[rows, k], data.iloc[:, k] if hasattr(data, "iloc") else dense(data[:, [k]])[:, 0]
         ranks, heights = _ranks(pd.Series(column).infer_objects()), place + _spread(np.digitize(values, edges))
-        look = {"s": 26 * area_scale(len(rows)), "linewidths": 0, "gid": f"column-{place}"}
+        look: dict[str, Any] = {"s": 26 * area_scale(len(rows)), "linewidths": 0, "gid": f"column-{place}"}
         ax.scatter(values[is_plain := np.isnan(ranks)], heights[is_plain], color="#c3a6c9", **look)
         if not is_plain.all():
             ranked = ax.scatter(

@@ -29,8 +29,8 @@ from mercer.solvers.settings import MAX_VARIABLES, Settings, keeping
 from mercer.solvers.smooth.newton import solve_smooth
 from mercer.solvers.smooth.spectral import Eigenbases, interpolate
 
-# A coefficient for each row, or the solution of a related problem on the same rows. Any such start is safe. A problem that
-# `has_dual` also takes an iterate on its rows, whose h is trusted.
+# A coefficient for each row, or the solution of a related problem on the same rows. Any such start is safe. A problem
+# that `has_dual` also takes an iterate on its rows, whose h is trusted.
 Start = Floats | Solution | Iterate | None
 
 _SAME = 2.0**-50  # of a coefficient: the rounding of a few products
@@ -41,7 +41,7 @@ def solve(problem: Problem | NystroemProblem, start: Start = None, settings: Set
     """Solve one problem, or one batch. A fit that runs out of time still gives a solution, which says so."""
     settings = settings or Settings()
     if isinstance(problem, NystroemProblem):
-        return solve_nystroem(problem, start.coef if isinstance(start, Solution) else start, settings)
+        return solve_nystroem(problem, _coefficients(start), settings)
     return solve_many([problem], [start], settings)[0]
 
 
@@ -128,7 +128,8 @@ def _solve_batches(
         parts = [batch.part(number) for batch in batches]
         own = parts[0][0]
         own_starts = [
-            start.part(number, own) if isinstance(start, Solution) else _rows_of(start, own) for start in starts
+            start.part(number, own) if isinstance(start, Solution) else _rows_of(_coefficients(start), own)
+            for start in starts
         ]
         if budget.deadline.has_passed(budget.deadline.grace):  # pairs may be thousands, so none gets an intercept
             return [_unmeasured(part, 0 * part.y, np.zeros(part.functions.shape[1])) for _, part in parts]
@@ -255,10 +256,8 @@ def _in_variables(problem: Problem, form: DualQP, start: Iterate) -> Iterate:
     change = c - factor * start.c
     moved = np.flatnonzero(abs(change) > _SAME * abs(c))
     h = factor * start.h + problem.gram.product(problem.rows, problem.rows[moved], change[moved])
-    copies, error = (
-        len(form) // len(problem),
-        math.hypot(factor * start.accumulated_error, form.rounding_error(variables)),
-    )
+    copies = len(form) // len(problem)
+    error = math.hypot(factor * start.accumulated_error, form.rounding_error(variables))
     return Iterate(form.gram, form.rows, variables, np.tile(h, copies), np.tile(factor * start.error, copies), error)
 
 

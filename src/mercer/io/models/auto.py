@@ -17,7 +17,7 @@ from mercer.auto.summary import KERNEL_NAMES, METRIC_NAMES
 from mercer.estimators import KernelRidge, OneClassSVM
 from mercer.io.models.entry import Entry, are_indices, are_labels, is_array, is_count, is_number, is_vector, require
 from mercer.kernels import Laplacian
-from mercer.parameters import FRACTION, RUNNING, check_parameters
+from mercer.parameters import FRACTION, POSITIVE, RUNNING, check_parameters
 from mercer.tables.encoder import TableEncoder
 
 
@@ -121,7 +121,7 @@ def _detector(model: AnomalyDetector) -> None:
     require(columns == list(range(len(model.coded_columns()))), "the columns do not have one scale each")
     levels = [] if encoder is None else [len(known) + 1 for known in encoder.categories_.values()]
     require(list(map(len, scaling.slots)) == levels, "the categories do not have one mark each")
-    is_machine = type(machine.kernel_) is Laplacian and machine.kernel_.gamma > 0
+    is_machine = type(machine.kernel_) is Laplacian and POSITIVE.accepts(machine.kernel_.gamma)
     require(is_machine and machine.n_features_in_ == scaling.width, "the machine does not match the features")
     for f in (model.kernel_sum_, model.own_terms_):
         are_same = np.array_equal(f.centers, machine.function_.centers) and is_array(f.coef, machine.support_.shape)

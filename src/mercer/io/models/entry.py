@@ -74,7 +74,7 @@ class Entry:
     foreign : the class is scikit-learn's, whose attributes vary by release, so unlisted ones are written too.
     parameters : an instance's constructor arguments, where they are not its attributes of the same names.
     screen : run on the arguments that were read, where the constructor would hide a fault in them.
-    outlined : nothing is known of how its parts must agree, so its record has a digest of their sizes, types and counts.
+    outlined : nothing is known of how its parts must agree, so its record has a digest of their sizes and types.
     """
 
     name: str
@@ -151,13 +151,9 @@ def _sizes(value: Any) -> Any:
         return value.shape, value.dtype.kind, _sizes(value.ravel().tolist() if value.dtype == object else None)
     if type(value) in (list, tuple, dict):
         return [_sizes(item) for item in (value.values() if isinstance(value, dict) else value)]
-    return (
-        int(value)
-        if isinstance(value, int | np.integer | np.bool_)
-        else value.shape
-        if sparse.issparse(value)
-        else None
-    )
+    if isinstance(value, int | np.integer | np.bool_):
+        return int(value)
+    return value.shape if sparse.issparse(value) else None
 
 
 def _check_features(instance: Any) -> None:

@@ -1,7 +1,8 @@
 """scikit-learn's other steps and wrappers, which a model file holds by one rule: their parameters and attributes.
 
-Only the classes and functions that are listed here can be named by a file. They compute with NumPy and SciPy, which check
-their own bounds, and touch no file. Trees, neighbours and clusters are absent, since their compiled code trusts its arrays.
+Only the classes and functions that are listed here can be named by a file. They compute with NumPy and SciPy, which
+check their own bounds, and touch no file. Trees, neighbours and clusters are absent, since their compiled code trusts
+its arrays.
 """
 
 import functools
@@ -20,7 +21,8 @@ _CLASSES = {
     "cross_decomposition": "PLSRegression",
     "decomposition": "FactorAnalysis FastICA IncrementalPCA KernelPCA PCA SparsePCA TruncatedSVD",
     "discriminant_analysis": "LinearDiscriminantAnalysis",
-    "ensemble": "BaggingClassifier BaggingRegressor StackingClassifier StackingRegressor VotingClassifier VotingRegressor",
+    "ensemble": "BaggingClassifier BaggingRegressor StackingClassifier StackingRegressor VotingClassifier "
+    "VotingRegressor",
     "feature_extraction": "DictVectorizer",
     "feature_extraction.text": "HashingVectorizer",
     "feature_selection": "GenericUnivariateSelect RFE RFECV SelectFdr SelectFpr SelectFromModel SelectFwe SelectKBest "
@@ -37,11 +39,11 @@ _CLASSES = {
 }
 MODULES = {name: f"sklearn.{module}" for module, names in _CLASSES.items() for name in names.split()}
 
-_SCORES = ("chi2", "f_classif", "f_regression", "mutual_info_classif", "mutual_info_regression", "r_regression")
+SCORES = ("chi2", "f_classif", "f_regression", "mutual_info_classif", "mutual_info_regression", "r_regression")
 _FUNCTIONS = {
     **{name: "numpy" for name, value in vars(np).items() if isinstance(value, np.ufunc)},
     **dict.fromkeys(("expit", "logit"), "scipy.special"),
-    **dict.fromkeys(_SCORES, "sklearn.feature_selection"),
+    **dict.fromkeys(SCORES, "sklearn.feature_selection"),
 }
 
 

@@ -21,7 +21,7 @@ from mercer.io.models.entry import SECTIONS, Entry, is_array, is_count, is_numbe
 from mercer.io.models.ordinary import function_name, function_named
 from mercer.sklearn_private import metric_of, scorer_arguments
 
-_SPARSE = {
+SPARSE = {
     "csr_array": sparse.csr_array,
     "csc_array": sparse.csc_array,
     "csr_matrix": sparse.csr_matrix,
@@ -29,7 +29,7 @@ _SPARSE = {
 }
 
 # The functions of `sklearn.metrics` that a scorer may apply. They compute, and nothing else.
-_METRICS = {name for name in metrics.__all__ if name.endswith(("_score", "_error", "_loss", "_deviance", "_corrcoef"))}
+METRICS = {name for name in metrics.__all__ if name.endswith(("_score", "_error", "_loss", "_deviance", "_corrcoef"))}
 
 
 class Writer:
@@ -100,17 +100,17 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {"type": "masked", "data": data, "mask": np.ma.getmaskarray(value)}
     if kind is np.ndarray and value.dtype.kind == "O":
         return {"type": "objects", "shape": list(value.shape), "items": list(value.flat)}
-    if kind in _SPARSE.values():
+    if kind in SPARSE.values():
         arrays = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
         return {"type": "sparse", "layout": kind.__name__, "shape": list(value.shape), **arrays}
     if kind is np.random.RandomState:
         return {"type": "random_state", "state": value.get_state()}
     if isinstance(value, rv_frozen) and type(family := vars(value)["dist"]) is type(vars(stats).get(family.name)):
         return {"type": "distribution", "name": family.name, "arguments": value.args, "keywords": value.kwds}
-    if (name := metric_of(value)) in _METRICS and (arguments := scorer_arguments(value, vars(metrics)[name])):
+    if (name := metric_of(value)) in METRICS and (arguments := scorer_arguments(value, vars(metrics)[name])):
         return {"type": "scorer", "metric": name, **arguments}
-    if name := function_name(value):
-        return {"type": "function", "name": name}
+    if function := function_name(value):
+        return {"type": "function", "name": function}
     if kind is Bunch:
         return {"type": "bunch", "items": dict(value)}
     if kind is BSpline:
@@ -206,7 +206,7 @@ def _sparse(layout: str, shape: list[int], data: Array, indices: Array, indptr: 
     require(indptr.shape == (height + 1,) and data.shape == indices.shape == (indptr[-1],), "a matrix's sizes disagree")
     require(indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all(), "a matrix's rows overlap")
     require(((indices >= 0) & (indices < width)).all(), "a matrix has an index out of range")
-    return _SPARSE[layout]((data, indices, indptr), shape=tuple(shape))
+    return SPARSE[layout]((data, indices, indptr), shape=tuple(shape))
 
 
 def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
@@ -225,7 +225,7 @@ def _distribution(name: str, arguments: tuple[float, ...], keywords: dict[str, f
 
 
 def _scorer(metric: str, greater_is_better: bool, response_method: Any, keywords: dict[str, Any]) -> Any:
-    require(metric in _METRICS, f"the metric {metric!r} is unknown")
+    require(metric in METRICS, f"the metric {metric!r} is unknown")
     settings = {"greater_is_better": greater_is_better, "response_method": response_method}
     return metrics.make_scorer(vars(metrics)[metric], **settings, **keywords)
 

@@ -27,22 +27,20 @@ def function_values(graph: Graph, X: GraphColumns, f: kernels.Expansion) -> Symb
         refuse(f"the kernel {f.kernel!r}", "Use a built-in kernel on numbers")
     graph.require_room(8 * outputs * (X.width if f.kernel.linear_scale is not None else centers))
     terms: list[Any] = []
-    if centers:
-        is_linear = f.kernel.linear_scale is not None
-        terms = (
-            [_linear(whole, f.weights.reshape(-1, outputs))]
-            if is_linear
-            else _terms(whole, f.coef.reshape(-1, outputs))
-        )
+    if centers and f.kernel.linear_scale is not None:
+        terms.append(_linear(whole, f.weights.reshape(-1, outputs)))
+    elif centers:
+        terms += _terms(whole, f.coef.reshape(-1, outputs))
     if f.null_space is not None:
         terms.append(_monomials(whole, f.null_space) @ f.null_coef.reshape(-1, outputs))
     if not any(isinstance(term, Symbol) for term in terms):  # a constant must still have a row for each of X's
         terms.append(_linear(whole, np.zeros((0, outputs))))
-    return reduce(add, [*terms, np.ravel(f.intercept)])
+    terms.append(np.ravel(f.intercept))
+    return reduce(add, terms)
 
 
 def _terms(part: Part, coef: Floats) -> list[Any]:
-    """Tensors or constants that add up to K·coef. A sum goes term by term, so that a linear one needs only its weights."""
+    """Tensors or constants that add up to K·coef. A sum goes term by term, so a linear one needs only weights."""
     kind = type(part.kernel)
     if kind in (kernels.Sum, kernels.Scaled, *MAPS):
         return [term for each in part.parts() for term in _terms(each, coef * getattr(part.kernel, "scale", 1.0))]

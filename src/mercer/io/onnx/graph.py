@@ -104,7 +104,7 @@ class Graph:
         return self("ReduceSum", tensor, [1])
 
     def scan(self, step: Callable[..., Tensor], start: Tensor, *sequences: Any) -> Tensor:
-        """A loop along the first axis of some tensors. `step` takes the loop's own graph, its state, and their entries."""
+        """A loop along the first axis of some tensors. `step` takes the loop's graph, its state, and their entries."""
         body, number = Graph(np.float64, self.name), element_type(np.float64)
         names = [self.name("entry") for _ in range(1 + len(sequences))]
         state, *inputs = (helper.make_tensor_value_info(name, number, None) for name in (step(body, *names), *names))

@@ -55,21 +55,10 @@ class Part:
         if type(kernel) not in MAPS:
             return [replace(self, kernel=part) for part in kernel.parts]
         if type(kernel) is kernels.Columns:
-            return [
-                Part(
-                    self.graph,
-                    kernel.kernel,
-                    self.columns.take(kernel.positions(self.centers)),
-                    kernel.select(self.centers),
-                )
-            ]
-        return [
-            self.on(
-                kernel.kernel,
-                _MAPPED[type(kernel)](self.rows(), kernel, self.columns.width),
-                kernel.transform(self.centers),
-            )
-        ]
+            columns = self.columns.take(kernel.positions(self.centers))
+            return [Part(self.graph, kernel.kernel, columns, kernel.select(self.centers))]
+        rows = _MAPPED[type(kernel)](self.rows(), kernel, self.columns.width)
+        return [self.on(kernel.kernel, rows, kernel.transform(self.centers))]
 
     def on(self, kernel: Any, rows: Symbol, centers: Collection) -> "Part":
         return Part(self.graph, kernel, GraphColumns.of(self.graph, rows.tensor, centers.shape[1]), centers)
@@ -239,9 +228,8 @@ def _warped(X: Symbol, kernel: kernels.Warped, width: int) -> Symbol:
     at_knots, widths = np.zeros((kernel.n_pieces + 1, width)), np.diff(kernel.knots)
     at_knots[:, kernel.columns] = kernel.knots.T
     heights = kernel.transform(at_knots)[:, kernel.columns].T
-    shares = (X.columns(kernel.columns).apply("Unsqueeze", [2]) - kernel.knots[:, :-1]) / np.where(
-        widths > 0, widths, 1
-    )
+    cells = X.columns(kernel.columns).apply("Unsqueeze", [2])
+    shares = (cells - kernel.knots[:, :-1]) / np.where(widths > 0, widths, 1)
     warped = (shares.clip(0, 1) * np.diff(heights)).apply("ReduceSum", [2], keepdims=0) + heights[:, 0]
     order = np.arange(width)
     order[kernel.columns] = width + np.arange(len(kernel.columns))

@@ -27,8 +27,8 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.random_projection import GaussianRandomProjection
 
-from mercer.compute.arrays import Array, Floats, Matrix
-from mercer.data.collections import count, take
+from mercer.compute.arrays import Array, Floats
+from mercer.data.collections import count, dense, take
 from mercer.errors import listed
 from mercer.estimators import KernelPCA
 from mercer.io.onnx import strings
@@ -314,7 +314,7 @@ def borrowed(graph: Graph, X: GraphColumns, step: BaseEstimator) -> GraphColumns
 
 def _tried(part: onnx.ModelProto, step: BaseEstimator, rows: Floats, dtype: Any) -> int:
     """The width of the step's output, if its graph gives that output. The step sees the rows before any rounding."""
-    got, wanted = _run(part, {part.graph.input[0].name: rows.astype(dtype)}), _dense(step.transform(rows))
+    got, wanted = _run(part, {part.graph.input[0].name: rows.astype(dtype)}), dense(step.transform(rows))
     ranges = np.ptp(wanted, axis=0)
     allowed = _TOLERANCE * np.maximum(ranges, _NEGLIGIBLE * ranges.max())
     if got.shape != wanted.shape or not (abs(got - wanted) <= allowed).all():
@@ -326,7 +326,7 @@ def _remembered_rows(step: BaseEstimator) -> Floats | None:
     """Rows like those that the step was fitted on, if its attributes say where they lay."""
     state, random = vars(step), np.random.default_rng(0)
     if (rows := training_rows(step)) is not None:
-        return _dense(_some(rows))
+        return dense(_some(rows)).astype(np.float64)
     if "quantiles_" in state:  # each column's values, and those between them
         values = state["quantiles_"]
         return random.permuted(_some(np.r_[values, (values[:-1] + values[1:]) / 2]), axis=0)
@@ -369,7 +369,3 @@ def _run(model: onnx.ModelProto, feed: dict[str, Any]) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"]).run(None, feed)[0]
-
-
-def _dense(rows: Matrix) -> Floats:
-    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)

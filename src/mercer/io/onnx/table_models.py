@@ -1,4 +1,4 @@
-"""The estimators that read a raw table, as graphs: the automatic models, the anomaly detector and the additive models."""
+"""The estimators that read a raw table, as graphs: the automatic and additive models, and the anomaly detector."""
 
 from functools import reduce
 from operator import add

@@ -23,7 +23,7 @@ _UNLISTED = -2  # the position of a form that a column does not list; that of a 
 
 
 class TableParts:
-    """What an encoder reads from the columns of its `kinds_`. Dates come as days since 1970, and durations as seconds."""
+    """What an encoder reads from the columns of its `kinds_`. Dates come as days since 1970, durations as seconds."""
 
     def __init__(self, graph: Graph, X: GraphColumns, encoder: TableEncoder) -> None:
         if raw := encoder.columns_of("string"):
@@ -36,7 +36,7 @@ class TableParts:
 
     @cached_property
     def numbers(self) -> Symbol:
-        """The `numeric_columns_`, with NaN where missing. So is a stand-in such as -999, except among days and seconds."""
+        """The `numeric_columns_`, with NaN where missing. A stand-in such as -999 is missing only among numbers."""
         encoder, names = self._encoder, self._encoder.numeric_columns_
         cells = Symbol(self._graph, self._columns(names).numbers())
         is_number = np.array([encoder.kinds_[name] in NUMBER_KINDS for name in names])

@@ -130,7 +130,7 @@ class _Decomposition:
             target = _CYCLE * min(violation, target)
 
     def _make_exact_from(self, first: Iterate) -> None:
-        """Where a start's h was exact and few coefficients have moved, their effect is all that float64 must compute."""
+        """Where a start's h was exact and few coefficients have moved, float64 need compute only their effect."""
         iterate = self.iterate
         moved = np.flatnonzero(iterate.c != first.c)
         rows = np.flatnonzero((first.error == 0) & (iterate.error > 0) & (iterate.c != 0))
