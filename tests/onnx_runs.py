@@ -34,3 +34,12 @@ def assert_agrees(exported, model, X, fed=None, atol=1e-9):
             assert got.tolist() == wanted.tolist()
         else:
             np.testing.assert_allclose(got, wanted, rtol=atol, atol=atol, strict=got.dtype == np.float64)
+
+
+def as_fed(table):
+    """Dates as their days, and missing strings as empty ones."""
+    days = {
+        name: (cells - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        for name, cells in table.select_dtypes("datetime").items()
+    }
+    return table.assign(**days).fillna(dict.fromkeys(table.select_dtypes(["str", "object"]), ""))

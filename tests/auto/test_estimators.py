@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import polars
 import pytest
+from onnx_runs import as_fed, assert_agrees
 from scipy import sparse, special
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mercer
 from mercer import AutoClassifier, AutoRegressor, validate
 from mercer.auto import training
-from mercer.io import DataWarning, ModelFileError, PreparedModel, to_onnx
+from mercer.io import DataWarning, PreparedModel, to_onnx
 
 
 def shop(n, seed):
@@ -134,8 +135,7 @@ def test_a_saved_regressor_has_the_same_intervals_and_summary(regression):
     loaded = mercer.load(io.BytesIO(file.getvalue()))
     np.testing.assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
     assert loaded.summary() == model.summary()
-    with pytest.raises(ModelFileError, match="AutoRegressor"):
-        to_onnx(model)
+    assert_agrees(to_onnx(loaded), model, X, as_fed(X.assign(day=pd.to_datetime(X["day"]))))
 
 
 def test_the_estimate_on_noise_is_no_better_than_the_baseline():

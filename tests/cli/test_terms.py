@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from additive_cases import TERMS, simulated
+from onnx_runs import assert_agrees
 
 import mercer
 from mercer.cli.terms import TermList
@@ -38,7 +39,8 @@ def test_a_regression_is_trained_described_applied_and_drawn(run, counts):
     assert "a × b  interaction" in run("info m.mercer").out
     run("plot m.mercer new.csv -o terms.svg")
     assert "rug" in Path("terms.svg").read_text("utf-8")
-    assert "AdditiveRegressor" in run("export m.mercer -o m.onnx", 1).err
+    run("export m.mercer -o m.onnx")
+    assert_agrees("m.onnx", model, table)
 
 
 def test_a_classifier_takes_an_id_as_a_factor_and_a_threshold(run, counts):

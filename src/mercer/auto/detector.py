@@ -27,8 +27,8 @@ from mercer.tables.kinds import refuse_overflow
 LEAST_SUM = 1e-200  # of the kernel's terms; rows that are further out than this tie
 CANCELLED = 1e-12  # of a row's own term: what is left below this, once that term is taken away, is rounding error
 
-# These two were set on 18 tables. The mean AUC is within 0.03 for a factor of two either way.
-_NU, _SHARPNESS = 0.5, 8.0  # γ is the second over the median distance between rows
+# These two were set on 18 tables. A sharper kernel does better on clean rows, and worse with anomalies among them.
+_NU, _SHARPNESS = 0.5, 12.0  # γ is the second over the median distance between rows
 _COPY = 1e6  # times γ: a kernel so narrow sees only copies
 _MOST_FITTED, MOST_SCORED, _MOST_MEASURED = 20_000, 100_000, 1000  # rows: for the machine, the threshold, and γ
 
@@ -36,9 +36,9 @@ _MOST_FITTED, MOST_SCORED, _MOST_MEASURED = 20_000, 100_000, 1000  # rows: for t
 class AnomalyDetector(OutlierMixin, TableEstimator):
     """Scores rows by how far they lie from the training rows, and flags the furthest. It has nothing to tune.
 
-    It is a one-class support vector machine with an L1 Laplacian kernel, on standardised numbers and on categories that
-    weigh more the rarer they are. No row vouches for itself, so the training rows can be screened too. Dates and free
-    text are left out.
+    It is a one-class support vector machine with an L1 Laplacian kernel, on standardised numbers, on the residuals of
+    any tight linear relations between them, and on categories that weigh more the rarer they are. No row vouches for
+    itself, so the training rows can be screened too. Dates and free text are left out.
 
     Parameters
     ----------

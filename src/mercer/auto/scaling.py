@@ -2,6 +2,8 @@
 
 A number is standardised. A mark, such as that of a missing cell or of a category, is scaled as a standardised column of
 zeros and ones would be, so that a rare one weighs more. One that was never seen counts as seen in half a row.
+A tight linear relation between numbers gives one more feature, its standardised residual, since a row can break the
+relation and yet lie near other rows in every column.
 """
 
 from dataclasses import dataclass
@@ -13,6 +15,10 @@ from mercer.compute.arrays import Floats, Indices
 
 _MOST_LEVELS = 100  # of one column that get a mark each; the rarer ones share one
 _FENCE = 10.0  # times the range of the middle 99%: a value further out, such as a code for "missing", sets no scale
+_TIGHT = 0.01  # the variance under which a direction is a relation; looser ones lowered the AUC on real tables
+_LEAST_VARIANCE = 1e-4  # that a residual is taken to have, or an exact relation would magnify rounding error
+_ROWS_PER_COLUMN = 20  # with fewer, directions are tight by chance, and new rows would not keep to them
+GRID = 2.0**-20  # of the residuals: products may round equal rows differently, and a training row must be known again
 FURTHEST = 1e100  # so that no distance overflows
 
 
@@ -24,6 +30,9 @@ class Scaling:
     ----------
     numbers : the columns of numbers. Each gives (x - middle)·factor, which is 0 where x is missing.
     mark_weights : each of those also gives this where x is missing; or, if its factor is 0, where x is not its middle.
+    related : the places among the numbers of those that take part in relations.
+    relations, residual_means : the residuals are those numbers' features times the first, less the second.
+        They are 0 where any of those numbers is missing.
     categories : the other columns.
     slots : for each of those, the feature that each level marks. The last is that of a missing or new one.
     slot_weights : for each of them, the sizes of its features' marks.
@@ -33,6 +42,9 @@ class Scaling:
     middles: Floats
     factors: Floats
     mark_weights: Floats
+    related: Indices
+    relations: Floats
+    residual_means: Floats
     categories: Indices
     slots: list[Indices]
     slot_weights: list[Floats]
@@ -52,21 +64,34 @@ class Scaling:
             shares[-1] += shares[shares < 3 * least].sum()
             typical = np.bincount(slots[-1], shares) / np.bincount(slots[-1])
             weights.append(np.sqrt(shares[:-1] @ shares[:-1] / np.maximum(typical, least)))
-        return cls(numbers, middles, factors, (missing * (1 - missing)) ** -0.5, categories, slots, weights)
+        marks, relations = (missing * (1 - missing)) ** -0.5, _relations((rows[:, numbers] - middles) * factors)
+        return cls(numbers, middles, factors, marks, *relations, categories, slots, weights)
 
     @property
     def width(self) -> int:
-        return 2 * len(self.numbers) + sum(map(len, self.slot_weights))
+        return 2 * len(self.numbers) + len(self.residual_means) + sum(map(len, self.slot_weights))
 
     def __call__(self, rows: Floats) -> Floats:
         x = rows[:, self.numbers]
         is_marked = np.where(self.factors > 0, np.isnan(x), x != self.middles)
         with np.errstate(over="ignore"):
-            parts = [np.nan_to_num((x - self.middles) * self.factors).clip(-FURTHEST, FURTHEST)]
-        parts.append(is_marked * self.mark_weights)
+            scaled = ((x - self.middles) * self.factors).clip(-FURTHEST, FURTHEST)
+        residuals = np.rint((scaled[:, self.related] @ self.relations - self.residual_means) / GRID) * GRID
+        parts = [np.nan_to_num(scaled), is_marked * self.mark_weights, np.nan_to_num(residuals)]
         for column, slots, weights in zip(self.categories, self.slots, self.slot_weights, strict=True):
             parts.append(np.diag(weights)[slots[_codes(rows[:, column], len(slots) - 1)]])
         return np.hstack(parts)
+
+
+def _relations(scaled: Floats) -> tuple[Indices, Floats, Floats]:
+    """The tightest principal components of the columns that are seldom missing, and seldom at their middle of 0."""
+    related = np.flatnonzero((np.isnan(scaled).mean(axis=0) < 0.1) & ((scaled == 0).mean(axis=0) < 0.5))
+    whole = scaled[:, related][(abs(scaled[:, related]) < _FENCE).all(axis=1)]
+    if len(related) < 2 or len(whole) < _ROWS_PER_COLUMN * len(related):
+        return related[:0], np.zeros((0, 0)), np.zeros(0)
+    variances, directions = np.linalg.eigh(np.cov(whole.T))
+    relations = (directions / np.sqrt(variances.clip(_LEAST_VARIANCE)))[:, variances < _TIGHT]
+    return related, relations, whole.mean(axis=0) @ relations
 
 
 def _codes(column: Floats, levels: int) -> Indices:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import skl2onnx
 from model_zoo import FIXTURES, ZOO
-from onnx_runs import assert_agrees, run_onnx
+from onnx_runs import as_fed, assert_agrees, run_onnx
 from scipy import sparse
 from sklearn.gaussian_process.kernels import RBF, ExpSineSquared, WhiteKernel
 from sklearn.pipeline import make_pipeline
@@ -89,15 +89,6 @@ def test_a_process_exports_its_mean_and_components_are_a_step():
     assert_agrees(to_onnx(model), model, ROWS)
 
 
-def as_fed(table):
-    """Dates as their days, and missing strings as empty ones."""
-    days = {
-        name: (cells - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        for name, cells in table.select_dtypes("datetime").items()
-    }
-    return table.assign(**days).fillna(dict.fromkeys(table.select_dtypes(["str", "object"]), ""))
-
-
 def records(n, seed, first="2019-12-25"):
     rng = np.random.default_rng(seed)
     return pd.DataFrame(
@@ -116,7 +107,7 @@ def records(n, seed, first="2019-12-25"):
 TABLE = records(200, 0)
 NEW = pd.concat([TABLE[:20], records(200, 1), records(200, 2, "1899-01-01")], ignore_index=True)
 NEW.loc[25, "shop"], NEW.loc[26, "depth"] = "a new one", 40.0
-AMOUNTS = np.exp(TABLE["size"].fillna(1) + TABLE["day"].dt.dayofweek / 6 + TABLE["note"].str.contains("good"))
+AMOUNTS = np.exp(TABLE["size"].fillna(1) + TABLE["day"].dt.day_of_week / 6 + TABLE["note"].str.contains("good"))
 TERMS = ["size", ("size", "shop"), ("flag", "shop"), terms.Periodic("day", 7), terms.Surface("depth", "postcode")]
 
 

@@ -108,6 +108,9 @@ def _scaling(scaling: Scaling) -> None:
     require(are_indices(scaling.numbers) and are_indices(scaling.categories), "a scaling's columns are misshapen")
     vectors = scaling.middles, scaling.factors, scaling.mark_weights
     require(all(is_array(each, scaling.numbers.shape) for each in vectors), "the numbers do not have one scale each")
+    are_related = are_indices(scaling.related, len(scaling.numbers)) and is_vector(scaling.residual_means)
+    shape = len(scaling.related), len(scaling.residual_means)
+    require(are_related and is_array(scaling.relations, shape), "the relations are misshapen")
     for _, slots, weights in zip(scaling.categories, scaling.slots, scaling.slot_weights, strict=True):
         require(is_vector(weights) and are_indices(slots, len(weights)), "a category has no mark")
 

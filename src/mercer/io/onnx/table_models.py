@@ -12,7 +12,7 @@ from mercer.auto.blends import MeanBlend, SoftmaxBlend
 from mercer.auto.detector import CANCELLED, LEAST_SUM, AnomalyDetector
 from mercer.auto.estimators import AutoModel
 from mercer.auto.layout import Layout
-from mercer.auto.scaling import FURTHEST
+from mercer.auto.scaling import FURTHEST, GRID
 from mercer.io.onnx.answers import Outputs, expit, labels, linked
 from mercer.io.onnx.functions import function_values
 from mercer.io.onnx.graph import Graph, GraphColumns, Output, refuse
@@ -122,11 +122,13 @@ def _detector(graph: Graph, read: list[Symbol], model: AnomalyDetector) -> Outpu
         marks = x.apply("IsNaN").number().at_least(differs * (scaling.factors == 0))
         scaled = ((x - scaling.middles) * scaling.factors).filled(0.0).clip(-FURTHEST, FURTHEST)
         parts = [scaled, marks * scaling.mark_weights]
+        if scaling.relations.size:
+            is_whole = 1 - marks.columns(scaling.related).row_sums().at_most(1.0)
+            residuals = scaled.columns(scaling.related) @ scaling.relations - scaling.residual_means
+            parts.append((residuals / GRID).apply("Round") * GRID * is_whole)
     for column, slots, weights in zip(scaling.categories, scaling.slots, scaling.slot_weights, strict=True):
-        parts.append(
-            read[column].filled(len(slots) - 1).lookup(slots.astype(float)).equals(range(len(weights))).number()
-            * weights
-        )
+        slot = read[column].filled(len(slots) - 1).lookup(slots.astype(float))
+        parts.append(slot.equals(range(len(weights))).number() * weights)
     features = _columns(Symbol.beside(*parts), scaling.width)
     whole, own = (function_values(graph, features, f) for f in (model.kernel_sum_, model.own_terms_))
     logs = (whole - own).at_least(CANCELLED * own + LEAST_SUM).apply("Log")
