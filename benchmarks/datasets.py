@@ -13,6 +13,7 @@ Each file may be plain, or compressed as .xz, .bz2 or .gz.
 | housing | california_housing.csv, with the target `median_house_value` | Pace and Barry |
 | magic, abalone, casp | NAME.csv, with the targets `class`, `rings` and `RMSD` | UCI Machine Learning Repository |
 | phoneme | phoneme.csv, with the target `oral` | the ELENA project |
+| mammography | mammography.csv, with the target `calcified` | Woods and others |
 | cpusmall | cpusmall.csv, with the target `usr` | Delve's comp-activ |
 | news20 | news20.train.svm, news20.test.svm | 20 Newsgroups, as counts of words |
 """

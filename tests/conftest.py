@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,3 +21,14 @@ def pytest_collection_modifyitems(items):
     for item in (item for item in items if item.path.is_relative_to(Path(__file__).parent)):
         for rule in ("error::sklearn.exceptions.ConvergenceWarning", "error::RuntimeWarning:mercer.*"):
             item.add_marker(pytest.mark.filterwarnings(rule), append=False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs Chromium on PATH, or its path in CHROMIUM")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])

@@ -1,29 +1,16 @@
 """The page in headless Chromium, used as a person would."""
 
-import os
 import queue
 import re
-import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from mercer.cli.explore import open_browser
 from mercer.explorer import lessons
 from mercer.explorer.setting import kernel_menu, loss_menu
 
-CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-if not CHROMIUM:
-    pytest.skip("needs Chromium on PATH, or its path in CHROMIUM", allow_module_level=True)
-
-from playwright.sync_api import expect, sync_playwright  # noqa: E402
-
 expect.set_options(timeout=60_000)  # a first fit may have to compile
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

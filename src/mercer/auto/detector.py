@@ -144,6 +144,11 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         # Rounding must not flag the row that sets the threshold, nor its copies.
         return float(self.held_out_scores_[max(0, self._rank())]) - 1e-9
 
+    def commonest_categories(self) -> dict[str, str]:
+        """That of each column of categories, among the training rows."""
+        columns = {} if self.encoder_ is None else self.encoder_.categories_
+        return {name: columns[name][slots.argmin()] for name, slots in zip(columns, self.scaling_.slots, strict=True)}
+
     def coded(self, X: Any) -> Floats:
         check_is_fitted(self)
         return _coded(self._table(X), self.encoder_)

@@ -20,13 +20,18 @@ from mercer.cli.tables import Columns
 from mercer.compute.arrays import Array, Collection, Floats, Mask
 from mercer.data.collections import count
 from mercer.errors import DataError, counted, listed, quoted, warn
-from mercer.io.data.targets import find_label
+from mercer.io.data.targets import as_labels, find_label
 from mercer.tables.cells import spelling_key
 from mercer.validation.areas import auc, average_precision
 
 _SHARES = (0.0001, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1)  # of false alarms, in the table of cut-offs
 _NORMAL = (0.0, "false", "no", "normal", "ok", "benign", "inlier")  # as `spelling_key` gives them
 _ABNORMAL = ("true", "yes", "anomaly", "abnormal", "outlier")
+_AGREEMENTS = {
+    "recall": ("Recall", "of the anomalies are flagged"),
+    "precision": ("Precision", "of the flagged rows are anomalies"),
+    "false_alarm_share": ("False alarms", "of the normal rows are flagged"),
+}
 
 
 def check_false_alarms(share: float | None) -> None:
@@ -55,8 +60,9 @@ def flagged(model: BaseEstimator, X: Collection) -> Columns:
 
 def are_anomalies(report: Reporter, y: Array, positive: str | None, file: str) -> Mask:
     """Whether each label marks an anomaly: by `positive`, or by its spelling, or else as it is not the commonest."""
-    codes, labels = pd.factorize(y)
-    labels, keys = labels.tolist(), [spelling_key(str(label)) for label in labels.tolist()]
+    codes, distinct = pd.factorize(y)
+    labels = as_labels(distinct, {}).tolist()
+    keys = [spelling_key(str(label)) for label in labels]
     if positive is not None:
         if (found := find_label(positive, labels)) is None and len(labels) > 1:
             raise UsageError(f"--positive is {quoted(positive)}, but the labels of {file} are {listed(labels)}.")
@@ -68,11 +74,8 @@ def are_anomalies(report: Reporter, y: Array, positive: str | None, file: str) -
     else:
         marks = (np.arange(len(labels)) != np.bincount(codes).argmax()).tolist()
     is_anomaly, named = np.array(marks)[codes], [label for label, mark in zip(labels, marks, strict=True) if mark]
-    text = (
-        f"{counted(int(is_anomaly.sum()), 'row')}, labelled {listed(named)}"
-        if named
-        else f"none: all are {listed(labels)}"
-    )
+    rows = counted(int(is_anomaly.sum()), "row")
+    text = f"{rows}, labelled {listed(named)}" if named else f"none: all are {listed(labels)}"
     report.line("Anomalies", text + " (--positive names another label)" * (positive is None), anomaly_labels=named)
     return is_anomaly
 
@@ -128,10 +131,10 @@ def _report_agreement(
         chance = figure("average_precision", float(np.average(is_anomaly, weights=weights)))
         report.line("AUC", f"{figure('auc', areas['auc'])}; chance is 0.5", **areas)
         report.line("Avg. precision", f"{figure('average_precision', areas['average_precision'])}; chance is {chance}")
-    texts = {name: figure("recall", value) for name, value in found.items()}
-    report.line("Recall", f"{texts['recall']} of the anomalies are flagged", **found)
-    report.line("Precision", f"{texts['precision']} of the flagged rows are anomalies")
-    report.line("False alarms", f"{texts['false_alarm_share']} of the normal rows are flagged")
+    report.note(**found)
+    for name, (label, meaning) in _AGREEMENTS.items():
+        if not math.isnan(found[name]):
+            report.line(label, f"{figure('recall', found[name])} {meaning}")
 
 
 def _agreement(is_flagged: Mask, is_anomaly: Mask, weights: Floats | None) -> dict[str, float]:

@@ -40,6 +40,9 @@ from mercer.explain import Shapley, shapley
 from mercer.explain.opening import contrasts
 from mercer.io.data.table import ReadOptions
 from mercer.losses.catalogue import has_log_link
+from mercer.tables import drift
+from mercer.tables.dates import DATE_KINDS
+from mercer.tables.encoder import TableEncoder
 from mercer.tables.kinds import NUMBER_KINDS
 
 _BACKGROUND_ROWS = 50  # the time is proportional to this, and the noise from their choice to one over its root
@@ -119,19 +122,24 @@ def _background(model: BaseEstimator, X: Collection, file: str) -> tuple[Collect
         return _sampled(X, file)
     cure = f"{file} has too few rows to be compared with each other. Give --background, such as the training file."
     encoders, profile = table_encoders(model), getattr(steps_of(model)[0], "profile_", None)
-    medians = {
-        name: fill
-        for encoder in encoders
-        for name, fill in zip(encoder.numeric_columns_, encoder.fill_, strict=True)
-        if encoder.kinds_[name] in NUMBER_KINDS
-    }
     if not encoders and profile is None:
         raise UsageError(cure)
     warn(f"{cure} Without it, they are compared with one row of typical values.")
-    if not encoders:
-        return np.nan_to_num(profile[1:3].mean(axis=0, keepdims=True)), "the middles of the training rows' quartiles"  # type: ignore[index]
-    typical = pd.DataFrame({name: [medians.get(name)] for name in X})
-    return typical, "the training rows' medians" + ", with the other cells missing" * (len(medians) < X.shape[1])
+    if profile is not None and not encoders:
+        return np.nan_to_num(profile[1:3].mean(axis=0, keepdims=True)), "the middles of the training rows' quartiles"
+    cells = {name: cell for encoder in encoders for name, cell in _median_cells(encoder)}
+    # To a detector, a missing category is itself an anomaly.
+    cells |= (commonest := detector.commonest_categories() if (detector := detector_of(model)) else {})
+    source = "the training rows' medians" + " and commonest categories" * bool(commonest)
+    typical = pd.DataFrame({name: [cells.get(name)] for name in X})
+    return typical, source + ", with the other cells missing" * (len(cells) < X.shape[1])
+
+
+def _median_cells(encoder: TableEncoder) -> Iterator[tuple[str, Any]]:
+    """The medians of numbers, dates and durations, as they would come from a file."""
+    for name, median in zip(encoder.numeric_columns_, encoder.fill_, strict=True):
+        kind = encoder.kinds_[name]
+        yield name, median if kind in NUMBER_KINDS else drift.shown(median, kind in DATE_KINDS)
 
 
 @dataclass(frozen=True)
