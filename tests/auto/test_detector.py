@@ -98,9 +98,9 @@ def test_scores_keep_falling_far_from_the_rows():
 
 
 def test_rows_beyond_the_fitted_ones_still_set_the_threshold(monkeypatch):
-    monkeypatch.setattr(detector, "_MOST_FITTED", 200)
+    monkeypatch.setattr(detector, "_MOST_FITTED", 2000)
     fitted = AnomalyDetector(0.002).fit(draws("plain", 20_000, 0))
-    assert fitted.machine_.shape_fit_[0] == 200
+    assert fitted.machine_.shape_fit_[0] == 2000
     assert np.mean(fitted.predict(draws("plain", 50_000, 1)) < 0) == pytest.approx(0.002, abs=0.001)
 
 

@@ -1,6 +1,7 @@
 """`AnomalyDetector`: a one-class machine whose scaling, kernel and threshold are chosen without labels."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 from sklearn.base import OutlierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,10 +17,11 @@ from mercer import parameters
 from mercer.auto.layout import MOST_COLUMNS
 from mercer.auto.scaling import Scaling
 from mercer.compute.arrays import Floats, Indices
-from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.compute.budget import BLOCK_VALUES, Budget, Deadline
 from mercer.errors import DataError, listed, warn
 from mercer.estimators import OneClassSVM
 from mercer.kernels import Expansion, Laplacian
+from mercer.problems import Certificate
 from mercer.tables.dates import DATE_KINDS
 from mercer.tables.encoder import TableEncoder
 from mercer.tables.estimator import TableEstimator
@@ -30,7 +33,8 @@ CANCELLED = 1e-12  # of a row's own term: what is left below this, once that ter
 # These two were set on 18 tables. A sharper kernel does better on clean rows, and worse with anomalies among them.
 _NU, _SHARPNESS = 0.5, 12.0  # γ is the second over the median distance between rows
 _COPY = 1e6  # times γ: a kernel so narrow sees only copies
-_MOST_FITTED, MOST_SCORED, _MOST_MEASURED = 20_000, 100_000, 1000  # rows: for the machine, the threshold, and γ
+_MOST_FITTED, _MOST_SCORED, _MOST_MEASURED = 20_000, 100_000, 1000  # rows: for the machine, the threshold, and γ
+_SCORED_AT_ONCE = 2000  # rows, which divide those of the machine; so many set the threshold even if time has run out
 
 
 class AnomalyDetector(OutlierMixin, TableEstimator):
@@ -61,6 +65,8 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         It is fitted on the distinct ones among up to 20,000 rows, as `scaling_` gives them.
     kernel_sum_, own_terms_ : Expansion
         The machine's function without its offset; and, at a training row, the part of that which is one copy's own.
+    certificate_ : Certificate
+        The machine's.
     n_rows_ : int
     """
 
@@ -106,15 +112,16 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         y : ignored
         """
         parameters.check_parameters(self, self.parameter_rules)
+        deadline = Budget.of(max_time=self.max_time).deadline
         X, state = self._read_table(X)
         if len(X) < 2:
             raise ValueError("X has 1 sample, and an anomaly detector needs 2 or more: hundreds, for a good threshold.")
         encoder = self._fitted_encoder(X) if isinstance(X, pd.DataFrame) else None
-        rows = _coded(X, encoder)[check_random_state(self.random_state).permutation(len(X))[:MOST_SCORED]]
+        rows = _coded(X, encoder)[check_random_state(self.random_state).permutation(len(X))[:_MOST_SCORED]]
         levels = [len(encoder.categories_.get(name, ())) for name in _columns(encoder)] if encoder else [0] * X.shape[1]
         scaling = Scaling.learned(rows, np.array(levels, np.intp))
         state |= {"encoder_": encoder, "scaling_": scaling, "n_rows_": len(X)}
-        self._adopt(state | self._fitted_machine(scaling(rows[:_MOST_FITTED]), scaling, rows[_MOST_FITTED:]))
+        self._adopt(state | self._fitted_machine(rows, scaling, deadline))
         self.warn_if_too_few_rows()
         return self
 
@@ -138,6 +145,10 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
     def predict(self, X: Any) -> Indices:
         """-1 for each row that is flagged, and 1 for the others."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @property
+    def certificate_(self) -> Certificate:
+        return self.machine_.certificate_
 
     @property
     def offset_(self) -> float:
@@ -171,8 +182,9 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         encoder = self._new_encoder()
         return encoder.set_params(kinds=usable_kinds(self.kinds or encoder.inferred_kinds(X))).fit(X)
 
-    def _fitted_machine(self, features: Floats, scaling: Scaling, others: Floats) -> dict[str, Any]:
-        """The attributes of a fit to these features. The `others` are coded rows, which only set the threshold."""
+    def _fitted_machine(self, rows: Floats, scaling: Scaling, deadline: Deadline) -> dict[str, Any]:
+        """The attributes of a fit to the first of these shuffled rows. The others only help to set the threshold."""
+        features = scaling(rows[:_MOST_FITTED])
         distances = pdist(features[:_MOST_MEASURED], "cityblock")
         gamma = _SHARPNESS / float(np.median(distances[distances > 0])) if distances.any() else 1.0
         points, copies = np.unique(features, axis=0, return_counts=True)
@@ -184,10 +196,15 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
             Expansion(Laplacian(_COPY * gamma), whole.centers, whole.coef * np.minimum(counts, taken) / counts)
             for taken in (1, 2)
         )
+        logs = np.zeros(0)
         with Budget.current().with_jobs(self.n_jobs).active():
-            logs = np.r_[
-                np.repeat(_log_sums(points, None, whole, held), copies), _log_sums(others, scaling, whole, own)
-            ]
+            for start in range(0, len(rows), _SCORED_AT_ONCE):
+                if start and deadline.has_passed():
+                    cut = f"The fit ran out of time (max_time={self.max_time} s), so {start:,} rows set the threshold."
+                    warnings.warn(cut, ConvergenceWarning, stacklevel=3)
+                    break
+                run, itself = rows[start : start + _SCORED_AT_ONCE], held if start < len(features) else own
+                logs = np.r_[logs, _log_sums(run, scaling, whole, itself)]
         typical = float(np.median(logs))
         state = {"machine_": machine, "kernel_sum_": whole, "own_terms_": own, "typical_": typical}
         return state | {"held_out_scores_": (np.sort(logs) - typical) / gamma}
@@ -225,11 +242,11 @@ def _coded(X: Any, encoder: TableEncoder | None) -> Floats:
     return np.column_stack([found[name] for name in _columns(encoder)])
 
 
-def _log_sums(rows: Floats, scaling: Scaling | None, whole: Expansion, own: Expansion) -> Floats:
-    """The logarithm of the kernel sum at each row, without the row's own term. Without `scaling`, they are features."""
+def _log_sums(rows: Floats, scaling: Scaling, whole: Expansion, own: Expansion) -> Floats:
+    """The logarithm of the kernel sum at each coded row, without the row's own term."""
     logs, step = np.empty(len(rows)), 1 + BLOCK_VALUES // whole.centers.shape[1]
     for run in (slice(start, start + step) for start in range(0, len(rows), step)):
-        features = rows[run] if scaling is None else scaling(rows[run])
+        features = scaling(rows[run])
         itself = own.evaluate(features)
         logs[run] = np.log(np.maximum(whole.evaluate(features) - itself, CANCELLED * itself + LEAST_SUM))
     return logs

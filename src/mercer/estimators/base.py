@@ -65,7 +65,7 @@ _DEFAULTS: dict[str, Any] = {
     "verbose": False,
 }
 
-CACHES = ("_posterior", "_row_values")  # attributes that only save time, and are neither pickled nor saved
+CACHES = ("_posterior", "_row_values")  # attributes that only save time, and are left out of a model file
 _FEATURES = ("n_features_in_", "feature_names_in_")
 
 _ADVICE = {
@@ -478,7 +478,7 @@ class KernelMachine(BaseEstimator, ABC):
         return name == "coef_" and hasattr(self, "function_") and self.kernel_.linear_scale is None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in CACHES}
+        return {name: value for name, value in super().__getstate__().items() if name != "_posterior"}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "function_")

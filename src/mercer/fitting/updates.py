@@ -8,7 +8,7 @@ of what has changed is computed.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from mercer.solvers.settings import MAX_VARIABLES
 _LOOSEST = 0.5  # of the margin: a bound on h's error that is any larger clears too few rows to be of use
 
 
-class RowValues(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RowValues:
     """One output's coefficients and h on the rows of its problem, with their errors as in `Solution`."""
 
     rows: Indices

@@ -30,6 +30,13 @@ def test_an_interaction_keeps_its_name():
     assert through_skops(model).term_df_ == model.term_df_
 
 
+def test_a_large_updated_model_goes_on():
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    y, model = rows.prod(axis=1) > 0, mercer.SVC(gamma=1)
+    again = through_skops(model.partial_fit(rows[:590], y[:590]))
+    assert_array_equal(*(each.partial_fit(rows[590:], y[590:]).evaluate(rows) for each in (again, model)))
+
+
 def dot(x, z):
     return x @ z.T
 

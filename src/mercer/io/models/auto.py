@@ -7,7 +7,6 @@ import numpy as np
 
 from mercer.auto import AnomalyDetector, AutoClassifier, AutoRegressor
 from mercer.auto.blends import MeanBlend, SoftmaxBlend
-from mercer.auto.detector import MOST_SCORED
 from mercer.auto.layout import DATE_PARTS, Layout
 from mercer.auto.machines import Member
 from mercer.auto.noise import Noise
@@ -130,7 +129,7 @@ def _detector(model: AnomalyDetector) -> None:
         are_same = np.array_equal(f.centers, machine.function_.centers) and is_array(f.coef, machine.support_.shape)
         require(are_same, "a kernel sum is not on the machine's centres")
     require(is_count(model.n_rows_, 2) and _is_finite(model.typical_), "a detector lacks a number")
-    are_scores = is_array(scores, (min(model.n_rows_, MOST_SCORED),)) and (np.diff(scores) >= 0).all()
+    are_scores = is_vector(scores) and 2 <= len(scores) <= model.n_rows_ and (np.diff(scores) >= 0).all()
     require(are_scores, "the held-out scores are misshapen or out of order")
 
 

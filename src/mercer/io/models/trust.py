@@ -7,6 +7,7 @@ from scipy import interpolate
 from sklearn import feature_selection, metrics
 from sklearn.utils import Bunch
 
+from mercer.fitting.updates import RowValues
 from mercer.io.models import ordinary, values
 from mercer.io.models.catalogue import ENTRIES
 from mercer.registry import KERNELS, LOSSES
@@ -20,7 +21,7 @@ def trusted_types() -> list[str]:
     arrays, scorers and splitters among their attributes; and scikit-learn's metrics.
     """
     classes = [*(entry.cls for entry in ENTRIES), *KERNELS.types.values(), *LOSSES.types.values(), *HELPER_CLASSES]
-    classes += [np.dtype, *values.SPARSE.values(), interpolate.BSpline, Bunch]
+    classes += [np.dtype, *values.SPARSE.values(), interpolate.BSpline, Bunch, RowValues]
     functions: list[Any] = [getattr(metrics, name) for name in values.METRICS]
     functions += [getattr(feature_selection, name) for name in ordinary.SCORES]
     return sorted({f"{each.__module__}.{each.__name__}" for each in (*classes, *functions)})
