@@ -72,11 +72,16 @@ nav:
       - gaussian-processes.md
       - kernel-pca.md
       - two-sample.md
+      - anomalies.md
       - selection.md
       - validation.md
       - probabilities.md
       - plots.md
       - scaling.md
+  - After the fit:
+      - explaining.md
+      - updating.md
+      - deployment.md
   - Commands and files:
       - cli.md
       - data.md
@@ -93,5 +98,6 @@ nav:
       - reference/kernels.md
       - reference/losses.md
       - reference/terms.md
+      - reference/explain.md
       - reference/io.md
       - reference/plot.md

@@ -160,6 +160,19 @@ def test_a_stored_model_goes_on(again):
     assert_allclose(model.evaluate(NEW), clone(model).fit(X[:620], TWO[:620]).evaluate(NEW), atol=1e-6)
 
 
+def test_a_model_can_be_shipped_without_its_rows():
+    model = SVC().partial_fit(X[:600], TWO[:600])
+    del model.kept_rows_
+    assert_array_equal(reloaded(model).evaluate(NEW), model.evaluate(NEW))
+    model.partial_fit(X[:610], np.r_[TWO[:300], TWO[300:610][::-1]])  # the rows again, though with other labels
+    assert (
+        audit(
+            model, X[:610], np.r_[TWO[:300], TWO[300:610][::-1]], None, quick_product("rbf", gamma=model.kernel_.gamma)
+        )[0].violation
+        <= model.tol
+    )
+
+
 def test_a_class_that_is_listed_may_come_later():
     order = np.argsort(THREE[:300], kind="stable")
     rows, y, first = X[order], THREE[order], np.count_nonzero(THREE[:300] < 2)

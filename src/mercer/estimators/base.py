@@ -234,7 +234,8 @@ class KernelMachine(BaseEstimator, ABC):
         """The model as a start for these rows, less so many at their start."""
         if not hasattr(self, "function_"):
             return None
-        return Update(self.function_, self.support_ - forgotten, every.X, forgotten, vars(self).get("_row_values", {}))
+        values = vars(self).get("_row_values", {}) if hasattr(self, "kept_rows_") else {}  # other rows may have come
+        return Update(self.function_, self.support_ - forgotten, every.X, forgotten, values)
 
     # The steps of a fit, which a search takes one at a time.
 
