@@ -21,7 +21,9 @@ def machines(n, seed):
     random = np.random.default_rng(seed)
     load = random.choice([20.0, 80.0], n) + 4 * random.normal(size=n)
     columns = {"load": load, "heat": load / 2 + random.normal(size=n), "cost": random.lognormal(12, 0.3, n)}
-    return pd.DataFrame(columns | {"mode": random.choice(["auto", "manual"], n, p=[0.7, 0.3]), "phases": 3})
+    return pd.DataFrame(
+        columns | {"mode": random.choice(["auto", "manual"], n, p=[0.7, 0.3]), "phases": 3, "state": "on"}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -51,11 +53,20 @@ def test_false_alarms_come_at_the_share_that_was_asked(kind, share):
 
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("load", 50.0), ("heat", 40.0), ("cost", 3e6), ("mode", "test"), ("mode", None), ("heat", np.nan)],
+    [
+        ("load", 50.0),
+        ("heat", 40.0),
+        ("cost", 3e6),
+        ("mode", "test"),
+        ("mode", None),
+        ("heat", np.nan),
+        ("phases", 2),
+        ("state", "off"),
+    ],
 )
 @pytest.mark.filterwarnings("ignore::mercer.io.DataWarning")
 def test_each_kind_of_fault_is_flagged_and_blamed_on_its_column(model, column, value):
-    rows = pd.DataFrame([{"load": 20.0, "heat": 10.0, "cost": 1.6e5, "mode": "auto", "phases": 3}] * 2)
+    rows = pd.DataFrame([{"load": 20.0, "heat": 10.0, "cost": 1.6e5, "mode": "auto", "phases": 3, "state": "on"}] * 2)
     rows.loc[1, column] = value
     assert model.predict(rows).tolist() == [1, -1]
     parts = explain.shapley(model, rows[1:], rows[:1])
@@ -112,10 +123,12 @@ def test_the_share_can_change_after_the_fit():
 
 
 def test_dates_and_text_are_left_out_and_too_few_rows_are_told():
-    table = machines(200, 0).assign(day=pd.date_range("2024-01-01", periods=200))
+    table = machines(200, 0).assign(day=pd.date_range("2024-01-01", periods=200), made="2024-08-01")
     with pytest.warns(DataWarning, match="Left out.*'day'"):
         fitted = AnomalyDetector().fit(table)
-    assert_array_equal(fitted.predict(table.assign(day=pd.Timestamp("2031-01-01"))), fitted.predict(table))
+    assert_array_equal(
+        fitted.predict(table.assign(day=pd.Timestamp("2031-01-01"), made="2031-01-01")), fitted.predict(table)
+    )
     with pytest.warns(DataWarning), pytest.raises(DataError, match="nothing to learn"):
         AnomalyDetector().fit(table[["day"]])
     with pytest.warns(DataWarning, match="Expect 1 in 31"):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from onnx_runs import run_onnx
 from sklearn.metrics import roc_auc_score
 
 from mercer import AnomalyDetector
@@ -70,6 +71,16 @@ def test_explain_names_the_faulty_column(run, tables, background):
     found = run(f"explain m.mercer alarm.csv --json {background}").json
     assert found["prediction"] == "anomaly" and abs(found["base"]) < 0.5
     assert found["reasons"][0]["column"] == "heat" and found["reasons"][0]["effect"] > 0.7 * found["score"]
+
+
+def test_a_column_that_was_constant_is_watched(run, tables):
+    tables[0].assign(errors=0, state="on").to_csv("normal.csv", index=False)
+    tables[0][:3].assign(errors=[0, 1, 0], state=["on", "on", "off"]).to_csv("new.csv", index=False)
+    run("train normal.csv --task anomaly -o m.mercer --report m.html")
+    found = pd.read_csv(io.StringIO(run("predict m.mercer new.csv").out))
+    assert found["prediction"].tolist() == ["normal", "anomaly", "anomaly"]
+    run("export m.mercer -o m.onnx")
+    assert run_onnx("m.onnx", pd.read_csv("new.csv").assign(took=1800))["label"].tolist() == [1, -1, -1]
 
 
 def test_a_libsvm_file_is_fitted_whatever_its_labels(run, rings):

@@ -180,7 +180,8 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
 
     def _fitted_encoder(self, X: pd.DataFrame) -> TableEncoder:
         encoder = self._new_encoder()
-        return encoder.set_params(kinds=usable_kinds(self.kinds or encoder.inferred_kinds(X))).fit(X)
+        kinds = self.kinds or encoder.inferred_kinds(X, with_constants=True)  # a change in one of those is an anomaly
+        return encoder.set_params(kinds=usable_kinds(kinds)).fit(X)
 
     def _fitted_machine(self, rows: Floats, scaling: Scaling, deadline: Deadline) -> dict[str, Any]:
         """The attributes of a fit to the first of these shuffled rows. The others only help to set the threshold."""
@@ -225,7 +226,7 @@ def usable_kinds(kinds: Mapping[str, str]) -> dict[str, str]:
     if ignored := [name for name, kind in kinds.items() if kind in (*DATE_KINDS, "text", "string")]:
         warn(f"Left out, as dates or free text, in which every row is new: {listed(ignored)}.")
     if len(ignored) == len(kinds):
-        raise DataError("There is nothing to learn from: an anomaly detector needs numbers or categories that vary.")
+        raise DataError("There is nothing to learn from: an anomaly detector needs numbers or categories.")
     return {name: kind for name, kind in kinds.items() if name not in ignored}
 
 

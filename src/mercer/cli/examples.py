@@ -210,7 +210,7 @@ def _table_examples(table: Table, roles: ColumnRoles, options: ReadOptions, unsc
 
     X = frame[features]
     judged = X.drop(columns=[name for name in declared if name in X])
-    inferred = infer_kinds(judged, (), kept, roles.day_first, set(features) if unscaled else ())
+    inferred = infer_kinds(judged, (), kept, roles.day_first, set(features) if unscaled else (), task == ANOMALY)
     found = {name: kind for name in features if (kind := declared.get(name) or inferred.kinds.get(name))}
     kinds = usable_kinds(found) if task == ANOMALY and found else found
     if not kinds:

@@ -190,13 +190,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return [name for name, kind in self.kinds_.items() if kind in kinds]
 
     def inferred_kinds(
-        self, X: pd.DataFrame, among: Collection[str] | None = None, unscaled: Collection[str] = ()
+        self,
+        X: pd.DataFrame,
+        among: Collection[str] | None = None,
+        unscaled: Collection[str] = (),
+        with_constants: bool = False,
     ) -> dict[str, str]:
         """The kinds that a frame's columns show, or those `among` them."""
         keep = [self.keep] if isinstance(self.keep, str) else self.keep
         keep = require_columns(keep, list(X.columns), "The table")
         X = X if among is None else X[[name for name in X if name in among]]
-        found = infer_kinds(X, self.missing, set(keep), self.day_first, unscaled)
+        found = infer_kinds(X, self.missing, set(keep), self.day_first, unscaled, with_constants)
         # Names that are all different would have had no features, so leaving them out needs no warning.
         if lost := [name for name in found.identifiers if X[name].dtype.kind in "iuf" or not X[name].is_unique]:
             warn(f"Left out, as IDs or row numbers: {listed(lost)}. To use such a column, name it in keep.")

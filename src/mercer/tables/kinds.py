@@ -57,11 +57,15 @@ def infer_kinds(
     keep: Collection[str] = (),
     day_first: bool | None = None,
     unscaled: Collection[str] = (),
+    with_constants: bool = False,
 ) -> Inferred:
-    """Each column's kind. IDs are left out unless in `keep`. The `unscaled` are for a kernel on bits or counts."""
+    """Each column's kind. IDs are left out unless in `keep`, and constant columns unless `with_constants`.
+
+    The `unscaled` are for a kernel on bits or counts.
+    """
     kinds, identifiers = {}, []
     for name, values in frame.items():
-        kind, values = _kind(name, values, missing, name in unscaled)
+        kind, values = _kind(name, values, missing, name in unscaled, with_constants)
         if (
             kind in ("number", "unscaled", "category")
             and name not in keep
@@ -84,7 +88,9 @@ def infer_kinds(
     return Inferred(kinds, identifiers)
 
 
-def _kind(name: str, values: pd.Series, missing: Collection[str], is_unscaled: bool) -> tuple[str | None, pd.Series]:
+def _kind(
+    name: str, values: pd.Series, missing: Collection[str], is_unscaled: bool, with_constants: bool
+) -> tuple[str | None, pd.Series]:
     """The kind, and the values as numbers or as text."""
     number_kind = "unscaled" if is_unscaled else "number"
     if values.dtype.kind in "iuf":
@@ -94,11 +100,11 @@ def _kind(name: str, values: pd.Series, missing: Collection[str], is_unscaled: b
             return number_kind, values
         if 0 < len(given) < len(numbers):  # a tick box: one value or none, which filling in would erase
             return "category", values
-        return (number_kind if is_unscaled and given.any() else None), values
+        return (number_kind if (is_unscaled and given.any()) or (with_constants and len(given)) else None), values
     column = TextColumn.of(name, values, missing)
     if is_unscaled and any(column.cells) and (truth := column.truth_values()) is not None:
         return number_kind, truth.astype(float)
-    if len(set(column.cells)) < 2:
+    if len(set(column.cells)) < 2 and not (with_constants and any(column.cells)):
         return None, values
     if values.dtype.kind == "m":
         return "duration", values
