@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from dual_problems import stated
 from samples import classes
+from scipy import sparse
 from sklearn.base import clone
 
-from mercer import SVC, KernelClassifier, KernelRidge, NuSVC, kernels
+from mercer import SVC, KernelClassifier, KernelRidge, LinearSVC, NuSVC, kernels
 from mercer.losses import Hinge
 from mercer.problems import Risk
 from mercer.problems.svm import NuClassification
@@ -106,6 +107,15 @@ ROUTES = [
 def test_verbose_names_the_method(model, n, k, method, capsys):
     clone(model).set_params(verbose=True).fit(*classes(n, k))
     assert f"fit by {method}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("long_rows", "is_newton"), [([0], False), ([1, 2, 3], False), (range(6500), True)])
+def test_only_a_column_that_dwarfs_many_wide_rows_sends_them_to_conjugate_gradients(long_rows, is_newton, capsys):
+    """A few documents that repeat one word thousands of times are no raw column."""
+    counts = sparse.random_array((6500, 3000), density=0.003, format="lil", rng=0)
+    counts[list(long_rows), 0] = np.linspace(1e3, 1e4, len(long_rows))
+    model = LinearSVC(verbose=True).fit(counts.tocsr(), counts[:, 1:1500].sum(axis=1) > 2.2)
+    assert model.certificate_.status == "optimal" and ("Newton" in capsys.readouterr().err) == is_newton
 
 
 @pytest.mark.parametrize("n", [1500, 18_000])

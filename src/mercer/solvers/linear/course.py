@@ -47,7 +47,8 @@ def suits(problem: DualQP) -> bool:
 def solve_linear(problem: DualQP, start: Floats | None, settings: Settings, dual_solver: Method) -> Solution:
     features, c, n, steps = problem.gram.features, problem.feasible(start), len(problem), 0
     assert features is not None
-    normal, is_lopsided = normal_passes(features, n), _is_lopsided(problem)
+    normal = normal_passes(features, n)
+    is_lopsided = _is_lopsided(problem, is_direct=math.isfinite(normal))
     if features.width > _FEW_COLUMNS and n > MAX_VARIABLES and not is_lopsided:
         with keeping(lambda: (c, None)):
             passes = min(_PASSES_PER_NORMAL * normal, _MOST_PASSES)
@@ -71,11 +72,18 @@ def solve_linear(problem: DualQP, start: Floats | None, settings: Settings, dual
     return replace(best, steps=steps + sum(each.steps for each in solutions))
 
 
-def _is_lopsided(problem: DualQP) -> bool:
-    """Whether a few columns are so large that the others hardly count in K, as raw amounts do beside one-hot ones."""
+def _is_lopsided(problem: DualQP, is_direct: bool) -> bool:
+    """Whether a few columns are so large that the others hardly count in K, as raw amounts do beside one-hot ones.
+
+    Where Newton's system can be factorised, one such row is reason enough. Elsewhere it takes two of the sample, since
+    steps on single rows do not mind a few long ones, such as documents' raw counts have, and conjugate gradients do.
+    """
     features, rows = problem.gram.features, problem.rows[:: 1 + len(problem) // _SAMPLE]
     assert features is not None
-    rows = np.append(rows, problem.rows[problem.lengths.argmax()])
+    if is_direct:
+        rows = np.append(rows, problem.rows[problem.lengths.argmax()])
+    elif len(rows) > 1:
+        rows = np.delete(rows, problem.gram.lengths[rows].argmax())
     squares = features.squares(rows, np.ones(len(rows)))
     squares = np.append(squares[squares > 0], len(rows) * features.constant**2)
     return bool(squares[~heavy_columns(squares)].sum() < _DWARFED * squares.sum())
