@@ -30,7 +30,8 @@ from mercer.io.models.catalogue import ENTRIES, entry_of
 pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not non-negative definite")
 
 
-CACHES = ("_stop_words_id", "_checked_cv_orig")  # of scikit-learn, which makes them again
+# They are made again: two of scikit-learn's, and an update's values on its rows, which a file must not vouch for.
+CACHES = ("_stop_words_id", "_checked_cv_orig", "_row_values")
 
 
 def assert_same(a, b, where="model"):
