@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from mercer.compute.threads import in_background, thread_map, together
+from mercer.compute.threads import _helpers, in_background, thread_map, together
 
 
 def test_results_come_in_order():
@@ -65,6 +65,8 @@ def test_a_call_in_the_background_runs_once_and_gives_its_result_or_its_error(th
 
 
 def test_whoever_waits_for_such_a_call_helps_with_it():
+    with _helpers(1)[0].hired:  # it may not yet have woken for an earlier call, which its caller then made itself
+        pass
     started, both = threading.Event(), threading.Barrier(2, timeout=10)
     result = in_background(lambda: started.set() or together(both.wait, 2), 2)
     assert started.wait(10)
