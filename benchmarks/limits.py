@@ -230,7 +230,7 @@ def factor_megabytes(model):
 def settle():
     """Wait for any factorisation that was abandoned, since it would slow the next job."""
     for thread in threading.enumerate():
-        if thread.name == "mercer-lapack":
+        if thread.name == "mercer-lapack" and thread.is_alive():
             thread.join()
 
 

@@ -290,7 +290,7 @@ class Budget:
 def _outlast_unsplit_calls() -> None:
     """OpenBLAS frees its buffers when the process ends, and would crash a call that is still running."""
     for thread in threading.enumerate():
-        if thread.name == _UNSPLIT_THREAD:
+        if thread.name == _UNSPLIT_THREAD and thread.is_alive():  # Ctrl-C may have struck before it could start
             with contextlib.suppress(ValueError):  # only the main thread may set a handler
                 signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that Ctrl-C ends the process at once
             thread.join()
