@@ -6,6 +6,7 @@ Here a score is higher the more unusual a row is, which is the negative of sciki
 import copy
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from sklearn.base import BaseEstimator
 
 from mercer.cli.breakdowns import Table
 from mercer.cli.console import Reporter, UsageError
-from mercer.cli.inputs import RowBatch, detector_of, final_estimator
+from mercer.cli.inputs import RowBatch, detector_of, final_estimator, whole
 from mercer.cli.measures import figure
 from mercer.cli.tables import Columns
+from mercer.cli.thresholds import precision_and_recall
 from mercer.compute.arrays import Array, Collection, Floats, Mask
 from mercer.data.collections import count
-from mercer.errors import DataError, counted, listed, quoted, warn
+from mercer.errors import counted, listed, quoted, warn
 from mercer.io.data.targets import as_labels, find_label
 from mercer.tables.cells import spelling_key
 from mercer.validation.areas import auc, average_precision
@@ -98,11 +100,8 @@ def report_detection(
     report: Reporter, model: BaseEstimator, batches: Iterable[RowBatch], file: str, positive: str | None
 ) -> Table:
     """Report what the model flags in a file, and how that agrees with any labels. Returns its cut-offs."""
-    parts = [(-model.score_samples(batch.X), batch.y, batch.weights) for batch in batches]
-    if not parts:
-        raise DataError(f"{file} has no rows.")
-    scores, y, weights = (None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True))
-    assert scores is not None
+    scored = whole((replace(batch, X=-model.score_samples(batch.X)) for batch in batches), file)
+    scores, y, weights = scored.X, scored.y, scored.weights
     detector, is_anomaly = final_estimator(model), None
     share = float(np.average(is_flagged := scores > -detector.offset_, weights=weights))
     report.line("Rows", f"{len(scores):,}", rows=len(scores))
@@ -138,16 +137,8 @@ def _report_agreement(
 
 
 def _agreement(is_flagged: Mask, is_anomaly: Mask, weights: Floats | None) -> dict[str, float]:
-    weights = np.ones(len(is_flagged)) if weights is None else weights
-
-    def share(some: Mask, among: Mask) -> float:
-        return float(weights[some & among].sum() / total) if (total := weights[among].sum()) else math.nan
-
-    return {
-        "precision": share(is_anomaly, is_flagged),
-        "recall": share(is_flagged, is_anomaly),
-        "false_alarm_share": share(is_flagged, ~is_anomaly),
-    }
+    false_alarms = precision_and_recall(is_flagged, ~is_anomaly, weights)["recall"]
+    return precision_and_recall(is_flagged, is_anomaly, weights) | {"false_alarm_share": false_alarms}
 
 
 def _cutoffs(

@@ -34,7 +34,7 @@ from mercer.cli.output import text_output
 from mercer.cli.predictions import classes_of, positive_of
 from mercer.cli.tables import Columns, as_written, beside, check_table, suffixes, write_csv, write_json
 from mercer.compute.arrays import Array, Collection, Floats, Indices
-from mercer.data.collections import count, dense, take
+from mercer.data.collections import count, dense, sample_rows, take
 from mercer.errors import DataWarning, counted, quoted, warn
 from mercer.explain import Shapley, shapley
 from mercer.explain.opening import contrasts
@@ -112,7 +112,7 @@ def explain(
 
 def _sampled(X: Collection, file: str) -> tuple[Collection, str]:
     """Some of a file's rows, and the words for them."""
-    rows = np.sort(np.random.default_rng(0).permutation(count(X))[:_BACKGROUND_ROWS])
+    rows = sample_rows(count(X), _BACKGROUND_ROWS)
     return take(X, rows), f"{counted(len(rows), 'row')} of {file}"
 
 

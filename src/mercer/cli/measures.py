@@ -63,6 +63,15 @@ class Comparison(NamedTuple):
     trivial: Predictions
     tested: Tested
 
+    def measures(self, model: BaseEstimator) -> dict[str, Any]:
+        """All those of the model's predictions."""
+        predictions = self.predictions
+        measures = measures_of(replace(predictions, scores=None), model)
+        has_areas = predictions.scores is not None and not is_multilabel(model)
+        for name in [name for name in _ALL if name in measures or (name in _AREAS and has_areas)]:
+            measures[name] = self.tested.score(measure(predictions, model, name), _ALL[name])
+        return measures
+
     def of_metric(self, model: BaseEstimator, metric: str) -> dict[str, Any]:
         """One metric's interval, and the trivial predictions' score."""
         interval = self.tested.interval(measure(self.predictions, model, metric), _ALL[metric])
@@ -72,12 +81,7 @@ class Comparison(NamedTuple):
 
 def judged(comparison: Comparison, model: BaseEstimator, metric: str) -> dict[str, Any]:
     """The measures of held-out predictions, and for the chosen metric its interval and its baseline."""
-    predictions, _, tested = comparison
-    measures = measures_of(replace(predictions, scores=None), model)
-    has_areas = predictions.scores is not None and not is_multilabel(model)
-    for name in [name for name in _ALL if name in measures or (name in _AREAS and has_areas)]:
-        measures[name] = tested.score(measure(predictions, model, name), _ALL[name])
-    return measures | comparison.of_metric(model, metric)
+    return comparison.measures(model) | comparison.of_metric(model, metric)
 
 
 def measure(predictions: Predictions, model: BaseEstimator, metric: str) -> Measure:

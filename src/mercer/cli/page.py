@@ -20,7 +20,6 @@ from mercer.cli.measures import (
     NEED_SCORES,
     Comparison,
     figure,
-    judged,
     measure,
     measures_of,
     metric_name,
@@ -31,7 +30,7 @@ from mercer.cli.scores import baseline_name
 from mercer.cli.thresholds import cutoffs
 from mercer.cli.validation import Run, in_folds
 from mercer.compute.arrays import Collection, Floats, Indices
-from mercer.data.collections import take
+from mercer.data.collections import sample_rows, take
 from mercer.errors import counted, listed, quoted
 from mercer.explain.permutation import score_falls
 from mercer.io import PreparedModel, TableEncoder
@@ -134,7 +133,7 @@ def model_sections(model: PreparedModel, held_out: Sequence[HeldOut], kind: str,
 
 def _scores(model: PreparedModel, held_out: HeldOut, kind: str) -> list[Element]:
     comparison, rows = held_out.comparison, [["", "model", "95% interval", "baseline"]]
-    measures = judged(comparison, model, next(iter(METRICS[kind])))
+    measures = comparison.measures(model)
     for metric in (name for name in METRICS[kind] if np.isfinite(measures.get(name, np.nan))):
         found, name = comparison.of_metric(model, metric), metric_name(metric)
         low, high, baseline = (figure(metric, value) for value in (*found["interval"], found["baseline"]))
@@ -194,7 +193,7 @@ def _class_calibration(model: PreparedModel, predictions: Predictions) -> list[E
 
 def _of_regression(predictions: Predictions) -> list[Element]:
     truth, predicted = predictions.truth.astype(float), predictions.predicted.ravel()
-    shown = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
+    shown = sample_rows(len(truth), _MOST_POINTS)
     low, middle, high = (figure("mae", value) for value in np.quantile(truth - predicted, [0.05, 0.5, 0.95]))
     spread = "A residual is the true value less the prediction. "
     spread += f"Nine in ten lie from {low} to {high}; the median is {middle}."
@@ -222,7 +221,7 @@ def _importance(held_out: HeldOut, model: PreparedModel, kind: str, metric: str)
     if (width := X.shape[1]) > _MOST_COLUMNS:
         return section("Importance", node("p", f"It is not measured for more than {_MOST_COLUMNS} columns."))
     size = int(np.clip(_MOST_PREDICTED // (_SHUFFLES * width), *_SHUFFLED_ROWS))
-    rows = np.sort(np.random.default_rng(0).permutation(len(known.truth))[:size])
+    rows = sample_rows(len(known.truth), size)
     known, folds = known.take(rows), held_out.comparison.tested.folds[rows]
     tested = Tested(folds, held_out.comparison.tested.plan.take(rows))
 

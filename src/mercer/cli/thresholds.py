@@ -92,6 +92,14 @@ def fixed_threshold(text: str | None, model: BaseEstimator) -> float | None:
     return rule.value
 
 
+def precision_and_recall(is_flagged: Mask, is_positive: Mask, weights: Floats | None) -> dict[str, float]:
+    """Those of some flags. Each is NaN if it is a share of nothing."""
+    weights = np.ones(len(is_flagged)) if weights is None else weights
+    hits = weights[is_flagged & is_positive].sum()
+    totals = {"precision": weights[is_flagged].sum(), "recall": weights[is_positive].sum()}
+    return {name: float(hits / total) if total else math.nan for name, total in totals.items()}
+
+
 def cutoffs(predictions: Predictions, positive: Any) -> list[dict[str, Any]]:
     """For some round cut-offs, from the highest down: the rows that each flags, and their precision and recall."""
     scores, is_positive = predictions.scores, predictions.truth == positive
@@ -102,12 +110,10 @@ def cutoffs(predictions: Predictions, positive: Any) -> list[dict[str, Any]]:
         cuts = np.quantile(scores[is_positive], 1 - np.array(_RECALLS), method="lower")
         digits = 2 - math.floor(math.log10(np.ptp(cuts) or 1))
         cuts = np.unique([0.0, *np.round(np.floor(cuts * 10.0**digits) / 10.0**digits, digits)])[::-1].tolist()
-    weights = np.ones(len(scores)) if predictions.weights is None else predictions.weights
     table = []
     for cut in cuts:
         if (is_flagged := scores >= cut).any():
-            hits = weights[is_flagged & is_positive].sum()
-            shares = {"precision": hits / weights[is_flagged].sum(), "recall": hits / weights[is_positive].sum()}
+            shares = precision_and_recall(is_flagged, is_positive, predictions.weights)
             table.append({"threshold": cut, "flagged": int(is_flagged.sum()), **shares})
         if is_flagged[is_positive].all() and cut <= (0.0 if predictions.probabilities is None else 0.5):
             break  # lower ones could add only false alarms

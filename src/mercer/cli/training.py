@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +25,7 @@ from mercer.cli.plot import write_picture
 from mercer.cli.rare_classes import mended
 from mercer.cli.scores import report_ordered, report_test, report_training, report_validation, write_out_of_fold
 from mercer.cli.thresholds import ThresholdRule
-from mercer.cli.validation import LARGE, Recipe, Run, Validated
+from mercer.cli.validation import LARGE, Recipe, Run, Validated, timed_fit
 from mercer.compute.arrays import Indices
 from mercer.data.collections import take
 from mercer.data.folds import FOLDS, FoldPlan
@@ -132,12 +131,8 @@ def run_detection(
         is_known = are_anomalies(report, examples.y, options.positive, examples.file)
         if is_known.all():
             raise DataError(f"{examples.file}: every row is marked as an anomaly. Check --target and --positive.")
-    model, start = _prepared(detector.set_params(verbose=report.shows_bars), examples), time.perf_counter()
-    report.progress(f"Fitting {np.count_nonzero(~is_known):,} rows")
-    model.fit(take(examples.X, np.flatnonzero(~is_known)))
-    seconds = time.perf_counter() - start
-    for estimator in (model.estimator, model.estimator_):  # a saved model should be silent
-        estimator.set_params(verbose=False)
+    model, normal = _prepared(detector, examples), np.flatnonzero(~is_known)
+    seconds = timed_fit(report, model, len(normal), lambda: model.fit(take(examples.X, normal)))
     _report_model(report, model, examples)
     report.line("Time", f"{seconds:.2f} s to fit", seconds=seconds)
     about = list(report.lines)
@@ -319,10 +314,10 @@ def _report_model(report: Reporter, model: PreparedModel, examples: Examples) ->
 def _report_folds(report: Reporter, run: Run, folds: Sequence[int], examples: Examples, grouping: Grouping) -> None:
     plan, count = run.sample.plan, len(run.splits)
     used = str(count) if len(folds) == count else f"the last of {count} (--cv {count} scores them all)"
-    group, dates = examples.shaping.get("group"), examples.shaping.get("time")
-    order = "shuffled" if dates is None else f"each trained on what comes before it in {quoted(dates)}"
+    group, time = examples.shaping.get("group"), examples.shaping.get("time")
+    order = "shuffled" if time is None else f"each trained on what comes before it in {quoted(time)}"
     groups = None if plan.groups is None else int(plan.groups.max()) + 1
-    facts = {"count": len(folds), "time": dates, "groups": groups, "identical_rows": grouping.copies}
+    facts = {"count": len(folds), "time": time, "groups": groups, "identical_rows": grouping.copies}
     columns = [*filter(None, [group]), *grouping.columns]
     report.line("Folds", f"{used}, {order}", folds=facts | {"grouped_by": columns})
     if groups is not None:

@@ -6,9 +6,9 @@ All preparation is refitted in each fold.
 import contextlib
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
@@ -132,13 +132,8 @@ class Run:
         model = self.recipe.with_setting(self.setting())
         if self.recipe.rule is not None:
             model.threshold = self.choice().threshold
-        self.report.progress(f"Fitting {len(self.numbers):,} rows")
-        model.estimator.set_params(verbose=self.report.shows_bars)
-        start = time.perf_counter()
-        _fit(model, self.sample, self.numbers)
-        self.seconds["fit"] = time.perf_counter() - start
-        for estimator in (model.estimator, model.estimator_):  # a saved model should be silent
-            estimator.set_params(verbose=False)
+        fit = partial(_fit, model, self.sample, self.numbers)
+        self.seconds["fit"] = timed_fit(self.report, model, len(self.numbers), fit)
         return model
 
     def held_out(self, setting: Setting, folds: Sequence[int] | None = None) -> list[Predictions]:
@@ -201,6 +196,18 @@ class Run:
     def _predictions(self, model: PreparedModel, rows: Indices) -> Predictions:
         test = self.sample.take(rows)
         return Predictions.of(model, test.X, test.y, test.weights, classes=self.sample.plan.classes)
+
+
+def timed_fit(report: Reporter, model: PreparedModel, rows: int, fit: Callable[[], object]) -> float:
+    """Run a model's fit to so many rows, and show its progress. Returns the seconds that it took."""
+    report.progress(f"Fitting {rows:,} rows")
+    model.estimator.set_params(verbose=report.shows_bars)
+    start = time.perf_counter()
+    fit()
+    seconds = time.perf_counter() - start
+    for estimator in (model.estimator, model.estimator_):  # a saved model should be silent
+        estimator.set_params(verbose=False)
+    return seconds
 
 
 def _fit(model: PreparedModel, sample: Sample, numbers: Indices) -> None:

@@ -28,6 +28,11 @@ def take(X: Collection, rows: Indices | slice) -> Collection:
     return [X[row] for row in rows]
 
 
+def sample_rows(rows: int, most: int) -> Indices:
+    """The numbers of at most so many of the rows, in order. They are drawn at random, but the same each time."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
 def join(X: Collection, Z: Collection) -> Collection:
     """The points of X, then those of Z."""
     if sparse.issparse(X) or sparse.issparse(Z):

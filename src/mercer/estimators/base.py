@@ -66,7 +66,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 CACHES = ("_posterior", "_row_values")  # attributes that only save time, and are left out of a model file
-_FEATURES = ("n_features_in_", "feature_names_in_")
+FEATURES = ("n_features_in_", "feature_names_in_")
 
 _ADVICE = {
     "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale X with StandardScaler.",
@@ -97,7 +97,7 @@ def given_kernel(kernel: Any, constants: Mapping[str, Any], defaults: Mapping[st
 
 def adopted(model: BaseEstimator, state: Mapping[str, Any], stale: Sequence[str] = ()) -> dict[str, Any]:
     """A model's attributes after a fit. Those that only some fits leave are dropped, if they are listed as `stale`."""
-    dropped = (*_FEATURES, *stale)
+    dropped = (*FEATURES, *stale)
     return {name: value for name, value in vars(model).items() if name not in dropped} | dict(state)
 
 
@@ -218,7 +218,7 @@ class KernelMachine(BaseEstimator, ABC):
         if classes is not None and known is not None and np.unique(classes).tolist() != known.tolist():
             raise ValueError(f"classes is {classes}, but the model's are {known}. To change them, start again.")
         if (kept := getattr(self, "kept_rows_", None)) is not None:
-            features = {name: value for name, value in vars(self).items() if name in _FEATURES}
+            features = {name: value for name, value in vars(self).items() if name in FEATURES}
             earlier = Data(self._schema(self._make_kernel()), kept.X, kept.targets, kept.weights, known, features)
             return earlier.followed_by(X, y, sample_weight)
         if hasattr(self, "function_") and not holds_centers(self._points(X), self.function_, self.support_):
@@ -477,9 +477,6 @@ class KernelMachine(BaseEstimator, ABC):
     def _is_costly(self, name: str) -> bool:
         """Whether reading an attribute could start long work, or run a user's code."""
         return name == "coef_" and hasattr(self, "function_") and self.kernel_.linear_scale is None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_posterior"}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "function_")

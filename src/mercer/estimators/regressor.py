@@ -127,6 +127,9 @@ class RegressorWithErrors(Regressor):
     def _is_costly(self, name: str) -> bool:
         return name in ("df_", "sigma_") or super()._is_costly(name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_posterior"}
+
 
 class KernelRegressor(RegressorWithErrors):
     """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where f is h plus a function of the null space.

@@ -12,6 +12,7 @@ from mercer.compute.arrays import Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.points import Points, lay_out
 from mercer.compute.products import add_points, add_points_exactly, dot_points
+from mercer.data.collections import dense
 
 _VALUES_PER_TASK = 1 << 19  # about 0.3 ms: under this, waking a thread costs more than it saves
 
@@ -77,7 +78,7 @@ class Features:
         """Some rows of Φ, on some columns of the points, which are in order."""
         values = self._matrix[rows]
         values = values if len(columns) == self.points.width else values[:, columns]
-        values = values.toarray() if sparse.issparse(values) else values
+        values = dense(values)
         return np.asarray(values if self.scale == 1 else self.scale * values)
 
     def squares(self, rows: Indices, weights: Floats) -> Floats:

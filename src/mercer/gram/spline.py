@@ -12,6 +12,7 @@ from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.first_use import interpretable, stands_in_for
 from mercer.compute.jit import subroutine
+from mercer.data.collections import dense
 from mercer.gram.base import Gram, Line
 
 _VALUES_PER_TASK = 1 << 17  # about 0.2 ms: under this, waking a thread costs more than it saves
@@ -65,7 +66,7 @@ class CubicGram(Gram):
     def tabulated(self, coef: Matrix) -> Callable[[Any], Floats] | None:
         if self.width <= _PIECE_COST or math.prod(coef.shape) > _MOST_PIECES:
             return None
-        matrix = (coef.toarray() if sparse.issparse(coef) else coef).reshape(self.width, -1)
+        matrix = dense(coef).reshape(self.width, -1)
         pieces = _pieces(self._centers, self._scale * matrix)
         return lambda X: pieces(self.at(X).line.places).reshape(-1, *coef.shape[1:])  # type: ignore[union-attr]
 
@@ -107,7 +108,7 @@ def _(A: Floats, B: Floats, scale: float, out: Floats) -> None:
 
 
 def only_column(X: Matrix) -> Floats:
-    return (X.toarray() if sparse.issparse(X) else X)[:, 0]
+    return dense(X)[:, 0]
 
 
 def _pieces(centers: Floats, coef: Floats) -> PPoly:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.compute.formula import whole_power
-from mercer.data.collections import count
+from mercer.data.collections import count, dense
 from mercer.gram import Gram
 from mercer.gram.derived import EntrywiseGram, NormalizedGram, SumGram, scaled
 from mercer.kernels.base import BaseKernel
@@ -150,7 +150,7 @@ class Composite(Kernel):
     def null_space_inputs(self, X: Collection) -> Matrix:
         needy = [part for part in self.parts if part.null_space_degree > 0] or self.parts
         inputs = [part.null_space_inputs(X) for part in needy]
-        return np.hstack([columns.toarray() if sparse.issparse(columns) else columns for columns in inputs])
+        return np.hstack([dense(columns) for columns in inputs])
 
     def checked(self) -> Self:
         """This kernel, if its parts can be combined in this way."""

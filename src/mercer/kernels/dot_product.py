@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
 from mercer.compute.arrays import Floats, Matrix
 from mercer.compute.budget import memory_bytes
 from mercer.compute.formula import COSINE, DOT, POWER, TANH, TANIMOTO, Formula
+from mercer.data.collections import dense
 from mercer.gram import Gram
 from mercer.gram.fused import LinearGram
 from mercer.kernels.fused import FusedKernel
@@ -68,7 +68,7 @@ class Polynomial(FusedKernel):
                 f"The feature map has {size} dimensions, and {n:,} such rows would not fit in memory. "
                 "Use the kernel itself, which gives the same dot products without them, or lower the degree."
             )
-        X = math.sqrt(float(kernel.gamma)) * (X.toarray() if sparse.issparse(X) else X)
+        X = math.sqrt(float(kernel.gamma)) * dense(X)
         return _monomials(np.c_[np.full(n, math.sqrt(self.coef0)), X] if self.coef0 else X, self.degree)
 
 

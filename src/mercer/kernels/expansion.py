@@ -13,7 +13,7 @@ from scipy import sparse
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget
 from mercer.compute.points import median_row, shifted
-from mercer.data.collections import count, join, take
+from mercer.data.collections import count, dense, join, take
 from mercer.gram import Gram
 from mercer.kernels.base import MAX_WEIGHTS, BaseKernel, is_few
 from mercer.kernels.null_spaces import evaluate_functions, stacked
@@ -81,13 +81,13 @@ class Expansion:
     @property
     def coef(self) -> Floats:
         """The coefficients, as a dense array."""
-        return self.stored_coef.toarray() if sparse.issparse(self.stored_coef) else self.stored_coef
+        return dense(self.stored_coef)
 
     @property
     def weights(self) -> Floats:
         """For a linear kernel, the w with h(x) = w·x: Σ_i coef_i center_i, scaled. It has a column for each output."""
         weights = self.stored_weights
-        weights = weights.toarray() if sparse.issparse(weights) else weights
+        weights = dense(weights)
         return np.asarray(weights.reshape(len(weights), *self.stored_coef.shape[1:]))
 
     @cached_property
@@ -133,7 +133,7 @@ class Expansion:
                 values = np.zeros((count(batch), *coef.shape[1:]))
             elif self.is_linear:
                 values = batch @ self.stored_weights
-                values = (values.toarray() if sparse.issparse(values) else values).reshape(-1, *coef.shape[1:])
+                values = dense(values).reshape(-1, *coef.shape[1:])
             elif self._table is not None:
                 with np.errstate(over="ignore", invalid="ignore"):  # `finite` reports it
                     values = self._table(batch)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.data.collections import as_matrix, count
+from mercer.data.collections import as_matrix, count, dense
 from mercer.kernels.algebra import Columns, Scaled, Sum
 from mercer.kernels.base import BaseKernel
 from mercer.kernels.dot_product import Linear, Polynomial
@@ -50,7 +50,7 @@ def spanning_features(kernel: BaseKernel, X: Collection) -> Floats | None:
         X = kernel.feature_map(X)
     elif not kernel.linear_scale:
         return None
-    return None if X.shape[1] > n else X.toarray() if sparse.issparse(X) else X
+    return None if X.shape[1] > n else dense(X)
 
 
 def _sections(kernel: BaseKernel, centers: Collection, may_map: bool = True) -> Matrix | None:

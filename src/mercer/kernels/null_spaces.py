@@ -14,7 +14,7 @@ from scipy import sparse
 from mercer import parameters
 from mercer.compute.arrays import Collection, Floats
 from mercer.compute.budget import MEGABYTE, Budget
-from mercer.data.collections import as_matrix, count
+from mercer.data.collections import as_matrix, count, dense
 from mercer.kernels.base import BaseKernel
 
 Functions = Callable[[Collection], Floats]  # from n points to an (n, M) matrix
@@ -52,13 +52,13 @@ class Polynomials:
             )
         work, cure = f"A null space of {size:,} functions on {x.shape[0]:,} rows", ", or lower its degree"
         Budget.current().require(_BYTES_PER_VALUE * size * x.shape[0], work, cure, spare=200 * MEGABYTE)
-        x = (x.toarray() if sparse.issparse(x) else x)[weights > 0]
+        x = dense(x)[weights > 0]
         low, high = x.min(axis=0) / 2, x.max(axis=0) / 2
         return cls(int(degree), low + high, np.where(high > low, high - low, 1.0), kernel)
 
     def __call__(self, X: Collection) -> Floats:
         x = _variables(X, self.kernel)
-        x = ((x.toarray() if sparse.issparse(x) else x) - self.middle) / self.reach
+        x = (dense(x) - self.middle) / self.reach
         powers = (list(combinations_with_replacement(range(x.shape[1]), p)) for p in range(1, self.degree + 1))
         return np.hstack(
             [reduce(np.multiply, (x[:, column] for column in np.transpose(factors))) for factors in powers]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from mercer.compute.arrays import Collection, Floats, Matrix
-from mercer.data.collections import count, take
+from mercer.data.collections import count, dense, take
 from mercer.kernels.algebra import Kernel
 
 
@@ -76,5 +76,5 @@ def check(kernel: Kernel, X: Collection, *, tol: float = 1e-10, max_points: int 
 
 def _complement(X: Matrix, degree: int) -> Floats:
     """An orthonormal basis of the c with Tᵀc = 0, where T holds the polynomials of X up to this degree."""
-    X = StandardScaler().fit_transform(X.toarray() if sparse.issparse(X) else X)
+    X = StandardScaler().fit_transform(dense(X))
     return linalg.null_space(PolynomialFeatures(degree).fit_transform(X).T)

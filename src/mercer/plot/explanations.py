@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from mercer import parameters
 from mercer.compute.arrays import Floats
-from mercer.data.collections import dense, take
+from mercer.data.collections import dense, sample_rows, take
 from mercer.explain import Shapley
 from mercer.plot.style import COLOURS, GREY, INK, SEQUENTIAL, area_scale, axes, text
 
@@ -102,7 +102,7 @@ def _waterfall(parts: Shapley, row: int, most: int, ax: Axes | None) -> Axes:
 
 def _swarm(parts: Shapley, most: int, ax: Axes | None) -> Axes:
     order = np.argsort(-abs(parts.values).mean(axis=0), kind="stable")[:most]
-    rows = np.sort(np.random.default_rng(0).permutation(len(parts.values))[:_MOST_DOTS])
+    rows = sample_rows(len(parts.values), _MOST_DOTS)
     ax, data = _listing(ax, [_named(parts.columns[k]) for k in order], "Shapley value"), take(parts.data, rows)
     edges, ranked = np.histogram_bin_edges(parts.values[np.ix_(rows, order)], _SWARM_BINS), None
     for place, k in enumerate(order):

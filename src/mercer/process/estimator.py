@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -20,7 +19,7 @@ from mercer import parameters
 from mercer.compute.arrays import Collection, Floats
 from mercer.compute.budget import Budget, Deadline, OutOfTime
 from mercer.data import Data, Schema
-from mercer.data.collections import count
+from mercer.data.collections import count, dense
 from mercer.data.rows import check_points, read_points
 from mercer.estimators.base import adopted
 from mercer.kernels import Expansion, Kernel
@@ -379,7 +378,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 def _as_taken(X: Collection, kernel: Any) -> Collection:
     """scikit-learn's kernels take dense arrays."""
-    return X if isinstance(kernel, Kernel) else X.toarray() if sparse.issparse(X) else np.asarray(X)
+    return X if isinstance(kernel, Kernel) else dense(X)
 
 
 def _mean(prior: Prior, rows: Observations) -> tuple[Floats, ByFactor | None, str | None]:

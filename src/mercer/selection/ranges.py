@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 from mercer import kernels
 from mercer.compute.arrays import Collection, Floats
 from mercer.compute.formula import DECAY, DIRECT, SQUARED, STRETCHED, Formula
-from mercer.data.collections import take
+from mercer.data.collections import sample_rows, take
 from mercer.estimators.base import KernelMachine
 from mercer.fitting import Formulation
 from mercer.gram.fused import FusedGram
@@ -95,7 +95,7 @@ def choose_axes(model: BaseEstimator, sample: Arguments, prefix: str, space: Sea
     with model.limits()[0].without_deadline().active():
         form = model.formulate(model.read(sample.X, sample.y, sample.params.get("sample_weight")))
     rows = form.weights.nonzero()[0]
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE])
+    rows = rows[sample_rows(len(rows), _SAMPLE)]
     X = take(form.data.X, rows)
     width = _width_axis(model, form.kernel, X)
     width = width if width and width.name in model.get_params() else None

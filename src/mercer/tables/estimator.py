@@ -6,14 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from mercer import parameters
 from mercer.compute.arrays import Floats, Matrix
 from mercer.data.blocks import is_dask
-from mercer.data.collections import as_pandas
+from mercer.data.collections import as_pandas, dense
 from mercer.tables.encoder import TableEncoder, named_frame
 
 Line = tuple[str, str]  # of a summary: a label, which is empty if the line goes on from the last, and a text
@@ -87,7 +86,7 @@ class TableEstimator(BaseEstimator):
             X = validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan"
             )
-            return X.toarray() if sparse.issparse(X) else X
+            return dense(X)
         if not isinstance(X, pd.DataFrame):  # its columns are matched by position
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)

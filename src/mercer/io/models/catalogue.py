@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 import mercer
 from mercer import kernels
-from mercer.estimators.base import CACHES
+from mercer.estimators.base import CACHES, FEATURES
 from mercer.estimators.updates import KeptRows
 from mercer.io.libsvm_models.model import LibsvmModel
 from mercer.io.models import checks, ordinary
@@ -18,7 +18,7 @@ from mercer.io.models.additive import ADDITIVE
 from mercer.io.models.auto import AUTOMATIC
 from mercer.io.models.entry import Entry
 from mercer.io.models.process import PROCESSES
-from mercer.io.models.steps import CALIBRATION, FEATURES, STEPS, THRESHOLDS
+from mercer.io.models.steps import CALIBRATION, STEPS, THRESHOLDS
 from mercer.io.preparation.model import PreparedModel
 from mercer.kernels import null_spaces
 from mercer.problems import Certificate

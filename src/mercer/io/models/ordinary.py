@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer.estimators.base import FEATURES
 from mercer.io.models.entry import Entry, require
-from mercer.io.models.steps import FEATURES
 
 PREFIX = "sklearn."  # of their names in a file
 

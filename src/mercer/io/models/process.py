@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
 from mercer.data.collections import count, take
+from mercer.estimators.base import FEATURES
 from mercer.io.models import checks
 from mercer.io.models.entry import Entry, is_array, require
-from mercer.io.models.steps import FEATURES
 from mercer.kernels import Kernel
 from mercer.parameters import NON_NEGATIVE, check_parameters
 from mercer.process import GaussianProcessRegressor

@@ -17,11 +17,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array
+from mercer.estimators.base import FEATURES
 from mercer.io.models.archive import ARRAY_KINDS
 from mercer.io.models.entry import Entry, are_indices, are_labels, is_array, is_count, is_number, is_vector, require
 from mercer.sklearn_private import calibration_classes
 
-FEATURES = ("n_features_in_", "feature_names_in_")
 _ANY_KIND = ARRAY_KINDS + "O"
 
 _MEMBER, _SIGMOID, _TEMPERATURE = calibration_classes()
