@@ -47,3 +47,8 @@ def warn(message: str) -> None:
 
 class ModelFileError(ValueError):
     """The model cannot go into this format, or the file is not a sound model. The message gives the cure."""
+
+
+def missing_extra(need: str, extra: str) -> ImportError:
+    """The error for a job that needs an extra. `need` is a clause, such as "Plots need matplotlib"."""
+    return ImportError(f'{need}, from the extra "{extra}". In your clone of Mercer, run: pip install ".[{extra}]"')

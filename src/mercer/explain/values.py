@@ -14,7 +14,7 @@ from mercer.additive.estimators import AdditiveModel
 from mercer.compute.arrays import Collection, Floats, Indices
 from mercer.compute.budget import MEGABYTE, Budget, TooLarge, memory_bytes
 from mercer.data.collections import count, dense
-from mercer.errors import counted
+from mercer.errors import counted, missing_extra
 from mercer.explain import exact
 from mercer.explain.coalitions import Game, sampled
 from mercer.explain.inputs import as_table, column_names, varies, with_background
@@ -75,7 +75,7 @@ class Shapley:
         try:
             import shap
         except ImportError as error:
-            raise ImportError("to_shap needs shap. Install it with: pip install 'mercer[shap]'") from error
+            raise missing_extra("to_shap needs shap", "shap") from error
         return shap.Explanation(
             self.values,
             self.base_values,

@@ -2,8 +2,10 @@
 
 from importlib.util import find_spec
 
+from mercer.errors import missing_extra
+
 if missing := [name for name in ("contourpy", "pydantic", "starlette", "uvicorn") if find_spec(name) is None]:
-    raise ImportError(f"The explorer needs {', '.join(missing)}: pip install 'mercer[explore]'")
+    raise missing_extra(f"The explorer needs {', '.join(missing)}", "explore")
 
 from mercer.explorer.scenes import Scene, lessons, scene_of
 from mercer.explorer.server import serve

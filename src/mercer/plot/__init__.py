@@ -2,8 +2,10 @@
 
 from importlib.util import find_spec
 
+from mercer.errors import missing_extra
+
 if find_spec("matplotlib") is None:
-    raise ImportError("Plots need matplotlib. Install it with: pip install 'mercer[plot]'")
+    raise missing_extra("Plots need matplotlib", "plot")
 
 from mercer.plot.decisions import decision, margins
 from mercer.plot.explanations import importance, influential_rows, shapley

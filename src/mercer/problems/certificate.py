@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from mercer.compute.arrays import Array, Floats, Indices
 
 STATUSES = ("optimal", "stationary", "max_iter", "max_time", "stalled")  # from best to worst
+_ROUNDING = 1e-6  # of f, for a fit that is exact
 
 # One record for each separate problem. `allowed` is the violation that the tolerance allows, and `sensitivity` is how
 # much a unit of error in f can add to the violation. `holds` says that the optimality conditions are met. If they are
@@ -79,6 +80,14 @@ class Certificate:
     def gap(self) -> float:
         """primal - dual: at most this much is left to gain."""
         return self.primal - self.dual
+
+    @property
+    def resolution(self) -> float:
+        """The least difference in f that the fit can be trusted to show: twice the violation, plus rounding.
+
+        A row that belongs on the margin is within this of it, and an f that varies by less is in effect constant.
+        """
+        return 2 * self.kkt_violation + _ROUNDING
 
     def __repr__(self) -> str:
         shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.name != "parts")

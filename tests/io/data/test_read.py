@@ -229,7 +229,7 @@ def test_a_workbook_may_hold_numbers_as_text():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ImportError, match=r"mercer\[xlsx\]"):
+    with pytest.raises(ImportError, match=r'pip install "\.\[xlsx\]"'):
         read(b"PK\x03\x04")
 
 

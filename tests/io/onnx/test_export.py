@@ -390,8 +390,7 @@ def test_mistakes_in_the_call():
 def test_the_extra_is_named_and_not_needed_until_then():
     script = "import sys; sys.modules['onnx'] = None; import mercer.cli.app; mercer.io.to_onnx(mercer.SVC())"
     assert (
-        "pip install 'mercer[onnx]'"
-        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+        'pip install ".[onnx]"' in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     )
 
 

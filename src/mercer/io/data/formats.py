@@ -18,7 +18,7 @@ from typing import Any
 
 import pandas as pd
 
-from mercer.errors import DataError, listed, quoted, warn
+from mercer.errors import DataError, listed, missing_extra, quoted, warn
 from mercer.io.data.source import Lines
 from mercer.io.data.table import MAX_COLUMNS, Chunk, ReadOptions, Request, too_wide
 from mercer.tables.cells import match_columns, tidy
@@ -107,7 +107,7 @@ def parquet_table(path: Path, file: str, options: ReadOptions) -> TypedTable:
         import pyarrow as pa
         from pyarrow import dataset
     except ImportError as error:
-        raise ImportError("Reading Parquet files needs pyarrow: pip install 'mercer[parquet]'") from error
+        raise missing_extra("Reading Parquet files needs pyarrow", "parquet") from error
 
     @contextlib.contextmanager
     def clear_errors() -> Iterator[None]:
@@ -164,7 +164,7 @@ def sheet_lines(path: Path, file: str, sheet: str | None, decimal: str | None) -
     try:
         import openpyxl
     except ImportError as error:
-        raise ImportError("Reading xlsx files needs openpyxl: pip install 'mercer[xlsx]'") from error
+        raise missing_extra("Reading xlsx files needs openpyxl", "xlsx") from error
     most_bytes = max(_FREE_BYTES, _MAX_GROWTH * path.stat().st_size)
     try:
         # openpyxl warns of styles and extensions, which hold no data.

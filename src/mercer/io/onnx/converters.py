@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 
 import mercer
+from mercer.errors import missing_extra
 from mercer.estimators.base import KernelMachine
 from mercer.io.onnx.answers import Outputs, label_type
 from mercer.io.onnx.export import flat_steps, outputs_of
@@ -17,7 +18,7 @@ try:
     from onnx import helper
     from skl2onnx.common import data_types
 except ImportError as error:
-    raise ImportError("Registering converters needs skl2onnx: pip install 'mercer[onnx]'") from error
+    raise missing_extra("Registering converters needs skl2onnx", "onnx") from error
 
 _OLDEST_OPSET = 13
 _CLASSIFIER_OPTIONS = {

@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mercer.compute.arrays import Array, Collection, Indices
-from mercer.errors import ModelFileError, quoted
+from mercer.errors import ModelFileError, missing_extra, quoted
 
 try:
     import onnx
     from onnx import helper, numpy_helper
 except ImportError as error:
-    raise ImportError("Exporting to ONNX needs onnx and skl2onnx: pip install 'mercer[onnx]'") from error
+    raise missing_extra("Exporting to ONNX needs onnx and skl2onnx", "onnx") from error
 
 OPSETS = {"": 17, "ai.onnx.ml": 2, "com.microsoft": 1}  # onnxruntime has read these since 2022
 _IR_VERSION = 8

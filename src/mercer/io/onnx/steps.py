@@ -29,7 +29,7 @@ from sklearn.random_projection import GaussianRandomProjection
 
 from mercer.compute.arrays import Array, Floats
 from mercer.data.collections import count, dense, take
-from mercer.errors import listed
+from mercer.errors import listed, missing_extra
 from mercer.estimators import KernelPCA
 from mercer.io.onnx import strings
 from mercer.io.onnx.functions import function_values
@@ -280,7 +280,7 @@ try:
     import onnxruntime
     import skl2onnx
 except ImportError as error:
-    raise ImportError("Exporting this step needs skl2onnx and onnxruntime: pip install 'mercer[onnx]'") from error
+    raise missing_extra("Exporting this step needs skl2onnx and onnxruntime", "onnx") from error
 
 _TRIAL_ROWS = 256
 _LEAST_SAMPLE = 10  # different rows; fewer were probably given only to show the type and the width
