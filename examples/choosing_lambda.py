@@ -20,5 +20,5 @@ for name, lam in zip(layout[0], (1e-10, search.best_params_["lam"], 1e-2), stric
     axes[name].plot(grid, np.sin(9 * grid**1.5), "--", color="#e69f00", label="the truth")
     axes[name].set(title=f"λ = {lam:.0e}: {spline.df_:.1f} degrees of freedom", ylim=(-2, 2))
 axes["large"].legend(frameon=False, ncols=3, loc="lower left", fontsize=9, columnspacing=1)
-plot.search(search, ax=axes["search"]).set(xlabel="λ", ylabel="−(leave-one-out squared error)")
+plot.search(search, ax=axes["search"]).set(xlabel="λ", ylabel="leave-one-out squared error")
 plt.show()

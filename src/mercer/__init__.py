@@ -20,6 +20,7 @@ with collector_paused():
         NuSVR,
         OneClassSVM,
     )
+    from mercer.fitting.primal_dual import PrimalDual
     from mercer.learning import LearnedKernel, learn_kernel
     from mercer.problems import NotSeparableError
     from mercer.selection import KernelSearchCV
@@ -48,6 +49,7 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "PrimalDual",
     "TwoSampleResult",
     "Validation",
     "explain",

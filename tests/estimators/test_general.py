@@ -305,7 +305,7 @@ def test_a_losss_parameters_can_be_searched():
         (KernelRegressor(losses.Loss()), "must define value"),
         (KernelRegressor("poisson"), "0 or more"),
         (KernelRegressor("gamma"), "above 0"),
-        (KernelRegressor(lam=0), "'lam' parameter"),
+        (KernelRegressor(lam=-1), "'lam' parameter"),
         (KernelRegressor(null_space="quadratic"), "'null_space' parameter"),
         (KernelRegressor(null_space=lambda X: X.T), "null_space returned shape"),
         (KernelRegressor(null_space=lambda X: X * np.nan), "NaN"),

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mercer import SVC
-from mercer.kernels import Expansion, Gaussian, Linear, Polynomial, Spectrum
+from mercer import SVC, KernelRegressor
+from mercer.kernels import Expansion, Gaussian, Linear, Polynomial, Spectrum, ThinPlate
 
 rng = np.random.default_rng(0)
 X, Z, W = rng.normal(size=(3, 20, 3))
@@ -66,3 +66,25 @@ def test_misuse():
         Expansion(Gaussian(), X, a[:5])
     with pytest.raises(ValueError, match="2 features"):
         Expansion(Gaussian(), X, a)(W[:, :2])
+
+
+@pytest.mark.parametrize("kernel", [Gaussian(0.5), Linear(), ThinPlate()], ids=repr)
+@pytest.mark.parametrize("outputs", [(), (2,)])
+def test_a_split_proves_the_representer_theorem(kernel, outputs):
+    random = np.random.default_rng(0)
+    rows, anywhere = random.normal(size=(2, 20, 4))
+    f = KernelRegressor(kernel=kernel, lam=1e-3).fit(rows, random.normal(size=(20, *outputs))).function_
+    points = np.repeat(random.normal(size=(3 if kernel == Linear() else 8, 4)), 2, axis=0)
+    inside, rest = f.split(points)
+    np.testing.assert_array_equal(inside.centers, points)
+    np.testing.assert_allclose(rest(points), 0, atol=1e-9)
+    np.testing.assert_allclose(inside(anywhere) + rest(anywhere), f(anywhere), atol=1e-9)
+    np.testing.assert_allclose(inside.inner(rest), 0, atol=1e-8)
+    np.testing.assert_allclose(inside.norm() ** 2 + rest.norm() ** 2, f.norm() ** 2)
+    assert np.all(rest.norm() > 1e-3)
+    np.testing.assert_allclose(f.split(rows)[1](anywhere), 0, atol=1e-7)
+
+
+def test_a_function_of_strings_splits_too():
+    inside, rest = Spectrum(2).section("abcd").split(["ab", "xy"])
+    np.testing.assert_allclose([*inside.coef, rest.norm() ** 2, inside("ab")], [1, 0, 2, 1], atol=1e-12)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from registered import Exponential, WideHinge
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import load_digits, load_iris, make_moons
+from sklearn.datasets import load_digits, load_iris, make_circles, make_moons
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -318,3 +318,26 @@ def test_a_multi_label_model_has_margins_but_no_one_boundary():
     assert f"{1 - model.score(X, labels):.1%} below 0" in legend(plot.margins(model, X, labels))
     with pytest.raises(ValueError, match="boundary for each label"):
         plot.decision(model, X, labels)
+
+
+@pytest.mark.parametrize("C", [1e-3, 0.1, 10])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constant_function_has_no_lines_and_a_note(C, seed):
+    rings, sides = make_circles((80, 40), noise=0.1, factor=0.4, random_state=seed)
+    ax = plot.decision(SVC(kernel="linear", C=C).fit(rings, sides), rings, sides)
+    assert not artists(ax, "margin") and not artists(ax, "boundary")
+    assert "f is constant, at -1" in ax.get_title("left")
+
+
+def test_a_small_slope_that_is_real_keeps_its_boundary():
+    line, sides = np.c_[np.linspace(-1, 1, 20), np.cos(np.arange(20))], np.arange(20) >= 10
+    ax = plot.decision(SVC(kernel="linear", C=1e-5).fit(line, sides), line, sides)
+    assert artists(ax, "boundary") and not ax.get_title("left")
+
+
+def test_a_constant_pair_among_several_classes_draws_no_margin_through_its_rows():
+    rings, sides = make_circles((80, 40), noise=0.1, factor=0.4, random_state=0)
+    points = np.r_[rings, np.random.default_rng(0).normal([5, 0], 0.3, (20, 2))]
+    labels = np.r_[sides, [2] * 20]
+    ax = plot.decision(SVC(kernel="linear").fit(points, labels), points, labels)
+    assert vertices(ax, "margin")[:, 0].min() > 0.9

@@ -5,7 +5,7 @@ from scipy.stats import loguniform, uniform
 from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
-from mercer import SVC, KernelSearchCV, plot
+from mercer import SVC, KernelClassifier, KernelRegressor, KernelSearchCV, plot
 
 X, y = make_moons(90, noise=0.3, random_state=0)
 C, GAMMA = [0.01, 1, 100], [0.1, 1, 10, 100]
@@ -63,3 +63,27 @@ def test_bad_arguments():
         plot.search(SVC().fit(X, y))
     with pytest.raises(ValueError, match="that were searched: C"):
         plot.search(GridSearchCV(SVC(), {"C": C}, cv=2).fit(X, y), parameters="gamma")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options", "name"),
+    [
+        (KernelRegressor(), {"criterion": "gcv"}, "GCV"),
+        (KernelClassifier(), {"criterion": "gacv"}, "GACV"),
+        (KernelClassifier("logistic"), {"criterion": "rangacv"}, "randomized GACV"),
+        (KernelClassifier("logistic"), {"criterion": "alo"}, "held-out loss"),
+        (KernelRegressor(), {}, "held-out loss"),
+        (KernelRegressor(), {"scoring": "neg_mean_absolute_error"}, "mean absolute error"),
+    ],
+)
+def test_a_loss_is_drawn_as_itself_with_the_best_at_the_bottom(estimator, options, name):
+    search = KernelSearchCV(estimator, {"gamma": [0.3, 3], "lam": [1e-4, 1e-3, 1e-2, 0.1]}, **options).fit(X, y)
+    table = -search.cv_results_["mean_test_score"].reshape(2, 4)
+    ax = plot.search(search, parameters="lam")
+    np.testing.assert_array_equal(artists(ax, "scores")[0].get_ydata(), table.min(axis=0))
+    assert places(ax, "best") == {(search.best_params_["lam"], table.min())} and table.min() > 0
+    assert ax.get_ylabel() == f"{name} (lower is better)"
+
+    (image,) = artists(plot.search(search), "scores")
+    np.testing.assert_array_equal(image.get_array(), table.T)
+    assert sum(image.to_rgba(table.min())) > sum(image.to_rgba(table.max()))

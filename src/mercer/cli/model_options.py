@@ -87,9 +87,12 @@ class ModelOptions:
             one_of(self.loss, LOSSES.names, "--loss")
         if self.lam is not None and (self.C, self.nu) != (None, None):
             raise UsageError("--lam replaces -C and --nu: λ = 1/(2nC). Give only one.")
+        if self.linear and (self.lam == 0 or math.inf == self.C):
+            raise UsageError("--linear has no hard margin. Give --kernel linear in its place, or a finite penalty.")
         for name in ("C", "lam", "nu", "quantile", "tol", "max_time", "cache_size"):
             value, limit = getattr(self, name), 1 if name in ("nu", "quantile") else math.inf
-            if value is not None and not (0 < value < limit or (value == limit and name in ("C", "nu"))):
+            is_allowed_end = (value == limit and name in ("C", "nu")) or (value == 0 and name == "lam")
+            if value is not None and not (0 < value < limit or is_allowed_end):
                 bounds = "a positive number" if limit > 1 else "between 0 and 1"
                 raise UsageError(f"{flag_name(name)} must be {bounds}, not {value:g}.")
         if not 0 <= self.seed < 2**32:
@@ -297,7 +300,8 @@ def _has_width(name: str) -> bool:
 
 def _other_form(penalty: float, examples: Examples) -> float:
     """Convert C to λ, or λ to C, by 2nCλ = 1, where n is the sum of the weights."""
-    return 1 / (2 * (len(examples.y) if examples.weights is None else float(examples.weights.sum())) * penalty)
+    n = len(examples.y) if examples.weights is None else float(examples.weights.sum())
+    return 1 / (2 * n * penalty) if penalty else math.inf
 
 
 def flag_name(name: str) -> str:

@@ -134,9 +134,32 @@ def as_objects(X: Any) -> Collection:
     X = as_pandas(X)
     if sparse.issparse(X):
         return X.tocsr()
-    if isinstance(X, str | bytes | dict | set) or not hasattr(X, "__len__") or getattr(X, "ndim", 1) == 0:
+    if is_one_object(X):
         raise TypeError(f"X must be a sequence of points, not one {type(X).__name__}. Put it in a list.")
     return X if hasattr(X, "shape") or isinstance(X, list) else list(X)
+
+
+def is_one_object(x: Any) -> bool:
+    """Whether x cannot be a sequence of points, and so is one."""
+    return (
+        isinstance(x, str | bytes | dict | set | frozenset) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) == 0
+    )
+
+
+def is_one_row(x: Any) -> bool:
+    """Whether x is one row of a table, or one number, and not a table."""
+    if hasattr(x, "shape"):
+        return len(x.shape) < 2
+    return bool(np.isscalar(x[0] if isinstance(x, list | tuple) and x else x))
+
+
+def one_point(x: Any, numeric: bool) -> Collection:
+    """The collection that holds just this point, which is a row of numbers or else any object."""
+    if hasattr(x, "to_frame"):
+        return x.to_frame().T
+    if sparse.issparse(x):
+        return x.reshape(1, -1)
+    return x if hasattr(x, "columns") else np.reshape(x, (1, -1)) if numeric else [x]
 
 
 def variance(X: Matrix, weights: Floats | None) -> float:

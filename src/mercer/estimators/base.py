@@ -20,9 +20,11 @@ from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.compute.budget import Budget
 from mercer.data import Data, Schema
-from mercer.data.collections import count
+from mercer.data.collections import count, take
 from mercer.data.rows import check_points
 from mercer.data.sampled import SampledData
+from mercer.docstrings import documented
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.prediction import HeldOutValues, blockwise
 from mercer.estimators.updates import KeptRows, holds_centers
 from mercer.fitting import FittedModel, Formulation, fit_model
@@ -30,6 +32,7 @@ from mercer.fitting.centers import sample_size
 from mercer.fitting.coding import Coding, Outputs
 from mercer.fitting.formulation import CenterChoice
 from mercer.fitting.model import LastFit
+from mercer.fitting.primal_dual import PrimalDual, is_certified, primal_dual
 from mercer.fitting.updates import Update, fit_update
 from mercer.kernels import Expansion, Kernel, Scaled
 from mercer.kernels.expansion import finite, joined
@@ -110,6 +113,7 @@ def _takes_more_rows(model: "KernelMachine") -> bool:
     return True
 
 
+@documented(SHARED)
 class KernelMachine(BaseEstimator, ABC):
     """An estimator whose function is a kernel expansion.
 
@@ -124,7 +128,7 @@ class KernelMachine(BaseEstimator, ABC):
         "coef0": parameters.FINITE,
         "tol": parameters.POSITIVE,
         "C": parameters.POSITIVE_OR_INFINITE,
-        "lam": parameters.POSITIVE | parameters.NONE,
+        "lam": parameters.NON_NEGATIVE | parameters.NONE,
         "nu": parameters.number("a number above 0, and at most 1", lambda value: 0 < value <= 1),
         "epsilon": parameters.NON_NEGATIVE,
         "null_space": NULL_SPACE,
@@ -154,12 +158,33 @@ class KernelMachine(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n, features)
-            For `kernel="precomputed"`, the (n, n) kernel matrix. For a kernel on objects, any sequence.
-        y : array of shape (n,)
-            A regressor also takes shape (n, outputs).
-        sample_weight : array of shape (n,), optional
-            A weight of k equals k copies of the row, and 0 equals no row.
+        X
+        y : array-like of shape (n,) or (n, outputs)
+            The targets.
+        sample_weight
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid. The message names the cause and the cure.
+        NotSeparableError
+            If there is no penalty, and no function fits the rows without loss.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit stops short of the optimum. The model is then usable, and `certificate_` says how near it came.
+
+        Examples
+        --------
+        >>> from mercer import SVR
+        >>> SVR().fit([[0], [1], [2]], [0, 1, 4]).certificate_.status
+        'optimal'
         """
         return self._fit(lambda: self.read(X, y, sample_weight))
 
@@ -184,14 +209,35 @@ class KernelMachine(BaseEstimator, ABC):
         keeps none. So start with `partial_fit`; or else, in the first call after `fit`, pass its rows again, followed
         by the new ones. If this fails or is interrupted, the estimator is left as it was.
 
+        It needs an exact fit with a kernel that it can evaluate, so the linear machines do not have it.
+
         Parameters
         ----------
-        X, y, sample_weight
-            As for `fit`.
-        classes : array, optional
+        X
+        y : array-like of shape (n,) or (n, outputs), default=None
+            The new rows' targets. A one-class model has none.
+        classes : array-like of shape (classes,), default=None
             A classifier's classes, if the first call's y lacks some. Later calls cannot add any.
-        window : int, optional
-            The most rows to keep and to fit. The oldest are forgotten.
+        sample_weight
+        window : int, default=None
+            The most rows to keep and to fit. The oldest are forgotten, which lets the model follow a drift.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If the rows are not like the earlier ones, or if after `fit` they do not begin with its rows.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> model = SVC().partial_fit([[0], [3]], ["low", "high"])
+        >>> len(model.partial_fit([[1], [4]], ["low", "high"]).kept_rows_.X)
+        4
         """
         return self._update(X, y, classes, sample_weight, window)
 
@@ -221,7 +267,7 @@ class KernelMachine(BaseEstimator, ABC):
             features = {name: value for name, value in vars(self).items() if name in FEATURES}
             earlier = Data(self._schema(self._make_kernel()), kept.X, kept.targets, kept.weights, known, features)
             return earlier.followed_by(X, y, sample_weight)
-        if hasattr(self, "function_") and not holds_centers(self._points(X), self.function_, self.support_):
+        if hasattr(self, "function_") and not self._follows_fit(self._points(X)):
             raise ValueError(
                 f"An update needs the earlier rows, and this {type(self).__name__} was made by fit, which keeps none. "
                 "Just this once, pass them again, in their order, followed by the new ones. Or start with partial_fit "
@@ -229,6 +275,10 @@ class KernelMachine(BaseEstimator, ABC):
             )
         data, classes = self.read(X, y, sample_weight), classes if known is None else known
         return data if classes is None else data.among(classes)
+
+    def _follows_fit(self, X: Collection) -> bool:
+        """Whether these rows are known to begin with those of the fit. A model with no coefficients cannot tell."""
+        return bool(abs(self.function_.stored_coef).sum()) and holds_centers(X, self.function_, self.support_)
 
     def _as_update(self, every: Data, forgotten: int) -> Update | None:
         """The model as a start for these rows, less so many at their start."""
@@ -240,7 +290,15 @@ class KernelMachine(BaseEstimator, ABC):
     # The steps of a fit, which a search takes one at a time.
 
     def limits(self) -> tuple[Budget, Settings]:
-        """Check the parameters. Returns the budget that they give a fit, whose clock starts now, and its settings."""
+        """Check the parameters, and return the limits that they set on a fit.
+
+        Returns
+        -------
+        budget : Budget
+            The time, memory and threads. Its clock starts now.
+        settings : Settings
+            The tolerance, and the most steps.
+        """
         parameters.check_parameters(self, self.parameter_rules)
         budget = Budget.of(*map(self._option, ("cache_size", "n_jobs", "max_time", "verbose")))
         steps = self._option("max_iter")
@@ -249,7 +307,20 @@ class KernelMachine(BaseEstimator, ABC):
         )
 
     def read(self, X: Any, y: Any, sample_weight: Any = None) -> Data:
-        """The arguments of `fit`, checked. For a fit on centres, the rows stay where they are."""
+        """Check the arguments of `fit`. For a fit on centres, the rows stay where they are.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, outputs)
+            The targets.
+        sample_weight
+
+        Returns
+        -------
+        Data
+            The checked rows.
+        """
         kernel = self._make_kernel()
         schema = self._schema(kernel)
         if not self.has_centers:
@@ -264,10 +335,32 @@ class KernelMachine(BaseEstimator, ABC):
 
     @abstractmethod
     def formulate(self, data: Data) -> Formulation:
-        """State what to fit on these rows, usually by giving an objective to `_formulation`. It changes nothing."""
+        """State what to fit on these rows, and change nothing. A new estimator must define this.
+
+        Parameters
+        ----------
+        data : Data
+            What `read` returned.
+
+        Returns
+        -------
+        Formulation
+            The objective, with its kernel, null space and subproblems. `_formulation` makes one.
+        """
 
     def adopt(self, fitted: FittedModel) -> Self:
-        """Take on the fitted attributes of a formulation's answer, all at once."""
+        """Take on the fitted attributes of a formulation's answer, all at once.
+
+        Parameters
+        ----------
+        fitted : FittedModel
+            The answer.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+        """
         self.__dict__ = adopted(self, self._state(fitted), stale=("kept_rows_", "_row_values"))
         return self
 
@@ -322,7 +415,21 @@ class KernelMachine(BaseEstimator, ABC):
                 f"or a mercer.losses.Loss for {task}. Got {loss!r}."
             )
         loss = copy.copy(loss)  # so that a later set_params leaves the fitted model alone
+        if lam == 0:
+            self._require_interpolant(loss)
+            return Risk(loss, math.inf)
         return Risk(loss, 1.0) if lam is None else Risk(loss, 1 / (2 * float(data.weights.sum()) * lam), from_lam=True)
+
+    def _require_interpolant(self, loss: Loss) -> None:
+        """Refuse λ = 0 unless its limit can be found: the function of least norm among those of least loss."""
+        if self.has_centers:
+            raise ValueError("n_centers needs lam above 0. Use a small one, such as 1e-10.")
+        if not (loss.quadratic or (loss.convex and loss.dual_terms(np.ones(1)) is not None)):
+            cure = "the hinge loss, for the hard margin" if self.task == "classification" else "the squared loss"
+            raise ValueError(
+                f"lam=0 asks for the function of least norm that has no loss, which {loss!r} does not offer. "
+                f"Use a small lam above 0, or {cure}."
+            )
 
     def _coding(self, data: Data, objective: Objective) -> tuple[Coding, Floats | None]:
         """The subproblems, and the weights of the classes if there are any."""
@@ -436,7 +543,23 @@ class KernelMachine(BaseEstimator, ABC):
 
     @blockwise
     def evaluate(self, X: Collection) -> Floats:
-        """The function f on X, to float64 accuracy, with a column for each output if there are several."""
+        """Return the function f on X, to float64 accuracy, before any link or vote.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            The values, with a column for each output of `function_` if there are several.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> SVC(kernel="linear").fit([[-1], [1]], [0, 1]).evaluate([[0.5], [2]])
+        array([0.5, 2. ])
+        """
         return self._answer(X, lambda values: values)
 
     def _points(self, X: Collection) -> Collection:
@@ -453,6 +576,57 @@ class KernelMachine(BaseEstimator, ABC):
             return decode(X.values)
         X = self._points(X)
         return joined([decode(finite(values)) for _, values, _ in self.function_.batches(X, self._option("n_jobs"))])
+
+    def primal_dual(self, X: Collection, y: Any = None, sample_weight: Any = None) -> PrimalDual:
+        """Return α for every training row, the margins, the slacks, and the objective's two terms in the λ form.
+
+        A model keeps only its support vectors, so this takes the arguments of `fit` again.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n, features)
+            The training rows, in their order. After `partial_fit`, they are all those that were kept.
+        y : array-like of shape (n,) or (n, outputs), default=None
+            Their targets. A one-class model has none.
+        sample_weight : array-like of shape (n,), default=None
+            Their weights, if the fit had any.
+
+        Returns
+        -------
+        PrimalDual
+            A record with `alpha`, `margins`, `slacks`, `risk`, `penalty` and more.
+
+        Raises
+        ------
+        ValueError
+            If the rows, or the parameters, are plainly not those of the fit.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> X, y = [[-1], [1], [3]], [-1, 1, 1]
+        >>> fit = SVC(kernel="linear", C=0.25).fit(X, y).primal_dual(X, y)
+        >>> fit
+        <PrimalDual of 3 rows: objective=0.5, risk=0.333333, penalty=0.166667, lam=0.666667>
+        """
+        data, f = Data.of(self._points(X), y, sample_weight, self._schema(self.kernel_)), self.function_
+        form = self.formulate(data if data.classes is None else data.among(self.classes_))
+        support = getattr(self, "support_", None) if self.certificate_.centers is None else None
+        if form.coding.shape == np.shape(f.intercept) and (support is None or holds_centers(data.X, f, support)):
+            found = primal_dual(form, f, support, self._squared_norms(data.X))
+            if is_certified(found, form, self.certificate_):
+                return found
+        raise ValueError(
+            "These are not the rows of the fit. Pass the same X, y and sample_weight, in the same order. "
+            "If a parameter has been set since, fit again."
+        )
+
+    def _squared_norms(self, X: Collection) -> Any:
+        """‖h‖² for each output, given the training rows."""
+        f = self.function_
+        if isinstance(f.kernel, Precomputed):
+            return (f.coef * f.penalised().evaluate(take(X, f.centers))).sum(axis=0)
+        return f.inner(f)
 
     @property
     def intercept_(self) -> Floats:

@@ -13,7 +13,9 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.data import Data, Schema
 from mercer.data.collections import count, take
 from mercer.data.rows import class_numbers, read_targets
+from mercer.docstrings import documented
 from mercer.estimators.base import KernelMachine
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.prediction import BlockwiseClassifier, HeldOutValues, blockwise
 from mercer.fitting import FittedModel, Formulation
 from mercer.fitting.coding import CERTAIN, Coding, MultiLabel, OneAgainstOne, OneAgainstRest, SumToZero
@@ -37,6 +39,7 @@ def _has_probabilities(model: "Classifier") -> bool:
     return True
 
 
+@documented(SHARED)
 class Classifier(BlockwiseClassifier, KernelMachine):
     """An estimator with a function for each pair of classes, for each class, or for each label."""
 
@@ -63,14 +66,37 @@ class Classifier(BlockwiseClassifier, KernelMachine):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n, features)
-            For `kernel="precomputed"`, the (n, n) kernel matrix. For a kernel on objects, any sequence.
-        y : array of shape (n,)
-            With `multi_class="ovr"`, it may be multi-label: shape (n, labels), of 0 and 1, dense or sparse.
-        sample_weight : array of shape (n,), optional
-            A weight of k equals k copies of the row, and 0 equals no row.
-        groups, time : arrays of shape (n,), optional
-            They shape the folds on which `probability=True` calibrates, as in `validate`, and do nothing else.
+        X
+        y : array-like of shape (n,) or (n, labels)
+            The classes. With `multi_class="ovr"`, it may be multi-label: a matrix of 0 and 1, dense or sparse.
+        sample_weight
+        groups : array-like of shape (n,), default=None
+            Rows of one group share a fold when `probability=True` calibrates. It does nothing else.
+        time : array-like of shape (n,), default=None
+            The rows' dates, which make those folds predict later rows from earlier ones. It does nothing else.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid. The message names the cause and the cure.
+        NotSeparableError
+            If there is no penalty, and no function fits the rows without loss.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit stops short of the optimum. The model is then usable, and `certificate_` says how near it came.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> SVC().fit([[0], [1], [3]], ["low", "low", "high"]).classes_.tolist()
+        ['high', 'low']
         """
 
         def read() -> Data:
@@ -82,20 +108,48 @@ class Classifier(BlockwiseClassifier, KernelMachine):
 
     @blockwise
     def decision_function(self, X: Collection) -> Floats:
-        """f on X, to float64 accuracy.
+        """Return f on X, to float64 accuracy.
 
-        With two classes the shape is (n,), and positive means `classes_[1]`. With more, "ovo" gives a column
-        for each pair (0, 1), (0, 2), ..., positive for its first class, and "ovr" one score for each class. If each
-        class has a function, those are the scores, and the pairs get their differences. Labels get a column each.
+        With two classes, a positive value means `classes_[1]`. With more, `decision_function_shape="ovo"` gives a
+        column for each pair (0, 1), (0, 2), ..., positive for its first class, and "ovr" one score for each class. If
+        each class has a function, those are the scores, and the pairs get their differences. Labels get a column each.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,), (n, classes) or (n, pairs)
+            The decision values.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> SVC(kernel="linear").fit([[-1], [1]], [0, 1]).decision_function([[-2], [0.5]])
+        array([-2. ,  0.5])
         """
         coding, by_pair = self._fitted_coding(), self._option("decision_function_shape") == "ovo"
         return self._answer(X, lambda values: coding.scores(values, by_pair))
 
     @blockwise
     def predict(self, X: Collection) -> Array:
-        """The class of each row: the one that wins most pairs, or whose function is largest.
+        """Return the class of each row: the one that wins most pairs, or whose function is largest.
 
-        A multi-label model gives a column of 0 and 1 for each label.
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, labels)
+            The classes. A multi-label model gives a column of 0 and 1 for each label.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> SVC().fit([[0], [3]], ["low", "high"]).predict([[1], [4]]).tolist()
+        ['low', 'high']
         """
         break_ties, coding = self._option("break_ties"), self._fitted_coding()
         if break_ties and self._option("decision_function_shape") == "ovo":
@@ -119,10 +173,32 @@ class Classifier(BlockwiseClassifier, KernelMachine):
         return self._named(winners)
 
     def margins(self, X: Collection, y: Any) -> Floats:
-        """The functional margins y·f(x). With several classes, the least over the pairs that hold the row's class.
+        """Return the functional margins y·f(x), where y is ±1.
 
-        If each class has a function, it is that of the row's own class less the largest other one. For a multi-label
-        model it is the least over the labels.
+        With several classes it is the least over the pairs that hold the row's class. If each class has a function, it
+        is that of the row's own class less the largest other one. For a multi-label model it is the least over labels.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, labels)
+            The true classes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            A margin below 0 is on the wrong side, and one below 1 has slack.
+
+        Raises
+        ------
+        ValueError
+            If y has a class that the model was not fitted on.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> SVC(kernel="linear").fit([[-1], [1]], [0, 1]).margins([[-2], [0.5]], [0, 0])
+        array([ 2. , -0.5])
         """
         coding = self._fitted_coding()
         if isinstance(X, HeldOutValues):
@@ -134,16 +210,47 @@ class Classifier(BlockwiseClassifier, KernelMachine):
     @available_if(_has_probabilities)
     @blockwise
     def predict_proba(self, X: Collection) -> Floats:
-        """Each class's probability, in the order of `classes_`. It needs `probability=True`, or the logistic loss.
+        """Return each class's probability. It needs `probability=True`, or the logistic loss.
 
         Near a boundary the likeliest class may not be the one that `predict` gives, which is never changed.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            The probabilities, in the order of `classes_`. Each row sums to 1, unless the model is multi-label.
+
+        Examples
+        --------
+        >>> from mercer import KernelClassifier
+        >>> KernelClassifier("logistic").fit([[0], [2]], [0, 1]).predict_proba([[1]]).round(3)
+        array([[0.5, 0.5]])
         """
         return np.exp(self.predict_log_proba(X))
 
     @available_if(_has_probabilities)
     @blockwise
     def predict_log_proba(self, X: Collection) -> Floats:
-        """The logarithm of `predict_proba`. It is always finite."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            The logarithms, which are always finite.
+
+        Examples
+        --------
+        >>> from mercer import KernelClassifier
+        >>> KernelClassifier("logistic").fit([[0], [2]], [0, 1]).predict_log_proba([[1]]).round(3)
+        array([[-0.693, -0.693]])
+        """
         coding = self._fitted_coding()
         if not hasattr(self, "probability"):
             return self._answer(X, coding.log_probabilities)
@@ -268,43 +375,44 @@ def _class_weights(rule: dict[Any, float] | str | None, classes: Array, totals: 
     return weights
 
 
+@documented(SHARED)
 class KernelClassifier(Classifier):
-    """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where y is ±1 and f is h plus a function of the null space.
+    """A classifier with any loss, kernel and null space.
 
-    Parameters that are not listed are `SVC`'s.
+    It minimises (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where y is ±1 and f is h plus a function of the null space.
 
     Parameters
     ----------
-    loss : {"hinge", "squared_hinge", "logistic", "squared", "ramp"} or Loss, default "hinge"
-    kernel : str, Kernel or function, default "rbf"
-    lam : float, optional
-        λ. It is 1/(2nC), where n is the sum of the sample weights. By default C is 1.
-    null_space : {"auto", "constant", "linear", None}, int or function, default "auto"
-        What goes unpenalised: the polynomials of a degree, or the columns that a function of X returns.
-        "auto" is the constant, or more if the kernel needs it.
-    multi_class : {"auto", "ovo", "ovr", "joint"}, default "auto"
-        "ovo" fits a function for each pair of classes, and "ovr" one for each class against the rest, or for each label
-        of a multi-label y. "joint" fits all the classes' functions at once, and they sum to zero:
-        softmax for the logistic loss, and Lee, Lin and Wahba's machine for the hinge, whose coding the
-        squared loss also takes. "auto" is "joint" for the logistic loss, and otherwise "ovo".
-    n_centers : int, optional
-        Restrict h to the span of this many centres (Nyström's method), for more rows than an exact fit can take.
-        The loss must be convex. X may then be a memory-mapped array, or a Dask array or data frame.
-    centers : {"uniform", "pivoted"} or points, default "uniform"
-        The centres are rows drawn uniformly, or by randomly pivoted Cholesky; or else these points.
-    random_state : int, RandomState or None, default 0
-        It seeds that draw. An exact fit draws nothing.
-    cache_size : float, optional
-        The most memory for kernel values, in MB. By default it is a quarter of the machine's.
+    loss : {"hinge", "squared_hinge", "logistic", "squared", "ramp"} or Loss, default="hinge"
+        The L above. The hinge gives the SVM, and keeps few rows. Use "logistic" for probabilities, "squared" for speed,
+        and "ramp" if some labels are wrong.
+    kernel, lam, null_space, degree, gamma, coef0
+    multi_class : {"auto", "ovo", "ovr", "joint"}, default="auto"
+        With "ovo" there is a function for each pair of classes, and with "ovr" one for each class against the rest, or
+        for each label of a multi-label y. "joint" fits all the classes' functions at once, and they sum to zero:
+        softmax for the logistic loss, and Lee, Lin and Wahba's machine for the hinge, whose coding the squared loss
+        also takes. "auto" is "joint" for the logistic loss, and otherwise "ovo".
+    class_weight, decision_function_shape, break_ties, n_centers, centers, random_state
+    tol, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
 
     Attributes
     ----------
-    function_ : Expansion
-        It has an output for each pair of classes, for each class, or for each label; `multi_class_` says which.
-    lam_ : float
-    loss_ : Loss
-    certificate_, kernel_, classes_, multi_class_, class_weight_, support_, n_iter_, n_features_in_, feature_names_in_
-        As in `SVC`.
+    classes_, class_weight_, multi_class_, function_, certificate_, kernel_, loss_, lam_, C_, null_space_, support_
+    n_support_, coef_, intercept_, n_iter_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    SVC : The hinge loss, with scikit-learn's parameters.
+    KernelSearchCV : It chooses `lam` and `gamma`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import KernelClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KernelClassifier("logistic", lam=1e-3).fit(X, y)
+    >>> model.predict_proba(X[:1]).round(1)
+    array([[1., 0., 0.]])
     """
 
     _regularize = "raise lam"

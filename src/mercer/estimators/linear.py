@@ -8,10 +8,12 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import losses, parameters
-from mercer.compute.arrays import Floats, Matrix
+from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.data import Data, Schema
+from mercer.docstrings import documented, glossary
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.classifier import Classifier
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.regressor import Regressor
 from mercer.fitting import FittedModel, Formulation
 from mercer.fitting.coding import Coding, OneAgainstRest
@@ -28,6 +30,24 @@ _RULES = {
     "intercept_scaling": parameters.POSITIVE,
     "dual": parameters.BOOLEAN | parameters.one_of("auto"),
 }
+
+_SHARED = SHARED | glossary("""
+fit_intercept : bool
+    Whether f has the constant b. Turn it off only if X and y are already centred.
+intercept_scaling : float
+    The s above. Raise it to penalise the intercept less, which matters when the rows lie far from the origin.
+max_iter : int
+    The most Newton steps and passes of coordinate descent for each problem, where -1 means no limit. Under 300 are
+    usual, so a fit that reaches it probably needs X scaled.
+dual : bool or "auto"
+    It is accepted for compatibility. The method is chosen from the data.
+random_state : int, RandomState or None
+    It is accepted for compatibility. No fit is random.
+function_ : mercer.kernels.Expansion
+    The fitted f, whose centres are the rows of `coef_`.
+n_iter_ : int
+    The most iterations that any problem took.
+""")
 
 
 class LinearMachine(KernelMachine):
@@ -79,6 +99,9 @@ class LinearMachine(KernelMachine):
     def _formulation(self, data: Data, objective: Objective) -> Formulation:
         return replace(super()._formulation(data, objective), keeps="weights")
 
+    def _squared_norms(self, X: Collection) -> Any:
+        return super()._squared_norms(X) + (self.function_.intercept / self.intercept_scaling) ** 2
+
     def _make_kernel(self) -> Kernel:
         return Linear() + float(self.intercept_scaling) ** 2 * bool(self.fit_intercept)
 
@@ -97,43 +120,46 @@ class LinearMachine(KernelMachine):
         return {"loss_": form.objective.loss}
 
 
+@documented(_SHARED)
 class LinearSVC(LinearMachine, Classifier):
-    """The linear support vector classifier: minimise ½(‖w‖² + (b/s)²) + C Σ L(y_i, w·x_i + b), for each class.
+    """The linear support vector classifier, which takes the place of scikit-learn's `LinearSVC`.
 
-    It takes the place of scikit-learn's `LinearSVC`, with the same parameters and fitted attributes. Each class is
-    fitted against the rest. A y with a column of 0 and 1 for each label is multi-label.
+    For each class against the rest, it minimises ½(‖w‖² + (b/s)²) + C Σ L(y_i, w·x_i + b), where y is ±1. A y with a
+    column of 0 and 1 for each label is multi-label. The model holds no training rows.
 
     Parameters
     ----------
-    penalty : "l2"
-        The L1 penalty is refused: it is not the norm of a kernel's space.
-    loss : {"squared_hinge", "hinge"}, default "squared_hinge"
-    tol : float, default 1e-4
-        The largest violation of the optimality conditions that counts as converged, in the units of f.
-    C : float, default 1
-        The cost of slack.
-    multi_class : "ovr"
-        Crammer and Singer's machine is refused.
-    fit_intercept : bool, default True
-    intercept_scaling : float, default 1
-        The s above. A larger one penalises the intercept less; `SVC(kernel="linear")` does not penalise it at all.
-    class_weight : dict or "balanced", optional
-        Multiplies C for each class. As in LIBLINEAR, with three or more it does so only in that class's own problem.
-    max_iter : int, default 1000
-        The most Newton steps and passes of coordinate descent for each class; -1 means no limit.
-    verbose, n_jobs, max_time
-        As in `SVC`.
-    dual, random_state
-        Accepted for compatibility. The method is chosen from the data, and no fit is random.
+    penalty : {"l2"}, default="l2"
+        The L1 penalty is refused, since it is not the norm of a kernel's space.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        The L above. The hinge is the textbook's SVM, and is slower to fit but less moved by far outliers.
+    multi_class : {"ovr"}, default="ovr"
+        Each class is fitted against the rest. Crammer and Singer's machine is refused.
+    class_weight : dict, "balanced" or None, default=None
+        What multiplies the cost of each class's rows. Use "balanced" when a rare class matters as much as a common one.
+        As in LIBLINEAR, with three or more classes it does so only in that class's own problem.
+    C, fit_intercept, intercept_scaling, dual, tol, max_iter, max_time, n_jobs, verbose, random_state
 
     Attributes
     ----------
-    coef_ : array of shape (classes, features), or (1, features) for two classes
-    intercept_ : array of shape (classes,) or (1,)
-    n_iter_ : int
-        The most iterations that any class took.
-    certificate_, function_, classes_, n_features_in_, feature_names_in_
-        As in `SVC`. The function's centres are the rows of `coef_`, so the model holds no training rows.
+    coef_ : ndarray of shape (classes, features), or (1, features) for two classes
+        The weights w. They are changed by assigning to this attribute, and not in place.
+    intercept_ : ndarray of shape (classes,) or (1,)
+        The b of each class; the number 0 without `fit_intercept`.
+    classes_, multi_class_, function_, certificate_, kernel_, loss_, n_iter_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    SVC : With `kernel="linear"`, it leaves the intercept unpenalised, and keeps its support vectors.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import LinearSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LinearSVC().fit(X, y)
+    >>> model.coef_.shape, model.certificate_.status
+    ((3, 4), 'optimal')
     """
 
     parameter_rules = (
@@ -184,13 +210,37 @@ class LinearSVC(LinearMachine, Classifier):
         return self._formulation(data, Risk(losses.Hinge() if self.loss == "hinge" else losses.SquaredHinge(), self.C))
 
     def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix, which saves memory if most columns were 0 in every training row."""
+        """Store `coef_` as a sparse matrix, which saves memory if most columns were 0 in every training row.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from mercer import LinearSVC
+        >>> LinearSVC().fit([[-1, 0], [1, 0]], [0, 1]).sparsify().coef_.nnz
+        1
+        """
         check_is_fitted(self)
         self.coef_ = sparse.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Store `coef_` as an array again."""
+        """Store `coef_` as an array again.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from mercer import LinearSVC
+        >>> LinearSVC().fit([[-1, 0], [1, 0]], [0, 1]).sparsify().densify().coef_.round(3)
+        array([[0.8, 0. ]])
+        """
         check_is_fitted(self)
         self.coef_ = self.function_.weights.T
         return self
@@ -205,20 +255,38 @@ class LinearSVC(LinearMachine, Classifier):
         """A class with no weight gets a constant whether or not the others have one."""
 
 
+@documented(_SHARED)
 class LinearSVR(LinearMachine, Regressor):
-    """Linear support vector regression: minimise ½(‖w‖² + (b/s)²) + C Σ L(y_i, w·x_i + b).
+    """Linear support vector regression, which takes the place of scikit-learn's `LinearSVR`.
 
-    It takes the place of scikit-learn's `LinearSVR`. Parameters and attributes that are not listed are `LinearSVC`'s.
+    It minimises ½(‖w‖² + (b/s)²) + C Σ L(y_i, w·x_i + b). The model holds no training rows.
 
     Parameters
     ----------
-    epsilon : float, default 0
-        The tube's half-width, in the units of y.
-    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default "epsilon_insensitive"
+    epsilon : float, default=0.0
+        The tube's half-width, in the units of y: errors up to this cost nothing. Raise it to ignore small ones.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        The L above: (|y - f| - ε)₊, or its square. The square is quicker to fit, and more moved by outliers.
+    C, fit_intercept, intercept_scaling, dual, tol, max_iter, max_time, n_jobs, verbose, random_state
 
     Attributes
     ----------
-    coef_ : array of shape (features,), or (outputs, features)
+    coef_ : ndarray of shape (features,) or (outputs, features)
+        The weights w. They are changed by assigning to this attribute, and not in place.
+    intercept_ : ndarray of shape (outputs,)
+        The b of each output; the number 0 without `fit_intercept`.
+    function_, certificate_, kernel_, loss_, n_iter_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    SVR : With `kernel="linear"`, it leaves the intercept unpenalised, and keeps its support vectors.
+
+    Examples
+    --------
+    >>> from mercer import LinearSVR
+    >>> model = LinearSVR(C=100).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> model.coef_.round(2), model.intercept_.round(2)
+    (array([2.]), array([1.]))
     """
 
     parameter_rules = (

@@ -16,6 +16,8 @@ from mercer.compute.arrays import Floats, is_mapped
 from mercer.data.blocks import is_dask
 from mercer.data.collections import count, take
 from mercer.data.sources import labelled_partitions
+from mercer.docstrings import documented
+from mercer.estimators.glossary import SHARED
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -46,15 +48,56 @@ class HeldOutValues:
     values: Floats
 
 
+@documented(SHARED)
 class BlockwiseClassifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. X, y and the weights may be Dask collections."""
+        """Return the accuracy of `predict`. X, y and the weights may be Dask collections.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, labels)
+            The true classes. A multi-label row is right only if all its labels are.
+        sample_weight
+
+        Returns
+        -------
+        float
+            The weighted share of the rows that are right.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> SVC().fit([[0], [3]], ["low", "high"]).score([[1], [4]], ["low", "low"])
+        0.5
+        """
         return _score(accuracy_score, self, X, y, sample_weight)
 
 
+@documented(SHARED)
 class BlockwiseRegressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of `predict`. X, y and the weights may be Dask collections."""
+        """Return the R² of `predict`. X, y and the weights may be Dask collections.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, outputs)
+            The true values.
+        sample_weight
+
+        Returns
+        -------
+        float
+            One less the squared error over the variance of y, averaged over the outputs. The mean of y scores 0.
+
+        Examples
+        --------
+        >>> from mercer import KernelRidge
+        >>> X, y = [[1], [2], [3]], [2, 4, 6]
+        >>> round(KernelRidge().fit(X, y).score(X, y), 2)
+        0.97
+        """
         return _score(r2_score, self, X, y, sample_weight)
 
 

@@ -15,7 +15,9 @@ from mercer import losses
 from mercer.compute.arrays import Collection, Floats
 from mercer.compute.budget import Budget
 from mercer.data import Data
+from mercer.docstrings import documented
 from mercer.estimators.base import KernelMachine
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.prediction import BlockwiseRegressor, blockwise
 from mercer.fitting import FittedModel, Formulation
 from mercer.fitting.posterior import NEEDY, StandardErrors, Unavailable
@@ -26,6 +28,7 @@ from mercer.parameters import interval_shares
 from mercer.problems import Objective
 
 
+@documented(SHARED)
 class Regressor(MultiOutputMixin, BlockwiseRegressor, KernelMachine):
     """An estimator with a function for each column of y."""
 
@@ -33,7 +36,23 @@ class Regressor(MultiOutputMixin, BlockwiseRegressor, KernelMachine):
 
     @blockwise
     def predict(self, X: Collection) -> Floats:
-        """The prediction at each row of X, to float64 accuracy."""
+        """Return the prediction at each row of X, to float64 accuracy.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            The predictions.
+
+        Examples
+        --------
+        >>> from mercer import SVR
+        >>> SVR(kernel="linear", C=10, epsilon=0).fit([[0], [1]], [1, 3]).predict([[2]]).round(3)
+        array([5.])
+        """
         return self._answer(X, self._prediction)
 
     def _prediction(self, values: Floats) -> Floats:
@@ -46,6 +65,7 @@ def _has_squared_loss(model: Regressor) -> bool:
     return type(loss) is losses.Squared or (isinstance(loss, str) and loss == "squared")
 
 
+@documented(SHARED)
 class RegressorWithErrors(Regressor):
     """A regressor that, with the squared loss, also has standard errors and degrees of freedom."""
 
@@ -57,10 +77,34 @@ class RegressorWithErrors(Regressor):
 
     @blockwise
     def predict(self, X: Collection, return_std: bool = False) -> Any:
-        """The prediction at each row of X, to float64 accuracy.
+        """Return the prediction at each row of X, to float64 accuracy.
 
-        With the squared loss, `return_std=True` also returns Wahba's Bayesian standard errors. They are those
-        of f, the null space's part included, and not of a new observation.
+        Parameters
+        ----------
+        X
+        return_std : bool, default=False
+            Whether to return Wahba's Bayesian standard errors too. They are those of f, the null space's part included,
+            and not of a new observation.
+
+        Returns
+        -------
+        values : ndarray of shape (n,) or (n, outputs)
+            The predictions. They are f, or exp(f) under the Poisson and Gamma losses.
+        errors : ndarray of the same shape
+            The standard errors, only with `return_std=True`.
+
+        Raises
+        ------
+        ValueError
+            If standard errors are asked of another loss than the squared one, a fit on centres or a precomputed kernel.
+
+        Examples
+        --------
+        >>> from mercer import KernelRegressor
+        >>> model = KernelRegressor().fit([[0], [1], [2], [3]], [0, 1, 1, 2])
+        >>> values, errors = model.predict([[1], [9]], return_std=True)
+        >>> print(errors[0] < errors[1])
+        True
         """
         values = self._answer(X, self._prediction)
         if not return_std:
@@ -70,9 +114,34 @@ class RegressorWithErrors(Regressor):
 
     @available_if(_has_squared_loss)
     def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
-        """With the squared loss, the low and the high ends of an interval for a new observation at each row of X.
+        """Return an interval for a new observation at each row of X. It needs the squared loss.
 
-        It takes the noise to be normal, and of one size everywhere. The share `level` of new rows then fall inside.
+        It takes the noise to be normal, and of one size everywhere.
+
+        Parameters
+        ----------
+        X
+        level : float, default=0.9
+            The share of new rows that fall inside.
+
+        Returns
+        -------
+        low : ndarray of shape (n,) or (n, outputs)
+            The lower ends.
+        high : ndarray of the same shape
+            The upper ends.
+
+        Raises
+        ------
+        ValueError
+            If the level is not between 0 and 1, or the model has no standard errors.
+
+        Examples
+        --------
+        >>> from mercer import KernelRegressor
+        >>> low, high = KernelRegressor().fit([[0], [1], [2], [3]], [0, 1, 1, 2]).predict_interval([[1.5]])
+        >>> print(low < 1, 1 < high)
+        [ True] [ True]
         """
         shares = interval_shares(level)
         values, errors = self.predict(X, return_std=True)
@@ -131,24 +200,41 @@ class RegressorWithErrors(Regressor):
         return {name: value for name, value in super().__getstate__().items() if name != "_posterior"}
 
 
+@documented(SHARED)
 class KernelRegressor(RegressorWithErrors):
-    """Minimise (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where f is h plus a function of the null space.
+    """A regressor with any loss, kernel and null space.
 
-    Parameters and attributes that are not listed are `KernelClassifier`'s.
+    It minimises (1/n) Σ L(y_i, f(x_i)) + λ‖h‖², where f is h plus a function of the null space. With the squared loss
+    and a spline kernel, that is a smoothing spline.
 
     Parameters
     ----------
-    loss : str or Loss, default "squared"
-        "squared", "epsilon_insensitive", "pinball", "expectile", "huber", "poisson", "gamma" or "tukey". To set a
-        loss's own parameter, pass an object such as `losses.Pinball(0.9)`.
+    loss : str or Loss, default="squared"
+        The L above. "squared" estimates the mean, "pinball" a quantile, and "expectile" an expectile. "huber" and
+        "tukey" resist outliers, "poisson" and "gamma" suit counts and amounts, and "epsilon_insensitive" and
+        "squared_epsilon_insensitive" keep few rows. To set a loss's own parameter, pass `losses.Pinball(0.9)`, say.
+    kernel, lam, null_space, degree, gamma, coef0, n_centers, centers, random_state
+    tol, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
 
     Attributes
     ----------
-    df_ : float
-        With the squared loss, the effective degrees of freedom. It is computed on first use, and needs the whole Gram
-        unless the kernel is `CubicSpline`.
-    sigma_ : float
-        Likewise, the noise's standard deviation: the root of the residual sum of squares over n - `df_`.
+    function_, certificate_, kernel_, loss_, lam_, C_, null_space_, df_, sigma_, support_, center_weights_, coef_
+    intercept_, n_iter_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    KernelRidge : The squared loss, with scikit-learn's parameters.
+    KernelSearchCV : It chooses `lam` and `gamma`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import KernelRegressor, kernels
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 60)
+    >>> spline = KernelRegressor(kernel=kernels.CubicSpline(), lam=0.01).fit(X, y)
+    >>> print(round(spline.df_), round(spline.sigma_, 1))
+    5 0.2
     """
 
     _regularize = "raise lam"

@@ -10,7 +10,9 @@ from sklearn.metrics.pairwise import polynomial_kernel
 from mercer import kernels, losses, parameters
 from mercer.compute.arrays import Collection, Floats
 from mercer.data import Data, Schema
+from mercer.docstrings import documented
 from mercer.estimators.base import given_kernel
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.regressor import RegressorWithErrors
 from mercer.fitting import Formulation
 from mercer.kernels.given import BlockFunction, is_process_kernel
@@ -18,35 +20,62 @@ from mercer.problems import Risk
 from mercer.registry import KERNELS
 
 
+@documented(SHARED)
 class KernelRidge(RegressorWithErrors):
-    """Minimise Σ (y_i - f(x_i))² + alpha‖h‖².
+    """Kernel ridge regression, which takes the place of scikit-learn's `KernelRidge`.
 
-    It takes the place of scikit-learn's `KernelRidge`. Without `n_centers`, K is not approximated, and is stored
-    only where that is quickest.
-    Parameters and attributes that are not listed are `KernelRegressor`'s.
+    It minimises Σ (y_i - f(x_i))² + alpha‖h‖². Without `n_centers`, K is not approximated, and is stored only where
+    that is quickest.
 
     Parameters
     ----------
-    alpha : float or array of shape (outputs,), default 1
-        It is nλ. With 0 the fit interpolates, which needs the whole Gram.
-    kernel : str, Kernel or function, default "linear"
-        The names are `SVC`'s. A function takes two single points and returns a number, unless it is one of
-        scikit-learn's Gaussian-process kernels.
-    gamma, degree, coef0
-        The named kernel's constants. By default gamma is 1/features, or 1 for "chi2".
-    kernel_params : dict, optional
+    alpha : float or array-like of shape (outputs,), default=1
+        The penalty, which is nλ. Raise it for a smoother fit. With 0 the fit interpolates, which needs the whole Gram.
+    kernel : str, Kernel or callable, default="linear"
+        Which functions count as simple: "linear", "rbf", "poly", "laplacian", "sigmoid", "cosine", "tanimoto", "chi2",
+        "additive_chi2", "precomputed", or any of `mercer.kernels`. Try "rbf" for a curve. A callable takes two single
+        points and returns a number, unless it is one of scikit-learn's Gaussian-process kernels.
+    gamma : float, {"scale", "auto"} or None, default=None
+        The named kernel's inverse width. Raise it for a wigglier fit. None is 1/features, or 1 for "chi2".
+    degree : float, default=3
+        The power of the "poly" kernel, (gamma x·z + coef0)^degree. Other kernels ignore it.
+    coef0
+    kernel_params : dict, default=None
         Keyword arguments for a kernel that is a function.
-    fit_intercept : bool, default False
-        Whether f has an unpenalised constant.
-    tol : float, default 1e-4
-        The largest residual of the linear system, relative to y's spread, that counts as converged.
-        The solver goes 500 times further, if rounding allows.
+    fit_intercept : bool, default=False
+        Whether f has an unpenalised constant. Set it unless y is centred, or the fit is pulled towards 0.
+    n_centers, centers, random_state
+    tol : float, default=1e-4
+        The largest residual of the linear system, relative to y's spread, that counts as converged. The solver goes
+        500 times further if rounding allows, so this seldom needs changing.
+    cache_size, max_iter, max_time, warm_start, n_jobs, verbose
 
     Attributes
     ----------
-    dual_coef_ : array of shape (n,) or (n, outputs)
-    X_fit_ : the training points
-        Columns that the kernel ignores hold zeros, and a row of weight 0 is replaced by a copy of the heaviest row.
+    dual_coef_ : ndarray of shape (n,) or (n, outputs)
+        The coefficient of each training row, or with `n_centers` of each centre.
+    X_fit_ : ndarray or sparse matrix of shape (n, features)
+        Those rows. Columns that the kernel ignores hold zeros, and the heaviest row stands in for one of weight 0.
+    lam_ : float or ndarray of shape (outputs,)
+        The penalty as λ: alpha/n.
+    C_ : float or ndarray of shape (outputs,)
+        The penalty as a cost: 1/(2 alpha).
+    function_, certificate_, kernel_, loss_, null_space_, df_, sigma_, support_, center_weights_, coef_, intercept_
+    n_iter_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    KernelRegressor : Any loss and any null space, with λ in place of alpha.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import KernelRidge
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 60)
+    >>> model = KernelRidge(alpha=0.1, kernel="rbf").fit(X, y)
+    >>> model.predict([[1.5]]).round(1)
+    array([1.])
     """
 
     parameter_rules = RegressorWithErrors.parameter_rules | {

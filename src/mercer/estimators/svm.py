@@ -10,8 +10,10 @@ from sklearn.base import OutlierMixin
 from mercer import parameters
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data import Data, Schema
+from mercer.docstrings import documented
 from mercer.estimators.base import KernelMachine
 from mercer.estimators.classifier import Classifier
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.prediction import blockwise
 from mercer.estimators.regressor import Regressor
 from mercer.fitting import FittedModel, Formulation
@@ -85,17 +87,42 @@ def packed_coef(coef: Matrix, n_support: Array | None) -> Floats:
     return packed
 
 
+@documented(SHARED)
 class SVR(_WithoutClasses, Regressor):
-    """Support vector regression: minimise ½‖h‖² + C Σ (|y_i - f(x_i)| - ε)₊.
+    """Support vector regression, which takes the place of scikit-learn's `SVR`.
 
-    It takes the place of scikit-learn's `SVR`. Parameters and attributes that are not listed are `SVC`'s.
+    It minimises ½‖h‖² + C Σ (|y_i - f(x_i)| - ε)₊, where f = h + b, and h is a function of the kernel's space. C and ε
+    are in the units of y, so scale y as well as X, or set them to suit.
 
     Parameters
     ----------
-    C : float, default 1
-        The price of lying outside the tube. `np.inf` forbids it, and raises `NotSeparableError` if no tube fits.
-    epsilon : float, default 0.1
-        The tube's half-width, in the units of y.
+    C : float, default=1.0
+        The cost of lying outside the tube. Lower it for a smoother fit, and raise it if the model underfits. `np.inf`
+        forbids that, and `fit` raises `NotSeparableError` if no tube holds the rows.
+    epsilon : float, default=0.1
+        The tube's half-width: errors up to this cost nothing. Raise it, to about the noise, for fewer support vectors.
+    kernel, degree, gamma, coef0
+    tol, shrinking, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
+
+    Attributes
+    ----------
+    function_, certificate_, kernel_, support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_
+    n_iter_, fit_status_, shape_fit_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    NuSVR : It chooses the tube's width.
+    KernelRegressor : Other losses, and `n_centers` for millions of rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import SVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 60)
+    >>> model = SVR(C=10, epsilon=0.3).fit(X, y)
+    >>> len(model.support_) < 20, round(model.score(X, y), 1)
+    (True, 0.9)
     """
 
     C: float
@@ -125,13 +152,38 @@ class SVR(_WithoutClasses, Regressor):
         return self._formulation(data, Risk(EpsilonInsensitive(self.epsilon), self.C))
 
 
+@documented(SHARED)
 class NuSVR(_WithoutClasses, Regressor):
-    """Support vector regression that chooses the tube's width. Other parameters and attributes are `SVR`'s.
+    """Support vector regression that chooses its tube's width, and takes the place of scikit-learn's `NuSVR`.
+
+    It minimises ½‖h‖² + C (νnε + Σ (|y_i - f(x_i)| - ε)₊) over f = h + b and ε ≥ 0. `primal_dual` gives the ε.
 
     Parameters
     ----------
-    nu : float in (0, 1], default 0.5
-        At most this share of the rows lie outside the tube, and at least this share are support vectors.
+    nu : float, default=0.5
+        At most this share of the rows lie outside the tube, and at least this share are support vectors. It is above
+        0, and at most 1. Lower it for a wider tube and a smaller model.
+    C, kernel, degree, gamma, coef0
+    tol, shrinking, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
+
+    Attributes
+    ----------
+    function_, certificate_, kernel_, support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_
+    n_iter_, fit_status_, shape_fit_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    SVR : The same machine, with a given ε.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import NuSVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 60)
+    >>> model = NuSVR(nu=0.2).fit(X, y)
+    >>> len(model.support_) >= 0.2 * 60
+    True
     """
 
     parameter_rules = SupportVectorMachine.parameter_rules | {"C": parameters.POSITIVE}
@@ -163,16 +215,39 @@ class NuSVR(_WithoutClasses, Regressor):
         return self._formulation(data, NuRegression(self.nu, self.C))
 
 
+@documented(SHARED)
 class OneClassSVM(OutlierMixin, _WithoutClasses):
-    """Novelty detection: f is at least 0 on a small region that holds all but a share ν of the rows.
+    """Novelty detection, which takes the place of scikit-learn's `OneClassSVM`.
 
-    It takes the place of scikit-learn's `OneClassSVM`. Parameters and attributes that are not listed are `SVC`'s.
-    The offset is lowered, within `tol`, so that the rows on the boundary are inliers.
+    It minimises ½‖h‖² + Σ (ρ - h(x_i))₊ - νnρ. Then f = h - ρ is at least 0 on a small region that holds all but a
+    share ν of the rows. The offset ρ is lowered, within `tol`, so that the rows on the boundary are inliers.
 
     Parameters
     ----------
-    nu : float in (0, 1], default 0.5
-        At most this share of the training rows are outliers, and at least this share are support vectors.
+    nu : float, default=0.5
+        At most this share of the training rows are outliers, and at least this share are support vectors. It is above
+        0, and at most 1. Set it to the rate of false alarms that you can bear, such as 0.05.
+    kernel, degree, gamma, coef0
+    tol, shrinking, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        The ρ above: `score_samples` less `decision_function`.
+    function_, certificate_, kernel_, support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_
+    n_iter_, fit_status_, shape_fit_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AnomalyDetector : For a raw table, with nothing to set.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import OneClassSVM
+    >>> model = OneClassSVM(nu=0.05, gamma=0.1).fit(np.random.default_rng(0).normal(size=(200, 2)))
+    >>> model.predict([[0, 0], [6, 6]])
+    array([ 1, -1])
     """
 
     nu: float
@@ -197,23 +272,95 @@ class OneClassSVM(OutlierMixin, _WithoutClasses):
         self._store(locals())
 
     def fit(self, X: Collection, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the region. y is ignored."""
+        """Learn the region. If this fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X
+        y : object, default=None
+            It is ignored.
+        sample_weight
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid.
+
+        Examples
+        --------
+        >>> from mercer import OneClassSVM
+        >>> OneClassSVM().fit([[0], [1], [2]]).certificate_.status
+        'optimal'
+        """
         return super().fit(X, y, sample_weight)
 
     @blockwise
     def decision_function(self, X: Collection) -> Floats:
-        """f on X: negative for outliers. Values within rounding of 0 are 0."""
+        """Return f on X, which is negative for outliers.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The values. Those within rounding of 0 are 0.
+
+        Examples
+        --------
+        >>> from mercer import OneClassSVM
+        >>> OneClassSVM().fit([[0], [1], [2]]).decision_function([[9]]) < 0
+        array([ True])
+        """
         values = self.evaluate(X)
         return np.where(abs(values) <= self.zero_width, 0.0, values)
 
     @blockwise
     def score_samples(self, X: Collection) -> Floats:
-        """f on X without the offset."""
+        """Return f on X without the offset.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The values of h. The lower one is, the stranger its row.
+
+        Examples
+        --------
+        >>> from mercer import OneClassSVM
+        >>> OneClassSVM().fit([[0], [1], [2]]).score_samples([[9]]).round(3)
+        array([0.])
+        """
         return self.decision_function(X) + self.offset_
 
     @blockwise
     def predict(self, X: Collection) -> Indices:
-        """1 for inliers, which include points on the boundary, and -1 for outliers."""
+        """Return 1 for each inlier, and -1 for each outlier.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The labels. A point on the boundary is an inlier.
+
+        Examples
+        --------
+        >>> from mercer import OneClassSVM
+        >>> OneClassSVM().fit([[0], [1], [2]]).predict([[9]])
+        array([-1])
+        """
         return np.where(self.decision_function(X) >= 0, 1, -1).astype(np.intp)
 
     @property
@@ -230,66 +377,53 @@ class OneClassSVM(OutlierMixin, _WithoutClasses):
         return self._formulation(data, OneClass(self.nu))
 
 
+@documented(SHARED)
 class SVC(SupportVectorMachine, Classifier):
-    """The support vector classifier: minimise ½‖h‖² + C Σ (1 - y_i f(x_i))₊, for each pair of classes.
+    """The support vector classifier, which takes the place of scikit-learn's `SVC`.
 
-    It takes the place of scikit-learn's `SVC`, with the same parameters and fitted attributes.
+    For each pair of classes it minimises ½‖h‖² + C Σ (1 - y_i f(x_i))₊, where y is ±1, f = h + b, and h is a function
+    of the kernel's space. Scale the columns first, for example with `StandardScaler`.
 
     Parameters
     ----------
-    C : float, default 1
-        The cost of slack. `np.inf` asks for the hard margin, and raises `NotSeparableError` if there is none.
-    kernel : str, Kernel or function, default "rbf"
-        "rbf", "linear", "poly" (or "polynomial"), "sigmoid", "laplacian", "cosine", "tanimoto", "chi2",
-        "additive_chi2" or "precomputed". A function takes two collections of points and returns their matrix.
-    degree, gamma, coef0
-        The named kernel's constants. `gamma="scale"` is 1/(features × the variance of X), and "auto" is 1/features.
-    tol : float, default 1e-3
-        The largest violation of the optimality conditions that counts as converged.
-    shrinking : bool, default True
-        Whether to set aside rows that cannot violate those conditions.
-    cache_size : float, default 200
-        The most memory for kernel values, in MB.
-    max_iter : int, default -1
-        The most steps for each problem; -1 means no limit.
-    max_time : float, optional
-        Seconds after which the fit stops, warns, and keeps what it has.
-    warm_start : bool, default False
-        Whether to start from the last fit's coefficients.
-    n_jobs : int, optional
-        Threads. By default, all the cores that this process may use. The result does not depend on it,
-        but for rounding where a method calls BLAS, as a linear kernel's does.
-    verbose : bool, default False
-        Whether to show a progress bar, which names the method that solves the problem.
-    probability : bool, default False
-        Whether to calibrate `predict_proba` on held-out scores. It never changes `predict`.
-    class_weight : dict or "balanced", optional
-        Multiplies C for each class.
-    multi_class : {"ovo", "ovr"}, default "ovo"
-        Whether to fit each pair of classes, as LIBSVM does, or each class against the rest. With "ovr", y may be
-        multi-label, and `dual_coef_`, `probA_` and `probB_` have an entry for each class or label.
-    decision_function_shape : {"ovr", "ovo"}, default "ovr"
-        With several classes, whether `decision_function` has a column for each class or for each pair.
-    break_ties : bool, default False
-        Whether tied votes go to the most confident class, not to the first.
-    random_state
-        Accepted for compatibility. No fit is random.
+    C : float, default=1.0
+        The cost of slack. Lower it for a wider margin if the model overfits, and raise it if it underfits. `np.inf`
+        asks for the hard margin, and `fit` raises `NotSeparableError` if there is none.
+    kernel, degree, gamma, coef0, probability, class_weight, decision_function_shape, break_ties
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        Whether to fit each pair of classes, as LIBSVM does, or each class against the rest. Use "ovr" for a
+        multi-label y, or for one function to each class.
+    random_state : int, RandomState or None, default=None
+        It is accepted for compatibility. No fit is random.
+    tol, shrinking, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
 
     Attributes
     ----------
-    certificate_ : Certificate
-        Whether the optimum was reached, with the objectives, in float64.
-    function_ : Expansion
-        The decision function, with an output for each pair of classes.
-    multi_class_ : {"ovo", "ovr", "joint", "multilabel"}
-        What the function's outputs are. Two classes have one output, and are always "ovo".
-    kernel_ : Kernel
-        The kernel that was used, with `gamma` as a number.
-    probA_, probB_ : array of shape (pairs,)
-        As in LIBSVM, a pair's first class has probability 1/(1 + exp(A·d + B)), where d is the decision
-        value in its favour. They are empty unless `probability=True`.
-    classes_, class_weight_, support_, n_iter_, shape_fit_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+    classes_, class_weight_, multi_class_, function_, certificate_, kernel_, support_, support_vectors_, n_support_
+    dual_coef_ : ndarray of shape (classes - 1, centres)
+        The coefficients y·α in LIBSVM's layout, or with "ovr" a row for each class; sparse if X was. `primal_dual`
+        gives α for every row.
+    coef_, intercept_, probA_, probB_
+    n_iter_ : ndarray of shape (outputs,)
+        The number of the solver's steps for each problem.
+    fit_status_, shape_fit_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    LinearSVC : A linear machine that keeps only its weights.
+    KernelClassifier : Other losses, and `n_centers` for millions of rows.
+    KernelSearchCV : It chooses `C` and `gamma`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import SVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = SVC(C=10).fit(X, y)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2]])
+    array([0])
+    >>> model.certificate_.status
+    'optimal'
     """
 
     parameter_rules = Classifier.parameter_rules | {"multi_class": parameters.one_of("ovo", "ovr")}
@@ -325,14 +459,47 @@ class SVC(SupportVectorMachine, Classifier):
         return self._formulation(data, Risk(Hinge(), self.C))
 
 
+@documented(SHARED)
 class NuSVC(SupportVectorMachine, Classifier):
-    """The support vector classifier, with ν in place of C. Its other parameters and its attributes are `SVC`'s.
+    """The support vector classifier with ν in place of C, which takes the place of scikit-learn's `NuSVC`.
+
+    For each pair of classes it minimises ½‖h‖² + Σ (ρ - y_i f(x_i))₊ - νnρ over f = h + b and the margin ρ. The answer
+    is divided by ρ, and is then that of `SVC` with C = 1/ρ.
 
     Parameters
     ----------
-    nu : float in (0, 1], default 0.5
-        At most this share of the rows lie inside the margin, and at least this share are support vectors.
-        Class weights act as sample weights in both shares.
+    nu : float, default=0.5
+        At most this share of the rows lie inside the margin, and at least this share are support vectors. Set it a
+        little above the error that you expect. It is above 0, and at most twice the rarer class's share of a pair.
+        Class weights act as sample weights in these shares.
+    kernel, degree, gamma, coef0, probability, class_weight, decision_function_shape, break_ties
+    random_state : int, RandomState or None, default=None
+        It is accepted for compatibility. No fit is random.
+    tol, shrinking, cache_size, max_iter, max_time, warm_start, n_jobs, verbose
+
+    Attributes
+    ----------
+    classes_, class_weight_, multi_class_, function_, certificate_, kernel_, support_, support_vectors_, n_support_
+    dual_coef_ : ndarray of shape (classes - 1, centres)
+        The coefficients y·α in LIBSVM's layout; sparse if X was. `primal_dual` gives
+        α for every row.
+    coef_, intercept_, probA_, probB_
+    n_iter_ : ndarray of shape (outputs,)
+        The number of the solver's steps for each problem.
+    fit_status_, shape_fit_, kept_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    SVC : The same machine, with a cost C.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import NuSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = NuSVC(nu=0.2).fit(X, y)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2]])
+    array([0])
     """
 
     _one_class_left = "The specified nu is infeasible: all samples with positive weights belong to the same class."

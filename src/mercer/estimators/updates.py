@@ -7,6 +7,7 @@ import numpy as np
 from mercer.compute.arrays import Array, Collection, Floats, Indices
 from mercer.data.collections import count, take
 from mercer.kernels import Expansion
+from mercer.kernels.given import Precomputed
 
 _PROBES = 16  # centres that are looked for among a user's rows
 
@@ -30,8 +31,10 @@ class KeptRows:
 def holds_centers(X: Collection, f: Expansion, rows: Indices) -> bool:
     """Whether the centres of f are these rows of X, as far as its kernel can tell from some of them."""
     used = np.flatnonzero(abs(f.stored_coef).reshape(len(rows), -1).sum(axis=1)) if len(rows) else rows
-    if not len(used) or rows.max() >= count(X):
+    if rows.max(initial=-1) >= count(X):
         return False
+    if not len(used) or isinstance(f.kernel, Precomputed):
+        return True
     probes = used[:: 1 + len(used) // _PROBES]
     centers = take(f.centers, probes)
     theirs, ours = f.kernel(take(X, rows[probes].astype(np.intp)), centers), f.kernel(centers, centers)

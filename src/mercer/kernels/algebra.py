@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.compute.formula import whole_power
-from mercer.data.collections import count, dense
+from mercer.data.collections import count, dense, is_one_row, one_point
 from mercer.gram import Gram
 from mercer.gram.derived import EntrywiseGram, NormalizedGram, SumGram, scaled
 from mercer.kernels.base import BaseKernel
@@ -50,13 +50,7 @@ class Kernel(BaseKernel):
 
     def section(self, x: Any) -> Expansion:
         """The function K(x, ·) for one point x. Its inner product with any h in the RKHS is h(x)."""
-        if hasattr(x, "to_frame"):
-            x = x.to_frame().T
-        elif sparse.issparse(x):
-            x = x.reshape(1, -1)
-        elif not hasattr(x, "columns"):
-            x = np.reshape(x, (1, -1)) if self.numeric else [x]
-        return Expansion(self, x, np.ones(1))
+        return Expansion(self, one_point(x, self.numeric), np.ones(1))
 
     def on(self, columns: int | str | Iterable[int] | Iterable[str]) -> "Kernel":
         """This kernel on some columns of X, by position or by a data frame's names."""
@@ -151,6 +145,9 @@ class Composite(Kernel):
         needy = [part for part in self.parts if part.null_space_degree > 0] or self.parts
         inputs = [part.null_space_inputs(X) for part in needy]
         return np.hstack([dense(columns) for columns in inputs])
+
+    def is_point(self, x: Any) -> bool:
+        return all(part.is_point(x) for part in self.checked().parts)
 
     def checked(self) -> Self:
         """This kernel, if its parts can be combined in this way."""
@@ -383,6 +380,9 @@ class Columns(Unary):
     def numeric(self) -> bool:
         # A frame must arrive whole for its names to be read, and its other columns may hold anything.
         return self.kernel.numeric and not self._by_name
+
+    def is_point(self, x: Any) -> bool:
+        return is_one_row(x)
 
     def null_space_inputs(self, X: Collection) -> Matrix:
         return self.kernel.null_space_inputs(self.select(X))

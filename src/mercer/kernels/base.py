@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.compute.budget import BLOCK_VALUES
 from mercer.compute.points import median_row
-from mercer.data.collections import as_matrix, as_objects, count
+from mercer.data.collections import as_matrix, as_objects, count, is_one_object, is_one_row, one_point
 from mercer.gram import Gram
 from mercer.gram.derived import scaled
 from mercer.gram.functions import BlockGram
@@ -68,9 +68,71 @@ class BaseKernel(BaseEstimator):
         """The matrix of K(x, z) for x in X and z in Z."""
         raise NotImplementedError(f"{type(self).__name__} must define block(X, Z).")
 
-    def __call__(self, X: Collection, Z: Collection | None = None) -> Floats:
-        """The Gram block K(X, Z), or K(X, X) if Z is not given."""
-        kernel = self.resolve(X if Z is None else Z)
+    def __call__(self, X: Collection, Z: Collection | None = None) -> Any:
+        """Return the Gram block K(X, Z), or the number K(x, z) for two single points.
+
+        A single point is a vector or a number; for a kernel on objects, it is anything but a list, a tuple, an array
+        or a table. Constants that depend on data, such as `gamma="scale"`, come from Z, or else from X.
+
+        Parameters
+        ----------
+        X : collection of n points, or one point
+            For most kernels, an array or a sparse matrix of shape (n, features).
+        Z : collection of m points, or one point, default=None
+            By default it is X, which must then be a collection.
+
+        Returns
+        -------
+        ndarray of shape (n, m), (n,) or (m,), or float
+            The kernel's values. A single point has no axis.
+
+        Raises
+        ------
+        ValueError
+            If the points are outside the kernel's domain, or if two single points would have to settle a constant.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> k = kernels.Polynomial(degree=2)
+        >>> k([1, 2], [3, 4])
+        144.0
+        >>> k([[1, 2], [0, 0]])
+        array([[36.,  1.],
+               [ 1.,  1.]])
+        """
+        if Z is None:
+            return self._block(self.resolve(X), X, None)
+        are_single = self.is_point(X), self.is_point(Z)
+        X, Z = (
+            one_point(each, self.numeric) if is_one else each for each, is_one in zip((X, Z), are_single, strict=True)
+        )
+        kernel = self.resolve(X if are_single[1] else Z)
+        if all(are_single) and kernel != self.resolve(Z):
+            raise ValueError(
+                f"{self!r} takes a constant from the training points, so it has no value at two single ones. "
+                "Give that constant, or use a fitted model's kernel_."
+            )
+        values = self._block(kernel, X, Z)[tuple(0 if is_one else slice(None) for is_one in are_single)]
+        return float(values) if all(are_single) else values
+
+    def is_point(self, x: Any) -> bool:
+        """Say whether x is one point, and not a collection of them.
+
+        Parameters
+        ----------
+        x : object
+            What a user has passed.
+
+        Returns
+        -------
+        bool
+            True for one point.
+        """
+        return is_one_row(x) if self.numeric else is_one_object(x)
+
+    @staticmethod
+    def _block(kernel: "BaseKernel", X: Collection, Z: Collection | None) -> Floats:
         A = kernel.points(X)
         B = A if Z is None else kernel.points(Z)
         if not count(A) or not count(B):

@@ -8,19 +8,20 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
-from mercer.compute.budget import BLOCK_VALUES, Budget
+from mercer.compute.budget import BLOCK_VALUES, Budget, memory_bytes
 from mercer.compute.points import median_row, shifted
-from mercer.data.collections import count, dense, join, take
+from mercer.data.collections import count, dense, join, one_point, take
 from mercer.gram import Gram
 from mercer.kernels.base import MAX_WEIGHTS, BaseKernel, is_few
-from mercer.kernels.null_spaces import evaluate_functions, stacked
+from mercer.kernels.null_spaces import evaluate_functions, needed_null_space, stacked
 
 _NARROWEST_PANEL = 16  # rows; the tiles would pad a smaller batch, and so its many outputs, to several times its size
 _FEW_WEIGHTS = 1 << 21  # 16 MB: so many are kept dense, even if most are 0
 _FILLED = 8  # and so are more, if one in this many is not 0: a dense matrix predicts several times as quickly
+_BYTES_PER_PAIR = 40  # of points in a split: their Gram, its bordered copy, and what LAPACK makes of that
 _NEGLIGIBLE_SUM = 1e-10  # of Σ|coef|: above what solvers leave of a sum that they hold at zero
 
 
@@ -113,7 +114,12 @@ class Expansion:
 
     def __call__(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """f at each point of X, to float64 accuracy: shape (n,), or (n, outputs)."""
-        return self.evaluate(self.kernel.points(X), n_jobs)
+        is_single = self.kernel.is_point(X)
+        X = self.kernel.points(one_point(X, self.kernel.numeric) if is_single else X)
+        if self.kernel.numeric and self.centers.ndim == 2 and X.shape[1] != self.centers.shape[1]:
+            cure = " A vector is one point; for many points of one feature, use X.reshape(-1, 1)." * is_single
+            raise ValueError(f"X has {X.shape[1]} features, but the centres have {self.centers.shape[1]}.{cure}")
+        return self.evaluate(X, n_jobs)[0 if is_single else slice(None)]
 
     def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
         """The same for points that have already been checked."""
@@ -176,6 +182,55 @@ class Expansion:
     def norm(self) -> Any:
         """‖h‖; one value for each output."""
         return np.sqrt(np.maximum(self.inner(self), 0.0))
+
+    def split(self, points: Collection) -> tuple["Expansion", "Expansion"]:
+        """Split f into its part in the span of K(x, ·) at some points, and the orthogonal rest.
+
+        The rest is 0 at those points, and ‖h‖² is the sum of the two parts' squared norms. So the first part fits the
+        points just as f does, with no larger a penalty, which proves the representer theorem.
+
+        The first part keeps the null space's functions. For a spline kernel, whose norm ignores polynomials, the span
+        is that of the splines with knots at the points.
+
+        Parameters
+        ----------
+        points : collection of m points
+            They may repeat. The time grows as m³.
+
+        Returns
+        -------
+        inside : Expansion
+            The projection, whose centres are the points.
+        rest : Expansion
+            The difference, `f - inside`.
+
+        Raises
+        ------
+        ValueError
+            If the points' Gram matrix would not fit in memory.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> f = kernels.Expansion(kernels.Gaussian(), [[0], [1], [2]], [1, -2, 1])
+        >>> inside, rest = f.split([[0.5], [3]])
+        >>> print(abs(rest([[0.5], [3]])).max() < 1e-12, abs(inside.inner(rest)) < 1e-12)
+        True True
+        """
+        points = self.kernel.points(points)
+        if not (m := count(points)):
+            raise ValueError("split needs at least 1 point.")
+        if _BYTES_PER_PAIR * m**2 > memory_bytes():
+            raise ValueError(f"The Gram matrix of {m:,} points would not fit in memory. Split on fewer.")
+        space, K, h = needed_null_space(self.kernel, points, np.ones(m)), self.kernel(points), self.penalised()(points)
+        size = abs(K).max() or 1.0  # of the polynomials too, so that neither block is lost beside the other
+        T = size * space(points)
+        system = np.block([[K, T], [T.T, np.zeros((T.shape[1], T.shape[1]))]])
+        found = linalg.lstsq(system, np.concatenate([h, np.zeros((T.shape[1], *h.shape[1:]))]))[0]
+        projection = Expansion(self.kernel, points, found[:m], *space.split(size * found[m:]))
+        no_centers = take(self.centers, slice(0)), self.coef[:0]
+        null_part = Expansion(self.kernel, *no_centers, self.intercept, self.null_space, self.null_coef)
+        return projection + null_part, self.penalised() - projection
 
     def __add__(self, other: "Expansion") -> "Expansion":
         if not isinstance(other, Expansion):

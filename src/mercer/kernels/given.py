@@ -59,6 +59,9 @@ class AdditiveChiSquared(Kernel):
 class Precomputed(Kernel):
     """A point is its row of kernel values against the training set, and a centre is a training row's number."""
 
+    def is_point(self, x: Any) -> bool:
+        return False  # a vector is the row numbers of centres
+
     def points(self, X: Any) -> Collection:
         return X if getattr(X, "ndim", 0) == 1 and X.dtype.kind == "i" else super().points(X)
 

@@ -13,7 +13,9 @@ from scipy.stats import rankdata
 from mercer import parameters
 from mercer.compute.arrays import Floats
 from mercer.data.collections import dense, sample_rows, take
+from mercer.docstrings import documented
 from mercer.explain import Shapley
+from mercer.plot.glossary import SHARED
 from mercer.plot.style import COLOURS, GREY, INK, SEQUENTIAL, area_scale, axes, text
 
 _FALLS, _RISES = COLOURS[:2]
@@ -21,6 +23,7 @@ _MOST_DOTS = 1000  # for each column
 _SWARM_BINS, _SWARM_HEIGHT = 60, 0.38
 
 
+@documented(SHARED)
 def shapley(
     parts: Shapley, row: int | None = None, *, output: Any = None, n_columns: int = 12, ax: Axes | None = None
 ) -> Axes:
@@ -28,13 +31,32 @@ def shapley(
 
     Parameters
     ----------
-    parts : what `explain.shapley` returned
-    row : int, optional
+    parts : mercer.explain.Shapley
+        What `explain.shapley` returned.
+    row : int, default=None
         A position among the rows that were explained. It is 0 if there is only one.
-    output : one of `parts.outputs`, if there are several
-    n_columns : int, default 12
+    output : object, default=None
+        One of `parts.outputs`, if there are several.
+    n_columns : int, default=12
         The most to name, which are those with the largest values.
-    ax : matplotlib axes, optional
+    ax
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If there is no such row or output.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from mercer import SVR, explain, plot
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot.shapley(explain.shapley(SVR(C=100).fit(X, y), X[:1], X[:20]))
     """
     _check_count(n_columns, "shapley")
     if not isinstance(parts, Shapley):
@@ -47,15 +69,34 @@ def shapley(
     return _waterfall(parts, int(row or 0) % rows, n_columns, ax)
 
 
+@documented(SHARED)
 def importance(table: pd.DataFrame, *, n_columns: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw what `explain.importance` returned, as bars with one standard deviation each way.
+    """Draw permutation importances, as bars with one standard deviation each way.
 
     Parameters
     ----------
-    table : data frame
-    n_columns : int, default 20
+    table : pandas.DataFrame
+        What `explain.importance` returned.
+    n_columns : int, default=20
         The most to draw, which are the most important.
-    ax : matplotlib axes, optional
+    ax
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    TypeError
+        If the table is of another kind.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import SVC, explain, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> ax = plot.importance(explain.importance(SVC().fit(X, y), X, y))
     """
     _check_count(n_columns, "importance")
     shown = _checked(table, "importance", "importance").sort_values("importance", ascending=False).head(n_columns)
@@ -65,13 +106,32 @@ def importance(table: pd.DataFrame, *, n_columns: int = 20, ax: Axes | None = No
     return ax
 
 
+@documented(SHARED)
 def influential_rows(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw what `explain.influential_rows` returned: each training row's term in one prediction.
+    """Draw each training row's term in one prediction.
 
     Parameters
     ----------
-    table : data frame
-    ax : matplotlib axes, optional
+    table : pandas.DataFrame
+        What `explain.influential_rows` returned.
+    ax
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    TypeError
+        If the table is of another kind.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from mercer import SVR, explain, plot
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> ax = plot.influential_rows(explain.influential_rows(SVR(C=100).fit(X, y), X[:1]))
     """
     terms = _checked(table, "contribution", "influential_rows")["contribution"].to_numpy()
     ax = _listing(ax, [f"training row {text(row)}" for row in table.index], "its weight times its similarity")

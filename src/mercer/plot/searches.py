@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,27 +11,54 @@ from matplotlib.patches import Rectangle
 from sklearn.base import BaseEstimator
 
 from mercer.compute.arrays import Floats, Indices
+from mercer.docstrings import documented
 from mercer.plot import style
+from mercer.plot.glossary import SHARED
+from mercer.selection.folds import HeldOutLoss
 
 _MOST_TICKS = 10
 _FEW_VALUES = 3  # more numbers than this, of which no two settings share one, were drawn at random
 _LOGARITHMIC_SPAN = 20  # positive values that span more than this factor go on a logarithmic axis
-_FLOOR_QUANTILE = 0.25  # scores below this share one colour, which leaves the scale for the good ones
+_FLOOR_QUANTILE = 0.25  # scores worse than this share one colour, which leaves the scale for the good ones
+_GENERALIZED = {"gacv": "GACV", "rangacv": "randomized GACV", "gcv": "GCV"}
 _STAR: dict[str, Any] = {"marker": "*", "s": 240, "color": style.colour(5), "edgecolors": "white", "zorder": 3}
 
 
+@documented(SHARED)
 def search(fitted: BaseEstimator, *, parameters: Sequence[str] | str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw a fitted `KernelSearchCV` or `GridSearchCV`, with a star on its choice.
+    """Draw a search's scores, with a star on its choice.
 
     One parameter gives a curve, and two a heat map in which untried cells are hatched. Each place shows the best
     score over any other parameters. Settings that were drawn from distributions are points.
 
+    GACV, GCV and other losses are drawn as themselves, with the best at the bottom, though `cv_results_` negates them.
+
     Parameters
     ----------
-    fitted : the search
-    parameters : one or two names, optional
+    fitted : KernelSearchCV, GridSearchCV or RandomizedSearchCV
+        A search that has been fitted.
+    parameters : str, or a list of one or two, default=None
         The axes. By default they are the two that change the score most.
-    ax : matplotlib axes, optional
+    ax
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the search has no scores, or did not search those parameters.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from mercer import KernelRegressor, KernelSearchCV, plot
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> search = KernelSearchCV(KernelRegressor(), ["lam"], criterion="gcv").fit(X, y)
+    >>> plot.search(search).get_ylabel()
+    'GCV (lower is better)'
     """
     results = getattr(fitted, "cv_results_", None)
     if results is None:
@@ -50,20 +77,44 @@ def search(fitted: BaseEstimator, *, parameters: Sequence[str] | str | None = No
         raise ValueError(f"Name one or two of the parameters that were searched: {', '.join(tried) or 'none'}.")
 
     ax, chosen = style.axes(ax), [tried[name] for name in names]
-    table = _best_scores(chosen, scores)
+    measure = _Measure.of(fitted)
+    table, scores = measure.sign * _best_scores(chosen, scores), measure.sign * scores
     label = "best: " + ", ".join(f"{axis.name} = {_label(axis.values[axis.places[best]])}" for axis in chosen)
-    label += f" (score {scores[best]:.4g})"
+    label += f" ({measure.name} {scores[best]:.4g})"
     if len(chosen) == 1:
-        x = _curve(ax, chosen[0], table)
+        x = _curve(ax, chosen[0], table, measure)
         ax.scatter(x[chosen[0].places[best]], scores[best], gid="best", label=label, **_STAR)
     elif all(axis.is_drawn for axis in chosen):
-        x, y = _points(ax, chosen, scores)
+        x, y = _points(ax, chosen, scores, measure)
         ax.scatter(x[best], y[best], gid="best", label=label, **_STAR)
     else:
-        _heat_map(ax, chosen[0], chosen[1], table)
+        _heat_map(ax, chosen[0], chosen[1], table, measure)
         ax.scatter(chosen[0].places[best], chosen[1].places[best], gid="best", label=label, **_STAR)
     style.legend_below(ax)
     return ax
+
+
+class _Measure(NamedTuple):
+    """What a search's scores are. It keeps a loss negated, so that higher is better, and the sign undoes that."""
+
+    name: str
+    sign: int
+
+    @classmethod
+    def of(cls, search: Any) -> "_Measure":
+        criterion, scoring = getattr(search, "criterion", "cv"), search.scoring
+        scoring = search.refit if isinstance(scoring, list | tuple | set) else scoring
+        if criterion in _GENERALIZED:
+            return cls(_GENERALIZED[criterion], -1)
+        if scoring is None and (criterion == "alo" or isinstance(search.scorer_, HeldOutLoss)):
+            return cls("held-out loss", -1)
+        if isinstance(scoring, str) and scoring.startswith("neg_"):
+            return cls(style.text(scoring.removeprefix("neg_").replace("_", " ")), -1)
+        return cls("score", 1)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({'higher' if self.sign > 0 else 'lower'} is better)"
 
 
 class _SearchAxis:
@@ -111,7 +162,7 @@ def _most_telling(axes: dict[str, _SearchAxis], scores: Floats) -> list[str]:
     return sorted(sorted(varied, key=lambda name: -effects[name])[:2], key=varied.index)
 
 
-def _curve(ax: Axes, axis: _SearchAxis, scores: Floats) -> Floats:
+def _curve(ax: Axes, axis: _SearchAxis, scores: Floats, measure: _Measure) -> Floats:
     is_scale = all(_is_number(value) and np.isfinite(value) for value in axis.values)
     x = np.array(axis.values if is_scale else range(len(scores)), np.float64)
     ax.plot(x, scores, marker="o", markersize=4, linestyle="-" if is_scale else "", color=style.colour(0), gid="scores")
@@ -119,14 +170,16 @@ def _curve(ax: Axes, axis: _SearchAxis, scores: Floats) -> Floats:
         ax.set_xticks(*axis.ticks())
     else:
         ax.set_xscale(_scale(x))
-    ax.set(xlabel=axis.name, ylabel="score (higher is better)")
+    ax.set(xlabel=axis.name, ylabel=measure.label)
+    if measure.sign < 0:  # a loss may span decades, and its minimum must still show
+        ax.set_yscale(_scale(scores[np.isfinite(scores)]))
     return x
 
 
-def _points(ax: Axes, axes: Sequence[_SearchAxis], scores: Floats) -> tuple[Floats, Floats]:
+def _points(ax: Axes, axes: Sequence[_SearchAxis], scores: Floats, measure: _Measure) -> tuple[Floats, Floats]:
     """Draw each setting at its own values, and return those."""
     x, y = (np.array(axis.values, np.float64)[axis.places] for axis in axes)
-    _colour_by(ax, ax.scatter(x, y, 70, scores, cmap=style.SEQUENTIAL, edgecolors="#5b6470", gid="scores"), scores)
+    _colour_by(ax, ax.scatter(x, y, 70, scores, edgecolors="#5b6470", gid="scores"), scores, measure)
     ax.set(xlabel=axes[0].name, ylabel=axes[1].name, xscale=_scale(x), yscale=_scale(y))
     return x, y
 
@@ -135,16 +188,19 @@ def _scale(values: Floats) -> str:
     return "log" if 0 < _LOGARITHMIC_SPAN * values.min() < values.max() else "linear"
 
 
-def _colour_by(ax: Axes, artist: Any, scores: Floats) -> None:
-    floor = np.nanquantile(scores, _FLOOR_QUANTILE)
-    floor = floor if floor < np.nanmax(scores) else np.nanmin(scores)
-    artist.set_clim(vmin=floor)
-    extend = "min" if floor > np.nanmin(scores) else "neither"
-    ax.figure.colorbar(artist, ax=ax, label="score (higher is better)", extend=extend)
+def _colour_by(ax: Axes, artist: Any, scores: Floats, measure: _Measure) -> None:
+    """The best scores are the brightest, whichever way they run."""
+    merits = measure.sign * scores[np.isfinite(scores)]
+    floor = np.quantile(merits, _FLOOR_QUANTILE)
+    floor = floor if floor < merits.max() else merits.min()
+    end, colours = ("min", style.SEQUENTIAL) if measure.sign > 0 else ("max", f"{style.SEQUENTIAL}_r")
+    artist.set_cmap(colours)
+    artist.set_clim(**{f"v{end}": measure.sign * floor})
+    ax.figure.colorbar(artist, ax=ax, label=measure.label, extend=end if floor > merits.min() else "neither")
 
 
-def _heat_map(ax: Axes, across: _SearchAxis, up: _SearchAxis, scores: Floats) -> None:
-    _colour_by(ax, ax.imshow(scores.T, style.SEQUENTIAL, origin="lower", aspect="auto", gid="scores"), scores)
+def _heat_map(ax: Axes, across: _SearchAxis, up: _SearchAxis, scores: Floats, measure: _Measure) -> None:
+    _colour_by(ax, ax.imshow(scores.T, origin="lower", aspect="auto", gid="scores"), scores, measure)
     if np.isnan(scores).any():
         look: dict[str, Any] = {"facecolor": "white", "edgecolor": "#d9dde3", "hatch": "////", "linewidth": 0}
         ax.add_artist(Rectangle((0, 0), 1, 1, transform=ax.transAxes, zorder=-1, gid="blank", label="untried", **look))

@@ -47,17 +47,27 @@ class Slice:
             self._columns = [self._position(feature) for feature in np.atleast_1d(np.array(features, object))]
         if not 1 <= len(set(self._columns)) == len(self._columns) <= 2:
             raise ValueError("A picture needs one or two different features that are numbers and are not constant.")
-        self.points = np.column_stack([self._numbers(column) for column in self._columns])
+        self.points = self.places(X)
         for column, values in zip(self._columns, self.points.T, strict=True):
             if not np.isfinite(values).any():
                 raise ValueError(f"The feature {self._name(column)} holds no numbers, so it cannot be an axis.")
-        steps = _LINE_STEPS if len(self._columns) == 1 else _PLANE_STEPS
-        self.ticks = [np.linspace(*style.padded(values[np.isfinite(values)]), steps) for values in self.points.T]
+        self.pad()
         self._held = "typical" if at is None else "given"
         self._base = _typical_row(X) if at is None else _one_row(at, X)
 
+    def places(self, X: Collection) -> Floats:
+        """The places of any rows with the same columns."""
+        return np.column_stack([_numbers(as_table(X), column) for column in self._columns])
+
+    def pad(self, share: float = style.ROOM) -> None:
+        """Spread the grid over the points, with this share of their range to spare at each end."""
+        steps = _LINE_STEPS if len(self._columns) == 1 else _PLANE_STEPS
+        self.ticks = [np.linspace(*style.padded(values[np.isfinite(values)], share), steps) for values in self.points.T]
+
     def cover(self, ax: Axes) -> None:
-        """Stretch the grid over any limits that the user has set on these axes."""
+        """Stretch the grid over any limits that the user has set on these axes, if they are empty."""
+        if ax.has_data():
+            return
         limits = (ax.get_autoscalex_on(), ax.get_xlim()), (ax.get_autoscaley_on(), ax.get_ylim())
         self.ticks = [
             ticks if is_automatic else np.linspace(min(ends), max(ends), len(ticks))
@@ -91,8 +101,10 @@ class Slice:
             raise ValueError("This model has several outputs, and a picture shows one. Fit a model to one of them.")
         return values.reshape(mesh[0].shape)
 
-    def label(self, ax: Axes) -> None:
-        """Name and bound the axes, and say what the picture leaves out."""
+    def finish(self, ax: Axes, legend: bool) -> None:
+        """Name and bound the axes, say what the picture leaves out, and add any legend."""
+        if legend:
+            style.legend_below(ax, style.area_scale(len(self.points)) ** -0.5)
         ax.set(xlabel=self._name(self._columns[0]), xlim=self.ticks[0][[0, -1]])
         if not self.is_line:
             ax.set(ylabel=self._name(self._columns[1]), ylim=self.ticks[1][[0, -1]])
@@ -120,7 +132,7 @@ class Slice:
         """The two features whose values say most about the targets, each by itself."""
         groups = _bins(targets) if targets.dtype.kind == "f" else targets
         columns = islice(self._varying(), _MOST_CANDIDATES)
-        information = {column: mutual_info_score(groups, _bins(self._numbers(column))) for column in columns}
+        information = {column: mutual_info_score(groups, _bins(_numbers(self.X, column))) for column in columns}
         return sorted(sorted(information, key=lambda column: -information[column])[:2])
 
     def _varying(self) -> Iterator[int]:
@@ -130,15 +142,9 @@ class Slice:
             columns, counts = np.unique(self.X.indices, return_counts=True)
             columns = columns[np.argsort(-counts, kind="stable")]
         for column in columns:
-            values = self._numbers(column)
+            values = _numbers(self.X, column)
             if len(np.unique(values[np.isfinite(values)])) > 1:
                 yield int(column)
-
-    def _numbers(self, column: int) -> Floats:
-        if isinstance(self.X, pd.DataFrame):
-            values = self.X.iloc[:, column]
-            return values.to_numpy(np.float64, na_value=np.nan) if _is_number(values) else np.full(len(values), np.nan)
-        return self.X[:, [column]].toarray()[:, 0] if sparse.issparse(self.X) else self.X[:, column]
 
     def _position(self, feature: Any) -> int:
         names, width = list(getattr(self.X, "columns", [])), self.X.shape[1]
@@ -167,6 +173,13 @@ def as_table(X: Collection) -> Collection:
     if X.ndim != 2 or not X.shape[0]:
         raise ValueError(f"X must be a table with at least one row, but has shape {X.shape}.")
     return X
+
+
+def _numbers(X: Collection, column: int) -> Floats:
+    if isinstance(X, pd.DataFrame):
+        values = X.iloc[:, column]
+        return values.to_numpy(np.float64, na_value=np.nan) if _is_number(values) else np.full(len(values), np.nan)
+    return X[:, [column]].toarray()[:, 0] if sparse.issparse(X) else X[:, column]
 
 
 def _bins(values: Floats) -> Array:

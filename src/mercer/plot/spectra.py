@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy import linalg
 
 from mercer.compute.arrays import Collection
 from mercer.data.collections import as_pandas, count, each, take
+from mercer.docstrings import documented
 from mercer.kernels import Kernel
 from mercer.plot import style
+from mercer.plot.glossary import SHARED
 from mercer.plot.slices import Feature, Slice
 
 _MOST_POINTS = 1000  # for a spectrum: its eigenvalues take a tenth of a second
 _PARTS = ("both", "section", "spectrum")
 
 
+@documented(SHARED)
 def kernel(
     k: Kernel,
     X: Collection,
@@ -36,16 +38,32 @@ def kernel(
     Parameters
     ----------
     k : Kernel
-    X : a collection of points
+        Any kernel, such as a fitted model's `kernel_`.
+    X : collection of points
         For points that are not rows of numbers, K(x, ·) is drawn against their order. Of more than 1,000, the
         spectrum takes an even sample.
-    x : one point, optional
-        By default the first of X.
-    show : {"both", "section", "spectrum"}
-        With both, the spectrum takes the right half of the axes' room, and the section's axes are returned.
-    features : one or two positions or column names, optional
-        The section's axes. Other features are held at x's values.
-    ax : matplotlib axes, optional
+    x : one point, default=None
+        By default it is the first of X.
+    show : {"both", "section", "spectrum"}, default="both"
+        With both, the spectrum takes the right half of the axes' room.
+    features : int, str, or a list of one or two of them, default=None
+        The section's axes, by position or by column name. Other features are held at x's values.
+    ax
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on; with both parts, the section's.
+
+    Raises
+    ------
+    ValueError
+        If X is empty, or outside the kernel's domain.
+
+    Examples
+    --------
+    >>> from mercer import kernels, plot
+    >>> ax = plot.kernel(kernels.Gaussian(), [[0, 0], [1, 0], [0, 2], [2, 2]])
     """
     if not isinstance(k, Kernel):
         raise TypeError(f"plot.kernel takes a Kernel, such as a fitted model's kernel_, not {type(k).__name__}.")
@@ -82,14 +100,12 @@ def _section(ax: Axes, k: Kernel, X: Collection, x: Any, features: Sequence[Feat
         ax.set(ylabel="K(x, ·)")
     else:
         ax.contourf(*view.ticks, values, 12, cmap="Blues", alpha=0.8).set_gid("section")
-        lines = ax.contour(*view.ticks, values, 4, colors=style.INK, linewidths=0.5)
-        for label in ax.clabel(lines, fontsize=9, zorder=3):
-            label.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
+        style.label_contours(ax, ax.contour(*view.ticks, values, 4, colors=style.INK, linewidths=0.5))
         across, up = view.points.T
         ax.scatter(across, up, 12 * style.area_scale(count(X)), color=style.GREY, linewidths=0, gid="data")
         ax.scatter(here[0], here[1], gid="x", **star)
         ax.set_title("K(x, ·)", loc="left", fontsize=10)
-    view.label(ax)
+    view.finish(ax, legend=False)
 
 
 def _spectrum(ax: Axes, k: Kernel, X: Collection) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
+from matplotlib.patheffects import withStroke
 
 from mercer.compute.arrays import Floats, Indices, Mask
 
@@ -17,6 +18,8 @@ INK, GREY = "#1c2430", "#6b7480"
 SEQUENTIAL = "cividis"
 # Light throughout, so that dark rings show on it.
 SURFACE = LinearSegmentedColormap.from_list("surface", ["#3f95c9", "#f7f7f4", "#e69f00"])
+
+ROOM = 0.08  # of a range, at each end
 
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_LABEL = 40  # characters
@@ -47,7 +50,7 @@ def text(value: Any) -> str:
     return (words if len(words) <= _LONGEST_LABEL else words[: _LONGEST_LABEL - 1] + "…").replace("$", r"\$")
 
 
-def padded(values: Floats, share: float = 0.08) -> tuple[float, float]:
+def padded(values: Floats, share: float = ROOM) -> tuple[float, float]:
     """The range of some values, with room at each end."""
     low, high = float(values.min()), float(values.max())
     room = share * (high - low) or max(1.0, abs(low)) / 2
@@ -62,7 +65,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 5.0)) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
-def legend_below(ax: Axes, marker_scale: float = 1.0) -> None:
+def legend_below(ax: Axes, marker_scale: float = 1.0, columns: int | None = None) -> None:
     """Put a legend under the axes, where it hides no point. Every artist with a gid and a label has an entry."""
     entries = [artist for artist in ax.get_children() if _has_entry(artist)]
     ax.legend(
@@ -72,12 +75,18 @@ def legend_below(ax: Axes, marker_scale: float = 1.0) -> None:
         bbox_to_anchor=(0.5, 0),
         borderaxespad=_LEGEND_DROP / 9,
         fontsize=9,
-        ncols=5 if len(entries) == 5 else 4 if len(entries) <= 12 else 7,
+        ncols=columns or (5 if len(entries) == 5 else 4 if len(entries) <= 12 else 7),
         columnspacing=1.2,
         handletextpad=0.4,
         frameon=False,
         markerscale=marker_scale,
     )
+
+
+def label_contours(ax: Axes, lines: Any) -> None:
+    """Write each contour's level on it, above the points."""
+    for label in ax.clabel(lines, fontsize=9, zorder=4):
+        label.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
 
 
 def _has_entry(artist: Artist) -> bool:

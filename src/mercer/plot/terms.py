@@ -18,7 +18,7 @@ from mercer.compute.arrays import Array, Collection, Floats
 from mercer.losses import Logistic, Squared
 from mercer.parameters import interval_shares
 from mercer.plot import style
-from mercer.plot.decisions import Fitted
+from mercer.plot.fitted import Fitted
 from mercer.tables.dates import DATE_KINDS
 from mercer.terms import Periodic, Term
 
@@ -39,7 +39,7 @@ def components(
     ax: Axes | Sequence[Axes] | None = None,
     figure: Figure | None = None,
 ) -> Array:
-    """Draw each term of an additive model over the range of X, and return the array of their axes.
+    """Draw each term of an additive model over the range of X.
 
     A curve has its band and a rug of X, and a factor has an interval for each level. An interaction of two numbers, or
     a surface, is a contour map. That of a number and a factor is a curve for each level.
@@ -48,15 +48,36 @@ def components(
     ----------
     model : AdditiveRegressor or AdditiveClassifier
         It may be inside a search, a pipeline or a prepared model.
-    X : data frame or array
-    terms : list, optional
-        Some of the model's `terms_`; by default all.
-    level : float, default 0.95
-        That of the pointwise bands.
-    ax : matplotlib axes, optional
+    X : data frame or array-like of shape (n, features)
+        Rows like those of the fit, which set the range of each axis.
+    terms : list, default=None
+        Some of the model's `terms_`; by default all. At most 60 are drawn at once.
+    level : float, default=0.95
+        The coverage of the pointwise bands.
+    ax : matplotlib.axes.Axes, or a list of them, default=None
         One for each term.
-    figure : matplotlib figure, optional
+    figure : matplotlib.figure.Figure, default=None
         An empty one to size and fill, in place of `ax`.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes
+        One for each term.
+
+    Raises
+    ------
+    TypeError
+        If the model is not an additive one.
+    ValueError
+        If a term is unknown, or there are too few axes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from mercer import AdditiveRegressor, plot
+    >>> X, y = make_friedman1(100, 5, noise=1, random_state=0)
+    >>> len(plot.components(AdditiveRegressor().fit(X, y), X))
+    5
     """
     fitted, reach = Fitted(model), float(ndtri(interval_shares(level)[1]))
     if not isinstance(core := fitted.core, AdditiveModel):
