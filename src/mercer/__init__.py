@@ -1,7 +1,7 @@
 """Mercer: fast, certified kernel machines."""
 
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mercer.compute.garbage import collector_paused
 
@@ -25,6 +25,13 @@ with collector_paused():
     from mercer.problems import NotSeparableError
     from mercer.selection import KernelSearchCV
     from mercer.validation import TwoSampleResult, Validation, two_sample_test, validate
+
+if TYPE_CHECKING:  # `__getattr__` imports these on first use, which an editor cannot follow
+    from mercer import explain, io, plot
+    from mercer.additive import AdditiveClassifier, AdditiveRegressor
+    from mercer.auto import AnomalyDetector, AutoClassifier, AutoRegressor
+    from mercer.io import load, save
+    from mercer.process import GaussianProcessRegressor
 
 __version__ = "0.1.0"
 

@@ -27,10 +27,35 @@ class Registry:
         self.types: dict[str, type] = {}
 
     def register(self, *names: str) -> Callable[[Class], Class]:
-        """Return a class decorator that makes a class known under these names, and to model files.
+        """Return a class decorator that makes a kernel or a loss known by name, and to model files.
 
-        With no name, the class can only be passed as an object. Its constructor's arguments are what a model file
-        holds, and each needs a default if the class has a name.
+        Estimators, the command line and the explorer of the same program then take the name. The constructor's
+        arguments are what a model file holds, and each needs a default if the class has a name.
+
+        Parameters
+        ----------
+        *names : str
+            The names. With none, the class can be saved, but can only be passed as an object.
+
+        Returns
+        -------
+        callable
+            The decorator, which returns the class itself.
+
+        Raises
+        ------
+        ValueError
+            If a name, or the class's own, already stands for another class.
+
+        Examples
+        --------
+        >>> from mercer import SVC, kernels
+        >>> @kernels.register("cauchy")
+        ... class Cauchy(kernels.RadialKernel):
+        ...     def profile(self, r):
+        ...         return 1 / (1 + r**2)
+        >>> SVC(kernel="cauchy").fit([[0], [1]], [0, 1]).kernel_
+        Cauchy()
         """
         if not all(isinstance(name, str) for name in names):
             raise TypeError(f"register takes the names of a {self.kind}. Write @register('name'), or @register().")

@@ -110,6 +110,12 @@ def test_the_joint_hinge_has_a_bounded_variable_for_each_wrong_class():
     np.testing.assert_allclose(fit.alpha[fit.slacks > 1e-6], 2 * fit.C)
 
 
+def test_a_class_with_no_weight_has_no_variables():
+    weights = 1.0 * (CLASSES != 1)
+    fit = KernelClassifier(multi_class="joint").fit(X, CLASSES, weights).primal_dual(X, CLASSES, weights)
+    assert fit.alpha.any() and not fit.alpha[:, 1].any() and not fit.alpha[CLASSES == 1].any()
+
+
 def test_the_nu_machines_give_their_equivalents():
     fit = (model := NuSVC(nu=0.4, tol=1e-9).fit(X, SIGNS)).primal_dual(X, SIGNS)
     np.testing.assert_allclose(SVC(C=fit.C, tol=1e-9).fit(X, SIGNS).evaluate(X), model.evaluate(X), atol=1e-6)
@@ -117,6 +123,12 @@ def test_the_nu_machines_give_their_equivalents():
     np.testing.assert_allclose(
         SVR(epsilon=fit.epsilon, tol=1e-9).fit(X, AMOUNTS).predict(X), model.predict(X), atol=1e-6
     )
+
+
+def test_a_nu_tube_with_no_row_on_its_edge():
+    fit = NuSVR(nu=1, C=0.01).fit(X[:8], 100 * AMOUNTS[:8]).primal_dual(X[:8], 100 * AMOUNTS[:8])
+    np.testing.assert_allclose(abs(fit.alpha), 0.01)
+    assert fit.slacks.min() == 0
 
 
 def test_other_kinds_of_rows_give_the_same():

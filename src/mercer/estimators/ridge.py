@@ -75,7 +75,7 @@ class KernelRidge(RegressorWithErrors):
     >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 60)
     >>> model = KernelRidge(alpha=0.1, kernel="rbf").fit(X, y)
     >>> model.predict([[1.5]]).round(1)
-    array([1.])
+    array([0.9])
     """
 
     parameter_rules = RegressorWithErrors.parameter_rules | {

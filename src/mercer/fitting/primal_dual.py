@@ -53,7 +53,7 @@ class PrimalDual:
     lam, C : float or ndarray of shape (outputs,)
         The penalty's two spellings, with 2nCλ = 1. For `NuSVC` they are those that give the same solution.
     epsilon : float or ndarray of shape (outputs,)
-        The half-width of a regression's tube, which `NuSVR` chooses. It is 0 where there is none.
+        The half-width of a regression's tube, or 0 if there is none. For `NuSVR` it is the widest that is optimal.
 
     Examples
     --------
@@ -135,7 +135,9 @@ def is_certified(found: PrimalDual, form: Formulation, certificate: Certificate)
     scales = (1 + is_doubled) * form.data.weights.sum() * found.C  # from the λ form to the certificate's
     ours, theirs = np.sum(found.objective * scales), sum(part.primal for part in parts)
     doubt = sum(part.gap_error + (abs(part.gap) if math.isfinite(part.gap) else 0.0) for part in parts)
-    return bool(abs(ours - theirs) <= _AGREEMENT * abs(theirs) + doubt + np.sum(scales) * certificate.resolution)
+    # Where no row is on the edge of a ν tube, the solver may have taken a narrower one that is as good.
+    by_row = certificate.resolution + found.epsilon * isinstance(form.objective, NuRegression)
+    return bool(abs(ours - theirs) <= _AGREEMENT * abs(theirs) + doubt + np.sum(scales * by_row))
 
 
 def _without_nu(objective: Objective, y: Floats, f: Floats, c: Floats, weights: Floats) -> Objective:
@@ -167,7 +169,7 @@ def _by_row(
     if isinstance(form.coding, SumToZero):
         slacks = np.where(y > 0, 0.0, np.maximum(f + 1 / (y.shape[1] - 1), 0.0))
     if isinstance(objective, JointHinge):  # its coefficients are those of the dual, less each row's mean
-        return c[y > 0][:, None] - c, signs * f, slacks, slacks
+        return (c * y).sum(axis=1, keepdims=True) - c, signs * f, slacks, slacks
     assert isinstance(objective, Risk)
     return signs * c, signs * f, slacks, _losses(objective, y, f)
 

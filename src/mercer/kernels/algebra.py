@@ -13,52 +13,105 @@ from scipy import sparse
 from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.compute.formula import whole_power
 from mercer.data.collections import count, dense, is_one_row, one_point
+from mercer.docstrings import documented
 from mercer.gram import Gram
 from mercer.gram.derived import EntrywiseGram, NormalizedGram, SumGram, scaled
 from mercer.kernels.base import BaseKernel
 from mercer.kernels.expansion import Expansion
+from mercer.kernels.glossary import SHARED
 from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.parameters import NON_NEGATIVE, WHOLE, Rule, check_parameters, instance_of
 from mercer.registry import KERNELS
 
 
 class Kernel(BaseKernel):
-    """A symmetric function K(x, z) of two points.
+    """A symmetric function K(x, z) of two points, and the base class of every kernel.
 
-    A new kernel stores its constructor's arguments as given, and defines `block`. Kernels combine by
-    `+`, `*`, `**`, a non-negative scale or constant, `on` and `normalized`.
+    A new kernel stores its constructor's arguments as given, and defines `block`. It may also set `numeric`,
+    `definite`, `null_space_degree` and `learnable`. Kernels combine by `+`, `*`, `**`, a non-negative scale or
+    constant, `on` and `normalized`.
 
-    Attributes
-    ----------
-    numeric : bool
-        Whether points are rows of numbers. If not, they reach `block` as the user gave them.
-    definite : bool
-        Whether cᵀKc >= 0 is known for every c that is orthogonal to the null space. If not, a fit tests a sample.
-    null_space_degree : int
-        The degree of the polynomials that a fit must leave unpenalised; -1 if it needs none.
-    costly : bool
-        Whether values come from a user's function that a fit must not call twice on the same points.
-    linear_scale : float or None
-        s, if K(x, z) = s·x·z. Functions of such a kernel are evaluated through their weights.
-    polynomial_degree : int or None
-        p, if every function of the kernel is known to be a polynomial in X of degree p at most.
-    learnable : dict
-        A `Learnable` for each parameter that `learn_kernel` may change, by its name in `get_params`.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import kernels
+    >>> class Brownian(kernels.Kernel):
+    ...     def block(self, X, Z):
+    ...         return np.minimum(X, Z.T)
+    >>> (2 * Brownian() + 1)(3, 5)
+    7.0
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
 
     def section(self, x: Any) -> Expansion:
-        """The function K(x, ·) for one point x. Its inner product with any h in the RKHS is h(x)."""
+        """Return the function K(x, ·). Its inner product with any h in the kernel's space is h(x).
+
+        Parameters
+        ----------
+        x : one point
+            A vector, a row of a table, or one object.
+
+        Returns
+        -------
+        Expansion
+            The function, with x as its one centre.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> k = kernels.Polynomial(degree=2)
+        >>> print(k.section([1, 2]).inner(k.section([3, 4])), k([1, 2], [3, 4]))
+        144.0 144.0
+        """
         return Expansion(self, one_point(x, self.numeric), np.ones(1))
 
     def on(self, columns: int | str | Iterable[int] | Iterable[str]) -> "Kernel":
-        """This kernel on some columns of X, by position or by a data frame's names."""
+        """Return this kernel on some columns of X.
+
+        Parameters
+        ----------
+        columns : int, str, or a list of either
+            Their positions, or their names in a data frame.
+
+        Returns
+        -------
+        Columns
+            The kernel that ignores the other columns.
+
+        Raises
+        ------
+        ValueError
+            If the list is empty, or mixes positions with names.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.Linear().on([1])([1, 2], [3, 4])
+        8.0
+        """
         plain: Any = columns.tolist() if hasattr(columns, "tolist") else columns
         return Columns(self, list(plain) if isinstance(plain, range) else plain).checked()
 
     def normalized(self) -> "Kernel":
-        """K(x, z) / √(K(x, x) K(z, z)): the cosine of the angle between two points' features."""
+        """Return K(x, z) / √(K(x, x) K(z, z)): the cosine of the angle between two points' features.
+
+        Returns
+        -------
+        Normalized
+            The kernel under which every point has length 1.
+
+        Raises
+        ------
+        ValueError
+            If this kernel needs a null space, as a spline's does.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> round(kernels.Linear().normalized()([3, 4], [10, 0]), 6)
+        0.6
+        """
         return Normalized(self).checked()
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
@@ -81,7 +134,19 @@ class Kernel(BaseKernel):
 
 @KERNELS.register()
 class Constant(Kernel):
-    """K(x, z) = value, where value >= 0. Adding a number to a kernel adds one of these."""
+    """K(x, z) = value. Adding a number to a kernel adds one of these.
+
+    Parameters
+    ----------
+    value : float, default=1.0
+        It is 0 or more. In a sum it gives f a penalised constant, and a larger value penalises that less.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> (kernels.Linear() + kernels.Constant(2))([1, 2], [3, 4])
+    13.0
+    """
 
     parameter_rules = {"value": NON_NEGATIVE}
     definite = True
@@ -116,6 +181,7 @@ class Composite(Kernel):
 
     @property
     def parts(self) -> list[Kernel]:
+        """The kernels inside this one."""
         return [getattr(self, name) for name in self._part_names]
 
     @property
@@ -150,7 +216,18 @@ class Composite(Kernel):
         return all(part.is_point(x) for part in self.checked().parts)
 
     def checked(self) -> Self:
-        """This kernel, if its parts can be combined in this way."""
+        """Return this kernel, if its parts can be combined in this way.
+
+        Returns
+        -------
+        Self
+            The same object.
+
+        Raises
+        ------
+        ValueError
+            If they cannot.
+        """
         check_parameters(self, self.parameter_rules)
         if not self._keeps_null_space and self.null_space_degree >= 0:
             raise ValueError(
@@ -209,9 +286,24 @@ class Binary(Composite):
         self.k1, self.k2 = k1, k2
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Sum(Binary):
-    """K = k1 + k2. It needs the larger of their null spaces."""
+    """K = k1 + k2, which is written with `+`.
+
+    Its functions are the sums of one function of each part. It needs the larger of their null spaces.
+
+    Parameters
+    ----------
+    k1, k2
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> additive = kernels.Gaussian().on(0) + kernels.Linear().on(1)
+    >>> additive([1, 2], [1, 4])
+    9.0
+    """
 
     def evaluator(self, centers: Collection) -> Gram:
         if shifted := self._shifted():
@@ -235,9 +327,23 @@ class Sum(Binary):
         return f"{self.k1!r} + {operand(self.k2, Sum)}"
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Product(Binary):
-    """K = k1 · k2."""
+    """K = k1 · k2, which is written with `*`.
+
+    Two points are alike only if both parts find them so, which models an interaction. Neither may be a spline kernel.
+
+    Parameters
+    ----------
+    k1, k2
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> (kernels.Linear().on(0) * kernels.Linear().on(1))([1, 2], [3, 4])
+    24.0
+    """
 
     _keeps_null_space = False
 
@@ -251,9 +357,23 @@ class Product(Binary):
         return f"{operand(self.k1, Sum)} * {operand(self.k2, Sum, Product, Scaled)}"
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Scaled(Unary):
-    """K = scale · kernel, where scale >= 0."""
+    """K = scale · kernel, which is written with `*`.
+
+    Parameters
+    ----------
+    kernel
+    scale : float
+        It is 0 or more. In a sum, a part with a larger scale is penalised less.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> (0.5 * kernels.Linear())([1, 2], [3, 4])
+    5.5
+    """
 
     parameter_rules = {"kernel": KERNEL, "scale": NON_NEGATIVE}
     _own_learnable = {"scale": Learnable()}
@@ -284,9 +404,23 @@ class Scaled(Unary):
         return f"{self.scale} * {operand(self.kernel, Sum, Product, Scaled)}"
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Power(Unary):
-    """K = kernel^exponent, for a whole exponent."""
+    """K = kernel^exponent, which is written with `**`.
+
+    Parameters
+    ----------
+    kernel
+    exponent : int
+        It is 0 or more. It gives interactions among that many of the kernel's features.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> (kernels.Linear() ** 2)([1, 2], [3, 4])
+    121.0
+    """
 
     parameter_rules = {"kernel": KERNEL, "exponent": WHOLE}
     _keeps_null_space = False
@@ -307,9 +441,23 @@ class Power(Unary):
         return f"{operand(self.kernel)} ** {self.exponent}"
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Normalized(Unary):
-    """K(x, z) = kernel(x, z) / √(kernel(x, x) kernel(z, z)). It is 0 where either point has no length."""
+    """K(x, z) = kernel(x, z) / √(kernel(x, x) kernel(z, z)), which is written `kernel.normalized()`.
+
+    Use it when a point's size, such as a string's length, should not matter. It is 0 where either point has no length.
+
+    Parameters
+    ----------
+    kernel
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.Spectrum(1).normalized()("ab", "abab"), 6)
+    1.0
+    """
 
     parameter_rules = {"kernel": KERNEL}
     _keeps_null_space = False
@@ -358,17 +506,28 @@ def _are_columns(columns: Any) -> bool:
     return bool(items) and (are_positions or all(isinstance(item, str) for item in items))
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Columns(Unary):
-    """K(x, z) = kernel(x[columns], z[columns]). It is written `kernel.on(columns)`.
+    """K(x, z) = kernel(x[columns], z[columns]), which is written `kernel.on(columns)`.
 
     Parameters
     ----------
-    kernel : Kernel
-    columns : a position or a name, or a list of either
-        Given one column outside a list, a kernel on objects sees its cells rather than rows of one cell.
-    names : list of str, optional
+    kernel
+    columns : int, str, or a list of either
+        Positions or names. Given one column outside a list, a kernel on objects sees its cells, and not
+        rows of one cell.
+    names : list of str, default=None
         The names of all the columns, by which named ones are found in a plain array. A fit fills this in.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mercer import kernels
+    >>> frame = pd.DataFrame({"dose": [1.0, 2.0], "note": ["ignored", "too"]})
+    >>> kernels.Linear().on("dose")(frame)
+    array([[1., 2.],
+           [2., 4.]])
     """
 
     parameter_rules = {"kernel": KERNEL, "columns": Rule(_are_columns, "a list of positions, or a list of names")}
@@ -419,7 +578,17 @@ class Columns(Unary):
         return any(isinstance(column, str) for column in _listed(self.columns))
 
     def select(self, X: Collection) -> Collection:
-        """The columns of X that this kernel reads."""
+        """Return the columns of X that this kernel reads.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        collection of n points
+            The points as the kernel inside sees them.
+        """
         table: Any = X if hasattr(X, "shape") else np.array(X, object)
         if table.ndim != 2:
             raise ValueError(f"{self!r} picks columns, so X must be a table: an array or a data frame.")
@@ -430,7 +599,23 @@ class Columns(Unary):
         return np.asarray(part)[:, 0]
 
     def positions(self, table: Collection) -> list[int]:
-        """The numbers of those columns in a table."""
+        """Return the numbers of the columns that this kernel reads.
+
+        Parameters
+        ----------
+        table : array, sparse matrix or data frame
+            The table in which to find them.
+
+        Returns
+        -------
+        list of int
+            Their positions, from 0.
+
+        Raises
+        ------
+        ValueError
+            If the table lacks one, or has it twice.
+        """
         columns, width = _listed(self.columns), table.shape[1]
         if not self._by_name:
             if outside := [column for column in columns if not -width <= column < width]:

@@ -12,11 +12,13 @@ from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.compute.budget import BLOCK_VALUES
 from mercer.compute.points import median_row
 from mercer.data.collections import as_matrix, as_objects, count, is_one_object, is_one_row, one_point
+from mercer.docstrings import documented
 from mercer.gram import Gram
 from mercer.gram.derived import scaled
 from mercer.gram.functions import BlockGram
 from mercer.gram.fused import LinearGram
 from mercer.gram.stored import CachedGram, StoredGram
+from mercer.kernels.glossary import SHARED
 from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.parameters import Rule, check_parameters
 
@@ -31,41 +33,70 @@ def is_few(rows: int, centers: int) -> bool:
     return rows * centers <= _FEW_VALUES or (rows <= FEW_ROWS and rows * centers <= BLOCK_VALUES)
 
 
+@documented(SHARED)
 class BaseKernel(BaseEstimator):
-    """What a function in a kernel's space needs of that kernel. `Kernel` adds the algebra, and has the details."""
+    """The values and properties of a kernel. `Kernel` adds the algebra, and is the class to derive from."""
 
     parameter_rules: dict[str, Rule] = {}
 
     @property
     def numeric(self) -> bool:
+        """Whether points are rows of numbers."""
         return True
 
     @property
     def definite(self) -> bool:
+        """Whether cᵀKc >= 0 is known for every c that is orthogonal to the null space."""
         return False
 
     @property
     def null_space_degree(self) -> int:
+        """The degree of the polynomials that a fit must leave unpenalised; -1 if it needs none."""
         return -1
 
     @property
     def costly(self) -> bool:
+        """Whether values come from a user's function that a fit must not call twice on the same points."""
         return False
 
     @property
     def linear_scale(self) -> float | None:
+        """The s, if K(x, z) = s·x·z; otherwise None."""
         return None
 
     @property
     def polynomial_degree(self) -> int | None:
+        """The p, if every function of the kernel is known to be a polynomial of degree p at most; otherwise None."""
         return None if self.linear_scale is None else 1
 
     def null_space_inputs(self, X: Collection) -> Matrix:
-        """The variables of those polynomials: the columns of X that the parts which need a null space read."""
+        """Return the variables of the null space's polynomials: the columns that the parts which need one read.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, variables)
+            Those columns.
+        """
         return as_matrix(X)
 
     def block(self, X: Collection, Z: Collection) -> Floats:
-        """The matrix of K(x, z) for x in X and z in Z."""
+        """Return the matrix of K(x, z) for x in X and z in Z. A new kernel defines this, and users call the kernel.
+
+        Parameters
+        ----------
+        X
+        Z : collection of m points
+            They are of the same sort. Both have been checked, and the kernel is resolved.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            The values.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define block(X, Z).")
 
     def __call__(self, X: Collection, Z: Collection | None = None) -> Any:
@@ -144,42 +175,148 @@ class BaseKernel(BaseEstimator):
         )
 
     def diag(self, X: Collection) -> Floats:
-        """K(x, x) for each x in X."""
+        """Return K(x, x) for each x in X, without the rest of the matrix.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The squared lengths of the points' features.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.Linear().diag([[3, 4], [1, 0]])
+        array([25.,  1.])
+        """
         kernel = self.resolve(X)
         if not count(X):
             return np.zeros(0)
         return kernel.evaluator(kernel.points(X)).diag()
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:
-        """A checked copy in which all that depends on the training points, such as `gamma="scale"`, is fixed."""
+        """Return a checked copy in which all that depends on the training points, such as `gamma="scale"`, is fixed.
+
+        Parameters
+        ----------
+        X
+        weights : ndarray of shape (n,), default=None
+            The points' sample weights.
+        names : list of str, default=None
+            The names of X's columns, if it has lost them.
+
+        Returns
+        -------
+        Kernel
+            The copy, which a fitted model keeps as `kernel_`. Resolving it again changes nothing.
+
+        Raises
+        ------
+        ValueError
+            If a parameter is not valid.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.Gaussian("scale").resolve([[0], [4]])
+        Gaussian(gamma=0.25)
+        """
         check_parameters(self, self.parameter_rules)
         return copy.copy(self)
 
     def points(self, X: Any) -> Collection:
-        """X, checked, in the form that this kernel takes."""
+        """Return X, checked, in the form that this kernel takes.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        collection of n points
+            For a kernel on numbers, a finite float64 matrix.
+
+        Raises
+        ------
+        ValueError
+            If the kernel is not defined on these points.
+        """
         X = as_matrix(X) if self.numeric else as_objects(X)
         self.check_domain(X)
         return X
 
     def as_part(self, X: Collection) -> Collection:
-        """The same when this kernel is a part of another, whose points have been checked."""
+        """Return X in the form that this kernel takes as a part of another, whose points have been checked.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        collection of n points
+            The same points.
+        """
         return self.points(X)
 
     def check_domain(self, X: Collection) -> None:
-        """Raise a ValueError if the kernel is not defined on these points."""
+        """Refuse points on which the kernel is not defined.
+
+        Parameters
+        ----------
+        X
+
+        Raises
+        ------
+        ValueError
+            If there are any.
+        """
 
     def evaluator(self, centers: Collection) -> Gram:
-        """The Gram of this kernel, which must be resolved, on checked points. It keeps no values."""
+        """Prepare some points for many blocks and products. The kernel must be resolved.
+
+        Parameters
+        ----------
+        centers : collection of m points
+            They have been checked.
+
+        Returns
+        -------
+        mercer.gram.Gram
+            Their Gram, which keeps no values.
+        """
         return BlockGram(self.block, centers)
 
     @property
     def learnable(self) -> dict[str, Learnable]:
+        """A `Learnable` for each parameter that `learn_kernel` may change, by its name in `get_params`."""
         return {}
 
     def differentiate(self, X: Collection, dtype: DTypeLike = np.float64, by_points: bool = False) -> Differentiated:
-        """K(X, X) in this precision, and the way back to its gradients. The kernel is resolved, and X is checked.
+        """Return K(X, X), and the way back to its gradients. A kernel with `learnable` parameters defines this.
 
-        A kernel with `learnable` parameters defines this. With `by_points`, it must give the derivatives in X too.
+        The kernel is resolved, and X is checked.
+
+        Parameters
+        ----------
+        X
+        dtype : numpy.dtype, default=np.float64
+            The precision of the values.
+        by_points : bool, default=False
+            Whether the derivatives in X are wanted too, as they are inside a map that is learned.
+
+        Returns
+        -------
+        Differentiated
+            The values, and the function that gives the gradients.
+
+        Raises
+        ------
+        ValueError
+            If the derivatives in X are wanted, and the kernel has none.
         """
         if by_points:
             raise ValueError(
@@ -190,10 +327,22 @@ class BaseKernel(BaseEstimator):
         return Differentiated(self.evaluator(X).block(rows, rows).astype(dtype), lambda G: Gradients({}))
 
     def training_gram(self, X: Collection, memory: float, sums_to_zero: bool = False) -> Gram:
-        """The Gram that a fit works on, which keeps values within so many bytes if that pays.
+        """Return the Gram that a fit works on.
 
-        If the coefficients will sum to zero, a kernel may be replaced by any that gives them the same function, up to a
-        constant. A linear one then measures from the points' middle, or far points' products would be all rounding.
+        Parameters
+        ----------
+        X
+        memory : float
+            The most bytes in which to keep values, if that pays.
+        sums_to_zero : bool, default=False
+            Whether the coefficients will sum to zero. The kernel may then be replaced by any that gives them the same
+            function, up to a constant. A linear one measures from the points' middle, or far points' products would be
+            all rounding.
+
+        Returns
+        -------
+        mercer.gram.Gram
+            The Gram of X.
         """
         if (scale := self.linear_scale) is not None:
             origin = median_row(X) if sums_to_zero and scale and X.shape[1] <= MAX_WEIGHTS else np.zeros(0)

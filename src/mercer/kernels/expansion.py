@@ -14,8 +14,10 @@ from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.compute.budget import BLOCK_VALUES, Budget, memory_bytes
 from mercer.compute.points import median_row, shifted
 from mercer.data.collections import count, dense, join, one_point, take
+from mercer.docstrings import documented
 from mercer.gram import Gram
 from mercer.kernels.base import MAX_WEIGHTS, BaseKernel, is_few
+from mercer.kernels.glossary import SHARED
 from mercer.kernels.null_spaces import evaluate_functions, needed_null_space, stacked
 
 _NARROWEST_PANEL = 16  # rows; the tiles would pad a smaller batch, and so its many outputs, to several times its size
@@ -25,26 +27,44 @@ _BYTES_PER_PAIR = 40  # of points in a split: their Gram, its bordered copy, and
 _NEGLIGIBLE_SUM = 1e-10  # of Σ|coef|: above what solvers leave of a sum that they hold at zero
 
 
+@documented(SHARED)
 class Expansion:
-    """f(x) = Σ_i coef_i K(center_i, x) + intercept + null_space(x) @ null_coef.
+    """The function f(x) = Σ_i coef_i K(center_i, x) + intercept + null_space(x) @ null_coef.
 
-    The first sum is h, an element of the kernel's Hilbert space; `inner` and `norm` concern h alone.
-    Expansions of one kernel can be added, subtracted and scaled.
+    The first sum is h, an element of the kernel's Hilbert space; `inner` and `norm` concern h alone. Expansions of one
+    kernel can be added, subtracted and scaled. A fitted model's `function_` is one, and `plot.expansion` draws it.
 
     Parameters
     ----------
     kernel : Kernel
-    centers : a collection of m points
-    coef : array of shape (m,), or (m, outputs) for several functions that share their centres; it may be sparse
-    intercept : float, or array of shape (outputs,)
-    null_space : a function from n points to an (n, M) matrix, optional
-        The unpenalised functions other than the constant.
-    null_coef : array of shape (M,) or (M, outputs), optional
-    sums_to_zero : bool, optional
+        The K above.
+    centers : collection of m points
+        The points at which the kernel's bumps stand.
+    coef : array-like or sparse matrix of shape (m,) or (m, outputs)
+        Their weights. Several functions that share their centres have a column each.
+    intercept : float or array-like of shape (outputs,), default=0.0
+        The constant.
+    null_space : callable, default=None
+        The unpenalised functions other than the constant. It takes n points to a matrix of shape (n, M).
+    null_coef : array-like of shape (M,) or (M, outputs), default=None
+        Their coefficients.
+    sums_to_zero : bool, default=None
         Whether each output's coefficients sum to zero but for rounding, which a linear kernel then leaves out of its
         weights. By default they do if their sum is under 1e-10 of their size.
-    weights : array of shape (features, outputs), optional; it may be sparse
+    weights : array-like or sparse matrix of shape (features, outputs), default=None
         For a linear kernel, the w with h(x) = w·x, if they are known better than the coefficients give them.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not agree.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> f = kernels.Expansion(kernels.Linear(), [[1, 0], [0, 1]], [3, 4], intercept=1)
+    >>> print(f([1, 1]), f.norm(), (2 * f).weights)
+    8.0 5.0 [6. 8.]
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times an expansion reaches __rmul__
@@ -113,7 +133,31 @@ class Expansion:
         return bool(self.given_weights is not None or self.centers.shape[1] * outputs <= MAX_WEIGHTS)
 
     def __call__(self, X: Collection, n_jobs: int | None = None) -> Floats:
-        """f at each point of X, to float64 accuracy: shape (n,), or (n, outputs)."""
+        """Return f at some points, or at one, to float64 accuracy.
+
+        Parameters
+        ----------
+        X : collection of n points, or one point
+            They are of the centres' sort.
+        n_jobs : int, default=None
+            The number of threads; by default, all the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            The values. A single point has no first axis.
+
+        Raises
+        ------
+        ValueError
+            If the points are not like the centres, or a value overflows.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.Expansion(kernels.Gaussian(), [[0]], [2])([[0], [1]]).round(3)
+        array([2.   , 0.736])
+        """
         is_single = self.kernel.is_point(X)
         X = self.kernel.points(one_point(X, self.kernel.numeric) if is_single else X)
         if self.kernel.numeric and self.centers.ndim == 2 and X.shape[1] != self.centers.shape[1]:
@@ -122,13 +166,50 @@ class Expansion:
         return self.evaluate(X, n_jobs)[0 if is_single else slice(None)]
 
     def evaluate(self, X: Collection, n_jobs: int | None = None) -> Floats:
-        """The same for points that have already been checked."""
+        """Return f at points that have already been checked, which saves that time.
+
+        Parameters
+        ----------
+        X
+        n_jobs : int, default=None
+            The number of threads; by default, all the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            The values.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> f = kernels.Linear().section([1, 2])
+        >>> f.evaluate(f.kernel.points([[3, 4]]))
+        array([11.])
+        """
         return joined([finite(values) for _, values, _ in self.batches(X, n_jobs)])
 
     def batches(
         self, X: Collection, n_jobs: int | None = None, float32: bool = False
     ) -> Iterator[tuple[slice, Floats, Floats | None]]:
-        """Runs of the rows of X, which has been checked; f on them; and, if float32 was used, its possible errors."""
+        """Evaluate f on checked points, a run of them at a time, so that many outputs never fill memory.
+
+        Parameters
+        ----------
+        X
+        n_jobs : int, default=None
+            The number of threads; by default, all the cores that this process may use.
+        float32 : bool, default=False
+            Whether the values may be computed in float32.
+
+        Yields
+        ------
+        rows : slice
+            The run.
+        values : ndarray of shape (rows,) or (rows, outputs)
+            The function there.
+        errors : ndarray of the same shape, or None
+            If float32 was used, how far off each value may be.
+        """
         n, m, coef = count(X), count(self.centers), self.stored_coef
         features = 1 if getattr(X, "ndim", 1) != 2 else X.nnz // max(1, n) if sparse.issparse(X) else X.shape[1]
         step = 1 + BLOCK_VALUES // (features + math.prod(coef.shape[1:]) + len(self.null_coef))
@@ -154,7 +235,24 @@ class Expansion:
             yield rows, values, errors if float32 else None
 
     def outputs(self, columns: Indices) -> "Expansion":
-        """Some of the outputs, computed just as they are among the rest."""
+        """Return some of the outputs, which are computed just as they are among the rest.
+
+        Parameters
+        ----------
+        columns : list of int
+            Their numbers.
+
+        Returns
+        -------
+        Expansion
+            A function with those outputs. One that has a single output is returned as it is.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.Expansion(kernels.Linear(), [[1]], [[2, 3]]).outputs([1])([[10]])
+        array([[30.]])
+        """
         if self.stored_coef.ndim == 1:
             return self
         part = copy.copy(self)  # without what has been computed from the coefficients
@@ -166,13 +264,49 @@ class Expansion:
         return part
 
     def penalised(self) -> "Expansion":
-        """The function h alone, without the null space's part."""
+        """Return the function h alone, without the null space's part.
+
+        Returns
+        -------
+        Expansion
+            The same centres and coefficients, with no intercept.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.Expansion(kernels.Linear(), [[1]], [2], intercept=5).penalised()([[10]])
+        array([20.])
+        """
         return Expansion(
             self.kernel, self.centers, self.stored_coef, sums_to_zero=self.sums_to_zero, weights=self.given_weights
         )
 
     def inner(self, other: "Expansion") -> Any:
-        """⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j); one value for each output."""
+        """Return the inner product ⟨h, g⟩ = Σ_ij coef_i other.coef_j K(center_i, other.center_j).
+
+        Parameters
+        ----------
+        other : Expansion
+            A function of the same kernel, whose penalised part is g.
+
+        Returns
+        -------
+        float or ndarray of shape (outputs,)
+            The product, for each output.
+
+        Raises
+        ------
+        ValueError
+            If the kernels differ.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> k = kernels.Gaussian()
+        >>> h = kernels.Expansion(k, [[0], [1]], [2, -1])
+        >>> print(h.inner(k.section(3)).round(6) == h(3).round(6))  # the reproducing property
+        True
+        """
         self._require_same_space(other)
         if self.given_weights is not None or other.given_weights is not None:
             return (self.weights * other.weights).sum(axis=0) / self.kernel.linear_scale
@@ -180,7 +314,19 @@ class Expansion:
         return (h.T * other.coef.T).sum(axis=-1)
 
     def norm(self) -> Any:
-        """‖h‖; one value for each output."""
+        """Return ‖h‖, the root of the penalty. An SVM's margin is 2/‖h‖ wide.
+
+        Returns
+        -------
+        float or ndarray of shape (outputs,)
+            The norm, for each output.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> print(2 / SVC(kernel="linear").fit([[0], [4]], [0, 1]).function_.norm())
+        4.0
+        """
         return np.sqrt(np.maximum(self.inner(self), 0.0))
 
     def split(self, points: Collection) -> tuple["Expansion", "Expansion"]:

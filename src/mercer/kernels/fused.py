@@ -24,7 +24,13 @@ class FusedKernel(Kernel):
         return True
 
     def formula(self) -> Formula:
-        """The metric and the profile. The kernel is resolved."""
+        """Return the metric and the profile that the compiled tiles evaluate. The kernel is resolved.
+
+        Returns
+        -------
+        Formula
+            Those two, with their constants.
+        """
         raise NotImplementedError
 
     def resolve(self, X: Collection, weights: Floats | None = None, names: Sequence[str] | None = None) -> Self:

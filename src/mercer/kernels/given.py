@@ -11,11 +11,13 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from mercer.compute.arrays import Collection, Floats, Indices, Matrix
 from mercer.compute.budget import Budget
 from mercer.data.collections import as_matrix, count, each, take
+from mercer.docstrings import documented
 from mercer.gram import Gram
 from mercer.gram.functions import PairGram
 from mercer.gram.stored import StoredGram
 from mercer.kernels.algebra import Kernel, mapped_gram
 from mercer.kernels.dot_product import Linear
+from mercer.kernels.glossary import SHARED
 from mercer.parameters import BOOLEAN, CALLABLE, NONE
 from mercer.registry import KERNELS
 
@@ -99,8 +101,20 @@ def _symmetric(K: Matrix) -> Floats:
 class BlackBox(Kernel):
     """K(x, z) = function(x, z), for any Python objects: strings, sets, graphs.
 
-    The function is taken to be symmetric; `kernels.check` tests that. A fit whose Gram fits in `cache_size` asks
-    for each unordered pair at most once, and a prediction asks only for the support vectors.
+    A fit whose Gram fits in `cache_size` asks for each unordered pair at most once, and a prediction asks only for
+    the support vectors.
+
+    Parameters
+    ----------
+    function : callable
+        It takes two points, and returns a number. It is taken to be symmetric and definite; `kernels.check` tests that.
+
+    Examples
+    --------
+    >>> from mercer import SVC, kernels
+    >>> shared = kernels.BlackBox(lambda a, b: len(a & b))
+    >>> SVC(kernel=shared).fit([{"tea", "milk"}, {"glue", "tape"}], ["food", "tools"]).predict([{"tape"}]).tolist()
+    ['tools']
     """
 
     parameter_rules = {"function": CALLABLE}
@@ -123,15 +137,23 @@ class BlackBox(Kernel):
         return PairGram(self.function, centers)
 
 
+@documented(SHARED)
 class FeatureMap(Kernel):
     """K(x, z) = phi(x)·phi(z), for points of any sort.
 
     Parameters
     ----------
-    phi : function
-        From a collection of n points to a dense or sparse matrix of n rows, or from one point to a vector.
-    pointwise : bool, optional
-        Whether phi takes one point. By default it does, unless it turns a collection of one into one row.
+    phi : callable
+        It takes a collection of n points to a dense or sparse matrix of n rows, or one point to a vector.
+    pointwise : bool, default=None
+        Whether phi takes one point. By default it does, unless it turns a collection of one into one row. Set it if
+        that guess is wrong.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> kernels.FeatureMap(lambda word: [len(word), word.count("a")], pointwise=True)("banana", "and")
+    21.0
     """
 
     parameter_rules = {"phi": CALLABLE, "pointwise": BOOLEAN | NONE}
@@ -170,7 +192,28 @@ class FeatureMap(Kernel):
         return mapped_gram(Linear(), self.features, centers)
 
     def features(self, X: Collection) -> Matrix:
-        """phi of each point, as the rows of a matrix."""
+        """Return phi of each point. The kernel must be resolved, or have `pointwise` set.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, features of phi)
+            A row for each point.
+
+        Raises
+        ------
+        ValueError
+            If phi gives another shape, or gives a point other features alone than among the rest.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> kernels.FeatureMap(lambda word: [len(word)], pointwise=True).features(["a", "abc"]).tolist()
+        [[1], [3]]
+        """
         X = _stacked(X)
         if self.pointwise:
             points, pieces = each(X), Budget.current().pieces(count(X), _POINTS_AT_ONCE)

@@ -16,12 +16,14 @@ from mercer.compute.arrays import Array, Collection, Floats, Matrix
 from mercer.compute.derivatives import Pairs, by_bands, logarithm, profile_and_slope
 from mercer.compute.formula import CHI_SQUARED, DECAY, DIRECT, MANHATTAN, MATERN, SQUARED, STRETCHED, Formula
 from mercer.compute.points import median_row, shifted
+from mercer.docstrings import documented
 from mercer.gram import Gram
 from mercer.gram.derived import EntrywiseGram
 from mercer.gram.functions import checked
 from mercer.gram.fused import FusedGram
 from mercer.kernels.algebra import Kernel, mapped_gram
 from mercer.kernels.fused import FusedKernel
+from mercer.kernels.glossary import SHARED
 from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.kernels.transforms import by_column, column_dots
 from mercer.parameters import GAMMA, NONE, POSITIVE, Rule, number
@@ -33,7 +35,24 @@ _NUDGE = 1e-5  # of a distance: a central difference over this much has ten righ
 
 @KERNELS.register("rbf", "gaussian")
 class Gaussian(FusedKernel):
-    """K(x, z) = exp(-gamma ‖x - z‖²), where gamma = 1/(2 sigma²). Give one of the two; with neither, gamma is 1."""
+    """K(x, z) = exp(-gamma ‖x - z‖²), where gamma = 1/(2 sigma²).
+
+    It is the first kernel to try on scaled numbers. Give one of its two parameters; with neither, gamma is 1.
+
+    Parameters
+    ----------
+    gamma : float or {"scale", "auto"}, default=None
+        The inverse width. Raise it for a wigglier fit, and lower it for a smoother one. "scale" is 1/(features × the
+        variance of the training X), and "auto" is 1/features.
+    sigma : float, default=None
+        The width, in the units of X. Use it when you know over what distance f changes.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.Gaussian(sigma=5)([0, 0], [3, 4]), 4)
+    0.6065
+    """
 
     parameter_rules = {"gamma": GAMMA | NONE, "sigma": POSITIVE | NONE}
 
@@ -63,9 +82,23 @@ class Gaussian(FusedKernel):
         return Formula(SQUARED, DECAY, 1.0 if self.gamma is None else float(self.gamma))
 
 
+@documented(SHARED)
 @KERNELS.register("laplacian")
 class Laplacian(FusedKernel):
-    """K(x, z) = exp(-gamma ‖x - z‖₁). For the Euclidean norm, use `Matern(nu=0.5)`."""
+    """K(x, z) = exp(-gamma ‖x - z‖₁).
+
+    Its functions are rough, which suits tables with thresholds. For the Euclidean norm, use `Matern(nu=0.5)`.
+
+    Parameters
+    ----------
+    gamma
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.Laplacian(gamma=0.1)([0, 0], [3, 4]), 4)
+    0.4966
+    """
 
     parameter_rules = {"gamma": GAMMA}
     learnable = {"gamma": _WIDTH}
@@ -82,15 +115,25 @@ class Laplacian(FusedKernel):
 
 @KERNELS.register()
 class PoweredExponential(FusedKernel):
-    """K(x, z) = exp(-gamma ‖x - z‖^exponent). The lower the exponent, the rougher its functions are.
+    """K(x, z) = exp(-gamma ‖x - z‖^exponent).
+
+    It runs from very rough kernels to the Gaussian, and `learn_kernel` can choose where.
 
     Parameters
     ----------
-    gamma : float
-    exponent : float
-        Above 0, and at most `norm`: beyond that the kernel would not be definite.
-    norm : 2 or 1
-        The Euclidean distance, or the sum of the absolute differences.
+    gamma : float, default=1.0
+        The inverse width. Raise it for a wigglier fit.
+    exponent : float, default=1.0
+        The lower it is, the rougher the functions are. It is above 0, and at most `norm`: beyond that the kernel would
+        not be definite.
+    norm : {2, 1}, default=2
+        The Euclidean distance, or the sum of the absolute differences. Use 1 when the columns matter one by one.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.PoweredExponential(exponent=0.5)(0, 4), 4)
+    0.1353
     """
 
     parameter_rules = {"gamma": POSITIVE, "exponent": POSITIVE, "norm": number("1 or 2", lambda norm: norm in (1, 2))}
@@ -124,9 +167,23 @@ class PoweredExponential(FusedKernel):
         }
 
 
+@documented(SHARED)
 @KERNELS.register("chi2")
 class ChiSquared(FusedKernel):
-    """K(x, z) = exp(-gamma Σ (x_k - z_k)² / (x_k + z_k)), for histograms and other non-negative rows."""
+    """K(x, z) = exp(-gamma Σ (x_k - z_k)² / (x_k + z_k)).
+
+    It is for histograms and other rows with no negative value.
+
+    Parameters
+    ----------
+    gamma
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.ChiSquared()([1, 0], [0, 1]), 4)
+    0.1353
+    """
 
     parameter_rules = {"gamma": GAMMA}
 
@@ -145,13 +202,34 @@ class ChiSquared(FusedKernel):
 
 
 class RadialKernel(Kernel):
-    """K(x, z) = profile(‖x - z‖). A subclass stores its parameters and defines `profile`.
+    """K(x, z) = profile(‖x - z‖), the base class of a kernel that depends only on the distance.
 
-    The distances come from the compiled tiles, for dense or sparse points.
+    A subclass stores its parameters and defines `profile`. The distances come from the compiled tiles, for dense or
+    sparse points.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> class Cauchy(kernels.RadialKernel):
+    ...     def profile(self, r):
+    ...         return 1 / (1 + r**2)
+    >>> Cauchy()(0, 2)
+    0.2
     """
 
     def profile(self, r: Floats) -> Floats:
-        """The kernel's value at each of an array of distances."""
+        """Return the kernel's value at some distances.
+
+        Parameters
+        ----------
+        r : ndarray
+            Euclidean distances, of any shape.
+
+        Returns
+        -------
+        ndarray of the same shape
+            The values.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define profile(r).")
 
     def block(self, X: Matrix, Z: Matrix) -> Floats:
@@ -168,7 +246,20 @@ class RadialKernel(Kernel):
         )
 
     def with_slopes(self, squares: Floats) -> tuple[Floats, Floats]:
-        """The profile, and its derivative in the squared distance."""
+        """Return the profile, and its derivative in the squared distance.
+
+        Parameters
+        ----------
+        squares : ndarray
+            Squared distances, of any shape.
+
+        Returns
+        -------
+        values : ndarray of the same shape
+            The profile.
+        slopes : ndarray of the same shape
+            Its derivative, by a central difference.
+        """
         above, below = (self._from_squares(squares * (1 + nudge)) for nudge in (_NUDGE, -_NUDGE))
         return self._from_squares(squares), (above - below) / np.where(squares > 0, 2 * _NUDGE * squares, np.inf)
 
@@ -192,11 +283,21 @@ def _are_lengths(value: Any) -> bool:
 class Matern(RadialKernel):
     """K(x, z) = 2^(1-ν)/Γ(ν) · s^ν K_ν(s), where s = √(2ν) ‖x - z‖ / length_scale and K_ν is a Bessel function.
 
+    Use it when the Gaussian's functions are too smooth. Its parameters are those of scikit-learn's `Matern`.
+
     Parameters
     ----------
-    length_scale : float, or one for each column
-    nu : float
-        The smoothness. 0.5, 1.5, 2.5 and inf (the Gaussian) run on the fused tiles; other values are slower.
+    length_scale : float or array-like of shape (features,), default=1.0
+        The distance over which f changes, in the units of X. Give one for each column if they differ in that.
+    nu : float, default=1.5
+        The smoothness: raise it for functions with more derivatives. 0.5, 1.5, 2.5 and inf (the Gaussian) run on the
+        fused tiles. Other values, up to 1,000, are slower.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.Matern(length_scale=5, nu=0.5)([0, 0], [3, 4]), 4)
+    0.3679
     """
 
     parameter_rules = {
@@ -254,7 +355,13 @@ class Matern(RadialKernel):
         return Differentiated(values.astype(dtype, copy=False), backward)
 
     def fused_formula(self) -> Formula | None:
-        """The tiles' own, if they have one for this ν."""
+        """Return the formula that the compiled tiles have for this ν.
+
+        Returns
+        -------
+        Formula or None
+            None if they have none.
+        """
         length = float(self.length_scale)
         if self.nu == math.inf:
             return Formula(SQUARED, DECAY, 0.5 / length**2)

@@ -23,15 +23,24 @@ def _is_interval(bounds: Any) -> bool:
 
 @KERNELS.register()
 class CubicSpline(Kernel):
-    """The kernel of ‖h‖² = ∫ h″(x)² dx for one column, in its own units. It needs the null space {1, x}.
+    """The kernel of ‖h‖² = ∫ h″(x)² dx for one column, in its own units.
 
     With an interval, of length l, mapped onto [0, 1], K(s, t) = l³ [k₂(s) k₂(t) - k₄(|s - t|)], where k_r is the
-    r-th Bernoulli polynomial over r!. Outside the interval every function goes on as a straight line.
+    r-th Bernoulli polynomial over r!. Outside the interval every function goes on as a straight line. It needs the
+    null space {1, x}, which `KernelRegressor` and `KernelClassifier` add.
 
     Parameters
     ----------
-    bounds : (low, high), optional
-        The interval. By default a fit takes the range of its points; any wider one gives the same spline.
+    bounds : (float, float), default=None
+        The interval. By default a fit takes the range of its points, and any wider one gives the same spline. Give it
+        to call the kernel by hand.
+
+    Examples
+    --------
+    >>> from mercer import KernelRegressor, kernels
+    >>> spline = KernelRegressor(kernel=kernels.CubicSpline(), lam=0).fit([[0], [1], [2]], [0, 1, 0])
+    >>> spline.predict([[0.5]]).round(4)
+    array([0.6875])
     """
 
     parameter_rules = {"bounds": Rule(_is_interval, "a pair (low, high) with low < high") | NONE}
@@ -71,13 +80,22 @@ class CubicSpline(Kernel):
 
 @KERNELS.register()
 class PeriodicSpline(Kernel):
-    """The kernel of ‖h‖² = ∫ h″(x)² dx over one period, for one column. It needs a constant in the null space.
+    """The kernel of ‖h‖² = ∫ h″(x)² dx over one period, for one column.
 
     With a period p, K(x, z) = -p³ k₄(t), where t is the fractional part of (x - z)/p, and k₄ is `CubicSpline`'s.
+    It needs a constant in the null space.
 
     Parameters
     ----------
-    period : float, default 1
+    period : float, default=1.0
+        The length of the cycle, in the units of x, such as 24 for an hour of the day.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> k = kernels.PeriodicSpline(period=24)
+    >>> k(1, 3) == k(1, 27)
+    True
     """
 
     parameter_rules = {"period": POSITIVE}
@@ -104,17 +122,25 @@ def unit_periodic(s: Any, t: Any) -> Any:
 
 @KERNELS.register()
 class ThinPlate(FusedKernel):
-    """The kernel of ‖h‖² = ∫ Σ (derivatives of order m)² over all of ℝᵈ. It needs the polynomials of degree below m.
+    """The kernel of ‖h‖² = ∫ Σ (derivatives of order m)² over all of ℝᵈ.
 
     K is a constant times r^(2m-d), times log r if d is even, where r = ‖x - z‖. At order 2 that is r³/12,
-    r² log r / 8π and -r/8π in one, two and three dimensions.
+    r² log r / 8π and -r/8π in one, two and three dimensions. It gives a surface with no width to choose, and needs
+    the polynomials of degree below m in the null space.
 
     Parameters
     ----------
-    order : int, default 2
-    dimension : int, optional
-        The d in the formula; each gives a valid kernel on any number of columns. By default it is the number of
-        columns. From 2m columns on that penalty has no kernel, and the default is 2 (or 1, at order 1).
+    order : int, default=2
+        The m above. Raise it for a smoother surface.
+    dimension : int, default=None
+        The d above; each gives a valid kernel on any number of columns. By default it is the number of columns. From
+        2m columns on that penalty has no kernel, and the default is 2 (or 1, at order 1).
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> round(kernels.ThinPlate()(0, 6), 6)
+    18.0
     """
 
     parameter_rules = {"order": COUNT, "dimension": COUNT | NONE}

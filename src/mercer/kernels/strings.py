@@ -21,6 +21,17 @@ class Spectrum(Kernel):
     """K(x, z) = Σ_u count(u in x)·count(u in z), over all strings u of k characters, overlaps included.
 
     Points are strings, or the rows of a table with one column of them. Case and spaces count.
+
+    Parameters
+    ----------
+    k : int, default=3
+        The length of the substrings. Raise it for a small alphabet, such as DNA's.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> kernels.Spectrum(2)("banana", "nan")
+    4.0
     """
 
     parameter_rules = {"k": COUNT}

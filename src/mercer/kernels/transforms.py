@@ -14,9 +14,11 @@ from sklearn.utils.extmath import randomized_svd
 
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_matrix, dense
+from mercer.docstrings import documented
 from mercer.gram import Gram
 from mercer.kernels.algebra import Kernel, Unary, mapped_gram
 from mercer.kernels.base import BaseKernel
+from mercer.kernels.glossary import SHARED
 from mercer.kernels.learnable import Differentiated, Gradients, Learnable
 from mercer.parameters import COUNT, NONE, POSITIVE, Rule, number
 from mercer.registry import KERNELS
@@ -66,13 +68,32 @@ def column_dots(X: Matrix, Z: Matrix) -> Floats:
     return np.ravel(X.multiply(Z).sum(axis=0) if sparse.issparse(X) else np.einsum("ij,ij->j", X, Z))
 
 
+@documented(SHARED)
 class Transformed(Unary):
     """A subclass defines its map with the way back through it, and the parameters that the training points give it."""
 
     shares_points = False
 
     def transform(self, X: Collection) -> Matrix:
-        """The mapped points. The kernel must be resolved, as a fitted or a learned one is."""
+        """Return the mapped points. The kernel must be resolved, as a fitted or a learned one is.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, mapped features)
+            The points as the kernel inside sees them.
+
+        Examples
+        --------
+        >>> from mercer import kernels
+        >>> X = [[1, 1], [2, 2]]
+        >>> kernels.Weighted(kernels.Gaussian(), [10, 0]).resolve(X).transform(X)
+        array([[10.,  0.],
+               [20.,  0.]])
+        """
         return self._mapped(as_matrix(X))[0]
 
     def null_space_inputs(self, X: Collection) -> Matrix:
@@ -90,7 +111,18 @@ class Transformed(Unary):
         self.kernel.check_domain(self.kernel.as_part(self.transform(X)))
 
     def check_width(self, width: int) -> None:
-        """Raise a ValueError unless the parameters suit each other, and points of this many columns."""
+        """Refuse parameters that do not suit each other, or the points.
+
+        Parameters
+        ----------
+        width : int
+            The number of the points' columns.
+
+        Raises
+        ------
+        ValueError
+            If they do not.
+        """
         raise NotImplementedError
 
     def evaluator(self, centers: Collection) -> Gram:
@@ -119,17 +151,27 @@ class Transformed(Unary):
             raise ValueError(f"The columns of {type(self).__name__} must differ, and be under {width}, the width of X.")
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Weighted(Transformed):
-    """K(x, z) = kernel(w∘x, w∘z), with a weight for each column. Learning them finds which columns matter.
+    """K(x, z) = kernel(w∘x, w∘z), with a weight for each column.
+
+    Learning the weights, with `learn_kernel`, finds which columns matter.
 
     Parameters
     ----------
-    kernel : Kernel
-    weights : float, or one for each group; default 1
-    groups : array of shape (features,), optional
+    kernel
+    weights : float or array-like of shape (groups,), default=1.0
+        The w above, or where learning starts. A column of weight 0 is ignored.
+    groups : array-like of shape (features,), default=None
         Each column's group, numbered from 0. The columns of a group share a weight, as those of one category should.
         By default each column is a group.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> kernels.Weighted(kernels.Linear(), [2, 0])([1, 2], [3, 4])
+    12.0
     """
 
     parameter_rules = {
@@ -170,18 +212,30 @@ class Weighted(Transformed):
         return by_column(X, factors), back
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Metric(Transformed):
-    """K(x, z) = kernel(Ax, Az). Under a radial kernel, that is the Mahalanobis distance of the metric AᵀA.
+    """K(x, z) = kernel(Ax, Az).
+
+    Under a radial kernel, that is the Mahalanobis distance of the metric AᵀA. Learning A, with `learn_kernel`, finds
+    which combinations of the columns matter.
 
     Parameters
     ----------
-    kernel : Kernel
-    matrix : array of shape (rank, columns), optional
-        A. By default it is the identity or, with `rank`, the leading principal directions of the training points.
-    rank : int, optional
-    columns : list of positions, optional
-        Those that A mixes; by default all. The others follow them as they are.
+    kernel
+    matrix : array-like of shape (rank, columns), default=None
+        The A above. By default it is the identity or, with `rank`, the leading principal directions of the training
+        points.
+    rank : int, default=None
+        The number of A's rows. Set a small one for many columns; a full metric takes at most 10,000.
+    columns : list of int, default=None
+        The positions of those that A mixes; by default all. The others follow them as they are.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> kernels.Metric(kernels.Gaussian(), [[1, 1]])([0, 3], [2, 1])
+    1.0
     """
 
     parameter_rules = {
@@ -240,6 +294,7 @@ class Metric(Transformed):
         return np.hstack([moved, dense(X[:, is_kept])]), back
 
 
+@documented(SHARED)
 @KERNELS.register()
 class Warped(Transformed):
     """K(x, z) = kernel(g(x), g(z)), where g takes each column through a rising, piecewise linear function of its own.
@@ -249,18 +304,28 @@ class Warped(Transformed):
 
     Parameters
     ----------
-    kernel : Kernel
-    n_pieces : int, default 24
-    columns : list of positions, optional
-        Those to warp; by default, all that have more than two values.
-    linearity : float, or one for each of those columns; default 0.5
-        At 0, g gives ranks, and at 1 it is a straight line.
-    bends : array of shape (columns, n_pieces), optional
-        The logarithm of a further factor on each piece's slope; by default 0.
-    knots, ranks : arrays of shape (columns, n_pieces + 1), optional
-        The ends of the pieces, and the share of the training rows below each. A fit fills these in.
-    spread : float, default 1
+    kernel
+    n_pieces : int, default=24
+        The number of straight pieces for each column, up to 1,024. More can place a threshold more finely.
+    columns : list of int, default=None
+        The positions of those to warp; by default, all that have more than two values.
+    linearity : float or array-like of shape (columns,), default=0.5
+        At 0, g gives ranks, and at 1 it is a straight line. Lower it for long tails.
+    bends : array-like of shape (columns, n_pieces), default=None
+        The logarithm of a further factor on each piece's slope; by default 0. Learning fills these in.
+    knots : array-like of shape (columns, n_pieces + 1), default=None
+        The ends of the pieces. A fit fills these in.
+    ranks : array-like of shape (columns, n_pieces + 1), default=None
+        The share of the training rows below each knot. A fit fills these in.
+    spread : float, default=1.0
         How far the bends are expected to stray in learning. Use less for a smooth function.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> X = [[1], [10], [100], [1000]]
+    >>> kernels.Warped(kernels.Gaussian(), linearity=0).resolve(X).transform(X).ravel().round(2)
+    array([0.  , 0.87, 1.73, 2.6 ])
     """
 
     parameter_rules = {

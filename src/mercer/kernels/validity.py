@@ -8,7 +8,9 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from mercer.compute.arrays import Collection, Floats, Matrix
 from mercer.data.collections import count, dense, take
+from mercer.docstrings import documented
 from mercer.kernels.algebra import Kernel
+from mercer.kernels.glossary import SHARED
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +19,23 @@ class Report:
 
     Attributes
     ----------
-    passed : whether K is symmetric and non-negative definite on the points, up to rounding.
-    min_eigenvalue : the least aᵀKa over unit vectors a that are orthogonal to the kernel's null space.
-    witness : such an a with aᵀKa < 0, with an entry for each point of X; None if there is none.
-    asymmetric_pair : row numbers (i, j) with K(x_i, x_j) ≠ K(x_j, x_i); None if there are none.
-    n_points : how many points were tested.
+    passed : bool
+        Whether K is symmetric and non-negative definite on the points, up to rounding.
+    min_eigenvalue : float
+        The least aᵀKa over unit vectors a that are orthogonal to the kernel's null space.
+    witness : ndarray of shape (n,), or None
+        Such an a with aᵀKa < 0, which has an entry for each point of X; None if there is none.
+    asymmetric_pair : (int, int) or None
+        Row numbers (i, j) with K(x_i, x_j) ≠ K(x_j, x_i); None if there are none.
+    n_points : int
+        How many points were tested.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> report = kernels.check(kernels.BlackBox(lambda x, z: x - z), [1, 2])
+    >>> report.passed, report.asymmetric_pair
+    (False, (0, 1))
     """
 
     passed: bool
@@ -34,17 +48,38 @@ class Report:
         return self.passed
 
 
+@documented(SHARED)
 def check(kernel: Kernel, X: Collection, *, tol: float = 1e-10, max_points: int = 2000) -> Report:
-    """Test a kernel on some points. A failure proves that it is no kernel; a pass speaks only for these points.
+    """Test whether a function is symmetric and non-negative definite on some points.
+
+    A failure proves that it is no kernel. A pass speaks only for these points.
 
     Parameters
     ----------
     kernel : Kernel
-    X : a collection of points
-    tol : float
+        The candidate. Wrap a function of two points in `BlackBox`.
+    X
+    tol : float, default=1e-10
         What counts as rounding, relative to the matrix's norm. A function that works in float32 needs about 1e-6.
-    max_points : int
-        Of more points than this, an even sample is tested.
+    max_points : int, default=2000
+        Of more points than this, an even sample is tested. The time grows as its cube.
+
+    Returns
+    -------
+    Report
+        The verdict, with a proof of any failure.
+
+    Raises
+    ------
+    ValueError
+        If X is empty, or the values overflow.
+
+    Examples
+    --------
+    >>> from mercer import kernels
+    >>> X = [[1], [2], [3]]
+    >>> bool(kernels.check(kernels.Gaussian(), X)), bool(kernels.check(kernels.Sigmoid(), X))
+    (True, False)
     """
     if not isinstance(kernel, Kernel):
         raise TypeError("check takes a Kernel. For a function of two points, pass kernels.BlackBox(function).")

@@ -18,7 +18,17 @@ from mercer.registry import LOSSES
 
 @LOSSES.register("hinge")
 class Hinge(Loss):
-    """L = (1 - m)₊. It gives the support vector machine."""
+    """L = (1 - m)₊, where m = y·f is the margin.
+
+    It gives the support vector machine, which keeps only the rows on or inside the margin.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Hinge().value(np.ones(3), np.array([-1.0, 0.5, 2.0]))
+    array([2. , 0.5, 0. ])
+    """
 
     convex, task = True, "classification"
 
@@ -28,12 +38,22 @@ class Hinge(Loss):
 
 @LOSSES.register("ramp")
 class Ramp(Hinge):
-    """L = min(cap, (1 - m)₊). It is not convex: rows that would cost more, such as mislabelled ones, have no say.
+    """L = min(cap, (1 - m)₊), where m = y·f is the margin.
+
+    Rows that would cost more, such as mislabelled ones, have no say. It is not convex, and a fit starts from
+    the hinge's.
 
     Parameters
     ----------
-    cap : float, default 1
-        1 gives up on every misclassified row, and 2 only on those beyond the other class's margin.
+    cap : float, default=1.0
+        With 1 it gives up on every misclassified row, and with 2 only on those beyond the other class's margin.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Ramp().value(np.ones(3), np.array([-1.0, 0.5, 2.0]))
+    array([1. , 0.5, 0. ])
     """
 
     convex = False
@@ -45,7 +65,17 @@ class Ramp(Hinge):
 
 @LOSSES.register("squared_hinge")
 class SquaredHinge(Loss):
-    """L = (1 - m)₊²."""
+    """L = (1 - m)₊², where m = y·f is the margin.
+
+    It is smoother than the hinge, keeps more rows, and is more moved by outliers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.SquaredHinge().value(np.ones(3), np.array([-1.0, 0.5, 2.0]))
+    array([4.  , 0.25, 0.  ])
+    """
 
     convex, task = True, "classification"
 
@@ -55,7 +85,17 @@ class SquaredHinge(Loss):
 
 @LOSSES.register("logistic")
 class Logistic(Loss):
-    """L = log(1 + exp(-m)), so that f is the log-odds. With several classes a classifier uses `Softmax`."""
+    """L = log(1 + exp(-m)), where m = y·f is the margin.
+
+    Then f is the log-odds, and a classifier has `predict_proba`. With several classes it uses `Softmax`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Logistic().value(np.ones(3), np.array([-1.0, 0.5, 2.0])).round(2)
+    array([1.31, 0.47, 0.13])
+    """
 
     convex, task = True, "classification"
 
@@ -70,7 +110,18 @@ class Logistic(Loss):
 
 
 class Softmax(Loss):
-    """L = -Σ_j y_j log p_j, with p = exp(f)/Σ exp(f). A row of y is 1 in its class's column, and otherwise 0."""
+    """L = -Σ_j y_j log p_j, with p = exp(f)/Σ exp(f).
+
+    A row of y is 1 in its class's column, and otherwise 0. It is not passed to an estimator: `KernelClassifier` uses it
+    for `loss="logistic"` with three or more classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Softmax().value(np.array([[1.0, 0, 0]]), np.zeros((1, 3))).round(3)
+    array([1.099])
+    """
 
     convex, task, joint = True, "classification", True
 
@@ -90,7 +141,17 @@ _HUBER_SHARE = 1.345 / 4.685  # the two losses' usual constants, which are equal
 
 @LOSSES.register("squared")
 class Squared(Loss):
-    """L = r². It estimates the mean; for a classifier, that of the labels ±1."""
+    """L = r², where r = y - f is the residual.
+
+    It estimates the mean; for a classifier, that of the labels ±1. A fit is one linear system, and has standard errors.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Squared().value(np.array([-2.0, 0.5, 2.0]), np.zeros(3))
+    array([4.  , 0.25, 4.  ])
+    """
 
     convex, quadratic = True, True
 
@@ -106,11 +167,21 @@ class Squared(Loss):
 
 @LOSSES.register("epsilon_insensitive")
 class EpsilonInsensitive(Loss):
-    """L = (|r| - ε)₊. It gives support vector regression.
+    """L = (|r| - ε)₊, where r = y - f is the residual.
+
+    It gives support vector regression, which keeps only the rows on or outside the tube.
 
     Parameters
     ----------
-    epsilon : float, default 0.1
+    epsilon : float, default=0.1
+        The tube's half-width, in the units of y. Raise it, to about the noise, for fewer support vectors.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.EpsilonInsensitive(1).value(np.array([-2.0, 0.5, 2.0]), np.zeros(3))
+    array([1., 0., 1.])
     """
 
     convex, task = True, "regression"
@@ -125,11 +196,19 @@ class EpsilonInsensitive(Loss):
 
 @LOSSES.register("squared_epsilon_insensitive")
 class SquaredEpsilonInsensitive(EpsilonInsensitive):
-    """L = (|r| - ε)₊².
+    """L = (|r| - ε)₊², where r = y - f is the residual.
 
     Parameters
     ----------
-    epsilon : float, default 0.1
+    epsilon : float, default=0.1
+        The tube's half-width, in the units of y. Raise it, to about the noise, for fewer support vectors.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.SquaredEpsilonInsensitive(0.5).value(np.array([-2.0, 0.5, 2.0]), np.zeros(3))
+    array([2.25, 0.  , 2.25])
     """
 
     def dual_terms(self, y: Floats) -> DualTerms:
@@ -138,11 +217,21 @@ class SquaredEpsilonInsensitive(EpsilonInsensitive):
 
 @LOSSES.register("pinball")
 class Pinball(Loss):
-    """L = max(τr, (τ - 1)r). It estimates the τ quantile.
+    """L = max(τr, (τ - 1)r), where r = y - f is the residual.
+
+    It estimates the τ quantile.
 
     Parameters
     ----------
-    tau : float in (0, 1), default 0.5
+    tau : float, default=0.5
+        The share of the rows that should lie below f, between 0 and 1. Use 0.05 and 0.95 for the ends of an interval.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Pinball(0.9).value(np.array([-2.0, 0.5, 2.0]), np.zeros(3)).round(2)
+    array([0.2 , 0.45, 1.8 ])
     """
 
     convex, task = True, "regression"
@@ -157,11 +246,21 @@ class Pinball(Loss):
 
 @LOSSES.register("expectile")
 class Expectile(Loss):
-    """L = τr² where r > 0, and (1 - τ)r² elsewhere. It estimates the τ expectile.
+    """L = τr² where the residual r = y - f is above 0, and (1 - τ)r² elsewhere.
+
+    It estimates the τ expectile, which is to the mean as a quantile is to the median.
 
     Parameters
     ----------
-    tau : float in (0, 1), default 0.5
+    tau : float, default=0.5
+        It is between 0 and 1. Raise it when predicting too little costs more than predicting too much.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Expectile(0.75).value(np.array([-2.0, 0.5, 2.0]), np.zeros(3))
+    array([1.    , 0.1875, 3.    ])
     """
 
     convex, task = True, "regression"
@@ -182,11 +281,21 @@ class Expectile(Loss):
 
 @LOSSES.register("huber")
 class Huber(Loss):
-    """L = r²/2 within δ, and δ(|r| - δ/2) beyond it. An outlier pulls no harder than a row at δ.
+    """L = r²/2 within δ, and δ(|r| - δ/2) beyond it, where r = y - f is the residual.
+
+    An outlier pulls no harder than a row at δ.
 
     Parameters
     ----------
-    delta : float, default 1
+    delta : float, default=1.0
+        It is in the units of y. The usual choice is 1.345 times the noise's standard deviation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Huber().value(np.array([-2.0, 0.5, 2.0]), np.zeros(3))
+    array([1.5  , 0.125, 1.5  ])
     """
 
     convex, task = True, "regression"
@@ -201,14 +310,21 @@ class Huber(Loss):
 
 @LOSSES.register("tukey")
 class Tukey(Loss):
-    """The biweight, L = (c²/6)[1 - (1 - (r/c)²)₊³]. It is not convex: rows beyond c do not pull at all.
+    """L = (c²/6)[1 - (1 - (r/c)²)₊³], where r = y - f is the residual.
 
-    A fit starts from Huber's.
+    It is the biweight, under which rows beyond c do not pull at all. It is not convex, and a fit starts from Huber's.
 
     Parameters
     ----------
-    c : float, default 4.685
-        The usual choice is 4.685 times the noise's standard deviation.
+    c : float, default=4.685
+        It is in the units of y. The usual choice is 4.685 times the noise's standard deviation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Tukey(1).value(np.array([-2.0, 0.5, 2.0]), np.zeros(3)).round(3)
+    array([0.167, 0.096, 0.167])
     """
 
     task = "regression"
@@ -246,7 +362,16 @@ class LogLink(Loss):
 
 @LOSSES.register("poisson")
 class Poisson(LogLink):
-    """L = exp(f) - y·f, for counts and rates. f is the logarithm of the mean, and a regressor predicts exp(f)."""
+    """L = exp(f) - y·f, for counts and rates.
+
+    Then f is the logarithm of the mean, and a regressor predicts exp(f). The targets must be 0 or more.
+
+    Examples
+    --------
+    >>> from mercer import KernelRegressor, losses
+    >>> KernelRegressor(losses.Poisson()).fit([[0], [0], [0]], [0, 1, 5]).predict([[0]]).round(2)
+    array([2.])
+    """
 
     def value(self, y: Floats, f: Floats) -> Floats:
         return np.exp(f) - y * f
@@ -266,9 +391,16 @@ class Poisson(LogLink):
 
 @LOSSES.register("gamma")
 class Gamma(LogLink):
-    """L = r - log r - 1, where r = y·exp(-f). It is for amounts and durations, whose spread grows with their mean.
+    """L = r - log r - 1, where r = y·exp(-f), for amounts and durations whose spread grows with their mean.
 
-    f is the logarithm of the mean, and a regressor predicts exp(f).
+    Then f is the logarithm of the mean, and a regressor predicts exp(f). The targets must be above 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import losses
+    >>> losses.Gamma().value(np.array([0.5, 1.0, 2.0]), np.zeros(3)).round(3)
+    array([0.193, 0.   , 0.307])
     """
 
     def value(self, y: Floats, f: Floats) -> Floats:

@@ -48,7 +48,7 @@ class Certificate:
     Attributes
     ----------
     status : str
-        "optimal"; "stationary" if the conditions hold but the problem is not convex; or what stopped
+        It is "optimal"; "stationary" if the conditions hold but the problem is not convex; or what stopped
         the fit short: "max_iter", "max_time" or "stalled".
     kkt_violation : float
         The largest violation of the optimality conditions, in the units of f. It is what `tol` bounds.
@@ -61,6 +61,13 @@ class Certificate:
     centers : int or None
         If not None, all of this concerns the restricted problem, in which h lies in the span of this many centres.
         The violation is then a root mean square over the rows.
+
+    Examples
+    --------
+    >>> from mercer import SVC
+    >>> certificate = SVC(kernel="linear").fit([[-1], [1]], [0, 1]).certificate_
+    >>> certificate.status, round(certificate.primal, 6), round(certificate.dual, 6)
+    ('optimal', 0.5, 0.5)
     """
 
     status: str

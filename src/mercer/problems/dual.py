@@ -276,13 +276,23 @@ _FLAT = 1e-13  # eigenvalues under this, of K with a unit diagonal, are rounding
 
 
 class NotSeparableError(ValueError):
-    """No function that float64 can resolve meets a hard margin (`C=np.inf`).
+    """No function that float64 can resolve meets a hard margin (`C=np.inf`, or `lam=0`). It is a `ValueError`.
 
-    Attributes
+    Parameters
     ----------
-    rows : array of int
-        The training rows that conflict. For a classifier, the convex hulls of their two classes meet
-        in feature space, or are closer than float64 resolves.
+    rows : ndarray of int
+        The training rows that conflict, which the error keeps as `rows`. For a classifier, the convex hulls of their
+        two classes meet in feature space, or are closer than float64 resolves.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import SVC, NotSeparableError
+    >>> try:
+    ...     SVC(kernel="linear", C=np.inf).fit([[0], [1], [2]], [0, 1, 0])
+    ... except NotSeparableError as error:
+    ...     print(error.rows)
+    [0 1 2]
     """
 
     def __init__(self, rows: Indices) -> None:
@@ -290,8 +300,8 @@ class NotSeparableError(ValueError):
         shown = ", ".join(map(str, self.rows[:10])) + (", ..." if len(self.rows) > 10 else "")
         super().__init__(
             f"The hard margin (C=inf) was not found: under this kernel rows {shown} conflict, exactly or to within "
-            "float64's precision. Use a finite C or a more flexible kernel, such as one with a larger gamma, or "
-            "correct those rows (they are in this error's `rows`)."
+            "float64's precision. Use a finite C (a lam above 0) or a more flexible kernel, such as one with a larger "
+            "gamma, or correct those rows (they are in this error's `rows`)."
         )
 
     def __reduce__(self) -> tuple[type, tuple[Indices]]:

@@ -53,51 +53,90 @@ __all__ = ["KernelSearchCV"]
 
 
 class KernelSearchCV(BaseSearchCV):
-    """Choose an estimator's penalty and kernel. It takes the place of `GridSearchCV`, and needs no grid.
+    """A search for an estimator's penalty and kernel. It takes the place of `GridSearchCV`, and needs no grid.
+
+    Once it is fitted, it predicts, scores and transforms as the best estimator does.
 
     Parameters
     ----------
     estimator : estimator
         One of Mercer's, alone or inside a `Pipeline`, a `PreparedModel` or a wrapper such as `OneVsRestClassifier`.
-    param_grid : dict, or list of dicts and names, optional
-        The values to try, as for `GridSearchCV`, or distributions to draw them from, as for `RandomizedSearchCV`. By
-        default the penalty and the kernel's width are searched over ranges chosen from the data. A name, as in `["C"]`,
-        asks for such a range. So does a grid for other steps alone, for those that are left at their defaults.
-    cv : int, splitter or iterable of splits, optional
+    param_grid : dict, or list of dicts and names, default=None
+        The values to try for each parameter, or distributions to draw them from. By default the penalty and the
+        kernel's width are searched over ranges chosen from the data. A name, as in `["C"]`, asks for such a range. So
+        does a grid for other steps alone, for those that are left at their defaults.
+    cv : int, splitter or iterable of splits, default=None
         By default there are five shuffled folds, stratified for classes, which follow `groups` and `time`. A number
-        follows those too, and otherwise `cv` means what it does in scikit-learn. Only `criterion="cv"` uses it.
-    scoring : str, function, list or dict, optional
-        As for `GridSearchCV`. By default it is the estimator's `score`; for a `KernelRegressor`, its loss, negated.
-    criterion : {"cv", "loo", "alo", "gacv", "rangacv", "gcv"}, default "cv"
+        follows those too, and otherwise gives scikit-learn's unshuffled folds. Only `criterion="cv"` uses it.
+    scoring : str, callable, list or dict, default=None
+        A scorer's name, such as "roc_auc"; a function of an estimator, X and y; or several of those. Higher is better.
+        By default it is the estimator's `score`; for a `KernelRegressor`, its loss, negated.
+    criterion : {"cv", "loo", "alo", "gacv", "rangacv", "gcv"}, default="cv"
         Cross-validation; exact or approximate leave-one-out; generalized approximate cross-validation or its
-        randomized form; or generalized cross-validation. The last four are losses, and are reported negated.
-    n_iter : int, optional
+        randomized form; or generalized cross-validation. The last four need one fit for each setting, so they are
+        quicker. They are losses, and are reported negated. Only "cv" can follow groups or dates.
+    n_iter : int, default=None
         The number of settings to draw from `param_grid`. By default a grid is tried whole, and distributions 10 times.
-    refit : bool, str or function, default True
+    refit : bool, str or callable, default=True
         Whether to fit the best setting on all the rows; with several scorers, the name of the one that chooses; or
         a function from `cv_results_` to the chosen index.
-    n_jobs : int, optional
-        Threads; by default, what `joblib.parallel_config` sets, or else all the cores. If that names a backend, its
-        workers are used.
-    verbose : bool, default False
+    n_jobs : int, default=None
+        The number of threads; by default, what `joblib.parallel_config` sets, or else all the cores. If that names a
+        backend, its workers are used.
+    verbose : bool, default=False
         Whether to show a progress bar.
-    max_time : float, optional
+    max_time : float, default=None
         Seconds for the search and its refit. If they run out, it warns and chooses among the finished settings.
         Ctrl-C does the same.
-    error_score : float or "raise", default nan
-        The score of a fit that fails.
-    return_train_score, pre_dispatch
-        As for `GridSearchCV`.
-    random_state : int, RandomState or None, default 0
-        Seeds the default folds, the draws of `n_iter`, and the probes of "rangacv".
+    error_score : float or "raise", default=nan
+        The score of a fit that fails. Use "raise" to see why it does.
+    return_train_score : bool, default=False
+        Whether `cv_results_` also has the scores on the training rows, which show overfitting and take longer.
+    pre_dispatch : int or str, default="2*n_jobs"
+        With a joblib backend, the most jobs that are sent out at once. Lower it if they fill memory.
+    random_state : int, RandomState or None, default=0
+        It seeds the default folds, the draws of `n_iter`, and the probes of "rangacv".
 
     Attributes
     ----------
-    status_ : str
-        "complete", "max_time" or "interrupted".
-    cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_
-        As for `GridSearchCV`. `cv_results_` holds the settings that were finished. `best_score_` is the best of many,
-        and so is optimistic: `validate` gives the score to expect on new rows.
+    status_ : {"complete", "max_time", "interrupted"}
+        How the search ended.
+    cv_results_ : dict of ndarray of shape (settings,)
+        The parameters, scores, ranks and times of each setting that was finished. `pandas.DataFrame` takes it.
+    best_params_ : dict
+        The chosen setting.
+    best_score_ : float
+        Its mean score. It is the best of many, and so is optimistic: `validate` gives the score to expect on new rows.
+    best_index_ : int
+        Its place in `cv_results_`.
+    best_estimator_ : estimator
+        The estimator with that setting, fitted on all the rows. It exists unless `refit=False`.
+    refit_time_ : float
+        The seconds that this fit took.
+    n_splits_ : int
+        The number of folds, which is 1 for any criterion but "cv".
+    scorer_ : callable or dict
+        The scorer, or each one by its name.
+    multimetric_ : bool
+        Whether there were several scorers.
+    classes_ : ndarray of shape (classes,)
+        A refitted classifier's labels.
+    n_features_in_ : int
+        The number of columns that the refitted estimator saw.
+    feature_names_in_ : ndarray of shape (features,)
+        Their names, if they were all strings.
+
+    See Also
+    --------
+    validate : The score to expect of the whole search.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import SVC, KernelSearchCV
+    >>> search = KernelSearchCV(SVC()).fit(*load_iris(return_X_y=True))
+    >>> print(sorted(search.best_params_), search.best_score_ > 0.95)
+    ['C', 'gamma'] True
     """
 
     parameter_rules = {
@@ -135,9 +174,42 @@ class KernelSearchCV(BaseSearchCV):
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None, **params: Any) -> Self:
         """Score the settings, and fit the best one on all the rows.
 
-        `groups` and `time` shape the search's folds and those inside the estimator, as in `validate`. `sample_weight`
-        goes to the estimator's last step and the scorer, and anything else to the estimator. With metadata routing
-        enabled, each goes where it was requested.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n, features)
+            The rows, as the estimator takes them.
+        y : array-like of shape (n,) or (n, outputs), default=None
+            The targets.
+        groups : array-like of shape (n,), default=None
+            Rows of one group, such as one patient's, share a fold, in the search and inside the estimator.
+        time : array-like of shape (n,), default=None
+            The rows' dates. Each fold then predicts later rows from earlier ones.
+        **params : dict
+            A `sample_weight` goes to the estimator's last step and the scorer, and anything else to the estimator. With
+            metadata routing enabled, each goes where it was requested.
+
+        Returns
+        -------
+        Self
+            The fitted search.
+
+        Raises
+        ------
+        ValueError
+            If every fit fails, or the criterion does not suit the estimator.
+
+        Warns
+        -----
+        UserWarning
+            If the search is cut short, or its best classifier does not beat the majority class.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from mercer import KernelRegressor, KernelSearchCV
+        >>> search = KernelSearchCV(KernelRegressor(), {"lam": [1e-6, 1e-2, 10]}, criterion="gcv")
+        >>> search.fit(*load_diabetes(return_X_y=True)).best_params_
+        {'lam': 0.01}
         """
         parameters.check_parameters(self, self.parameter_rules)
         clock, study = SearchClock(self.max_time, bool(self.refit)), self._study(X, y, groups, time, params)
@@ -160,12 +232,39 @@ class KernelSearchCV(BaseSearchCV):
 
     @available_if(search_estimator_has("predict"))
     def predict(self, X: Any, **params: Any) -> Any:
-        """The refitted estimator's predictions. Keyword arguments, such as `return_std`, go to its `predict`."""
+        """Return the refitted estimator's predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n, features)
+            The rows, as the estimator takes them.
+        **params : dict
+            Keywords for the estimator's `predict`, such as `return_std`.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, outputs)
+            The predictions, or whatever those keywords ask for.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from mercer import SVC, KernelSearchCV
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KernelSearchCV(SVC(), {"C": [1, 10]}).fit(X, y).predict(X[:2])
+        array([0, 0])
+        """
         check_is_fitted(self)
         return self.best_estimator_.predict(X, **params)
 
     def get_metadata_routing(self) -> Any:
-        """As for `GridSearchCV`, and the search itself takes `groups` and `time`."""
+        """Return where each keyword of `fit` goes, when scikit-learn's metadata routing is enabled.
+
+        Returns
+        -------
+        MetadataRouter
+            That of `GridSearchCV`, and the search itself takes `groups` and `time`.
+        """
         return super().get_metadata_routing().add_self_request(self)
 
     def _refit(self, study: Study, task: Any) -> None:
