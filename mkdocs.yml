@@ -59,12 +59,15 @@ plugins:
 nav:
   - Overview: index.md
   - Start:
+      - which-estimator.md
+      - walkthrough.md
       - tutorial.md
-      - auto.md
       - explorer.md
       - scikit-learn.md
       - libsvm.md
+      - glossary.md
   - Models:
+      - auto.md
       - kernels.md
       - learning.md
       - losses.md
@@ -73,19 +76,24 @@ nav:
       - kernel-pca.md
       - two-sample.md
       - anomalies.md
+      - scaling.md
+  - Tuning and scoring:
       - selection.md
+      - criteria.md
       - validation.md
       - probabilities.md
-      - plots.md
-      - scaling.md
   - After the fit:
+      - plots.md
       - explaining.md
       - updating.md
       - deployment.md
   - Commands and files:
       - cli.md
+      - training.md
       - data.md
+      - preparation.md
       - model-files.md
+      - model-format.md
       - onnx.md
   - Inside:
       - mathematics.md
