@@ -5,11 +5,38 @@ from collections.abc import Iterable
 
 
 class DataError(ValueError):
-    """The data cannot be read or used. The message names the place, the cause and the cure."""
+    """The data cannot be read or used. The message names the place, the cause and the cure.
+
+    It is a `ValueError`.
+
+    Examples
+    --------
+    >>> from io import StringIO
+    >>> from mercer.io import DataError, read_data
+    >>> try:
+    ...     read_data(StringIO("mass,kind\\n150,pear\\n40,plum\\n"), target="knd")
+    ... except DataError as error:
+    ...     print("'kind'" in str(error))  # it suggests the nearest name
+    True
+    """
 
 
 class DataWarning(UserWarning):
-    """The data was read, but something in it was skipped, guessed or looks wrong."""
+    """The data was read, but something in it was skipped, guessed or looks wrong.
+
+    It is a `UserWarning`. Filter it by this category to silence it, or to make it an error.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import pandas as pd
+    >>> from mercer.io import DataWarning, TableEncoder
+    >>> encoder = TableEncoder().fit(pd.DataFrame({"colour": ["red", "green", "red"]}))
+    >>> with warnings.catch_warnings(action="error", category=DataWarning):
+    ...     encoder.transform(pd.DataFrame({"colour": ["blue"]}))
+    Traceback (most recent call last):
+    mercer.errors.DataWarning: The column 'colour' has new categories, which count as missing. New: 'blue'.
+    """
 
 
 def place(file: str, line: int | None = None, column: str | int | None = None) -> str:
@@ -46,7 +73,18 @@ def warn(message: str) -> None:
 
 
 class ModelFileError(ValueError):
-    """The model cannot go into this format, or the file is not a sound model. The message gives the cure."""
+    """The model cannot go into this format, or the file is not a sound model. The message gives the cure.
+
+    It is a `ValueError`.
+
+    Examples
+    --------
+    >>> from io import BytesIO
+    >>> import mercer
+    >>> mercer.load(BytesIO(b""))
+    Traceback (most recent call last):
+    mercer.errors.ModelFileError: The stream is not a model file: it is empty. Copy or save it again.
+    """
 
 
 def missing_extra(need: str, extra: str) -> ImportError:

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas
+from mercer.docstrings import documented, glossary
 from mercer.errors import DataError, DataWarning, listed, quoted, warn
 from mercer.parameters import COUNT, NONE, check_parameters
 from mercer.sklearn_private import transform_output
@@ -27,6 +28,7 @@ from mercer.tables import drift
 from mercer.tables.cells import Spellings, merged, require_columns, row_counts
 from mercer.tables.columns import TextColumn, refuse_infinities, shown_mark
 from mercer.tables.dates import DATE_KINDS
+from mercer.tables.glossary import TABLES
 from mercer.tables.kinds import (
     KINDS,
     NUMBER_KINDS,
@@ -44,6 +46,14 @@ _SPARSE_BELOW = 0.05  # a dense matrix is faster until about this share of it is
 
 _SAMPLE = 1000  # cells, which are enough to show a column's script
 
+_SHARED = TABLES | glossary("""
+X : data frame of shape (n, columns)
+    A pandas, Polars or Arrow table. After the fit its columns are matched by name, whatever their order, case or
+    spacing, and others are ignored.
+y : None
+    It is ignored.
+""")
+
 
 class _Entries(NamedTuple):
     """The non-zero features that one column of categories or text gives."""
@@ -53,29 +63,23 @@ class _Entries(NamedTuple):
     values: Floats
 
 
+@documented(_SHARED)
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Standardise numbers, dates and durations, one-hot encode categories, and turn free text into TF-IDF.
 
-    A missing number becomes its column's median. A missing or unseen category is all zeros. Columns of
-    zeros and ones stay as they are: standardised, a rare 1 would outweigh every other column. IDs, row
-    numbers and constant columns are left out.
+    A missing number becomes its column's median. A missing or unseen category is all zeros. Columns of zeros and ones
+    stay as they are: standardised, a rare 1 would outweigh every other column. IDs, row numbers and constant columns
+    are left out. A date counts in days since 1970, and a duration in seconds.
 
     Parameters
     ----------
-    kinds : dict, optional
-        The columns to use, each a "number", "date", "duration", "category" or "text"; a "day_first_date" or
-        "month_first_date", for dates like 01/02/2024; "unscaled", for a number that is never standardised; or
-        "string", for text that is passed on as it is. They are inferred by default.
-    scale : bool
-        Whether to standardise numbers.
-    missing : sequence of str
-        More spellings of a missing cell, such as "-999".
-    keep : sequence of str
-        Columns to use although they look like IDs.
-    day_first : bool, optional
-        Whether 01/02/2024 is in February, where no date in the table shows the order.
-    min_count : int, optional
-        The rows that a category needs for a feature. By default that is 1, or 2 in a column of over 50 categories.
+    scale : bool, default=True
+        Whether to standardise numbers. Turn it off if they already share a unit whose sizes matter. Dates and durations
+        are standardised in any case.
+    min_count : int or None, default=None
+        The rows that a category needs for a feature. None is 1, or 2 in a column of over 50 categories. Raise it for
+        fewer features.
+    kinds, missing, keep, day_first
 
     Attributes
     ----------
@@ -83,24 +87,49 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The kind of each column in use.
     numeric_columns_ : list of str
         The columns that give the first features, one each.
-    fill_, mean_, scale_ : arrays
-        Such a feature is (x - mean) / scale, where a missing x is the fill.
+    fill_ : ndarray of shape (numeric columns,)
+        What stands in for a missing x in each of them: its median.
+    mean_ : ndarray of shape (numeric columns,)
+        Such a feature is (x - mean)/scale. The mean is 0 in a column that is not standardised.
+    scale_ : ndarray of shape (numeric columns,)
+        The standard deviations, or 1 in a column that is not standardised.
     decimal_ : str or None
         The decimal mark of numbers that came as text.
     categories_ : dict
-        For each column, the categories that give the next features.
+        For each column, the sorted categories that give the next features.
     rare_columns_ : list of str
-        The columns in which some categories were so rare that new ones are to be expected.
-    terms_, idf_ : dicts
-        For each column of text, the terms that give the next features, and their weights.
+        The columns in which some categories were so rare that new ones are to be expected, and give no warning.
+    terms_ : dict
+        For each column of text, the sorted terms that give the next features. They are those of two rows or more.
+    idf_ : dict
+        For each column of text, an array with its terms' weights: 1 + log((1 + n)/(1 + the rows that hold the term)).
+        A feature is the count times the weight, and a column's features are then scaled to length 1.
     character_columns_ : list of str
         The columns whose terms are characters and their pairs, not words.
-    profile_ : array of shape (5, numeric columns)
-        Their least value, quartiles and greatest value, and the share of missing cells, for `moved_columns`.
+    profile_ : ndarray of shape (5, numeric columns)
+        Their least value, lower and upper quartiles and greatest value, and the share of missing cells, for
+        `moved_columns`.
     blank_shares_ : dict
         For each column of categories or text, the share of the rows that it gave no feature.
     sparse_output_ : bool
-        Whether the features are a CSR matrix. With columns of strings, which come last, they are an array of objects.
+        Whether the features are a CSR matrix, as they are if under 5% of them were filled in training. With columns of
+        strings, which come last, they are an array of objects.
+
+    See Also
+    --------
+    PreparedModel : This encoder together with an estimator, and suited to its kernel.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mercer.io import TableEncoder
+    >>> fruit = pd.DataFrame({"mass": [150, 50, 150, 50], "colour": ["green", "red", "green", "red"]})
+    >>> encoder = TableEncoder().fit(fruit)
+    >>> encoder.kinds_
+    {'mass': 'number', 'colour': 'category'}
+    >>> encoder.transform(pd.DataFrame({"mass": [200, None], "colour": ["Red", None]}))
+    array([[2., 0., 1.],
+           [0., 0., 0.]])
     """
 
     def __init__(
@@ -120,26 +149,127 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.min_count = min_count
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> "TableEncoder":
-        """Learn the columns of a pandas, Polars or Arrow table."""
+        """Learn the columns of a table: their kinds, scales, categories and terms.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        TableEncoder
+            The fitted encoder.
+
+        Raises
+        ------
+        DataError
+            If X is not a table, a named column is absent, a cell does not suit its column's kind, the order of day and
+            month is in doubt, or no column is left to learn from.
+        ValueError
+            If a kind is unknown, or `min_count` is not valid.
+
+        Warns
+        -----
+        DataWarning
+            If columns are left out as IDs or row numbers.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> orders = pd.DataFrame({"price": ["$12", "$7.50", "?"], "sent": ["2024-01-31", "2024-02-02", "2024-03-15"]})
+        >>> TableEncoder().fit(orders).kinds_
+        {'price': 'number', 'sent': 'date'}
+        """
         self._fit(named_frame(X))
         return self
 
     def transform(self, X: pd.DataFrame) -> Matrix:
-        """The features of a table. Its columns are matched by name, and others are ignored."""
+        """Return the features of a table.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, features)
+            The numeric features, then those of the categories and of the text, and then any strings. They are sparse if
+            `sparse_output_` is true.
+
+        Raises
+        ------
+        DataError
+            If X is not a table, a column in use is absent, or a cell does not suit its column's kind.
+
+        Warns
+        -----
+        DataWarning
+            If a column has new categories, unless it is among `rare_columns_`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> encoder = TableEncoder().fit(pd.DataFrame({"mass": [50, 150]}))
+        >>> encoder.transform(pd.DataFrame({"note": ["ripe"], "Mass": [200]}))
+        array([[2.]])
+        """
         check_is_fitted(self, "sparse_output_")
         return self._features(_KnownColumns(named_frame(X), self))
 
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> Matrix:
-        """Learn the columns of a table and give its features. Its text is tidied and split into terms only once."""
+        """Learn the columns of a table, and return its features. Its text is tidied and split into terms only once.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, features)
+            What `transform` would give after `fit`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> TableEncoder().fit_transform(pd.DataFrame({"mass": [150, 50], "ripe": [0, 1]}))
+        array([[ 1.,  0.],
+               [-1.,  1.]])
+        """
         return self._features(self._fit(named_frame(X)))
 
     def parts(self, X: pd.DataFrame) -> tuple[Floats, Matrix]:
-        """A table's `numeric_columns_` in their own units, with NaN where missing; and its other features, sparse."""
+        """Return a table's numbers as they are, apart from its other features.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        numbers : ndarray of shape (n, numeric columns)
+            The `numeric_columns_` in their own units, with NaN where missing.
+        others : sparse matrix of shape (n, other features)
+            The features of the categories and of the text.
+        """
         numbers, (rows, features, values), width = self._parts(_KnownColumns(named_frame(X), self))
         return numbers, sparse.csr_array((values, (rows, features)), shape=(len(numbers), width))
 
     def coded(self, X: pd.DataFrame) -> dict[str, Floats]:
-        """Each quantity in its own units, and each category as its number among `categories_`; NaN where missing."""
+        """Return each column of quantities or categories as one vector of numbers.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        dict
+            An array of shape (n,) for each such column. A quantity is in its own units, and a category is its number
+            among `categories_`. A missing cell or a new category is NaN.
+        """
         table = _KnownColumns(named_frame(X), self)
         numbers = table.numbers(self.numeric_columns_, self.decimal_, self.fill_)
         columns = dict(zip(self.numeric_columns_, numbers.T, strict=True))
@@ -149,7 +279,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return columns
 
     def moved_columns(self, X: pd.DataFrame) -> dict[str, str]:
-        """The columns of a table that lie far from their training range, or are mostly missing or new; and how."""
+        """Return the columns of a table that lie far from their training range, or are mostly missing or new.
+
+        Only a change that would spoil predictions counts, such as one of units.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        dict
+            For each such column's name, words that say how it has changed. It is empty if none has.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> encoder = TableEncoder().fit(pd.DataFrame({"height": [1.6, 1.7, 1.9], "age": [25, 60, 41]}))
+        >>> encoder.moved_columns(pd.DataFrame({"height": [165, 180, 172], "age": [30, 52, 47]}))
+        {'height': 'has moved far from its training range. Its median is 172, and in training it ran from 1.6 to ...'}
+        """
         check_is_fitted(self, "sparse_output_")
         if not hasattr(self, "profile_"):  # a file of version 1 holds none
             return {}
@@ -164,29 +314,111 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return moved
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The features' names, such as `mass`, `colour=red` and `review:fine`."""
+        """Return the features' names, such as `mass`, `colour=red` and `review:fine`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            It is ignored, since the columns' names are known from the fit.
+
+        Returns
+        -------
+        ndarray of shape (features,)
+            The names, as strings in an array of objects.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> fruit = pd.DataFrame({"colour": ["green", "red", "green"], "mass": [150, 40, 170]})
+        >>> TableEncoder().fit(fruit).get_feature_names_out().tolist()
+        ['mass', 'colour=green', 'colour=red']
+        """
         check_is_fitted(self, "sparse_output_")
         categories = [f"{name}={category}" for name, known in self.categories_.items() for category in known]
         words = [f"{name}:{term}" for name, known in self.terms_.items() for term in known]
         return np.array([*self.numeric_columns_, *categories, *words, *self.columns_of("string")], object)
 
     def categories(self) -> dict[str, Array]:
-        """The categories that have a feature, as an array for each column."""
+        """Return the categories that have a feature.
+
+        Returns
+        -------
+        dict
+            For each column's name, its sorted categories, as strings in an array of objects.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> fruit = pd.DataFrame({"colour": ["red", "green", "red", "blue", "green"]})
+        >>> TableEncoder(min_count=2).fit(fruit).categories()
+        {'colour': array(['green', 'red'], dtype=object)}
+        """
         return {name: np.array(known, object) for name, known in self.categories_.items()}
 
     def feature_columns(self) -> list[str]:
-        """The column that each feature comes from."""
+        """Return the column that each feature comes from.
+
+        Returns
+        -------
+        list of str
+            A name for each feature, in their order.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> fruit = pd.DataFrame({"colour": ["green", "red", "green"], "mass": [150, 40, 170]})
+        >>> TableEncoder().fit(fruit).feature_columns()
+        ['mass', 'colour', 'colour']
+        """
         spread = [name for name, known in (self.categories_ | self.terms_).items() for _ in known]
         return [*self.numeric_columns_, *spread, *self.columns_of("string")]
 
     def positions(self, X: pd.DataFrame) -> list[int]:
-        """Where each of `kinds_` is among a frame's columns, whose names may differ in case or spacing."""
+        """Return where each of `kinds_` is among a frame's columns, whose names may differ in case or spacing.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame of shape (n, columns)
+            The frame.
+
+        Returns
+        -------
+        list of int
+            A position from 0 for each column in use.
+
+        Raises
+        ------
+        DataError
+            If one of them is absent.
+        """
         names = X.columns.tolist()
         places = {name: k for k, name in enumerate(names)}
         return [places[name] for name in require_columns(self.kinds_, names, "The table")]
 
     def columns_of(self, *kinds: str) -> list[str]:
-        """The columns in use that are of these kinds."""
+        """Return the columns in use that are of these kinds.
+
+        Parameters
+        ----------
+        *kinds : str
+            The kinds, as `kinds_` has them, such as "number" or "category".
+
+        Returns
+        -------
+        list of str
+            The names, in the order of `kinds_`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> fruit = pd.DataFrame({"colour": ["green", "red", "green"], "mass": [150, 40, 170]})
+        >>> TableEncoder().fit(fruit).columns_of("category", "text")
+        ['colour']
+        """
         return [name for name, kind in self.kinds_.items() if kind in kinds]
 
     def inferred_kinds(
@@ -196,7 +428,40 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         unscaled: Collection[str] = (),
         with_constants: bool = False,
     ) -> dict[str, str]:
-        """The kinds that a frame's columns show, or those `among` them."""
+        """Return the kinds that a frame's columns show. It needs no fit, so the result can be edited into `kinds`.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame of shape (n, columns)
+            The frame, whose columns have strings for names.
+        among : collection of str or None, default=None
+            The only columns to look at. None means all.
+        unscaled : collection of str, default=()
+            Columns whose numbers or truth values are to be "unscaled", for a kernel on bits or counts.
+        with_constants : bool, default=False
+            Whether a column that is the same in every row gets a kind too. Set it if a change in one would matter.
+
+        Returns
+        -------
+        dict
+            The kind of each column, by name. IDs and row numbers have none, unless they are in `keep`.
+
+        Warns
+        -----
+        DataWarning
+            If columns are left out as IDs or row numbers.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer.io import TableEncoder
+        >>> homes = pd.DataFrame({"district": [75, 13, 75], "area": [31.5, 80, 54], "country": "France"})
+        >>> kinds = TableEncoder().inferred_kinds(homes)
+        >>> kinds
+        {'district': 'number', 'area': 'number'}
+        >>> TableEncoder(kinds | {"district": "category"}).fit(homes).categories_
+        {'district': ['13', '75']}
+        """
         keep = [self.keep] if isinstance(self.keep, str) else self.keep
         keep = require_columns(keep, list(X.columns), "The table")
         X = X if among is None else X[[name for name in X if name in among]]

@@ -13,7 +13,9 @@ from mercer import parameters
 from mercer.compute.arrays import Floats, Matrix
 from mercer.data.blocks import is_dask
 from mercer.data.collections import as_pandas, dense
+from mercer.docstrings import documented
 from mercer.tables.encoder import TableEncoder, named_frame
+from mercer.tables.glossary import TABLES
 
 Line = tuple[str, str]  # of a summary: a label, which is empty if the line goes on from the last, and a text
 
@@ -33,12 +35,13 @@ def labelled(label: str, texts: Sequence[str]) -> list[Line]:
     return [("" if number else label, text) for number, text in enumerate(texts)]
 
 
+@documented(TABLES)
 class TableEstimator(BaseEstimator):
     """An estimator that takes a table of numbers, categories, dates and missing cells, or else a matrix.
 
     Attributes
     ----------
-    encoder_ : what read the columns of a table, and has their `kinds_`; None for a matrix.
+    encoder_
     """
 
     task: ClassVar[str]
@@ -55,15 +58,42 @@ class TableEstimator(BaseEstimator):
     encoder_: TableEncoder | None
 
     def coded(self, X: Any) -> Matrix:
-        """The rows as numbers, each of which comes from one column."""
+        """Return the rows as numbers, each of which comes from one column. Explanations mix rows in this form.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, coded columns)
+            What `function_of` takes.
+        """
         raise NotImplementedError
 
     def coded_columns(self) -> list[Any]:
-        """The column that each of those comes from: its name in a table, or its position in a matrix."""
+        """Return the column of X that each column of `coded` comes from.
+
+        Returns
+        -------
+        list
+            The names in a table, or the positions in a matrix. One may come several times.
+        """
         raise NotImplementedError
 
     def function_of(self, coded: Matrix) -> Floats:
-        """The model's function on `coded` rows: its predictions before any link, or its decision values."""
+        """Return the model's function on `coded` rows.
+
+        Parameters
+        ----------
+        coded : ndarray or sparse matrix of shape (n, coded columns)
+            What `coded` returned.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, classes)
+            The predictions before any link, or the decision values.
+        """
         raise NotImplementedError
 
     def _read_table(self, X: Any) -> tuple[Any, dict[str, Any]]:

@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from mercer.compute.arrays import Array, Collection
+from mercer.docstrings import documented, glossary
 from mercer.errors import DataError
 from mercer.io.data.delimited import DelimitedTable
 from mercer.io.data.formats import arff_table, parquet_table, sheet_lines
@@ -40,6 +41,28 @@ _LIBSVM_LINE = re.compile(rb"[+-]?[\d.,]++(?:[eE][+-]?\d++)?(?:[ \t]++(?:\d++|qi
 # Any labels, then pairs. A number and a time of day, as in `7,10:30` or `7, 10:30`, do not match.
 _MULTILABEL_LINE = re.compile(rb"(?:\d++(?:, ?\d++)*+[ \t]++)?(?:(?:\d++|qid):[\d.eE+-]++\s*+)++(?:#.*)?")
 _LIBSVM_START = re.compile(rb"(?:[^\s,;]+|\d++(?:, ?\d++)++)[ \t]+(\d+|qid):[^\s:;]*(\s|$)|\d+:\S+ \d+:")
+
+_SHARED = glossary("""
+source : str, path-like or file object
+    The file, a folder of Parquet files, or "-" for standard input.
+target : str or None
+    The column of a table to return as y. Case and stray spaces do not matter. Leave it out for a LIBSVM file, whose
+    target is the label.
+**options : dict
+    Keywords for what the content leaves in doubt. An error names the one that would settle it.
+    `format` is "libsvm", "csv", "tsv", "parquet", "xlsx" or "arff"; by default it is recognised.
+    `encoding` is any of Python's; by default it is Unicode, or a code page that is found from the text.
+    `separator` is one character; by default a comma, semicolon, tab, bar or spaces are recognised.
+    `decimal` is "." or ",", for numbers such as 1,234; by default the file's other numbers show it.
+    `header` is the line number of the column names, or 0 for none; by default it is found.
+    `sheet` is the name of a workbook's sheet; by default it is the first.
+    `missing` lists more spellings of a missing cell, such as "-999".
+    `categorical` lists columns that are never read as numbers.
+    `drop` lists columns that are not read at all.
+    `index_base` is a LIBSVM file's first index; by default it is 1, or for `read_data` 0 if that occurs.
+    `n_features` is a LIBSVM file's width; `read_data` finds it, but give a test file that of its training file.
+    `multilabel=True` reads a LIBSVM file whose rows have any number of labels, such as `1,3`.
+""")
 
 
 @dataclass(frozen=True)
@@ -113,29 +136,51 @@ def _text_format(source: ByteSource, head: bytes, multilabel: bool) -> str:
     return "libsvm" if not telling or _LIBSVM_START.match(telling) else "csv"
 
 
+@documented(_SHARED)
 def read_data(source: Origin, target: str | None = None, **options: Any) -> tuple[Collection, Array | None]:
     """Read a LIBSVM, CSV, TSV, Parquet, ARFF or xlsx file, plain or compressed with gzip, bzip2, xz or zstd.
 
+    The format, the encoding, the separator and the header are found from the content. Titles, notes and totals are
+    skipped, and cells such as `1.234,5`, `$12` and `12%` are numbers.
+
     Parameters
     ----------
-    source : path, file object, "-" for standard input, or a folder of Parquet files
-    target : str, optional
-        The column of a table to return as `y`. Case and stray spaces do not matter.
-    **options
-        For what the content leaves in doubt: `format`, `encoding`, `separator`, `decimal`, `header` (its
-        line number, or 0 for none), `sheet`, `missing` (more spellings of a missing cell), `categorical`
-        (columns never read as numbers), `drop`, and for LIBSVM files `index_base` and `n_features`.
-        `multilabel=True` reads a LIBSVM file whose rows have any number of labels, such as `1,3`.
+    source, target, **options
 
     Returns
     -------
-    X : a SciPy CSR array for a LIBSVM file, and a pandas data frame for a table
-    y : an array, or None for a table with no `target`. With `multilabel`, it holds a tuple of labels for each row.
+    X : pandas.DataFrame or scipy.sparse.csr_array of shape (n, columns)
+        A frame for a table, without its target; and a sparse array for a LIBSVM file.
+    y : ndarray of shape (n,), or None
+        The targets, or None for a table with no `target`. With `multilabel`, it holds a tuple of labels for each row.
 
     Raises
     ------
     DataError
-        A `ValueError` that names the file, line and column, the cause and the cure.
+        If the file is malformed, ambiguous or past a limit, or lacks a named column. It is a `ValueError` that names
+        the file, line and column, the cause and the cure.
+    OSError
+        If the file cannot be opened.
+    ImportError
+        If a Parquet or xlsx file needs its extra, "parquet" or "xlsx".
+
+    Warns
+    -----
+    DataWarning
+        If something in the file is skipped or guessed.
+
+    See Also
+    --------
+    read_chunks : It reads a file that is larger than memory.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from mercer.io import read_data
+    >>> _ = Path("fruit.csv").write_text("Mass;Colour;Kind\\n1,5;green;pear\\n0,4;red;plum\\n?;green;pear\\n")
+    >>> X, y = read_data("fruit.csv", target="kind")
+    >>> X["Mass"].tolist(), y.tolist()
+    ([1.5, 0.4, nan], ['pear', 'plum', 'pear'])
     """
     settings = ReadOptions(**options)
     with open_data(source, settings, Expectation([target] if target else [])) as data:
@@ -146,10 +191,44 @@ def read_data(source: Origin, target: str | None = None, **options: Any) -> tupl
         return rows.matrix(settings.index_base, settings.n_features), rows.labels
 
 
+@documented(_SHARED)
 def read_chunks(source: Origin, target: str | None = None, **options: Any) -> Iterator[tuple[Collection, Array | None]]:
-    """Like `read_data`, but yield `X, y` some megabytes at a time, for files larger than memory.
+    """Read a data file some megabytes at a time, for one that is larger than memory.
 
-    A LIBSVM file needs `n_features`, and is taken as numbered from 1 unless `index_base` is 0.
+    It takes the formats that `read_data` does. A LIBSVM file needs `n_features`, and is taken as numbered from 1 unless
+    `index_base` is 0. A table's column types are judged chunk by chunk, so name in `categorical` any column that may
+    look numeric for a while, the target too. The file is opened, and any error raised, only as chunks are asked for.
+
+    Parameters
+    ----------
+    source, target, **options
+
+    Yields
+    ------
+    X : pandas.DataFrame or scipy.sparse.csr_array of shape (rows, columns)
+        The next rows: a frame for a table, without its target; and a sparse array for a LIBSVM file.
+    y : ndarray of shape (rows,), or None
+        Their targets, or None for a table with no `target`. With `multilabel`, it holds a tuple of labels for each row.
+
+    Raises
+    ------
+    DataError
+        If the file is malformed, ambiguous or past a limit, or lacks a named column. The message names the file, line
+        and column, the cause and the cure.
+    ValueError
+        If a LIBSVM file is given no `n_features`.
+
+    See Also
+    --------
+    read_data : It reads a whole file at once.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from mercer.io import read_chunks
+    >>> _ = Path("train.svm").write_text("+1 1:0.5 3:2\\n-1 2:1\\n")
+    >>> [(X.shape, y.tolist()) for X, y in read_chunks("train.svm", n_features=5)]
+    [((2, 5), [1.0, -1.0])]
     """
     settings = ReadOptions(**options)
     with open_data(source, settings, Expectation([target] if target else [])) as data:

@@ -55,12 +55,37 @@ class _Field:
 
 
 def load_libsvm(path: Origin, index_base: int | None = None) -> LibsvmModel:
-    """Read a model in LIBSVM's format, as `mercer.load` does.
+    """Read a model in LIBSVM's format. `mercer.load` does so too, but cannot be told the first index.
 
     Parameters
     ----------
-    index_base : {0, 1}, optional
-        The index of X's first column. By default it is 1, unless a support vector has the index 0.
+    path : str, path-like or file object
+        The file, which may be compressed.
+    index_base : {0, 1} or None, default=None
+        The index of X's first column. None is 1, unless a support vector has the index 0. Give 0 if the training file
+        counted from 0, since no support vector need show that.
+
+    Returns
+    -------
+    LibsvmModel
+        The model, which predicts as `svm-predict` does.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not such a model, is damaged or cut short, or has over 3,000 classes or 10 million support
+        vectors.
+    OSError
+        If the file cannot be opened.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from mercer.io import load_libsvm
+    >>> lines = ["svm_type epsilon_svr", "kernel_type linear", "nr_class 2", "total_sv 1", "rho -1", "SV", "2 1:1 2:3"]
+    >>> _ = Path("line.model").write_text("\\n".join(lines) + "\\n")
+    >>> load_libsvm("line.model").predict([[1, 0], [0, 1]])  # f = 2 (x₀ + 3 x₁) + 1
+    array([3., 7.])
     """
     with open_source(path) as source:
         if not is_libsvm_model(source):
@@ -234,7 +259,36 @@ def _serials(rows: LibsvmRows) -> Array:
 def save_libsvm(model: BaseEstimator, path: PathLike) -> None:
     """Write a model that LIBSVM's `svm-predict` reads. The file appears whole or not at all.
 
-    A model that the format cannot hold exactly, such as one with preprocessing, raises a `ModelFileError`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted kernel machine with a linear, polynomial, Gaussian, sigmoid or precomputed kernel, or a `LibsvmModel`.
+        It may be a search's best, or be in a pipeline or a `PreparedModel` that does nothing else.
+    path : str or path-like
+        The file to write. One that exists is replaced.
+
+    Raises
+    ------
+    ModelFileError
+        If the format cannot hold the model exactly. It has no preprocessing, threshold or other kernel, no labels but
+        32-bit integers, no null space beyond the constant, and no regression of several outputs.
+    NotFittedError
+        If the model is not fitted.
+    TypeError
+        If `model` is not a model.
+
+    See Also
+    --------
+    mercer.save : It writes Mercer's own format, which holds all of those.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from mercer import SVC
+    >>> from mercer.io import save_libsvm
+    >>> save_libsvm(SVC(gamma=0.5).fit([[0], [3]], [-1, 1]), "small.model")
+    >>> Path("small.model").read_text().splitlines()[:5]
+    ['svm_type c_svc', 'kernel_type rbf', 'gamma 0.5', 'nr_class 2', 'total_sv 2']
     """
     contents = as_libsvm(model)
     with whole_file(path) as stream:

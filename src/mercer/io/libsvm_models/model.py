@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from mercer.compute.arrays import Array, Floats, Indices, Matrix
 from mercer.compute.points import squared_norms
 from mercer.data.collections import as_matrix
+from mercer.docstrings import documented, glossary
 from mercer.fitting.coding import PAIR_FLOOR, class_pairs, class_scores, couple, tally
 from mercer.kernels import Expansion
 from mercer.registry import KERNELS
@@ -29,31 +30,83 @@ _FAR = 1e300  # a squared distance at which every Gaussian is 0, and which is st
 _CERTAIN = 1e30  # stands for an infinite decision value: it saturates any sigmoid, and sums of it fit in float32
 _BLOCK_VALUES = 1 << 22  # decision values that are held at once: 32 MB
 
+_SHARED = glossary("""
+X : array-like or sparse matrix of shape (n, features)
+    The rows. A dense X needs at least `n_features_in_` columns, and a sparse one may stop short. For a precomputed
+    kernel, it is the kernel's values against the training rows, with no column of serial numbers.
+""")
 
+
+@documented(_SHARED)
 class LibsvmModel(BaseEstimator):
     """A model read from LIBSVM's format. It predicts as `svm-predict` does, and cannot be refitted.
 
-    The file does not say how wide the training rows were, so X may have more columns than `n_features_in_`.
+    `mercer.load` and `load_libsvm` make one, and set its parameters from the file, so there is no need to construct or
+    change it. The file does not say how wide the training rows were, so X may have more columns than `n_features_in_`.
 
     Parameters
     ----------
-    svm_type : {"c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"}
-    kernel, degree, gamma, coef0
-        As in `SVC`.
-    index_base : {1, 0}
-        Column j of X is the file's feature j + index_base.
-    empty_probabilities : bool
+    svm_type : {"c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"}, default="c_svc"
+        The kind of machine. The first two are classifiers, the third detects outliers, and the last two are regressors.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"}, default="rbf"
+        The kernel: x·z, (gamma x·z + coef0)^degree, exp(-gamma ‖x - z‖²), tanh(gamma x·z + coef0), or values that X
+        holds.
+    degree : int, default=3
+        The power of the "poly" kernel.
+    gamma : float, default=0.0
+        The factor in the "poly", "rbf" and "sigmoid" kernels.
+    coef0 : float, default=0.0
+        The constant in the "poly" and "sigmoid" kernels.
+    index_base : {1, 0}, default=1
+        Column j of X is the file's feature j + index_base. `load_libsvm` can be told which.
+    empty_probabilities : bool, default=False
         Whether a classifier of one class has the lines probA and probB, which are then empty.
 
     Attributes
     ----------
-    classes_, function_, n_features_in_
-        As in `SVC`: the classes are sorted, and `function_` has scikit-learn's order and signs.
-        Where a rho is not finite, its output of `function_` is the constant ±1e30.
-    label_, nr_sv_, rho_, probA_, probB_, prob_density_marks_ : arrays
-        The file's lines of those names, in its order of classes. A line that it lacks is empty.
-    sv_coef_ : array of shape (support vectors, classes - 1)
-    support_vectors_ : CSR array; for a precomputed kernel, the training rows' numbers, from 0
+    classes_ : ndarray of shape (classes,)
+        A classifier's labels, sorted.
+    function_ : mercer.kernels.Expansion
+        The fitted f. With two classes it is positive for `classes_[1]`. With more it has an output for each pair
+        (0, 1), (0, 2), ... of `classes_`, positive for its first. Where a rho is not finite, its output is the constant
+        ±1e30.
+    n_features_in_ : int
+        The fewest columns that a dense X can have.
+    label_ : ndarray of shape (classes,)
+        The file's line of that name: the labels, in its own order, which the next five follow. A line that the file
+        lacks is empty.
+    nr_sv_ : ndarray of shape (classes,)
+        The number of support vectors of each class.
+    rho_ : ndarray of shape (pairs,) or (1,)
+        The constant that is taken from each decision value.
+    probA_ : ndarray of shape (pairs,) or (1,)
+        The slope A of each pair's sigmoid, under which its first class has probability 1/(1 + exp(A·d + B)) at the
+        decision value d. A regressor's is the scale of its errors' Laplace distribution.
+    probB_ : ndarray of shape (pairs,)
+        The offset B of each sigmoid.
+    sv_coef_ : ndarray of shape (support vectors, classes - 1) or (support vectors, 1)
+        Each support vector's coefficient against each other class, or its only one if there are no classes.
+    prob_density_marks_ : ndarray of shape (10,)
+        The decision values at which a one-class model's probability of an inlier rises by a tenth.
+    support_vectors_ : sparse matrix of shape (support vectors, features)
+        The support vectors, as a CSR array. For a precomputed kernel, they are the training rows' numbers, from 0.
+
+    See Also
+    --------
+    load_libsvm : It reads such a model.
+    save_libsvm : It writes one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import SVC, io
+    >>> X, y = load_iris(return_X_y=True)
+    >>> io.save_libsvm(SVC(gamma=0.5, probability=True).fit(X, y), "iris.model")
+    >>> model = io.load_libsvm("iris.model")
+    >>> model.svm_type, model.kernel, model.gamma, model.rho_.shape
+    ('c_svc', 'rbf', 0.5, (3,))
+    >>> model.predict(X[::50])
+    array([0, 1, 2])
     """
 
     label_: Array
@@ -80,24 +133,105 @@ class LibsvmModel(BaseEstimator):
         self.empty_probabilities = empty_probabilities
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
+        """Refuse to fit, since a LIBSVM model file does not keep C or nu. Fit a new `SVC` or `SVR` instead.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, features)
+            It is ignored.
+        y : array-like of shape (n,), default=None
+            It is ignored.
+
+        Raises
+        ------
+        ValueError
+            Always.
+
+        Examples
+        --------
+        >>> from mercer.io import LibsvmModel
+        >>> LibsvmModel().fit([[0], [1]], [0, 1])
+        Traceback (most recent call last):
+        ValueError: A LIBSVM model file does not keep C or nu, so it cannot be refitted. Fit a new SVC or SVR.
+        """
         raise ValueError("A LIBSVM model file does not keep C or nu, so it cannot be refitted. Fit a new SVC or SVR.")
 
     def predict(self, X: Matrix) -> Array:
-        """Labels or values. A tied vote goes to the class that the file lists first."""
+        """Return labels or values. A tied vote goes to the class that the file lists first.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            A classifier's labels, or a regressor's values. A one-class model gives 1 for an inlier, and -1 for an
+            outlier.
+
+        Raises
+        ------
+        ValueError
+            If X has too few columns.
+
+        Examples
+        --------
+        >>> from mercer import SVC, io
+        >>> io.save_libsvm(SVC().fit([[0], [3]], [7, 9]), "small.model")
+        >>> io.load_libsvm("small.model").predict([[1], [4]]).tolist()
+        [7, 9]
+        """
         if self.is_classifier:
             return self._from_pairs(X, self._elected)
         return self._values(X) if self.is_regressor else np.where(self._values(X) > 0, 1, -1)
 
     @available_if(lambda self: not self.is_regressor)
     def decision_function(self, X: Matrix) -> Floats:
-        """As in `SVC`: positive for `classes_[1]`, or with more classes a score for each."""
+        """Return the decision values of a classifier or a one-class model. A regressor does not have this method.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, classes)
+            With two classes, a positive value means `classes_[1]`, whichever the file lists first. With more, each of
+            `classes_` has a score: its votes, plus a fraction for their confidence. An inlier's value is positive.
+
+        Examples
+        --------
+        >>> from mercer import SVC, io
+        >>> io.save_libsvm(SVC(kernel="linear").fit([[-1], [1]], [0, 1]), "small.model")
+        >>> io.load_libsvm("small.model").decision_function([[-2], [0.5]]).round(2)
+        array([-2. ,  0.5])
+        """
         if len(self.rho_) == 1:
             return self._values(X)
         return self._from_pairs(X, lambda values: class_scores(values.T, len(self.label_)))
 
     @available_if(lambda self: self.has_probabilities and not self.is_regressor)
     def predict_proba(self, X: Matrix) -> Floats:
-        """A column for each of `classes_`; for a one-class model, outlier and then inlier."""
+        """Return each class's probability. The file must hold probabilities, and not be a regressor's.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, classes) or (n, 2)
+            A column for each of `classes_`; for a one-class model, outlier and then inlier.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from mercer import SVC, io
+        >>> X, y = load_iris(return_X_y=True)
+        >>> io.save_libsvm(SVC(probability=True).fit(X, y), "iris.model")
+        >>> io.load_libsvm("iris.model").predict_proba(X[:1]).round(1)
+        array([[1., 0., 0.]])
+        """
         if not self.is_classifier:
             passed = np.searchsorted(self.prob_density_marks_, self._values(X), side="right")
             inlier = np.clip(passed / DENSITY_MARKS, 0.001, 0.999)
@@ -105,15 +239,38 @@ class LibsvmModel(BaseEstimator):
         return self._from_pairs(X, self._probabilities)
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R²."""
+        """Return R² for a regressor, and otherwise accuracy.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,)
+            The right answers. A one-class model's are 1 for an inlier, and -1 for an outlier.
+        sample_weight : array-like of shape (n,), default=None
+            The rows' weights in the score. By default each is 1.
+
+        Returns
+        -------
+        float
+            The score, which is 1 at best. R² is not the squared correlation that `svm-predict` prints.
+
+        Examples
+        --------
+        >>> from mercer import SVC, io
+        >>> io.save_libsvm(SVC().fit([[0], [3]], [7, 9]), "small.model")
+        >>> io.load_libsvm("small.model").score([[1], [4]], [7, 7])
+        0.5
+        """
         return (r2_score if self.is_regressor else accuracy_score)(y, self.predict(X), sample_weight=sample_weight)
 
     @property
     def is_classifier(self) -> bool:
+        """Whether `svm_type` is "c_svc" or "nu_svc"."""
         return self.svm_type.endswith("svc")
 
     @property
     def is_regressor(self) -> bool:
+        """Whether `svm_type` is "epsilon_svr" or "nu_svr"."""
         return self.svm_type.endswith("svr")
 
     @property
@@ -123,6 +280,7 @@ class LibsvmModel(BaseEstimator):
 
     @property
     def classes_(self) -> Array:
+        """A classifier's labels, sorted."""
         if not self.is_classifier:
             raise AttributeError(f"A model of the type {self.svm_type} has no classes_.")
         return np.sort(self.label_)
@@ -135,6 +293,7 @@ class LibsvmModel(BaseEstimator):
 
     @cached_property
     def function_(self) -> Expansion:
+        """The fitted f, whose outputs follow `classes_` and not the file's order."""
         kernel = KERNELS.make(self.kernel, vars(self))
         # A rho that is not finite decides its pair alone. NaN loses every comparison with 0, as an infinite rho does.
         matters = np.isfinite(self.rho_)
@@ -152,7 +311,18 @@ class LibsvmModel(BaseEstimator):
         return Expansion(kernel, self.support_vectors_, coef, (-signs * rho)[np.argsort(outputs)])
 
     def function_on(self, width: int) -> Expansion:
-        """`function_` for rows of so many columns, which are at least `n_features_in_`."""
+        """Return `function_` for rows of so many columns.
+
+        Parameters
+        ----------
+        width : int
+            The number of columns, which is at least `n_features_in_`.
+
+        Returns
+        -------
+        mercer.kernels.Expansion
+            The same function, whose support vectors are 0 in the further columns.
+        """
         f = self.function_
         return Expansion(f.kernel, _with_width(f.centers, width), f.stored_coef, f.intercept)
 

@@ -44,14 +44,44 @@ Width = int | None  # a number of columns, or None where it is unknown or the ro
 
 
 def save(model: BaseEstimator | mercer.kernels.Expansion, path: PathLike | IO[bytes]) -> None:
-    """Write a fitted model as JSON and arrays. The file appears whole or not at all.
+    """Write a fitted model as one file of JSON and arrays. The file appears whole or not at all.
+
+    It opens in every later release, and loading it runs no code. Most kernel models hold training rows, so share the
+    file only as you would share those.
 
     Parameters
     ----------
-    model
-        A Mercer estimator or search with built-in kernels and losses, alone or among scikit-learn's usual steps and
-        wrappers; or a kernel or an `Expansion`. Anything else raises a `ModelFileError` that names it.
-    path : path or binary stream
+    model : estimator, Kernel or Expansion
+        A Mercer estimator or search with built-in or registered kernels and losses, alone or among scikit-learn's usual
+        steps and wrappers; or a kernel or an `Expansion`.
+    path : str, path-like or binary stream
+        Where to write. A file that exists is replaced. By custom its name ends in ".mercer".
+
+    Raises
+    ------
+    ModelFileError
+        If the model holds anything else, such as a function or a subclass of your own. The message names the part.
+    NotFittedError
+        If the model is not fitted.
+    TypeError
+        If `model` is not a model, as when the two arguments are swapped.
+
+    See Also
+    --------
+    load : It reads the file.
+    mercer.io.to_onnx : It exports a model that runs without Python.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> import mercer
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), mercer.SVC()).fit(X, y)
+    >>> mercer.save(model, "wine.mercer")
+    >>> print((mercer.load("wine.mercer").decision_function(X) == model.decision_function(X)).all())
+    True
     """
     if not _is_model(model):
         raise TypeError(f"save(model, path) takes a fitted model first, not a {type(model).__name__}.")
@@ -75,8 +105,38 @@ def save(model: BaseEstimator | mercer.kernels.Expansion, path: PathLike | IO[by
 def load(path: PathLike | IO[bytes]) -> Any:
     """Read a model that `save` wrote, or one in LIBSVM's format. No code in the file is run.
 
-    A file raises a `ModelFileError` if it is damaged, is from a later version of the format, or is past a limit on
-    nesting or unpacking.
+    Nothing that the file names is imported either. So if it holds a kernel or a loss of your own, first import the
+    module that registers it.
+
+    Parameters
+    ----------
+    path : str, path-like or binary stream
+        The file. Its format is recognised by its content.
+
+    Returns
+    -------
+    estimator, Kernel or Expansion
+        What was saved. A file in LIBSVM's format gives a `mercer.io.LibsvmModel`.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not a model, is damaged, is from a later version of the format, or is past a limit on nesting or
+        unpacking.
+    OSError
+        If the file cannot be opened.
+
+    See Also
+    --------
+    save : It writes the file.
+
+    Examples
+    --------
+    >>> import mercer
+    >>> mercer.save(mercer.SVC(C=10).fit([[0], [3]], ["low", "high"]), "small.mercer")
+    >>> model = mercer.load("small.mercer")
+    >>> model, model.predict([[1]]).tolist()
+    (SVC(C=10), ['low'])
     """
     if not isinstance(path, str | os.PathLike):
         return _load(io.BytesIO(path.read()), str(getattr(path, "name", "The stream")))

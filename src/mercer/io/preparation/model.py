@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from mercer.compute.arrays import Array, Collection, Floats, Indices, Matrix
 from mercer.data.collections import as_pandas, take
 from mercer.data.rows import dense_targets
+from mercer.docstrings import documented, glossary
 from mercer.errors import DataError, DataWarning, listed, quoted, warn
 from mercer.io.data.table import ReadOptions
 from mercer.io.data.targets import positive_class, stray_message, stray_rows
@@ -29,6 +30,7 @@ from mercer.kernels.retention import blanked
 from mercer.tables import drift
 from mercer.tables.encoder import TableEncoder, named_frame
 from mercer.tables.estimator import TableEstimator
+from mercer.tables.glossary import TABLES
 from mercer.tables.kinds import refuse_overflow
 
 _DENSE_ABOVE = 0.25  # the share of non-zeros from which a dense copy costs under three times the memory
@@ -38,53 +40,98 @@ _ROBUST_LOSSES = ("epsiloninsensitive", "huber", "pinball", "tukey")  # no one r
 
 _DIALECT_TYPES = {"separator": str, "header": int, "decimal": str, "encoding": str, "comma_columns": list}
 
+_SHARED = TABLES | glossary("""
+X : data frame, array-like or sparse matrix of shape (n, columns)
+    The raw rows. A pandas, Polars or Arrow table may hold numbers, categories, dates, text and missing cells, and after
+    the fit its columns are matched by name. A matrix holds numbers.
+**params : dict
+    Further arguments of the estimator's method.
+""")
+
 
 def _inner_has(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
+@documented(_SHARED)
 class PreparedModel(BaseEstimator):
     """An estimator that takes raw rows. This is what `mercer train` fits and saves.
 
-    Its methods pass any further keyword arguments on to the estimator's.
+    A table goes through a `TableEncoder` that suits the estimator's kernel, and a regression's target is standardised,
+    so that `C` and `epsilon` do not depend on its units. Answers are in the target's own units. The methods pass any
+    further keyword arguments on to the estimator's, and most exist only if the estimator has them.
 
     Parameters
     ----------
     estimator : classifier, regressor or outlier detector
-        On a table, its `gamma="scale"` is taken from the centred features: one over their total variance.
-        With a precomputed kernel it gets X as it is. `Tanimoto` and `ChiSquared` get numbers unscaled, a string
-        kernel gets strings, and `kernel.on(names)` gets the features of those columns. An automatic or an
-        additive model prepares its own rows, so it gets them as they are.
+        The model to fit, which is copied. On a table, its `gamma="scale"` is taken from the centred features: one over
+        their total variance. With a precomputed kernel it gets X as it is. `Tanimoto` and `ChiSquared` get numbers
+        unscaled, a string kernel gets strings, and `kernel.on(names)` gets the features of those columns. An automatic
+        or an additive model prepares its own rows, so it gets them as they are.
+    scale : bool or None, default=None
+        Whether to scale the features and standardise a regression target. None scales tables and not matrices, so set
+        it for a matrix whose columns have different units. Those go to [-1, 1]; or, in a sparse matrix with under a
+        quarter of its entries filled, each is divided by its largest magnitude, which keeps the zeros.
+    threshold : float or None, default=None
+        With two classes, predict `positive` where `positive_score` is at least this. None leaves the choice to the
+        estimator. Lower it to find more of a rare class. It can be changed after the fit, with `set_params`.
+    positive : label or None, default=None
+        The class of interest, of two. None is the one that says yes, as "yes", true or 1 beside 0 does, or else the
+        rarer. Set it if a threshold is meant for the other.
+    keep_outliers : bool, default=False
+        A target that lies far beyond all the others never sets the scale. Under a loss such as the squared one it would
+        still ruin the fit, so it is refused unless this is true. Set it if such a target is no mistake.
+    target : str or None, default=None
+        The name of the training file's target column. This and the next three are kept for reading more files like it,
+        and do not change the fit. `mercer train` sets them.
+    index_base : {0, 1} or None, default=None
+        The first index of the training file, if that was in LIBSVM's format.
+    dialect : dict or None, default=None
+        The training file's "encoding", "separator", "decimal" mark and "header"; and as "comma_columns", the columns
+        with decimal commas in a file of points.
+    spellings : dict or None, default=None
+        The training file's spelling of each class that is no string. For a multi-label y, it gives the file's label for
+        each column's number.
     kinds, missing, keep, day_first
-        For a pandas, Polars or Arrow table; see `TableEncoder`.
-    scale : bool, optional
-        Whether to scale the features and standardise a regression target. By default tables are scaled
-        and matrices are not. A matrix's columns go to [-1, 1], keeping their zeros if most entries are zero.
-    threshold : float, optional
-        With two classes, predict `positive` where `positive_score` is at least this.
-    positive : label, optional
-        The class of interest. By default it is 1, true or yes if there is one, or else the rarer class.
-    keep_outliers : bool
-        A target that lies far beyond all the others never sets the scale. Under a loss such as the squared one it
-        would still ruin the fit, so it is refused unless this is true.
-    target, index_base, dialect, spellings : optional
-        How the training file was read, kept for reading more files like it: its target column, its first index, its
-        encoding, separator, decimal mark and header, and its spelling of each class that is no string. For a
-        multi-label y, `spellings` gives the file's label for each column's number.
 
     Attributes
     ----------
     preparation_ : TableEncoder, MinMaxScaler, MaxAbsScaler or None
-    estimator_ : the fitted estimator
-    target_mean_, target_scale_ : float
-        A regressor predicts `target_mean_ + target_scale_ * estimator_.predict(features)`.
-    classes_, positive_, majority_
-        A classifier's labels, its class of interest (None unless there are two), and its commonest class.
-        For a multi-label y, the classes number its columns, and the other two are None.
-    n_features_in_, n_rows_ : int
-        The shape of the training data.
-    profile_ : array of shape (5, features)
-        As in `TableEncoder`, for a matrix of up to 1,000 columns.
+        The fitted step that makes the features. It is None if the estimator gets the rows as they are.
+    estimator_ : estimator
+        The fitted copy of `estimator`.
+    target_mean_ : float
+        A regressor predicts `target_mean_ + target_scale_ * estimator_.predict(features)`. It is the target's mean, or
+        0 if that is not standardised, as a count under the Poisson loss is not.
+    target_scale_ : float
+        Likewise, the target's standard deviation, or 1.
+    classes_ : ndarray of shape (classes,)
+        A classifier's labels, sorted. For a multi-label y, they number its columns.
+    positive_ : label or None
+        A classifier's class of interest. It is None unless y has two classes, and one a row.
+    majority_ : label or None
+        A classifier's commonest class. It is None for a multi-label y.
+    certificate_ : mercer.problems.Certificate
+        The estimator's, if it has one.
+    n_features_in_ : int
+        The number of columns in the training X.
+    n_rows_ : int
+        The number of its rows.
+    profile_ : ndarray of shape (5, features)
+        For a matrix of up to 1,000 columns: each one's least value, lower and upper quartiles and greatest value, and
+        its share of missing cells, for `moved_columns`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mercer import SVC
+    >>> from mercer.io import PreparedModel
+    >>> fruit = pd.DataFrame({"mass": [150, 40, None, 50], "colour": ["green", "red", "green", "blue"]})
+    >>> model = PreparedModel(SVC(C=10)).fit(fruit, ["pear", "plum", "pear", "plum"])
+    >>> model.preparation_.kinds_
+    {'mass': 'number', 'colour': 'category'}
+    >>> model.predict(pd.DataFrame({"colour": ["Red"], "mass": [45]})).tolist()
+    ['plum']
     """
 
     __metadata_request__predict = {"return_std": None}
@@ -121,7 +168,45 @@ class PreparedModel(BaseEstimator):
         self.spellings = spellings
 
     def fit(self, X: Collection, y: Any = None, sample_weight: Any = None, **params: Any) -> "PreparedModel":
-        """Fit the preparation and the estimator. If this fails or is interrupted, the model is left as it was."""
+        """Fit the preparation and the estimator. If this fails or is interrupted, the model is left as it was.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, outputs), default=None
+            The classes or the targets, in their own units. An outlier detector has none.
+        sample_weight : array-like of shape (n,), default=None
+            The rows' weights, for the estimator. A row of weight 0 has no part in the preparation either.
+        **params : dict
+            Further arguments of the estimator's `fit`, such as `groups`.
+
+        Returns
+        -------
+        PreparedModel
+            The fitted model.
+
+        Raises
+        ------
+        DataError
+            If the table cannot be read; or if a target lies far beyond the others, the loss is not robust, and
+            `keep_outliers` is false.
+        ValueError
+            If `threshold` or `positive` is set without two classes, or the estimator refuses the data.
+
+        Warns
+        -----
+        DataWarning
+            If columns are left out as IDs, or a robust loss meets such a target.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import SVR
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(SVR()).fit(pd.DataFrame({"area": [30, 90]}), [100_000, 300_000])
+        >>> model.target_mean_, model.target_scale_
+        (200000.0, 100000.0)
+        """
         before = vars(self).copy()
         self.__dict__ = {name: value for name, value in before.items() if not name.endswith("_")}
         try:
@@ -176,13 +261,63 @@ class PreparedModel(BaseEstimator):
 
     @available_if(is_outlier_detector)
     def fit_predict(self, X: Collection, y: Any = None, **params: Any) -> Array:
-        """Fit the model, and give 1 for each inlier of X and -1 for each outlier."""
+        """Fit an outlier detector, and judge its own rows.
+
+        Parameters
+        ----------
+        X
+        y : None, default=None
+            It is ignored.
+        **params : dict
+            Further arguments of `fit`, such as `sample_weight`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            It is 1 for each inlier of X, and -1 for each outlier.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import OneClassSVM
+        >>> from mercer.io import PreparedModel
+        >>> parcels = pd.DataFrame({"mass": [50, 52, 51, 49, 48, 51, 50, 90]})
+        >>> print(PreparedModel(OneClassSVM(nu=0.5)).fit_predict(parcels)[[0, -1]])
+        [ 1 -1]
+        """
         return self.fit(X, y, **params).predict(X)
 
     def as_pipeline(self, X: Collection, y: Any, rows: Indices | None = None) -> tuple[Pipeline, Collection, Array]:
-        """An unfitted pipeline that ends in the estimator, and the `X` and `y` to fit or search it on.
+        """Return an unfitted pipeline that ends in the estimator, and the X and y to fit or search it on.
 
-        If they are only some of the user's rows, `rows` holds their numbers, for messages.
+        This records the classes, or the target's mean and scale, on the model. The pipeline has no threshold, and
+        leaves `gamma="scale"` to the estimator's own rule.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, outputs), or None
+            The classes or the targets, in their own units.
+        rows : ndarray of shape (n,), default=None
+            If these are only some of the user's rows, their numbers, for messages.
+
+        Returns
+        -------
+        pipeline : sklearn.pipeline.Pipeline
+            Its steps are "preparation", if any is needed, and "estimator".
+        X : data frame, ndarray or sparse matrix of shape (n, columns)
+            The rows, in the form that the pipeline takes.
+        y : ndarray of shape (n,) or (n, outputs)
+            The targets as the estimator is to see them, which for a regression may be standardised.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import SVR
+        >>> from mercer.io import PreparedModel
+        >>> pipeline, X, y = PreparedModel(SVR()).as_pipeline(pd.DataFrame({"area": [30, 90]}), [100_000, 300_000])
+        >>> list(pipeline.named_steps), y
+        (['preparation', 'estimator'], array([-1.,  1.]))
         """
         X = as_pandas(X)
         is_table = isinstance(X, pd.DataFrame)
@@ -219,7 +354,25 @@ class PreparedModel(BaseEstimator):
         return encoder
 
     def features(self, X: Collection) -> Matrix:
-        """The rows as the estimator sees them."""
+        """Return the rows as the estimator sees them.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n, features)
+            What `preparation_` makes of X, or X itself if there is none. A sparse X that is too narrow, as one from a
+            LIBSVM file may be, first gets columns of zeros.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> from mercer.io import PreparedModel
+        >>> PreparedModel(SVC(), scale=True).fit([[0, 100], [4, 500]], [0, 1]).features([[1, 500]]).round(2)
+        array([[-0.5,  1. ]])
+        """
         check_is_fitted(self)
         if sparse.issparse(X) and X.shape[1] < self.n_features_in_:  # a LIBSVM file stops at its last non-zero
             X = sparse.csr_array(X, copy=True)
@@ -230,9 +383,30 @@ class PreparedModel(BaseEstimator):
             return X if self.preparation_ is None else self.preparation_.transform(X)
 
     def moved_columns(self, X: Collection) -> dict[Any, str]:
-        """The columns that lie far from their training range, or are mostly missing or new; and how.
+        """Return the columns that lie far from their training range, or are mostly missing or new.
 
-        A table's are given by name, and a matrix's by position. A matrix of over 1,000 columns is not judged.
+        Only a change that would spoil predictions counts, such as one of units. A matrix of over 1,000 columns is not
+        judged.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        dict
+            Words that say how each such column has changed, by its name in a table or its position in a matrix. It is
+            empty if none has.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import SVR
+        >>> from mercer.io import PreparedModel
+        >>> people = pd.DataFrame({"height": [1.6, 1.7, 1.9], "age": [25, 60, 41]})
+        >>> model = PreparedModel(SVR()).fit(people, [55, 70, 90])
+        >>> list(model.moved_columns(people.assign(height=[160, 170, 190])))
+        ['height']
         """
         check_is_fitted(self)
         if isinstance(encoder := getattr(self.estimator_, "encoder_", self.preparation_), TableEncoder):
@@ -243,7 +417,30 @@ class PreparedModel(BaseEstimator):
         return drift.moved(self.profile_[:, : numbers.shape[1]], numbers, [False] * numbers.shape[1])
 
     def predict(self, X: Collection, **params: Any) -> Any:
-        """Predict labels, or values in the target's own units. Errors from `return_std=True` are in those units too."""
+        """Return labels, after any `threshold`, or values in the target's own units.
+
+        Parameters
+        ----------
+        X
+        **params : dict
+            Further arguments of the estimator's method, such as `return_std=True`.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n,) or (n, outputs)
+            The labels or the values. An outlier detector gives 1 for an inlier, and -1 for an outlier.
+        errors : ndarray
+            A regressor's standard errors, only with `return_std`; or its covariance matrix, with `return_cov`. They are
+            on the target's own scale too.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(SVC(kernel="linear")).fit([[-1], [1]], ["no", "yes"])
+        >>> model.predict([[-0.2]]).tolist(), model.set_params(threshold=-0.5).predict([[-0.2]]).tolist()
+        (['no'], ['yes'])
+        """
         if self.threshold is not None:
             chosen = self.positive_score(X, **params) >= self.threshold
             return self.classes_[(chosen == (self.classes_[1] == self.positive_)).astype(int)]
@@ -258,27 +455,158 @@ class PreparedModel(BaseEstimator):
 
     @_inner_has("decision_function")
     def decision_function(self, X: Collection, **params: Any) -> Floats:
+        """Return the estimator's decision values on the prepared rows. `threshold` and `positive` do not change them.
+
+        Parameters
+        ----------
+        X, **params
+
+        Returns
+        -------
+        ndarray of shape (n,), (n, classes) or (n, pairs)
+            The values. With two classes a positive one means `classes_[1]`, and for an outlier detector an inlier.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(SVC(kernel="linear"), scale=True).fit([[100], [300]], [0, 1])
+        >>> model.decision_function([[0], [250]]).round(2)
+        array([-2. ,  0.5])
+        """
         return self._call("decision_function", X, params)
 
     @_inner_has("predict_proba")
     def predict_proba(self, X: Collection, **params: Any) -> Floats:
+        """Return the estimator's probabilities on the prepared rows. `threshold` does not change them.
+
+        Parameters
+        ----------
+        X, **params
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            The probabilities, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from mercer import KernelClassifier
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(KernelClassifier("logistic"), scale=True).fit([[100], [300]], [0, 1])
+        >>> model.predict_proba([[200]]).round(3)
+        array([[0.5, 0.5]])
+        """
         return self._call("predict_proba", X, params)
 
     @_inner_has("predict_log_proba")
     def predict_log_proba(self, X: Collection, **params: Any) -> Floats:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X, **params
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            The logarithms, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from mercer import KernelClassifier
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(KernelClassifier("logistic"), scale=True).fit([[100], [300]], [0, 1])
+        >>> model.predict_log_proba([[200]]).round(3)
+        array([[-0.693, -0.693]])
+        """
         return self._call("predict_log_proba", X, params)
 
     @_inner_has("predict_interval")
     def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Return the estimator's interval for a new observation at each row, in the target's own units.
+
+        Parameters
+        ----------
+        X
+        level : float, default=0.9
+            The chance that the observation falls inside.
+
+        Returns
+        -------
+        low : ndarray of shape (n,) or (n, outputs)
+            The low ends.
+        high : ndarray of shape (n,) or (n, outputs)
+            The high ends.
+
+        Raises
+        ------
+        ValueError
+            If `level` is not between 0 and 1.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import GaussianProcessRegressor
+        >>> from mercer.io import PreparedModel
+        >>> process = GaussianProcessRegressor(alpha=0.01, optimizer=None)
+        >>> model = PreparedModel(process).fit(pd.DataFrame({"area": [30, 90]}), [100, 300])
+        >>> low, high = model.predict_interval(pd.DataFrame({"area": [90]}))
+        >>> low.round(-1), high.round(-1)
+        (array([280.]), array([320.]))
+        """
         low, high = self._call("predict_interval", X, {"level": level})
         return self.target_mean_ + self.target_scale_ * low, self.target_mean_ + self.target_scale_ * high
 
     @_inner_has("score_samples")
     def score_samples(self, X: Collection, **params: Any) -> Floats:
+        """Return an outlier detector's scores on the prepared rows.
+
+        Parameters
+        ----------
+        X, **params
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The scores, which are lower for stranger rows.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import OneClassSVM
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(OneClassSVM()).fit(pd.DataFrame({"mass": [50, 52, 51, 49, 48]}))
+        >>> print(model.score_samples(pd.DataFrame({"mass": [50, 90, 53]})).argmin())
+        1
+        """
         return self._call("score_samples", X, params)
 
     def positive_score(self, X: Collection, **params: Any) -> Floats:
-        """The positive class's probability if the model has probabilities, or else its decision value."""
+        """Return the positive class's probability if the model has probabilities, or else its decision value.
+
+        Parameters
+        ----------
+        X, **params
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            What `threshold` is compared with. It rises with the evidence for `positive_`, whichever class that is.
+
+        Raises
+        ------
+        ValueError
+            Unless the model is a classifier of two classes.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> from mercer.io import PreparedModel
+        >>> model = PreparedModel(SVC(kernel="linear"), positive="fraud").fit([[-1], [1]], ["fraud", "sound"])
+        >>> model.positive_score([[-2]]).round(2), model.decision_function([[-2]]).round(2)
+        (array([2.]), array([-2.]))
+        """
         check_is_fitted(self)
         if getattr(self, "positive_", None) is None:
             raise ValueError("Only a classifier of two classes has a positive class.")
@@ -288,12 +616,34 @@ class PreparedModel(BaseEstimator):
         return self.decision_function(X, **params) * (1 if second else -1)
 
     def score(self, X: Collection, y: Any, sample_weight: Any = None) -> float:
-        """R² for a regressor, and otherwise accuracy. An outlier detector's labels are 1 and -1."""
+        """Return R² for a regressor, and otherwise the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,) or (n, outputs)
+            The right answers. An outlier detector's labels are 1 for an inlier, and -1 for an outlier.
+        sample_weight : array-like of shape (n,), default=None
+            The rows' weights in the score. By default each is 1.
+
+        Returns
+        -------
+        float
+            The score, which is 1 at best.
+
+        Examples
+        --------
+        >>> from mercer import SVC
+        >>> from mercer.io import PreparedModel
+        >>> PreparedModel(SVC()).fit([[0], [3]], ["low", "high"]).score([[1], [4]], ["low", "low"])
+        0.5
+        """
         measure = r2_score if is_regressor(self) else accuracy_score
         return measure(y, self.predict(X), sample_weight=sample_weight)
 
     @property
     def certificate_(self) -> Any:
+        """The estimator's certificate, if it has one."""
         return self.estimator_.certificate_
 
     def __sklearn_is_fitted__(self) -> bool:
