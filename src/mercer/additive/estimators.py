@@ -19,6 +19,7 @@ from mercer.additive.basis import MOST_FUNCTIONS, AnovaBasis
 from mercer.additive.design import runs_of
 from mercer.additive.diagnostics import statistics, warn_of_faults
 from mercer.additive.families import FAMILIES, Response
+from mercer.additive.glossary import ADDITIVE
 from mercer.additive.outline import Name, Outline, is_column
 from mercer.additive.smoothing import Choices, fit_additive
 from mercer.additive.summary import additive_lines
@@ -27,6 +28,7 @@ from mercer.compute.budget import Budget, blas_threads
 from mercer.data import Schema
 from mercer.data.collections import take
 from mercer.data.rows import check_class_count, check_weights, read_targets, require_labels
+from mercer.docstrings import documented
 from mercer.errors import counted
 from mercer.kernels.expansion import finite
 from mercer.losses import Loss
@@ -42,6 +44,7 @@ _COLUMN = parameters.Rule(is_column, "a column's name or position") | parameters
 _BY_TERM = ("term_df_", "term_shares_", "lam_")  # dictionaries, whose keys may be tuples
 
 
+@documented(ADDITIVE)
 class AdditiveModel(TableEstimator):
     """What the two additive estimators share."""
 
@@ -75,16 +78,42 @@ class AdditiveModel(TableEstimator):
     n_rows_: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. If this fails or is interrupted, the estimator is left as it was.
+        """Choose the smoothing, and fit the model. If this fails or is interrupted, the estimator is left as it was.
 
         Parameters
         ----------
-        X : data frame or array of shape (n, columns)
-            A pandas, Polars or Arrow table may hold numbers, categories, dates and missing cells.
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), optional
+        X
+        y : array-like of shape (n,)
+            The response: numbers, or for a classifier the labels of two classes.
+        sample_weight : array-like of shape (n,), default=None
             Precisions, as in R: a row's variance is the dispersion over its weight. That suits the mean of so many
-            observations, or so many trials with one outcome. A weight of 0 equals no row.
+            observations, or so many trials with one outcome. A weight of 0 equals no row. By default each is 1.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid, a term names a column that X lacks, or the terms need over 10,000
+            functions. The message names the cause and the cure.
+
+        Warns
+        -----
+        DataWarning
+            If terms are collinear, if they separate the classes, or if far values leave a curve with little detail.
+        ConvergenceWarning
+            If the fit runs out of time or stalls. The model is then the best so far.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from mercer import AdditiveRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> AdditiveRegressor([("bmi", "bp")]).fit(X, y).terms_
+        ['bmi', 'bp', ('bmi', 'bp')]
         """
         parameters.check_parameters(self, self.parameter_rules)
         budget, loss = Budget.of(self.cache_size, self.n_jobs, self.max_time, self.verbose), LOSSES.make(self.loss)
@@ -108,22 +137,70 @@ class AdditiveModel(TableEstimator):
         return self
 
     def evaluate(self, X: Any, return_std: bool = False) -> Any:
-        """The function f at each row of X, with any offset; and, if asked, its standard error."""
+        """Return f at each row of X, with any offset: the mean, its logarithm or the log-odds, as the loss has it.
+
+        Parameters
+        ----------
+        X, return_std
+
+        Returns
+        -------
+        f : ndarray of shape (n,)
+            The function's values.
+        errors : ndarray of shape (n,)
+            Their standard errors, only with `return_std`.
+
+        Raises
+        ------
+        ValueError
+            If errors are asked of a fit that has as many degrees of freedom as rows.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveRegressor
+        >>> model = AdditiveRegressor(loss="poisson").fit([[0], [0], [1], [1]], [9, 11, 98, 102])
+        >>> f, errors = model.evaluate([[0], [1]], return_std=True)
+        >>> f.round(1), errors.round(2)  # the logarithms of 10 and 100
+        (array([2.3, 4.6]), array([0.22, 0.07]))
+        """
         rows = self.coded(X)
         f, errors = self.evaluate_coded(rows, None, return_std)
         f += self.outline_.offsets(rows)
         return (f, errors) if return_std else f
 
     def component(self, term: Any, X: Any, return_std: bool = False) -> Any:
-        """One term's part of f at each row of X; and, if asked, its standard error.
+        """Return one term's part of f at each row of X. The parts, `intercept_` and any offset add up to f.
 
         Parameters
         ----------
-        term : one of `terms_`
-            A column, or the pair of an interaction or a surface.
-        X : data frame or array
-            A frame needs only the term's own columns.
-        return_std : bool, default False
+        term : str, int or tuple
+            One of `terms_`: a column, or the pair of an interaction or a surface, in either order.
+        X : data frame, array-like or sparse matrix of shape (n, columns)
+            The rows. If the model was fitted on a frame, a frame needs only the term's own columns.
+        return_std
+
+        Returns
+        -------
+        values : ndarray of shape (n,)
+            The term's values, in the units of f. A main effect averages to 0 over the training rows.
+        errors : ndarray of shape (n,)
+            Their standard errors, only with `return_std`.
+
+        Raises
+        ------
+        ValueError
+            If the model has no such term, or errors are asked of a fit that has as many degrees of freedom as rows.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from sklearn.datasets import load_diabetes
+        >>> from mercer import AdditiveRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        >>> model = AdditiveRegressor(["bmi", "bp"]).fit(X, y)
+        >>> effect, error = model.component("bmi", pd.DataFrame({"bmi": [20, 35]}), return_std=True)
+        >>> effect.round(-1)
+        array([-50.,  70.])
         """
         check_is_fitted(self)
         number = self.outline_.find(term, getattr(self, "feature_names_in_", ()))
@@ -132,14 +209,45 @@ class AdditiveModel(TableEstimator):
         return (values, errors) if return_std else values
 
     def summary(self) -> Summary:
-        """Each term's degrees of freedom and share of the fit, σ, and the deviance explained, as lines of text."""
+        """Return each term's degrees of freedom and share of the fit, σ, and the deviance explained, as lines of text.
+
+        Returns
+        -------
+        str
+            The lines, which show as they are at a prompt and in a notebook.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from mercer import AdditiveRegressor
+        >>> from mercer.terms import Linear
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> AdditiveRegressor([Linear("bmi"), Linear("bp")]).fit(X, y).summary()
+        Data         442 rows
+        Response     Gaussian
+        Terms        term  kind      df  share of the fit
+                     bmi   linear  1.00             72.3%
+                     bp    linear  1.00             27.7%
+        Smoothing    by REML: 3.00 degrees of freedom, with the constant
+        σ            60.05
+        Deviance     39.6% explained
+        """
         check_is_fitted(self)
         return Summary.of([("Data", counted(self.n_rows_, "row")), *additive_lines(self)])
 
     def coded(self, X: Any, needed: Sequence[Any] | None = None) -> Floats:
-        """X as the terms read it: numbers in their own units, and levels by their numbers.
+        """Return X as the terms read it: numbers in their own units, and levels by their numbers.
 
-        If only some columns of a table are `needed`, the others count as missing.
+        Parameters
+        ----------
+        X
+        needed : sequence of str, default=None
+            The only columns of a table to read. The others then count as missing. By default all are read.
+
+        Returns
+        -------
+        ndarray of shape (n, coded columns)
+            What `function_of` takes. A missing cell or a new level is NaN.
         """
         check_is_fitted(self)
         X = self._table(X)
@@ -155,7 +263,24 @@ class AdditiveModel(TableEstimator):
         return self.evaluate_coded(coded, None, False)[0] + self.outline_.offsets(coded)
 
     def evaluate_coded(self, rows: Floats, term: int | None, with_errors: bool) -> tuple[Floats, Floats]:
-        """On `coded` rows: f less any offset, or the term of this number; and its standard errors, or else zeros."""
+        """Return f less any offset, or one term's part of it, on `coded` rows.
+
+        Parameters
+        ----------
+        rows : ndarray of shape (n, coded columns)
+            What `coded` returned.
+        term : int or None
+            The term's position in `terms_`, or None for all of f.
+        with_errors : bool
+            Whether to compute the standard errors.
+
+        Returns
+        -------
+        values : ndarray of shape (n,)
+            The function's values.
+        errors : ndarray of shape (n,)
+            Their standard errors, or else zeros.
+        """
         if with_errors and math.isnan(self.sigma_):
             raise ValueError("The noise cannot be estimated: the fit has as many degrees of freedom as there are rows.")
         basis, values, variances = self.basis_, np.empty(len(rows)), np.zeros(len(rows))
@@ -213,54 +338,59 @@ class AdditiveModel(TableEstimator):
         return hasattr(self, "coef_")
 
 
+@documented(ADDITIVE)
 class AdditiveRegressor(RegressorMixin, AdditiveModel):
-    """f = constant + Σ f_j(x_j) + Σ f_jk(x_j, x_k), with a smoothing parameter for each part, which the data choose.
+    """An additive model of a number, a count or an amount, whose smoothing the data choose.
 
-    Each term averages to 0 over the training rows, and an interaction does so in each of its two arguments.
+    It is the smoothing-spline ANOVA f = constant + Σ f_j(x_j) + Σ f_jk(x_j, x_k), fitted by penalised likelihood with
+    a smoothing parameter for each part. Each term averages to 0 over the training rows, and an interaction does so in
+    each of its two arguments. So each can be read by itself, with its standard error.
 
     Parameters
     ----------
-    terms : list, optional
-        Each is a column, a term from `mercer.terms`, or a pair of those for an interaction, which brings its main
-        effects with it. A bare column is a cubic spline if it holds numbers or dates, and otherwise a factor. By
-        default every column has a main effect.
-    loss : "squared", "poisson" or "gamma", default "squared"
-        The response is Gaussian; a count; or an amount above 0. For the last two, f is the logarithm of its mean.
-    criterion : "reml" or "gcv", default "reml"
-        How to choose the smoothing parameters. Where the dispersion is known, GCV becomes Mallows' Cp.
-    offset, exposure : name or position, optional
-        A column to add to f as it is; and one, such as the time at risk, to add as its logarithm.
-    overdispersion : bool, default True
+    loss : {"squared", "poisson", "gamma"}, default="squared"
+        The response is Gaussian; a count; or an amount above 0, whose spread grows with its mean. For the last two, f
+        is the logarithm of its mean, so the terms multiply.
+    offset : str, int or None, default=None
+        The name or position of a column to add to f as it is. Use it for an effect that is already known.
+    exposure : str, int or None, default=None
+        The name or position of a column to add to f as its logarithm, such as the time at risk. The terms then model a
+        rate. It must be above 0, and needs the Poisson or the Gamma loss.
+    overdispersion : bool, default=True
         Whether to estimate the dispersion of counts that surely vary more than the Poisson distribution allows, as R's
-        `quasipoisson` does. Otherwise such noise is fitted as if it were signal, and the errors are too small.
-    n_centers : int, optional
-        The centres of each curve; a surface has three times as many. By default each term gets as many as its
-        degrees of freedom call for, up to 320.
-    kinds, missing, keep, day_first
-        How to read a table's columns, if that is not to be inferred; see `io.TableEncoder`.
-    cache_size, n_jobs, max_time, verbose
-        As for `KernelRegressor`.
+        `quasipoisson` does. Otherwise such noise is fitted as if it were signal, and the errors are too small. Turn it
+        off only for a strictly Poisson model.
+    terms, criterion, n_centers, kinds, missing, keep, day_first, cache_size, n_jobs, max_time, verbose
 
     Attributes
     ----------
-    terms_ : list
-        The name of each term, by which `component` and the dicts below know it.
-    term_df_, term_shares_ : dict
-        Each term's effective degrees of freedom, and its share of the fit's variance. The shares sum to 1.
-    lam_ : dict
-        An array for each term, with the λ of each of its penalised parts.
-    df_ : float
-        The effective degrees of freedom in all, the constant's included.
+    terms_, term_df_, term_shares_, term_variances_, lam_, df_
     sigma_ : float
         The noise's standard deviation at a weight of 1. For "gamma" it is a share of the mean. For "poisson" it is a
-        multiple of the root of the mean, and 1 unless the counts are overdispersed.
-    dispersion_ : float
-        Pearson's estimate of σ², whether or not the model uses it.
-    deviance_explained_ : float
-        The share of the constant's deviance that the terms remove. With the squared loss it is R².
-    intercept_ : float
-    certificate_ : Certificate
-        That of the fit under the chosen smoothing parameters.
+        multiple of the root of the mean, and 1 unless the counts are overdispersed. It is NaN if no degrees of freedom
+        are left to estimate it.
+    dispersion_, deviance_explained_, intercept_, coef_, covariance_, basis_, outline_, encoder_, loss_, criterion_
+    certificate_, n_iter_, n_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AdditiveClassifier : The same model of the log-odds of two classes.
+    mercer.terms : The kinds of term.
+    mercer.plot.components : It draws each term, with its band.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mercer import AdditiveRegressor
+    >>> random = np.random.default_rng(0)
+    >>> X = pd.DataFrame(random.uniform(0, 6, (300, 2)), columns=["wave", "slope"])
+    >>> y = np.sin(X["wave"]) + X["slope"] + random.normal(0, 0.3, 300)
+    >>> model = AdditiveRegressor().fit(X, y)
+    >>> model.term_df_["wave"] > 5, round(model.term_df_["slope"])  # a curve, and a straight line
+    (True, 1)
+    >>> round(model.sigma_, 1)
+    0.3
     """
 
     task = "regression"
@@ -291,9 +421,34 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         self.cache_size, self.n_jobs, self.max_time, self.verbose = cache_size, n_jobs, max_time, verbose
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The mean of y at each row of X; and, if asked, the standard error of that mean.
+        """Return the mean of y at each row of X.
 
-        With the squared loss these are f and its error. Otherwise the mean is exp(f), and `evaluate` gives f's own.
+        With the squared loss that is f. Otherwise it is exp(f), and its error is the mean times f's own, which
+        `evaluate` gives.
+
+        Parameters
+        ----------
+        X, return_std
+
+        Returns
+        -------
+        means : ndarray of shape (n,)
+            The predictions.
+        errors : ndarray of shape (n,)
+            The standard errors of those means, only with `return_std`. They do not hold a new observation's noise.
+
+        Raises
+        ------
+        ValueError
+            If errors are asked of a fit that has as many degrees of freedom as rows.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveRegressor
+        >>> model = AdditiveRegressor(loss="poisson").fit([[0], [0], [1], [1]], [9, 11, 98, 102])
+        >>> means, errors = model.predict([[0], [1]], return_std=True)
+        >>> means.round(), errors.round()
+        (array([ 10., 100.]), array([2., 7.]))
         """
         f, errors = self.evaluate(X, True) if return_std else (self.evaluate(X), None)
         with np.errstate(over="ignore"):
@@ -301,17 +456,36 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         return means if errors is None else (means, errors * (means if has_log_link(self.loss_) else 1.0))
 
     def predict_interval(self, X: Any, level: float = 0.9, sample_weight: Any = None) -> tuple[Floats, Floats]:
-        """The low and the high ends of an interval for a new observation at each row of X.
+        """Return an interval for a new observation at each row of X.
 
         It holds both the noise, which has the model's distribution, and the error of f.
 
         Parameters
         ----------
-        X : data frame or array
-        level : float, default 0.9
+        X
+        level : float, default=0.9
             The chance that the observation falls inside. Counts are whole, so for them it is at least this.
-        sample_weight : array of shape (n,), optional
-            The precisions of the new observations; 1 by default.
+        sample_weight : array-like of shape (n,), default=None
+            The precisions of the new observations; 1 by default. Give k for the mean of k observations.
+
+        Returns
+        -------
+        low : ndarray of shape (n,)
+            The low ends, below which an observation falls with a chance of (1 - level)/2.
+        high : ndarray of shape (n,)
+            The high ends, above which it falls with the same chance.
+
+        Raises
+        ------
+        ValueError
+            If `level` is not between 0 and 1, a weight is 0, or the fit has as many degrees of freedom as rows.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveRegressor
+        >>> model = AdditiveRegressor(loss="poisson").fit([[0], [0], [1], [1]], [9, 11, 98, 102])
+        >>> model.predict_interval([[0], [1]])
+        (array([ 4., 80.]), array([ 17., 121.]))
         """
         shares, (f, errors) = parameters.interval_shares(level), self.evaluate(X, True)
         weights = check_weights(sample_weight, len(f)) if len(f) else f
@@ -339,19 +513,46 @@ class AdditiveRegressor(RegressorMixin, AdditiveModel):
         return tags
 
 
+@documented(ADDITIVE)
 class AdditiveClassifier(ClassifierMixin, AdditiveModel):
-    """An additive model of the log-odds of the second of two classes. For more, wrap it in `OneVsRestClassifier`.
+    """An additive model of the log-odds of the second of two classes, whose smoothing the data choose.
 
-    Parameters and attributes that are not listed are `AdditiveRegressor`'s.
+    It is the smoothing-spline ANOVA log(p/(1 - p)) = constant + Σ f_j(x_j) + Σ f_jk(x_j, x_k), fitted by penalised
+    likelihood with a smoothing parameter for each part. Each term averages to 0 over the training rows, and an
+    interaction does so in each of its two arguments. For more classes, wrap it in `OneVsRestClassifier`.
 
     Parameters
     ----------
-    loss : "logistic"
-        The response is binomial.
+    loss : {"logistic"}, default="logistic"
+        The response is binomial. There is no other choice.
+    terms, criterion, n_centers, kinds, missing, keep, day_first, cache_size, n_jobs, max_time, verbose
 
     Attributes
     ----------
-    classes_ : array of shape (2,)
+    classes_ : ndarray of shape (2,)
+        The class labels, sorted. f is positive for the second.
+    terms_, term_df_, term_shares_, term_variances_, lam_, df_
+    sigma_ : float
+        It is always 1, since a binomial's mean sets its variance.
+    dispersion_, deviance_explained_, intercept_, coef_, covariance_, basis_, outline_, encoder_, loss_, criterion_
+    certificate_, n_iter_, n_rows_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AdditiveRegressor : The same model of a number, a count or an amount.
+    mercer.terms : The kinds of term.
+    mercer.plot.components : It draws each term, with its band.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from mercer import AdditiveClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> model = AdditiveClassifier(["mean radius", "mean texture"]).fit(X, y)
+    >>> {term: round(share, 1) for term, share in model.term_shares_.items()}
+    {'mean radius': 0.8, 'mean texture': 0.2}
+    >>> round(model.score(X, y), 1)
+    0.9
     """
 
     task = "classification"
@@ -380,20 +581,92 @@ class AdditiveClassifier(ClassifierMixin, AdditiveModel):
         self.cache_size, self.n_jobs, self.max_time, self.verbose = cache_size, n_jobs, max_time, verbose
 
     def decision_function(self, X: Any, return_std: bool = False) -> Any:
-        """The log-odds of the second class at each row of X; and, if asked, their standard errors."""
+        """Return the log-odds of the second class at each row of X.
+
+        Parameters
+        ----------
+        X, return_std
+
+        Returns
+        -------
+        log_odds : ndarray of shape (n,)
+            The values of f, which are positive for `classes_[1]`.
+        errors : ndarray of shape (n,)
+            Their standard errors, only with `return_std`.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveClassifier
+        >>> model = AdditiveClassifier().fit([[0], [0], [1], [1]], [0, 1, 0, 1], sample_weight=[80, 20, 10, 90])
+        >>> log_odds, errors = model.decision_function([[0], [1]], return_std=True)
+        >>> log_odds.round(1), errors.round(2)
+        (array([-1.4,  2.2]), array([0.25, 0.33]))
+        """
         return self.evaluate(X, return_std)
 
     def predict(self, X: Any) -> Array:
-        """The likelier class of each row."""
+        """Return the likelier class of each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The classes: the second where f is above 0, and otherwise the first.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveClassifier
+        >>> dose, outcome = [[0], [1], [2], [3], [4], [5]], ["ill", "ill", "well", "ill", "well", "well"]
+        >>> AdditiveClassifier().fit(dose, outcome).predict([[0], [5]]).tolist()
+        ['ill', 'well']
+        """
         is_second = self.evaluate(X) > 0
         return self.classes_[is_second.astype(np.intp)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class, in the order of `classes_`."""
+        """Return the probability of each class. That of the second is 1/(1 + exp(-f)).
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The probabilities, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveClassifier
+        >>> model = AdditiveClassifier().fit([[0], [0], [1], [1]], [0, 1, 0, 1], sample_weight=[80, 20, 10, 90])
+        >>> model.predict_proba([[0], [1]]).round(2)
+        array([[0.8, 0.2],
+               [0.1, 0.9]])
+        """
         return np.asarray(expit(np.outer(self.evaluate(X), [-1, 1])))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithms of the probabilities."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The logarithms, which stay finite where a probability rounds to 0.
+
+        Examples
+        --------
+        >>> from mercer import AdditiveClassifier
+        >>> model = AdditiveClassifier().fit([[0], [0], [1], [1]], [0, 1, 0, 1], sample_weight=[80, 20, 10, 90])
+        >>> model.predict_log_proba([[1]]).round(1)
+        array([[-2.3, -0.1]])
+        """
         return np.asarray(log_expit(np.outer(self.evaluate(X), [-1, 1])))
 
     def _targets(self, y: Array, state: dict[str, Any]) -> Floats:

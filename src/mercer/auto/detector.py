@@ -14,10 +14,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mercer import parameters
+from mercer.auto.glossary import AUTOMATIC
 from mercer.auto.layout import MOST_COLUMNS
 from mercer.auto.scaling import Scaling
 from mercer.compute.arrays import Floats, Indices
 from mercer.compute.budget import BLOCK_VALUES, Budget, Deadline
+from mercer.docstrings import documented
 from mercer.errors import DataError, listed, warn
 from mercer.estimators import OneClassSVM
 from mercer.kernels import Expansion, Laplacian
@@ -37,37 +39,64 @@ _MOST_FITTED, _MOST_SCORED, _MOST_MEASURED = 20_000, 100_000, 1000  # rows: for 
 _SCORED_AT_ONCE = 2000  # rows, which divide those of the machine; so many set the threshold even if time has run out
 
 
+@documented(AUTOMATIC)
 class AnomalyDetector(OutlierMixin, TableEstimator):
-    """Scores rows by how far they lie from the training rows, and flags the furthest. It has nothing to tune.
+    """A detector that scores rows by how far they lie from the training rows, and flags the furthest.
 
-    It is a one-class support vector machine with an L1 Laplacian kernel, on standardised numbers, on the residuals of
-    any tight linear relations between them, and on categories that weigh more the rarer they are. No row vouches for
-    itself, so the training rows can be screened too. Dates and free text are left out.
+    It has nothing to tune. It is a one-class support vector machine with ν = 0.5 and the kernel exp(-γ‖x - z‖₁), where
+    γ is 12 over the median distance between rows. It works on standardised numbers, on the residuals of any tight
+    linear relations between them, and on categories that weigh more the rarer they are. No row vouches for itself, so
+    the training rows can be screened too. Dates and free text are left out.
 
     Parameters
     ----------
-    false_alarms : float, default 0.01
-        The share of normal rows that may be flagged. It can be changed after the fit, with `set_params`.
-    random_state : int, RandomState or None, default 0
-        Seeds the samples of a large table.
-    kinds, missing, keep, day_first
-        How to read a table's columns, if that is not to be inferred; see `io.TableEncoder`.
-    cache_size, n_jobs, max_time, verbose
-        As for `OneClassSVM`.
+    false_alarms : float, default=0.01
+        The share of normal rows that may be flagged. Raise it to miss fewer anomalies. It can be changed after the fit,
+        with `set_params`. A share of 1 in n needs at least n training rows, and several times that to be accurate.
+    random_state : int, RandomState or None, default=0
+        It seeds the samples of a table of over 1,000 rows. Change it to see how much a result owes to them.
+    max_time : float or None, default=None
+        Seconds after which the fit stops, warns, and keeps a usable model, whose threshold may rest on as few as 2,000
+        rows. None means no limit.
+    kinds, missing, keep, day_first, cache_size, n_jobs, verbose
 
     Attributes
     ----------
     offset_ : float
-        A row is flagged if its `score_samples` is below this.
-    held_out_scores_ : array
-        In order, those of up to 100,000 training rows, each as if it were new.
+        A row is flagged if its `score_samples` is below this. It follows `false_alarms`.
+    held_out_scores_ : ndarray of shape (n,)
+        The scores of up to 100,000 training rows, each as if it were new, from the lowest up.
     machine_ : OneClassSVM
         It is fitted on the distinct ones among up to 20,000 rows, as `scaling_` gives them.
-    kernel_sum_, own_terms_ : Expansion
-        The machine's function without its offset; and, at a training row, the part of that which is one copy's own.
-    certificate_ : Certificate
-        The machine's.
+    scaling_ : callable
+        It takes `coded` rows to the machine's features.
+    kernel_sum_ : mercer.kernels.Expansion
+        The machine's function without its offset.
+    own_terms_ : mercer.kernels.Expansion
+        At a training row, the part of that sum which is one copy's own. It is taken away before the row is scored.
+    typical_ : float
+        The median logarithm of the held-out kernel sums, at which the score is 0.
+    certificate_ : mercer.problems.Certificate
+        Whether the machine reached its optimum.
     n_rows_ : int
+        The number of training rows.
+    encoder_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    OneClassSVM : The machine itself, for which you choose the kernel and the scaling.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mercer import AnomalyDetector
+    >>> random = np.random.default_rng(0)
+    >>> load = random.uniform(10, 90, 500)
+    >>> detector = AnomalyDetector().fit(pd.DataFrame({"load": load, "heat": random.normal(load / 2, 1)}))
+    >>> new = pd.DataFrame({"load": [40, 40, 140], "heat": [20, 30, 70]})
+    >>> detector.predict(new)  # usual, too hot for its load, and overloaded
+    array([ 1, -1, -1])
     """
 
     task = "anomaly"
@@ -105,11 +134,39 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal from rows of which all or most are. If this fails, the estimator is left as it was.
 
+        Many alike anomalies among the rows become normal, so leave out those that you know.
+
         Parameters
         ----------
-        X : data frame, array or sparse matrix of shape (n, columns)
-            A pandas, Polars or Arrow table may hold numbers, categories and missing cells.
-        y : ignored
+        X
+        y : None, default=None
+            It is ignored.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter is not valid; or if X has under 2 rows, over 2,000 columns, or no numbers or categories.
+
+        Warns
+        -----
+        DataWarning
+            If dates or free text are left out, or the rows are too few for `false_alarms`.
+        ConvergenceWarning
+            If `max_time` runs out. The model is then usable.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AnomalyDetector
+        >>> X = np.random.default_rng(0).normal(size=(300, 2))
+        >>> X[17] = 8
+        >>> print(AnomalyDetector().fit(X).score_samples(X).argmin())  # a training row cannot hide itself
+        17
         """
         parameters.check_parameters(self, self.parameter_rules)
         deadline = Budget.of(max_time=self.max_time).deadline
@@ -132,31 +189,102 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
             warn(f"{rows:,} rows are too few to set false alarms as low as {share:g}. Expect 1 in {rows + 1:,}.")
 
     def score_samples(self, X: Any) -> Floats:
-        """How normal each row is: 0 for a typical one, and negative for one that lies further from the training rows.
+        """Return how normal each row is: 0 for a typical one, and negative for one further from the training rows.
 
-        It is the logarithm of the machine's kernel sum, in units of one standard deviation of one column.
+        It is (log Σ c_i K(x_i, x) - `typical_`)/γ, where the sum lacks a training row's own term. So its unit is one
+        standard deviation of one column, and it keeps falling with the distance.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The scores, which do not depend on `false_alarms`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AnomalyDetector
+        >>> detector = AnomalyDetector().fit(np.random.default_rng(0).normal(size=(300, 1)))
+        >>> np.diff(detector.score_samples([[10], [13]])).round()  # three standard deviations further out
+        array([-3.])
         """
         return 0.0 - self.function_of(self.coded(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """`score_samples` less `offset_`: negative for the rows that are flagged."""
+        """Return `score_samples` less `offset_`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The values, which are negative for the rows that are flagged.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AnomalyDetector
+        >>> detector = AnomalyDetector().fit(np.random.default_rng(0).normal(size=(300, 2)))
+        >>> detector.decision_function([[0, 0], [5, 5]]) < 0
+        array([False,  True])
+        """
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Indices:
-        """-1 for each row that is flagged, and 1 for the others."""
+        """Flag the rows whose `score_samples` is below `offset_`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            It is -1 for each row that is flagged, and 1 for the others.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AnomalyDetector
+        >>> X, new = np.random.default_rng(0).normal(size=(2, 1000, 2))
+        >>> detector = AnomalyDetector().fit(X).set_params(false_alarms=0.2)  # this needs no new fit
+        >>> print(np.mean(detector.predict(new) == -1).round(1))
+        0.2
+        """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     @property
     def certificate_(self) -> Certificate:
+        """Whether the machine reached its optimum."""
         return self.machine_.certificate_
 
     @property
     def offset_(self) -> float:
         # Rounding must not flag the row that sets the threshold, nor its copies.
+        """The `score_samples` below which a row is flagged."""
         return float(self.held_out_scores_[max(0, self._rank())]) - 1e-9
 
     def commonest_categories(self) -> dict[str, str]:
-        """That of each column of categories, among the training rows."""
+        """Return the commonest category of each column of categories, among the training rows.
+
+        Returns
+        -------
+        dict
+            A category for each such column's name. It is empty if the detector was fitted on a matrix of numbers.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import AnomalyDetector
+        >>> readings = pd.DataFrame({"mode": ["manual"] * 20 + ["auto"] * 180})
+        >>> AnomalyDetector().fit(readings).commonest_categories()
+        {'mode': 'auto'}
+        """
         columns = {} if self.encoder_ is None else self.encoder_.categories_
         return {name: columns[name][slots.argmin()] for name, slots in zip(columns, self.scaling_.slots, strict=True)}
 
@@ -168,7 +296,18 @@ class AnomalyDetector(OutlierMixin, TableEstimator):
         return list(range(self.n_features_in_)) if self.encoder_ is None else _columns(self.encoder_)
 
     def function_of(self, coded: Floats) -> Floats:
-        """The anomaly score, which is the negative of `score_samples`."""
+        """Return the anomaly score of `coded` rows.
+
+        Parameters
+        ----------
+        coded : ndarray of shape (n, coded columns)
+            What `coded` returned.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The negative of `score_samples`, so that a stranger row is higher.
+        """
         with Budget.current().with_jobs(self.n_jobs).active():
             logs = _log_sums(coded, self.scaling_, self.kernel_sum_, self.own_terms_)
         return (self.typical_ - logs) / self.machine_.kernel_.gamma

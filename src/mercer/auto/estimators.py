@@ -17,6 +17,7 @@ from mercer.auto import reports
 from mercer.auto.blends import Blend
 from mercer.auto.candidates import candidates
 from mercer.auto.examples import Examples
+from mercer.auto.glossary import AUTOMATIC
 from mercer.auto.layout import MOST_COLUMNS, Layout
 from mercer.auto.machines import Member
 from mercer.auto.noise import Noise
@@ -29,12 +30,14 @@ from mercer.data import Schema
 from mercer.data.collections import take
 from mercer.data.folds import FoldPlan
 from mercer.data.rows import check_class_count, check_weights, read_targets, require_labels
+from mercer.docstrings import documented
 from mercer.learning.learn import indicators
 from mercer.tables.encoder import TableEncoder
 from mercer.tables.estimator import TableEstimator
 from mercer.tables.kinds import refuse_overflow
 
 
+@documented(AUTOMATIC)
 class AutoModel(TableEstimator):
     """What the two automatic estimators share."""
 
@@ -68,15 +71,44 @@ class AutoModel(TableEstimator):
 
         Parameters
         ----------
-        X : data frame, array or sparse matrix of shape (n, columns)
-            A pandas, Polars or Arrow table may hold numbers, categories, dates, text and missing cells.
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), optional
-            Only their ratios matter. A weight of 0 equals no row.
-        groups : array of shape (n,), optional
-            Rows with the same value, such as the visits of one patient, share every inner fold.
-        time : array of shape (n,), optional
-            Dates or numbers. Every inner fold is trained on the past, and tested on what follows.
+        X : data frame, array-like or sparse matrix of shape (n, columns)
+            The rows, with at most 2,000 columns. A pandas, Polars or Arrow table may hold numbers, categories, dates,
+            text and missing cells. In a matrix of numbers, NaN marks a missing cell.
+        y : array-like of shape (n,)
+            The classes, or for a regressor the numbers to predict.
+        sample_weight : array-like of shape (n,), default=None
+            The rows' weights in the fits and the scores. Only their ratios matter. A weight of 0 equals no row.
+        groups : array-like of shape (n,), default=None
+            Rows with the same value, such as the visits of one patient, share every inner fold. Give it if new rows
+            will come from new groups.
+        time : array-like of shape (n,), default=None
+            Dates or numbers. Every inner fold is trained on the past, and tested on what follows. Give it if the model
+            is to forecast.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid, or the rows are too few for folds. The message names the cause and
+            the cure.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If `max_time` runs out. The model is then the best so far.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AutoRegressor
+        >>> day = np.arange(30.0)
+        >>> model = AutoRegressor().fit(day[:, None], np.sqrt(day), time=day)
+        >>> model.n_rows_, model.n_tested_  # the first period is never tested
+        (30, 25)
         """
         parameters.check_parameters(self, self.parameter_rules)
         budget = Budget.of(self.cache_size, self.n_jobs, self.max_time)
@@ -94,7 +126,27 @@ class AutoModel(TableEstimator):
         return self
 
     def summary(self) -> str:
-        """What was learned, and the error to expect on new rows, as a few lines of text."""
+        """Return what was learned, and the error to expect on new rows, as a few lines of text.
+
+        Returns
+        -------
+        str
+            How the columns were read, the kernels that were kept, the importances and the estimates. The lines show as
+            they are at a prompt and in a notebook.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AutoRegressor
+        >>> X = np.linspace(0, 6, 30)[:, None]
+        >>> AutoRegressor().fit(X, np.sin(X[:, 0])).summary()
+        Data         30 rows and 1 column
+        Kernels      ...
+        Importance   'x0' 100.0%
+        RMSE         ... (95% interval ... to ...); baseline ...
+        R²           ... (95% interval ... to ...); baseline ...
+                     on 30 held-out rows, which had no part in their own kernels or fits
+        """
         check_is_fitted(self)
         return summary(self)
 
@@ -186,38 +238,46 @@ def _as_function(blended: Floats) -> Floats:
     return blended[:, 0] if blended.shape[1] == 1 else np.diff(blended)[:, 0] if blended.shape[1] == 2 else blended
 
 
+@documented(AUTOMATIC)
 class AutoClassifier(ClassifierMixin, AutoModel):
     """A classifier for raw tables that has nothing to set.
 
-    It prepares the columns, learns a few kernels, fits a machine with each, and blends them by their held-out values.
+    It prepares the columns, learns a few kernels by the leave-one-out error, and fits a kernel ridge regression with
+    each, to classes that are coded as 0 and 1. A softmax, which is fitted to their held-out values, blends them into
+    calibrated probabilities. Columns that are skewed, irrelevant or act through thresholds need no care.
+
+    The model holds its training rows. Beyond about 33,000 rows, the fit is on centres or on a sample.
 
     Parameters
     ----------
-    max_time : float, optional
-        Seconds, after which the best model so far is kept.
-    random_state : int, RandomState or None, default 0
-        Seeds the folds and the samples. Without `max_time`, one seed always gives one model.
-    kinds, missing, keep, day_first
-        How to read a table's columns, if that is not to be inferred; see `io.TableEncoder`.
-    cache_size : float, optional
-        Megabytes for kernel values and their factors; by default a quarter of the machine's memory.
-    n_jobs : int, optional
-        Threads; by default all the cores.
-    verbose : bool, default False
-        Whether to show a progress bar.
+    max_time, random_state, kinds, missing, keep, day_first, cache_size, n_jobs, verbose
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
-    feature_importances_ : array of shape (columns,)
-        How much the answers change when each input column takes its value from another row. They sum to 1.
+    classes_
     estimates_ : dict
-        The "accuracy" and the "log_loss" to expect on new rows. Each has a `score`, a 95% `interval` and a `baseline`.
-    members_ : list
-        Each has a `name` and a `machine`, which is a `KernelRidge` with its learned `kernel_`.
-    status_ : "complete" or "max_time"
-    n_rows_, n_distinct_, n_tested_ : int
-        The rows that have weight, those left once copies are merged, and those that the estimates rest on.
+        The "accuracy" and the "log_loss" to expect on new rows. Each has a `score`, a 95% `interval`, and as `baseline`
+        the score of a model that ignores X. They come from rows that had no part in their own kernels, fits or blend.
+    feature_importances_, members_, blend_, layout_, encoder_, status_, n_rows_, n_distinct_, n_tested_
+    n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AutoRegressor : The same for a number.
+    learn_kernel : It learns a kernel of your own design.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mercer import AutoClassifier
+    >>> random = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"age": random.uniform(18, 80, 80), "plan": random.choice(["basic", "plus", None], 80)})
+    >>> model = AutoClassifier().fit(X, np.where(X["age"] > 50, "stays", "leaves"))
+    >>> model.predict(pd.DataFrame({"age": [25, 70], "plan": ["plus", None]})).tolist()
+    ['leaves', 'stays']
+    >>> model.feature_importances_.round(1), model.estimates_["accuracy"].score > 0.9
+    (array([1., 0.]), True)
     """
 
     task = "classification"
@@ -225,24 +285,117 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     classes_: Array
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
+        """Return the likeliest class of each row. To find a rare class, cut its `predict_proba` lower instead.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The classes.
+
+        Examples
+        --------
+        >>> from mercer import AutoClassifier
+        >>> model = AutoClassifier().fit([[x] for x in range(20)], ["low"] * 10 + ["high"] * 10)
+        >>> model.predict([[2], [17]]).tolist()
+        ['low', 'high']
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def predict_proba(self, X: Any) -> Floats:
-        """The calibrated probability of each class, in the order of `classes_`."""
+        """Return the probability of each class, which is calibrated on held-out rows.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            The probabilities, in the order of `classes_`. Each row sums to 1.
+
+        Examples
+        --------
+        >>> from mercer import AutoClassifier
+        >>> model = AutoClassifier().fit([[x] for x in range(20)], [0] * 10 + [1] * 10)
+        >>> model.predict_proba([[2]]) > 0.8
+        array([[ True, False]])
+        """
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithms of the probabilities."""
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            The logarithms, which are always finite.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AutoClassifier
+        >>> model = AutoClassifier().fit([[x] for x in range(20)], [0] * 10 + [1] * 10)
+        >>> np.exp(model.predict_log_proba([[2], [17]])).sum(axis=1).round(6)
+        array([1., 1.])
+        """
         return self._by_blocks(X)
 
     def decision_function(self, X: Any) -> Floats:
-        """With two classes, the log-odds of the second. With more, the logarithm of each one's probability."""
+        """Return, with two classes, the log-odds of the second; and with more, the logarithm of each one's probability.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, classes)
+            The decision values. With two classes, a positive one means `classes_[1]`.
+
+        Examples
+        --------
+        >>> from mercer import AutoClassifier
+        >>> model = AutoClassifier().fit([[x] for x in range(20)], [0] * 10 + [1] * 10)
+        >>> model.decision_function([[2], [17]]) > 0
+        array([False,  True])
+        """
         return _as_function(self.predict_log_proba(X))
 
     def margins(self, X: Any, y: Any) -> Floats:
-        """The log-odds of each row's class in y against the likeliest other one."""
+        """Return the log-odds of each row's class in y against the likeliest other one.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n,)
+            The true classes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            A margin below 0 is a mistake. The lowest are the labels that the model doubts most.
+
+        Raises
+        ------
+        ValueError
+            If y does not have one of the model's classes for each row of X.
+
+        Examples
+        --------
+        >>> from mercer import AutoClassifier
+        >>> model = AutoClassifier().fit([[x] for x in range(20)], ["low"] * 10 + ["high"] * 10)
+        >>> model.margins([[2], [17]], ["low", "low"]) < 0
+        array([False,  True])
+        """
         logs, is_own = self.predict_log_proba(X), column_or_1d(y)[:, None] == self.classes_
         if len(is_own) != len(logs) or not is_own.any(axis=1).all():
             raise ValueError("y must have one of the model's classes for each row of X.")
@@ -255,15 +408,45 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return indicators(labels, len(state["classes_"])), replace(plan, labels=labels, classes=state["classes_"])
 
 
+@documented(AUTOMATIC)
 class AutoRegressor(RegressorMixin, AutoModel):
     """A regressor for raw tables that has nothing to set. Its predictions stay within the training targets' range.
 
-    Parameters and attributes that are not listed are `AutoClassifier`'s.
+    It prepares the columns, learns a few kernels by the leave-one-out error, and fits a kernel ridge regression with
+    each. A weighted mean, which is fitted to their held-out values, blends them. Columns that are skewed, irrelevant or
+    act through thresholds need no care, and nor does a skewed target.
+
+    The model holds its training rows. Beyond about 33,000 rows, the fit is on centres or on a sample.
+
+    Parameters
+    ----------
+    max_time, random_state, kinds, missing, keep, day_first, cache_size, n_jobs, verbose
 
     Attributes
     ----------
     estimates_ : dict
-        The "rmse" and the "r2" to expect on new rows. Each has a `score`, a 95% `interval` and a `baseline`.
+        The "rmse" and the "r2" to expect on new rows. Each has a `score`, a 95% `interval`, and as `baseline` the score
+        of a model that ignores X. They come from rows that had no part in their own kernels, fits or blend.
+    feature_importances_, members_, blend_
+    noise_ : record
+        The held-out errors, and the machines that learned their size, from which `predict_interval` comes.
+    layout_, encoder_, status_, n_rows_, n_distinct_, n_tested_, n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    AutoClassifier : The same for classes.
+    AdditiveRegressor : A model whose terms can be read one by one, and which extrapolates.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mercer import AutoRegressor
+    >>> random = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"income": random.lognormal(10, 1, 80), "noise": random.normal(size=80)})
+    >>> model = AutoRegressor().fit(X, np.log(X["income"]) + random.normal(0, 0.1, 80))
+    >>> model.feature_importances_.round(1), model.estimates_["r2"].score > 0.9
+    (array([1., 0.]), True)
     """
 
     task = "regression"
@@ -271,14 +454,60 @@ class AutoRegressor(RegressorMixin, AutoModel):
     noise_: Noise
 
     def predict(self, X: Any) -> Floats:
-        """The expected target of each row."""
+        """Return the expected target of each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The predictions, which lie within the range of the training targets.
+
+        Examples
+        --------
+        >>> from mercer import AutoRegressor
+        >>> model = AutoRegressor().fit([[x] for x in range(21)], [x / 2 for x in range(21)])
+        >>> model.predict([[8], [1000]]).round()  # it does not extrapolate
+        array([ 4., 10.])
+        """
         return self._by_blocks(X)[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
-        """The low and the high ends of an interval for a new observation at each row. It is wider where the noise is.
+        """Return a conformal interval for a new observation at each row. It is wider where the noise is.
 
-        Of new rows that are like the training ones, the share `level` fall inside. If no training target was negative,
-        neither end is.
+        If no training target was negative, neither end is.
+
+        Parameters
+        ----------
+        X
+        level : float, default=0.9
+            The share of new rows that fall inside, if they are like the training ones. That holds overall, and only
+            roughly for each kind of row.
+
+        Returns
+        -------
+        low : ndarray of shape (n,)
+            The low ends.
+        high : ndarray of shape (n,)
+            The high ends. The two are lopsided about the prediction if the errors are.
+
+        Raises
+        ------
+        ValueError
+            If `level` is not between 0 and 1.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import AutoRegressor
+        >>> random = np.random.default_rng(0)
+        >>> X = random.uniform(0, 6, (1150, 1))
+        >>> y = np.sin(X[:, 0]) + random.normal(0, 0.2, 1150)
+        >>> low, high = AutoRegressor().fit(X[:150], y[:150]).predict_interval(X[150:])
+        >>> print(np.mean((low < y[150:]) & (y[150:] < high)).round(1))
+        0.9
         """
         shares = parameters.interval_shares(level)
 
