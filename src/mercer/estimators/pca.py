@@ -18,7 +18,9 @@ from mercer.compute.budget import Budget, OutOfTime
 from mercer.data import Schema
 from mercer.data.collections import as_matrix, count
 from mercer.data.rows import check_points, read_points
+from mercer.docstrings import documented
 from mercer.estimators.base import adopted
+from mercer.estimators.glossary import SHARED
 from mercer.estimators.ridge import KernelRidge, pairwise_kernel
 from mercer.kernels import Expansion, Kernel
 from mercer.kernels.given import Precomputed
@@ -35,54 +37,91 @@ _ADVICE = {
 }
 
 
+@documented(SHARED)
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """The directions of most variance in a kernel's Hilbert space: the leading eigenvectors of the centred Gram.
+    """The directions of most variance in a kernel's Hilbert space. It takes the place of scikit-learn's `KernelPCA`.
 
-    It takes the place of scikit-learn's. A few components are found by block Lanczos, and the Gram is never stored.
+    With K the centred Gram, it finds the leading solutions of Kv = λv. A point's component is Σ v_i K(x_i, x)/√λ, under
+    the centred kernel. A few components are found by block Lanczos, which needs only products with the Gram, and stores
+    none of it unless the kernel's values come from Python.
 
     Parameters
     ----------
-    n_components : int, optional
-        By default all those whose eigenvalues are not 0, which needs the whole Gram.
-    kernel, gamma, degree, coef0, kernel_params
-        As for `KernelRidge`.
-    alpha : float, default 1
-        The penalty of the ridge regression that `inverse_transform` applies.
-    fit_inverse_transform : bool, default False
-        Whether to fit that regression, from the components back to X.
-    eigen_solver : "auto", "dense", "arpack" or "randomized", default "auto"
-        "dense" decomposes the whole Gram. The others all take whichever method is quicker.
-    tol : float, default 0
+    n_components : int or None, default=None
+        The number of components, of which there are at most n. None keeps all those whose eigenvalues are not 0, which
+        needs the whole Gram. So set it if the rows are many.
+    kernel : str, Kernel or callable, default="linear"
+        The space in which variance is measured: "linear", which gives ordinary components, "rbf", "poly", "laplacian",
+        "sigmoid", "cosine", "tanimoto", "chi2", "additive_chi2", "precomputed", or any of `mercer.kernels` that needs
+        no null space beyond the constant. Try "rbf" for a curved shape. A callable takes two single points and returns
+        a number, unless it is one of scikit-learn's Gaussian-process kernels.
+    gamma : float, {"scale", "auto"} or None, default=None
+        The named kernel's inverse width. Raise it for components that follow finer detail. None is 1/features, or 1 for
+        "chi2".
+    degree : float, default=3
+        The power of the "poly" kernel, (gamma x·z + coef0)^degree. Other kernels ignore it.
+    coef0
+    kernel_params : dict or None, default=None
+        Keyword arguments for a kernel that is a function.
+    alpha : float, default=1.0
+        The penalty of the ridge regression that `inverse_transform` applies. Lower it to restore points more closely.
+    fit_inverse_transform : bool, default=False
+        Whether to fit that regression, from the components back to X. Set it if you need `inverse_transform`, as for
+        removing noise. X must then be dense numbers.
+    eigen_solver : {"auto", "dense", "arpack", "randomized"}, default="auto"
+        "dense" decomposes the whole Gram, which serves as a check on few rows. The others all take whichever method is
+        quicker.
+    tol : float, default=0
         The residual ‖Kv - λv‖, over the largest eigenvalue, that counts as converged. 0 stands for 1e-6, or on up to
-        3,000 rows for 1e-12.
-    max_iter : int, optional
-        The most products with the Gram.
-    iterated_power : int or "auto"
+        3,000 rows for 1e-12. Raise it to save products on many rows.
+    max_iter : int or None, default=None
+        The most products with the Gram, where None means no limit. `max_time` is the easier bound to choose.
+    iterated_power : int or "auto", default="auto"
         It has no effect, since `tol` decides the number of products.
-    remove_zero_eig : bool, default False
-        Whether to drop components whose eigenvalues are 0.
-    random_state : int, RandomState or None
+    remove_zero_eig : bool, default=False
+        Whether to drop components whose eigenvalues are 0, which would be columns of zeros. There may then be fewer
+        than `n_components`.
+    random_state : int, RandomState or None, default=None
         It has no effect: the start is fixed, so that a fit repeats.
-    copy_X : bool, default True
-        If False, the model holds the caller's X, which must then not change.
+    copy_X : bool, default=True
+        If False, the model saves memory by holding the caller's X, which must then not change.
     n_jobs, cache_size, max_time, verbose
-        As for `KernelRidge`.
 
     Attributes
     ----------
-    eigenvalues_ : array of shape (components,)
-        Each is n times a component's variance. They fall.
-    eigenvectors_ : array of shape (n, components)
-    function_ : Expansion
+    eigenvalues_ : ndarray of shape (components,)
+        Each is n times a component's variance. The largest comes first.
+    eigenvectors_ : ndarray of shape (n, components)
+        The eigenvectors v, of length 1. Each has its largest entry positive.
+    function_ : mercer.kernels.Expansion
         The components, as functions of a point.
-    X_fit_ : the training points
-    gamma_ : the kernel's gamma, if it is given by name
-    dual_coef_, X_transformed_fit_ : arrays
-        With `fit_inverse_transform`, the regression's coefficients and its centres.
+    X_fit_ : ndarray or sparse matrix of shape (n, features)
+        The training points; for a precomputed kernel, their numbers.
+    gamma_ : float
+        The kernel's gamma. It means nothing for a kernel that has none.
+    inverse_ : mercer.kernels.Expansion
+        With `fit_inverse_transform`, the regression from the components back to X.
+    dual_coef_ : ndarray of shape (n, features)
+        That regression's coefficients.
+    X_transformed_fit_ : ndarray of shape (n, components)
+        Its centres, which are the training points' components.
     residual_ : float
         The largest residual that is left, as `tol` measures it.
-    status_ : "complete", "max_iter", "max_time" or "stalled"
+    status_ : {"complete", "max_iter", "max_time", "stalled"}
+        Whether the fit converged, or else what stopped it.
     n_iter_ : int
+        The number of products with the Gram. It is 1 if that was decomposed whole.
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from mercer import KernelPCA, LinearSVC
+    >>> X, ring = make_circles(200, factor=0.3, noise=0.03, random_state=0)
+    >>> model = KernelPCA(3, kernel="rbf", gamma=3).fit(X)
+    >>> components = model.transform(X)
+    >>> LinearSVC().fit(components, ring).score(components, ring)  # a plane now parts the two rings
+    1.0
     """
 
     parameter_rules = KernelRidge.parameter_rules | {
@@ -138,9 +177,33 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n, features)
-            For `kernel="precomputed"`, the (n, n) kernel matrix. For a kernel on objects, any sequence.
-        y : ignored
+        X
+        y : None, default=None
+            It is ignored.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid, if a component's eigenvalue is clearly negative, or if the whole
+            Gram is needed and does not fit in `cache_size`.
+        NotImplementedError
+            If `fit_inverse_transform` is set, and X is sparse or holds objects.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit stops short of `tol`. The components are then usable, and `residual_` says how near they came.
+
+        Examples
+        --------
+        >>> from mercer import KernelPCA
+        >>> KernelPCA().fit([[-2, 0], [2, 0], [0, -1], [0, 1]]).eigenvalues_.round(6)
+        array([8., 2.])
         """
         parameters.check_parameters(self, self.parameter_rules)
         budget, kernel, dtype = (
@@ -171,12 +234,46 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def fit_transform(self, X: Collection, y: Any = None) -> Floats:
-        """Find the components, and give them for each row of X. That takes no further product."""
+        """Find the components, and return them for each row of X. That takes no further product with the Gram.
+
+        Parameters
+        ----------
+        X
+        y : None, default=None
+            It is ignored.
+
+        Returns
+        -------
+        ndarray of shape (n, components)
+            Each eigenvector times the root of its eigenvalue. They are float32 if X is.
+
+        Examples
+        --------
+        >>> from mercer import KernelPCA
+        >>> KernelPCA(1).fit_transform([[0], [1], [5]]).round(6).tolist()
+        [[-2.0], [-1.0], [3.0]]
+        """
         self.fit(X)
         return np.asarray(self.eigenvectors_ * np.sqrt(self.eigenvalues_), _dtype(X))
 
     def transform(self, X: Collection) -> Floats:
-        """The components of each row of X: shape (rows, components). They are float32 if X is."""
+        """Return the components of each row of X.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n, components)
+            The projections on the principal directions, from the training points' mean. They are float32 if X is.
+
+        Examples
+        --------
+        >>> from mercer import KernelPCA
+        >>> KernelPCA(1).fit([[0], [1], [5]]).transform([[10]]).round(6)
+        array([[8.]])
+        """
         check_is_fitted(self)
         points = check_points(self, X, self.kernel_.numeric, reset=False)
         if not len(self.eigenvalues_):
@@ -184,7 +281,32 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return np.asarray(self.function_(points, self.n_jobs), _dtype(X))
 
     def inverse_transform(self, X: Any) -> Floats:
-        """The points that ridge regression gives for these components: shape (rows, features)."""
+        """Return the points that have about these components, by a ridge regression under the same kernel.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, components)
+            The components, as `transform` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n, features)
+            The points. They are float32 if X is.
+
+        Raises
+        ------
+        NotFittedError
+            Unless the model was fitted with `fit_inverse_transform=True`.
+        ValueError
+            If X does not have a column for each component.
+
+        Examples
+        --------
+        >>> from mercer import KernelPCA
+        >>> model = KernelPCA(2, kernel="rbf", alpha=1e-6, fit_inverse_transform=True).fit([[1], [2], [5]])
+        >>> model.inverse_transform(model.transform([[2]])).round(2)
+        array([[2.]])
+        """
         if not hasattr(self, "inverse_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
         if (components := as_matrix(X)).shape[1] != len(self.eigenvalues_):
@@ -193,14 +315,17 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def X_fit_(self) -> Collection:
+        """The training points."""
         return self.function_.centers
 
     @property
     def dual_coef_(self) -> Floats:
+        """The coefficients of the regression that `inverse_transform` applies."""
         return self.inverse_.coef
 
     @property
     def X_transformed_fit_(self) -> Floats:
+        """The centres of that regression, which are the training points' components."""
         return np.asarray(self.inverse_.centers)
 
     @property

@@ -29,29 +29,55 @@ def importance(
     n_repeats: int = 5,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """How much the model's score falls when each input column is shuffled among the rows.
+    """Return how much the model's score falls when each input column is shuffled among the rows.
 
     Give rows that the model was not fitted on: on its own rows, a column that it has only memorised seems to matter.
     Columns that carry the same information can each seem to matter little.
 
     Parameters
     ----------
-    model : a fitted model
-    X : array, sparse matrix or data frame of shape (rows, columns)
-    y : array
-        For an outlier detector, 1 for inliers and -1 for outliers.
-    scoring : str or scorer, optional
-        By default the model's own `score`, which is accuracy or R²; for an outlier detector, the AUC.
-    sample_weight : array of shape (rows,), optional
-    n_repeats : int, default 5
-        Shuffles of each column. Each costs one prediction of X.
-    random_state : int, RandomState or None, default 0
+    model : estimator
+        Any fitted model, Mercer's or not.
+    X : array-like, sparse matrix or data frame of shape (rows, columns)
+        The rows to score it on.
+    y : array-like of shape (rows,) or (rows, outputs)
+        The right answers. For an outlier detector, they are 1 for inliers and -1 for outliers.
+    scoring : str, callable or None, default=None
+        The name of one of scikit-learn's scorers, or a function `scorer(model, X, y)`. None is the model's own `score`,
+        which is accuracy or R²; for an outlier detector, the AUC. If a class is rare, "roc_auc" says more.
+    sample_weight : array-like of shape (rows,), default=None
+        The rows' weights in the score. By default each is 1.
+    n_repeats : int, default=5
+        The shuffles of each column. Each costs one prediction of X. Raise it if the rows are few, and the falls vary.
+    random_state : int, RandomState or None, default=0
+        It seeds the shuffles.
 
     Returns
     -------
-    data frame
+    pandas.DataFrame of shape (columns, 2)
         A row for each column, in their order, with the mean fall as `importance` and its standard deviation over the
-        shuffles as `std`.
+        shuffles as `std`, which is NaN after only one.
+
+    Raises
+    ------
+    ValueError
+        If an argument is not valid, y is None, or X has under two rows.
+
+    See Also
+    --------
+    shapley : It explains single answers, and needs no y.
+    mercer.plot.importance : It draws the result.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mercer import SVC, explain
+    >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["signal", "noise"])
+    >>> y = X["signal"] > 0
+    >>> falls = explain.importance(SVC().fit(X[:200], y[:200]), X[200:], y[200:])
+    >>> falls["importance"].abs().round(1).to_dict()
+    {'signal': 0.5, 'noise': 0.0}
     """
     parameters.check_parameters(SimpleNamespace(**locals()), _RULES, "importance")
     check_is_fitted(model)

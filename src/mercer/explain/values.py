@@ -14,7 +14,9 @@ from mercer.additive.estimators import AdditiveModel
 from mercer.compute.arrays import Collection, Floats, Indices
 from mercer.compute.budget import MEGABYTE, Budget, TooLarge, memory_bytes
 from mercer.data.collections import count, dense
+from mercer.docstrings import documented
 from mercer.errors import counted, missing_extra
+from mercer.estimators.glossary import SHARED
 from mercer.explain import exact
 from mercer.explain.coalitions import Game, sampled
 from mercer.explain.inputs import as_table, column_names, varies, with_background
@@ -27,22 +29,41 @@ _RULES = {"n_orders": parameters.COUNT, "random_state": parameters.SEED, **param
 
 @dataclass(frozen=True, eq=False)
 class Shapley:
-    """The Shapley values of some rows. With several outputs, the arrays have one more axis, at the end.
+    """The Shapley values of some rows, as `shapley` returns them.
+
+    With several outputs, the arrays have one more axis, at the end.
 
     Attributes
     ----------
-    values : array of shape (rows, columns)
+    values : ndarray of shape (rows, columns) or (rows, columns, outputs)
         Each row's add up to its answer less the base value.
-    base_values : array of shape (rows,)
+    base_values : ndarray of shape (rows,) or (rows, outputs)
         The mean answer over the background, which is the same in every row.
-    std_errors : array like `values`
-        Those of sampling, for this background. They are 0 if the values are exact.
+    std_errors : ndarray of the shape of `values`
+        The standard errors of sampling, for this background. They are 0 if the values are exact.
     is_exact : bool
+        Whether the values come from a formula, and not from sampled orders.
     columns : list
         A frame's names, or a matrix's positions.
     outputs : list or None
         If there are several: the classes; the pairs of classes, each positive for its first; or their numbers.
-    data : the rows that are explained
+    data : ndarray, sparse matrix or data frame of shape (rows, columns)
+        The rows that are explained.
+    predictions : ndarray of shape (rows,) or (rows, outputs)
+        The answers that are explained: the base value, plus each row's values.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_diabetes
+    >>> from mercer import SVR, explain
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = SVR(C=100).fit(X, y)
+    >>> parts = explain.shapley(model, X[:3], background=X[:50])
+    >>> parts
+    <Exact Shapley values of 3 rows × 10 columns>
+    >>> np.allclose(parts.predictions, model.predict(X[:3]))
+    True
     """
 
     values: Floats
@@ -59,7 +80,32 @@ class Shapley:
         return np.asarray(self.base_values + self.values.sum(axis=1))
 
     def of_output(self, output: Any) -> "Shapley":
-        """The values of one of `outputs`."""
+        """Return the values of one of `outputs`.
+
+        Parameters
+        ----------
+        output : label, pair of labels, int or None
+            The output, as `outputs` has it. It is None if the model has only one.
+
+        Returns
+        -------
+        Shapley
+            The same values without their last axis, and with `outputs` as None.
+
+        Raises
+        ------
+        ValueError
+            If there is no such output.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from mercer import SVC, explain
+        >>> X, y = load_iris(return_X_y=True)
+        >>> parts = explain.shapley(SVC().fit(X, y), X[:5], background=X[::10])
+        >>> parts.outputs, parts.of_output((0, 2)).values.shape
+        ([(0, 1), (0, 2), (1, 2)], (5, 4))
+        """
         number = output_number(self.outputs, output)
         if self.outputs is None:
             return self
@@ -67,11 +113,55 @@ class Shapley:
         return replace(self, outputs=None, **arrays)
 
     def to_frame(self, output: Any = None) -> pd.DataFrame:
-        """The values of one output, with the rows' index and the columns' names."""
+        """Return the values of one output as a data frame.
+
+        Parameters
+        ----------
+        output : label, pair of labels, int or None, default=None
+            One of `outputs`, which must be given if there are several.
+
+        Returns
+        -------
+        pandas.DataFrame of shape (rows, columns)
+            The values, with the rows' index and the columns' names.
+
+        Raises
+        ------
+        ValueError
+            If there is no such output.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mercer import explain
+        >>> rooms = pd.DataFrame({"length": [2, 6], "width": [2, 2]}, index=["box", "hall"])
+        >>> explain.shapley(lambda X: X["length"] * X["width"], rooms, background=rooms).to_frame().round(6)
+              length  width
+        box     -4.0    0.0
+        hall     4.0    0.0
+        """
         return pd.DataFrame(self.of_output(output).values, getattr(self.data, "index", None), self.columns)
 
     def to_shap(self) -> Any:
-        """The same as a `shap.Explanation`, for that library's plots."""
+        """Return the same values for the plots of the library shap.
+
+        Returns
+        -------
+        shap.Explanation
+            The values, base values, rows and names, with the standard errors if the values were sampled.
+
+        Raises
+        ------
+        ImportError
+            If shap is not installed. It comes with the extra "shap".
+
+        Examples
+        --------
+        >>> from mercer import SVR, explain
+        >>> X = [[0, 1], [1, 0], [2, 2]]
+        >>> explain.shapley(SVR().fit(X, [0, 1, 4]), X, background=X).to_shap().shape
+        (3, 2)
+        """
         try:
             import shap
         except ImportError as error:
@@ -91,6 +181,7 @@ class Shapley:
         return f"<{'Exact' if self.is_exact else 'Sampled'} Shapley values of {shape}>"
 
 
+@documented(SHARED)
 def shapley(
     model: Any,
     X: Collection,
@@ -104,30 +195,59 @@ def shapley(
     """Share each row's answer among its columns, by interventional Shapley values.
 
     A column's value is its mean effect when the row's cells replace a background row's, one at a time, in every order.
+    So a row's values add up to its answer, less the mean answer over the background. They describe the model, and not
+    the causes of the target.
+
     The values are exact for linear, Gaussian and L1 Laplacian kernels, with any weights or warps of the columns; for
     their sums and products; and for additive models. For any other model, or after a step that mixes columns, the
     orders are sampled.
 
     Parameters
     ----------
-    model : a fitted model, or a function of rows
-        It may be a pipeline, a search or a `PreparedModel`.
-    X : array, sparse matrix or data frame of shape (rows, columns)
-    background : the same, with the same columns
-        Rows to compare with, such as 100 of the training rows. The time is proportional to their number.
-    method : str, optional
-        The method to explain, such as "predict_proba"; its values are sampled. By default it is the model's function f:
-        a regression's prediction, on the log scale under the Poisson or Gamma loss; or a classifier's decision values,
-        for each pair of classes if it was fitted by pairs.
-    n_orders : int, default 400
-        The least number of orders to sample. Each background row gets four or more.
-    random_state : int, RandomState or None, default 0
-    n_jobs : int, optional
-        Threads; by default all the cores.
+    model : estimator or callable
+        A fitted model, which may be a pipeline, a search or a `PreparedModel`; or a function from rows to numbers.
+    X : array-like, sparse matrix or data frame of shape (rows, columns)
+        The rows to explain.
+    background : array-like, sparse matrix or data frame of shape (m, columns)
+        Rows to compare with, such as 100 of the training rows. The time is proportional to their number. They have the
+        same columns as X, which in two frames are matched by name.
+    method : str or None, default=None
+        The method to explain, whose values are then sampled: "predict_proba", "predict_log_proba", "decision_function",
+        "predict", "transform" or "score_samples". None is the model's function f: a regression's prediction, on the log
+        scale under the Poisson or Gamma loss; a classifier's decision values, for each pair of classes if it was fitted
+        by pairs; or the negative of an `AnomalyDetector`'s `score_samples`.
+    n_orders : int, default=400
+        The least number of orders to sample. Each background row gets four or more. Beyond that, four times as many
+        halve the standard errors. Exact values need none.
+    random_state : int, RandomState or None, default=0
+        It seeds the sampled orders.
+    n_jobs
 
     Returns
     -------
     Shapley
+        The `values`, with their `base_values` and `std_errors`.
+
+    Raises
+    ------
+    ValueError
+        If an argument is not valid, the two tables' columns differ, the kernel is precomputed, the model gives no
+        finite numbers to explain, or the values would not fit in memory.
+    TypeError
+        If `model` is neither a model nor a function, or is a function and has a `method`.
+
+    See Also
+    --------
+    importance : It says which columns the model's accuracy rests on.
+    mercer.plot.shapley : It draws the values.
+
+    Examples
+    --------
+    >>> from mercer import KernelRidge, explain
+    >>> model = KernelRidge(alpha=1e-9).fit([[1, 0], [0, 1]], [3, -2])  # f = 3 x₀ - 2 x₁
+    >>> parts = explain.shapley(model, [[5, 2]], background=[[0, 0], [2, 2]])
+    >>> parts.is_exact, parts.base_values.round(2), parts.values.round(2)
+    (True, array([1.]), array([[12., -2.]]))
     """
     parameters.check_parameters(SimpleNamespace(**locals()), _RULES, "shapley")
     X, background = as_table(X, "X"), as_table(background, "background")

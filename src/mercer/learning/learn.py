@@ -17,6 +17,8 @@ from mercer.compute.budget import Budget, TooLarge, blas_threads, memory_bytes, 
 from mercer.data import Data, Schema
 from mercer.data.collections import take
 from mercer.data.folds import FoldPlan
+from mercer.docstrings import documented
+from mercer.estimators.glossary import SHARED
 from mercer.kernels import Kernel
 from mercer.learning.criteria import CRITERIA, Targets
 from mercer.learning.descent import SAMPLE_ROWS, Descent
@@ -44,12 +46,24 @@ class LearnedKernel:
 
     Attributes
     ----------
-    kernel : Kernel
+    kernel : mercer.kernels.Kernel
         A copy with the learned parameters. Any estimator takes it.
     lam : float
         The λ that goes with it for the squared loss, as `KernelRegressor` takes it.
-    history : array of shape (steps,)
+    history : ndarray of shape (steps,)
         The criterion for each row of each step's sample, with y in units of its spread. Samples differ, so it is noisy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import KernelRegressor, kernels, learn_kernel
+    >>> X = np.linspace(0, 6, 80)[:, None]
+    >>> y = np.sin(3 * X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 80)
+    >>> learned = learn_kernel(kernels.Gaussian(0.5), X, y)
+    >>> round(KernelRegressor(kernel=learned.kernel, lam=learned.lam).fit(X, y).score(X, y), 1)
+    1.0
+    >>> print(learned.history.shape, learned.history[-1] < learned.history[0])
+    (100,) True
     """
 
     kernel: Kernel
@@ -57,6 +71,7 @@ class LearnedKernel:
     history: Floats = field(repr=False)
 
 
+@documented(SHARED)
 def learn_kernel(
     kernel: Kernel,
     X: Any,
@@ -79,40 +94,82 @@ def learn_kernel(
 ) -> LearnedKernel:
     """Learn a kernel's parameters, and λ, from the least-squares fit to y. Classes are coded as 0 and 1.
 
-    Each step takes a sample of the rows, so the cost levels off as they grow in number.
+    It takes steps of Adam towards a local minimum of the criterion. Each step takes a sample of the rows, so the cost
+    levels off as they grow in number. The kernel has then seen y, so score a model that uses it on other rows.
 
     Parameters
     ----------
-    kernel : Kernel
-        Its `learnable` parameters start from the values that they have. It is left as it is.
-    X, y
-        As for an estimator's `fit`.
-    criterion : "loo" or "likelihood"
-        The leave-one-out error, or the marginal likelihood of a Gaussian process with an unknown mean and scale.
-    sample_weight : array of shape (n,), optional
-    groups, time : arrays of shape (n,), optional
-        As for `validate`. The error is then that of folds which follow them, and not of single rows.
-    task : "classification" or "regression", optional
-        By default y holds classes, unless its type is floating, or it has over 30 distinct integers.
-    lam : float, optional
-        The first value of λ.
-    fixed : list of str
+    kernel : mercer.kernels.Kernel
+        Its `learnable` parameters start from the values that they have. It is left as it is. Wrap a kernel in
+        `Weighted` to learn which columns matter, or give each part of a sum a factor to learn their mixture.
+    X : array-like, sparse matrix or data frame of shape (n, features)
+        The rows. For a kernel on objects, it is any sequence of n points.
+    y : array-like of shape (n,) or (n, outputs)
+        The classes, or the numbers to predict.
+    criterion : {"loo", "likelihood"}, default="loo"
+        What is minimised: the weighted squares of the leave-one-out errors, or the negative log marginal likelihood of
+        a Gaussian process with an unknown mean and scale. Try the likelihood if y is a smooth function plus normal
+        noise.
+    sample_weight : array-like of shape (n,), default=None
+        The rows' weights in the fit and in the criterion. Only their ratios matter. A weight of 0 equals no row.
+    groups : array-like of shape (n,), default=None
+        Rows with the same value, such as the visits of one patient, are held out together. The error is then that of
+        five folds, and not of single rows. Give it if new rows will come from new groups.
+    time : array-like of shape (n,), default=None
+        Dates or numbers. The error is then that of five folds, each trained on the past and tested on what follows.
+        Give it if the model is to forecast.
+    task : {"classification", "regression"} or None, default=None
+        What y holds. None takes it for classes, unless its type is floating, it has over 30 distinct integers, or it
+        has several columns. Set it for small counts, or for classes that are floats.
+    lam : float or None, default=None
+        The first value of λ. None starts nλ at a tenth of the kernel's mean diagonal. To keep a value, give it here and
+        name "lam" in `fixed`.
+    fixed : list of str, default=()
         The names, as in `kernel.learnable`, of parameters to leave as they are. "lam" is one too.
-    shrinkage : float, default 1
-        The weight of the parameters' priors. With 0, the criterion alone decides.
-    n_steps : int, default 100
-    sample_size : int, default 500
-        The rows in a step, whose time grows as their cube.
-    random_state : int, RandomState or None, default 0
-    max_time : float, optional
-        Seconds. The steps then shorten sooner, and the result is the kernel so far.
-    n_jobs : int, optional
-    verbose : bool, default False
-        Whether to show a progress bar.
+    shrinkage : float, default=1.0
+        The weight of the parameters' priors, which draw a column's weight to 0, and a metric, a warp or an exponent to
+        its first value. Raise it if the rows are few. With 0, the criterion alone decides.
+    n_steps : int, default=100
+        The number of steps. Raise it if the result's `history` is still falling at the end.
+    sample_size : int, default=500
+        The rows in a step, whose time grows as their cube. It is at least 10. Raise it if the signal is too faint to
+        show in so few.
+    random_state : int, RandomState or None, default=0
+        It seeds the samples and any folds. Change it to see how much a result owes to them.
+    max_time : float or None, default=None
+        Seconds after which learning stops and warns. The steps then shorten sooner, and the result is the kernel so
+        far. None means no limit.
+    n_jobs, verbose
 
     Returns
     -------
     LearnedKernel
+        The learned `kernel`, its `lam`, and the criterion's `history`.
+
+    Raises
+    ------
+    ValueError
+        If an argument is not valid, the kernel needs a null space, under 3 rows have weight, or the likelihood is asked
+        to follow `groups` or `time`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `max_time` runs out.
+
+    See Also
+    --------
+    KernelSearchCV : It chooses a few parameters, under any loss.
+    AutoClassifier : It designs its kernels too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import kernels, learn_kernel
+    >>> X = np.random.default_rng(0).normal(size=(150, 6))
+    >>> learned = learn_kernel(kernels.Weighted(kernels.Gaussian("scale")), X, X[:, 0] * X[:, 1] > 0)
+    >>> learned.kernel.weights > 0.5  # only the first two columns matter
+    array([ True,  True, False, False, False, False])
     """
     parameters.check_parameters(SimpleNamespace(**locals()), _RULES, "learn_kernel")
     budget, fixed = Budget.of(None, n_jobs, max_time), [fixed] if isinstance(fixed, str) else fixed

@@ -21,7 +21,9 @@ from mercer.compute.budget import Budget, Deadline, OutOfTime
 from mercer.data import Data, Schema
 from mercer.data.collections import count, dense
 from mercer.data.rows import check_points, read_points
+from mercer.docstrings import documented, glossary
 from mercer.estimators.base import adopted
+from mercer.estimators.glossary import SHARED
 from mercer.kernels import Expansion, Kernel
 from mercer.learning.minimum import Minimum
 from mercer.process.conditioning import ByFactor, ByNeighbours, Conditioned, fits_a_factor, solve_iteratively
@@ -48,56 +50,100 @@ _ADVICE = {
     "stalled": "The fit stalled, as float64's rounding error here is too large. Scale X, or raise alpha.",
 }
 
+_SHARED = SHARED | glossary("""
+X : array-like, sparse matrix or data frame of shape (n, features)
+    The rows. For a kernel on objects, it is any sequence of n points.
+""")
 
+
+@documented(_SHARED)
 class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """y = f(x) + noise, where f is a Gaussian process of mean 0 whose kernel is learned by the marginal likelihood.
+    """Gaussian process regression, which takes the place of scikit-learn's `GaussianProcessRegressor`.
 
-    It takes the place of scikit-learn's. Before `fit`, it predicts from the prior.
+    The model is y = f(x) + noise, where f is a Gaussian process of mean 0. With A the kernel's matrix plus the noise's
+    variance on its diagonal, the kernel is learned by maximising the log marginal likelihood
+    -½ yᵀA⁻¹y - ½ log det A - ½ n log 2π. The posterior at x then has the mean k(x)ᵀA⁻¹y and the variance
+    K(x, x) - k(x)ᵀA⁻¹k(x), where k(x) holds the kernel's values against the training rows. Before `fit`, it predicts
+    from the prior.
 
     Parameters
     ----------
-    kernel : one of scikit-learn's Gaussian-process kernels, or one of Mercer's, optional
-        By default it is `ConstantKernel() * RBF()`. The `learnable` parameters of one of Mercer's are learned; write
-        it as `1.0 * kernel` to learn its scale too. Beside it the noise is learned, unless `alpha` is set.
-    alpha : float or array of shape (n,), default 1e-10
-        The known variance of each row's noise, in the units of y after any normalising.
-    optimizer : "fmin_l_bfgs_b", function or None, default "fmin_l_bfgs_b"
-        None keeps the kernel as it is. A function is called as scikit-learn calls it.
-    n_restarts_optimizer : int, default 0
-        Further starts, drawn uniformly within the bounds of θ.
-    normalize_y : bool, default False
-        Whether to fit y less its mean, over its standard deviation. Answers are in y's own units.
-    copy_X_train : bool, default True
-        If False, the model holds the caller's X, which must then not change.
-    n_targets : int, optional
-        The number of outputs, for predictions from the prior.
-    random_state : int, RandomState or None
-        Seeds the further starts.
-    cache_size : float, optional
-        Megabytes for kernel values and their factors; by default 3 GB, or a quarter of the memory if that is less.
-        It decides what is `approximate_`.
-    n_jobs, max_time, verbose
-        As for `KernelRegressor`.
+    kernel : sklearn.gaussian_process.kernels.Kernel, mercer.kernels.Kernel or None, default=None
+        The covariance of f, from which learning starts. None is `ConstantKernel() * RBF()`, which has no noise: for
+        noisy data, add a `WhiteKernel`. The `learnable` parameters of one of Mercer's are learned; write it as
+        `1.0 * kernel` to learn its scale too. Beside it the noise is learned, unless `alpha` is set.
+    alpha : float or array-like of shape (n,), default=1e-10
+        The known variance of each row's noise, in the units of y after any normalising. Set it if the measurements'
+        errors are known, or raise it if the covariance is not positive definite.
+    optimizer : "fmin_l_bfgs_b", callable or None, default="fmin_l_bfgs_b"
+        What maximises the likelihood. None keeps the kernel as it is. A callable is called as
+        `optimizer(objective, theta, bounds=bounds)`, and returns the best θ and the objective there. `objective(theta)`
+        gives the negative log likelihood and its gradient, or with `eval_gradient=False` only the first.
+    n_restarts_optimizer : int, default=0
+        The number of further starts, drawn uniformly within the bounds of θ, which must be finite. Raise it if the
+        likelihood may have several maxima, as a periodic kernel's does.
+    normalize_y : bool, default=False
+        Whether to fit y less its mean, over its standard deviation. Answers are in y's own units. Set it unless y is
+        near 0 and of a size near 1.
+    copy_X_train : bool, default=True
+        If False, the model saves memory by holding the caller's X, which must then not change.
+    n_targets : int or None, default=None
+        The number of outputs, which `fit` then checks. Set it to predict or draw several from the prior.
+    random_state : int, RandomState or None, default=None
+        It seeds the further starts. Give a number to make them repeat.
+    cache_size : float or None, default=None
+        The most memory for kernel values and their factors, in MB. None is 3 GB, or a quarter of the machine's if that
+        is less. It decides what is `approximate_`: 3 GB holds the Cholesky factor of 19,000 rows. Raise it to keep more
+        rows exact.
+    max_time : float or None, default=None
+        Seconds after which the fit stops, warns, and keeps the best model so far. Learning gets 70% of them. None means
+        no limit.
+    n_jobs, verbose
 
     Attributes
     ----------
-    kernel_ : the kernel with its learned parameters
-    theta_ : array
-        Those parameters, as `log_marginal_likelihood` takes them.
+    kernel_ : sklearn.gaussian_process.kernels.Kernel or mercer.kernels.Kernel
+        A copy of the kernel, with its learned parameters.
+    theta_ : ndarray of shape (parameters,)
+        Those parameters, as `log_marginal_likelihood` takes them. A positive one is its logarithm, or under an upper
+        bound of Mercer's its logit. Any noise that was learned beside one of Mercer's kernels comes last.
     noise_ : float
-        The variance of a `WhiteKernel` in the sum, or that which was learned beside one of Mercer's kernels.
-    X_train_, y_train_ : the training data, with y normalised if that was asked for
-    alpha_ : array of the shape of y
-        The coefficients of the posterior mean.
-    function_ : Expansion
+        The variance of a `WhiteKernel` in the sum, or that which was learned beside one of Mercer's kernels; or else 0.
+    X_train_ : ndarray of shape (n, features), or a sequence of points
+        The training rows.
+    y_train_ : ndarray of shape (n,) or (n, outputs)
+        The training targets, normalised if that was asked for.
+    alpha_ : ndarray of shape (n,) or (n, outputs)
+        The coefficients A⁻¹y of the posterior mean.
+    function_ : mercer.kernels.Expansion
         That mean, in the units of `y_train_`.
-    L_ : array of shape (n, n)
-        The lower Cholesky factor of the observations' covariance.
+    L_ : ndarray of shape (n, n)
+        The lower Cholesky factor of A. It exists only if it fits in `cache_size`.
     log_marginal_likelihood_value_ : float
+        The log marginal likelihood at `theta_`. It is computed when it is read.
     approximate_ : tuple of str
         Any of "theta", if that was learned on samples of the rows; and "variances" and "likelihood", if the Cholesky
         factor does not fit. The mean is exact for `kernel_` in any case.
-    status_ : "complete", "max_time" or "stalled"
+    status_ : {"complete", "max_time", "stalled"}
+        Whether the fit finished, or else what stopped it.
+    n_features_in_, feature_names_in_
+
+    See Also
+    --------
+    KernelRegressor : It takes any loss and any null space, and leaves the kernel as it is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+    >>> from mercer import GaussianProcessRegressor
+    >>> X = np.linspace(0, 10, 80)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.2, 80)
+    >>> model = GaussianProcessRegressor(1.0 * RBF() + WhiteKernel()).fit(X, y)
+    >>> round(model.noise_**0.5, 1)
+    0.2
+    >>> model.predict([[5], [20]], return_std=True)[1].round(1)  # it is less sure away from the data
+    array([0.2, 0.7])
     """
 
     parameter_rules = {
@@ -150,8 +196,38 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array of shape (n, features), or a sequence of what the kernel takes
-        y : array of shape (n,) or (n, outputs)
+        X
+        y : array-like of shape (n,) or (n, outputs)
+            The targets. Several outputs are independent, and share one kernel.
+
+        Returns
+        -------
+        Self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a parameter or the data is not valid, or the kernel needs a null space.
+        numpy.linalg.LinAlgError
+            If the observations' covariance is not positive definite. Raise `alpha`.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit runs out of time or stalls, or a parameter of a scikit-learn kernel ends at its bound.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mercer import GaussianProcessRegressor, kernels
+        >>> random = np.random.default_rng(0)
+        >>> X = random.normal(size=(80, 3))
+        >>> y = np.sin(2 * X[:, 0]) + random.normal(0, 0.1, 80)
+        >>> model = GaussianProcessRegressor(1.0 * kernels.Weighted(kernels.Gaussian(0.5))).fit(X, y)
+        >>> weights = model.kernel_.kernel.weights
+        >>> weights > weights.max() / 4  # only the first column matters
+        array([ True, False, False])
         """
         parameters.check_parameters(self, self.parameter_rules)
         budget = self._budget(self.max_time, self.verbose)
@@ -179,9 +255,40 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Collection, return_std: bool = False, return_cov: bool = False) -> Any:
-        """The posterior mean at each row of X; and, if asked, the standard deviations or the covariance matrix.
+        """Return the posterior mean at each row of X, or before a fit the prior's.
 
-        These hold `noise_`, but not `alpha`. With several outputs, each has a last axis for them.
+        Parameters
+        ----------
+        X
+        return_std : bool, default=False
+            Whether to give the standard deviations too. They hold `noise_`, but not `alpha`.
+        return_cov : bool, default=False
+            Whether to give the whole covariance matrix instead, which holds the same. Use it for a sum or a difference
+            of predictions.
+
+        Returns
+        -------
+        means : ndarray of shape (n,) or (n, outputs)
+            The predictions. A y of one column gives a vector.
+        deviations : ndarray of shape (n,) or (n, outputs)
+            The standard deviations, only with `return_std`.
+        covariance : ndarray of shape (n, n) or (n, n, outputs)
+            The covariance matrix, only with `return_cov`.
+
+        Raises
+        ------
+        RuntimeError
+            If both `return_std` and `return_cov` are set.
+        ValueError
+            If the covariance matrix does not fit in `cache_size`.
+
+        Examples
+        --------
+        >>> from mercer import GaussianProcessRegressor
+        >>> model = GaussianProcessRegressor(optimizer=None).fit([[0]], [2])
+        >>> means, deviations = model.predict([[0], [1], [9]], return_std=True)
+        >>> means.round(2), deviations.round(2)  # far away, it is the prior again
+        (array([2.  , 1.21, 0.  ]), array([0. , 0.8, 1. ]))
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
@@ -198,9 +305,35 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return tuple(answers) if len(answers) > 1 else answers[0]
 
     def predict_interval(self, X: Collection, level: float = 0.9) -> tuple[Floats, Floats]:
-        """The low and the high ends of an interval for a new observation at each row of X.
+        """Return a normal interval for a new observation at each row of X.
 
-        Its noise is `noise_` plus the mean of `alpha`.
+        It holds the doubt about f, and a noise whose variance is `noise_` plus the mean of `alpha`.
+
+        Parameters
+        ----------
+        X
+        level : float, default=0.9
+            The chance, under the model, that the observation falls inside.
+
+        Returns
+        -------
+        low : ndarray of shape (n,) or (n, outputs)
+            The low ends.
+        high : ndarray of shape (n,) or (n, outputs)
+            The high ends, which are as far above the mean.
+
+        Raises
+        ------
+        ValueError
+            If `level` is not between 0 and 1.
+
+        Examples
+        --------
+        >>> from mercer import GaussianProcessRegressor
+        >>> model = GaussianProcessRegressor(alpha=0.25, optimizer=None).fit([[0]], [2])
+        >>> low, high = model.predict_interval([[0], [9]], level=0.95)
+        >>> low.round(1), high.round(1)
+        (array([ 0.3, -2.2]), array([2.9, 2.2]))
         """
         shares, (means, deviations) = parameters.interval_shares(level), self.predict(X, return_std=True)
         known = np.mean(getattr(self, "_known_variances", self.alpha)) * getattr(self, "_y_train_std", 1.0) ** 2
@@ -208,7 +341,28 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return low, high
 
     def sample_y(self, X: Collection, n_samples: int = 1, random_state: Any = 0) -> Floats:
-        """Draws of the process at the rows of X: shape (rows, n_samples), or (rows, outputs, n_samples)."""
+        """Draw from the posterior at the rows of X, or before a fit from the prior. The draws hold `noise_`.
+
+        Parameters
+        ----------
+        X
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, RandomState or None, default=0
+            It seeds the draws. Change it for new ones.
+
+        Returns
+        -------
+        ndarray of shape (n, n_samples) or (n, outputs, n_samples)
+            The draws, along the last axis.
+
+        Examples
+        --------
+        >>> from mercer import GaussianProcessRegressor
+        >>> draws = GaussianProcessRegressor(optimizer=None).fit([[0]], [2]).sample_y([[0], [1], [2]], 4)
+        >>> draws.shape, draws[0].round(2)  # every one passes through the observation
+        ((3, 4), array([2., 2., 2., 2.]))
+        """
         random, (means, covariances) = check_random_state(random_state), self.predict(X, return_cov=True)
         if means.ndim == 1:
             return np.asarray(random.multivariate_normal(means, covariances, n_samples).T)
@@ -216,15 +370,36 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return np.stack([random.multivariate_normal(*moments, n_samples).T for moments in each], axis=1)
 
     def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
-        """The log density of the training targets; and, if asked, its gradient in θ.
+        """Return the log density of `y_train_`, which is -½ yᵀA⁻¹y - ½ log det A - ½ n log 2π, summed over the outputs.
 
         Parameters
         ----------
-        theta : array of the shape of `theta_`, optional
-            By default the learned one.
-        eval_gradient : bool, default False
-        clone_kernel : bool, default True
-            If False, `kernel_` is left at θ, as in scikit-learn.
+        theta : array-like of shape (parameters,), default=None
+            The kernel's parameters, on the scale of `theta_`. By default they are the learned ones.
+        eval_gradient : bool, default=False
+            Whether to give the gradient in θ too, for which `theta` must be given.
+        clone_kernel : bool, default=True
+            If False, `kernel_` is left at θ. That is for compatibility, and saves no time here.
+
+        Returns
+        -------
+        value : float
+            The log marginal likelihood. It is -inf if A is not positive definite at θ.
+        gradient : ndarray of shape (parameters,)
+            Its gradient, only with `eval_gradient`.
+
+        Raises
+        ------
+        ValueError
+            If `theta` has the wrong shape; or if the gradient is asked for without it, or does not fit in `cache_size`.
+
+        Examples
+        --------
+        >>> from mercer import GaussianProcessRegressor
+        >>> model = GaussianProcessRegressor().fit([[0], [1], [2], [3]], [0, 0.8, 0.9, 0.1])
+        >>> value, gradient = model.log_marginal_likelihood(model.theta_, eval_gradient=True)
+        >>> print(abs(gradient).max() < 0.01, value > model.log_marginal_likelihood(model.theta_ + 0.5))
+        True True
         """
         if theta is None:
             if eval_gradient:
@@ -249,29 +424,46 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     @property
     def log_marginal_likelihood_value_(self) -> float:
+        """The log marginal likelihood at `theta_`."""
         with self._budget().without_deadline().active():
             log_determinant = self._conditioned.log_determinant
         return -negative_log_density(self._rows.y, self.alpha_, log_determinant)
 
     @property
     def theta_(self) -> Floats:
+        """The learned parameters, as `log_marginal_likelihood` takes them."""
         return self._prior.theta
 
     @property
     def L_(self) -> Floats:
+        """The lower Cholesky factor of the observations' covariance, if it fits in `cache_size`."""
         if "variances" in self.approximate_:
             raise AttributeError("L_ exists only if it fits in cache_size, and this model has too many rows.")
         with self._budget().without_deadline().active():
             return np.tril(self._conditioned.lower)  # type: ignore[attr-defined]
 
     def posterior_mean(self) -> Expansion:
-        """The function that `predict` gives: `function_`, in the units of y."""
+        """Return the function that `predict` gives: `function_`, in the units of y.
+
+        Returns
+        -------
+        mercer.kernels.Expansion
+            The posterior mean. It differs from `function_` only under `normalize_y`.
+
+        Examples
+        --------
+        >>> from mercer import GaussianProcessRegressor
+        >>> model = GaussianProcessRegressor(optimizer=None, normalize_y=True).fit([[0], [2]], [100, 120])
+        >>> model.posterior_mean()([[2]]).round(), model.function_([[2]]).round()
+        (array([120.]), array([1.]))
+        """
         f = self.function_
         scale, shift = (np.resize(each, np.shape(f.intercept)) for each in (self._y_train_std, self._y_train_mean))
         return Expansion(f.kernel, f.centers, f.coef * scale, shift)
 
     @cached_property
     def function_(self) -> Expansion:
+        """The posterior mean, in the units of `y_train_`."""
         return Expansion(self._prior.signal, self.X_train_, self.alpha_)
 
     # What a fit leaves is enough to make these again, so they are not saved.

@@ -26,7 +26,7 @@ _SCORES = ("decision_function", "predict_proba")
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """What `validate` has found. Higher scores are better, so a loss is negated, as in scikit-learn.
+    """What `validate` has found. Higher scores are better, so a loss is negated. Printing it gives one line.
 
     Attributes
     ----------
@@ -34,20 +34,36 @@ class Validation:
         The name of the score.
     score : float
         The score to expect on new rows.
-    interval : (float, float)
-        A 95% interval for it.
+    interval : tuple of float
+        The low and the high ends of a 95% interval for it. One that holds the baseline shows no skill.
     baseline : float
         The score of a model that ignores X, and predicts the commonest class, each label's commoner value, or the mean.
+        It is NaN if the scorer needs more than such a model has.
     p_value : float or None
-        The chance of so good a score if y did not depend on X. It needs `n_permutations`.
-    scores : array of shape (folds,)
+        The chance of so good a score if y did not depend on X. It is None without `n_permutations`.
+    scores : ndarray of shape (folds,)
         Each fold's score, or NaN where it is undefined.
-    predictions : array of shape (n, ...)
+    predictions : ndarray of shape (n,) or (n, outputs)
         Each row's prediction by a model that never saw it. If some rows are never tested, as the earliest are not, it
         is a masked array. A row that is tested several times has its last prediction.
-    decision_values, probabilities : arrays or None
-        The same for `decision_function` and `predict_proba`, if the model has them.
-    permutation_scores : array of shape (n_permutations,)
+    decision_values : ndarray of shape (n,) or (n, outputs), or None
+        The same for `decision_function`, if the model has it.
+    probabilities : ndarray of shape (n, classes), or None
+        The same for `predict_proba`, if the model has it.
+    permutation_scores : ndarray of shape (n_permutations,)
+        The score under each shuffle of y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> from mercer import SVC, validate
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = validate(SVC(), X, y)
+    >>> result.interval[0] < result.score < result.interval[1], round(result.baseline, 2)
+    (True, 0.33)
+    >>> np.unique(y[result.predictions != y])  # the classes in which it makes mistakes
+    array([1, 2])
     """
 
     scoring: str
@@ -82,32 +98,65 @@ def validate(
 ) -> Validation:
     """Estimate how well a model will do on new rows. Whatever it chooses, it chooses without the rows that score it.
 
+    The score is that of all the held-out predictions at once; an AUC or an average precision is the mean over the
+    folds. Its interval rests on the jackknife over blocks of rows, or over the periods, with the variance doubled since
+    folds share training rows. A scorer that needs the model itself gets the folds' mean, and Nadeau and Bengio's
+    interval.
+
     Parameters
     ----------
     model : estimator
-        Any estimator, pipeline or search, Mercer's or not. It is copied, and left as it is.
-    X, y
-        As for its `fit`. A classifier's y may be multi-label, and accuracy is then the share of exact matches.
-    cv : int, splitter or iterable of splits, optional
-        By default there are five shuffled folds, stratified for classes, which follow `groups` and `time`. A number
-        follows those too, and otherwise `cv` means what it does in scikit-learn.
-    groups : array of shape (n,), optional
+        Any estimator, pipeline or search, Mercer's or not. It is copied, and left as it is. Pass a search itself, and
+        not its winner. From 3,000 rows or groups, a `KernelSearchCV` runs only once, and each fold takes the setting
+        that is best on the other folds.
+    X : array-like, sparse matrix or data frame of shape (n, features)
+        The rows, in any form that the model's `fit` takes. For a precomputed kernel, it is the (n, n) matrix.
+    y : array-like of shape (n,) or (n, outputs)
+        The right answers. A classifier's may be multi-label, and accuracy is then the share of exact matches.
+    cv : int, splitter, iterable of splits or None, default=None
+        None is five shuffled folds, stratified for classes, which follow `groups` and `time`. A number changes their
+        count, but without groups or dates its folds are not shuffled. Raise it on a small table, so that each fit has
+        more of the rows. A splitter, or pairs of training and test row numbers, are used as they are.
+    groups : array-like of shape (n,), default=None
         Rows with the same value, such as the visits of one patient, share a fold. So they do in the model's own folds,
-        for a search, calibration, a threshold or stacking.
-    time : array of shape (n,), optional
-        Dates or numbers. Each fold is trained on the past, and tested on what follows.
-    scoring : str or function, optional
-        One of scikit-learn's scorers. By default it is a search's own, or else accuracy or R².
-    n_permutations : int, default 0
-        How many times to repeat everything with y shuffled, for `p_value`. The least possible is 1/(1 + this).
-    sample_weight : array of shape (n,), optional
-        For the fits and the scores.
-    random_state : int, RandomState or None, default 0
-        Seeds the default folds and the permutations.
+        for a search, calibration, a threshold or stacking. Give it if new rows will come from new groups.
+    time : array-like of shape (n,), default=None
+        Dates or numbers. Each fold is trained on the past, and tested on what follows. Give it if the model is to
+        forecast.
+    scoring : str, callable or None, default=None
+        The name of one of scikit-learn's scorers, or a function `scorer(model, X, y)`. None is a search's own, or else
+        accuracy or R². If a class is rare, "roc_auc" or "f1_macro" says more.
+    n_permutations : int, default=0
+        How many times to repeat everything with y shuffled, for `p_value`. The least possible is 1/(1 + this). Set it,
+        to 999 say, if the score may be luck.
+    sample_weight : array-like of shape (n,), default=None
+        The rows' weights, for the fits and the scores. By default each is 1.
+    random_state : int, RandomState or None, default=0
+        It seeds the default folds and the permutations. Change it to see how much the score owes to the folds.
 
     Returns
     -------
     Validation
+        The `score`, its `interval` and the `baseline`, with each row's held-out answers.
+
+    Raises
+    ------
+    ValueError
+        If an argument is not valid, the model does not predict, the rows cannot fill the folds, or `cv` trains on rows
+        that are later in `time` than those that it tests.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import SVC, validate
+    >>> random, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
+    >>> visits = random.normal(size=(60, 12))[patient] + random.normal(0, 0.1, (240, 12))
+    >>> coin = patient % 2
+    >>> validate(SVC(), visits, coin).score > 0.9  # it has only memorised the patients
+    True
+    >>> result = validate(SVC(), visits, coin, groups=patient)
+    >>> result.interval[0] < result.baseline < result.interval[1]
+    True
     """
     if not parameters.WHOLE.accepts(n_permutations):
         raise ValueError(f"n_permutations must be a whole number, such as 999. Got {n_permutations!r}.")

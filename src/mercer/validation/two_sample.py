@@ -14,8 +14,10 @@ from mercer.compute.formula import DECAY, DIRECT, SQUARED, Formula
 from mercer.data import Schema
 from mercer.data.collections import as_pandas, count, join, projections, take
 from mercer.data.rows import read_points
+from mercer.docstrings import documented
 from mercer.errors import listed
 from mercer.estimators.base import KernelMachine, given_kernel
+from mercer.estimators.glossary import SHARED
 from mercer.gram import Gram
 from mercer.gram.fused import FusedGram
 from mercer.gram.triangle import symmetric_product
@@ -46,10 +48,19 @@ class TwoSampleResult:
         The unbiased estimate of the squared maximum mean discrepancy. It can be below 0.
     pvalue : float
         The share of the permutations, with the samples as they were given, whose statistic is at least as large.
-    witness : Expansion
+    witness : mercer.kernels.Expansion
         The mean of K(x, ·) over X, less that over Z. It is positive where X has more points, and negative where Z has.
-    null_distribution : array of shape (n_permutations,)
+    null_distribution : ndarray of shape (n_permutations,)
         The statistic of each permutation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import two_sample_test
+    >>> random = np.random.default_rng(0)
+    >>> result = two_sample_test(random.normal(0, 1, 100), random.normal(2, 1, 100))
+    >>> result.witness([[0], [2]]) > 0  # where the first sample has more points
+    array([ True, False])
     """
 
     statistic: float
@@ -58,6 +69,7 @@ class TwoSampleResult:
     null_distribution: Floats = field(repr=False)
 
 
+@documented(SHARED)
 def two_sample_test(
     X: Any,
     Z: Any,
@@ -71,28 +83,56 @@ def two_sample_test(
 ) -> TwoSampleResult:
     """Test whether two samples come from one distribution. All the rows must be independent of each other.
 
-    All the permutations take one product with the Gram of the pooled rows, which is stored only if it comes
-    from a function in Python.
+    The statistic estimates the squared maximum mean discrepancy: mean K(x, x′) + mean K(z, z′) - 2 mean K(x, z), where
+    no point is paired with itself. The p-value comes from dealing the pooled rows into two samples afresh. All those
+    permutations take one product with the Gram of the pooled rows, which is stored only if it comes from a function in
+    Python.
 
     Parameters
     ----------
-    X, Z : arrays, sparse matrices or data frames with the same columns; or sequences of what the kernel takes
-        Each needs two rows or more. A vector counts as one column. Columns in other units should be scaled first.
-    kernel : str, Kernel or function, default "rbf"
-        As for `SVC`. It must have been chosen without regard to which sample a row is in.
-    gamma : float or "median", default "median"
-        That of a kernel that is given by name. "median" is one over the median of the distances between the distinct
-        pooled rows: of their squares, for "rbf".
-    n_permutations : int, default 999
-        The least possible p-value is one over one more than this.
-    random_state : int, RandomState or None, default 0
-    cache_size : float, optional
-        Megabytes. If the permutations do not fit, they take several products.
-    n_jobs : int, optional
+    X : array-like, sparse matrix or data frame of shape (n, features)
+        The first sample, of two rows or more. A vector counts as one column. Columns in different units should be
+        scaled first. For a kernel on objects, it is any sequence of points.
+    Z : array-like, sparse matrix or data frame of shape (m, features)
+        The second sample, likewise. It has the same columns, which in two frames are matched by name.
+    kernel : str, Kernel or callable, default="rbf"
+        Which differences can be seen: "rbf" and "laplacian" see any, and "linear" only one of the means. It may be any
+        name that `SVC` takes but "precomputed"; one of `mercer.kernels`; or a callable that takes two collections of
+        points, and returns their matrix. It must have been chosen without regard to which sample a row is in.
+    gamma : float or "median", default="median"
+        The inverse width of a kernel that is given by name. "median" is one over the median of the distances between
+        the distinct pooled rows: of their squares, for "rbf". For a kernel that is not exp(-gamma·distance), it is
+        1/features. Raise it to look for finer differences.
+    n_permutations : int, default=999
+        The number of permutations. The least possible p-value is 1/(1 + this), so raise it if you need a smaller one.
+    random_state : int, RandomState or None, default=0
+        It seeds the permutations. The statistic does not depend on it.
+    cache_size : float or None, default=None
+        The most memory, in MB. None is a quarter of the machine's. If the permutations do not fit, they take several
+        products, so raising it then saves time.
+    n_jobs
 
     Returns
     -------
     TwoSampleResult
+        The `statistic`, its `pvalue`, and the `witness`, which shows where the samples differ.
+
+    Raises
+    ------
+    ValueError
+        If an argument is not valid, a sample has under two rows, or their columns differ; or if the kernel is
+        precomputed, or needs a null space beyond the constant.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mercer import two_sample_test
+    >>> random = np.random.default_rng(0)
+    >>> narrow, wide = random.normal(0, 1, (100, 2)), random.normal(0, 2, (100, 2))
+    >>> two_sample_test(narrow, wide).pvalue
+    0.001
+    >>> two_sample_test(narrow, wide, "linear").pvalue > 0.05  # their means are the same
+    True
     """
     parameters.check_parameters(SimpleNamespace(**locals()), _RULES, "two_sample_test")
     is_named, random = isinstance(kernel, str), check_random_state(random_state)
