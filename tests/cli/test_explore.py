@@ -14,19 +14,23 @@ import pytest
 def served(monkeypatch):
     """The scenes that the command would have served."""
     scenes = []
-    monkeypatch.setattr("mercer.explorer.serve", lambda given, port, ready: scenes.extend(given))
+
+    def serve(lessons, port, ready, dataset):
+        scenes.extend([dataset.scene(), *lessons] if dataset else lessons)
+
+    monkeypatch.setattr("mercer.explorer.serve", serve)
     return scenes
 
 
 def test_with_no_file_it_serves_the_lessons(run, served):
     run("explore")
-    assert len(served) == 6
+    assert len(served) == 8
 
 
 def test_the_secret_stays_off_the_browsers_command_line(run, monkeypatch):
     address, opened, pages = "http://127.0.0.1:8000/0123abcd/", queue.Queue(), []
 
-    def serve(scenes, port, ready):
+    def serve(scenes, port, ready, dataset):
         ready(address)
         argument = opened.get(timeout=60)
         assert "0123abcd" not in argument
@@ -48,18 +52,41 @@ def test_a_file_whose_name_is_not_unicode(run, served, rings):
 
 
 def test_a_table(run, served, customers):
-    result = run("explore train.csv --target churned --features age,Income")
+    run("explore train.csv --target churned --features age,Income")
     complete = customers[0].dropna()
-    assert "left out 18 rows" in result.err
-    assert (served[0].classes, served[0].axes[1]) == (["no", "yes"], "income (standardised)")
-    assert np.corrcoef(served[0].setting.X[:, 1], complete["income"])[0, 1] > 0.99999
+    assert "18 with a missing cell" in served[0].note
+    assert (served[0].setting.classes, served[0].setting.axes) == (["no", "yes"], ("age", "income"))
+    assert [point[1] for point in served[0].setting.points] == complete["income"].tolist()
     assert (served[0].setting.y == (complete["churned"] == "yes")).all()
 
 
 def test_a_libsvm_file(run, served, rings):
     run("explore train.svm --features 2,0")
-    assert served[0].classes == ["-1", "1"]
+    assert served[0].setting.classes == ["-1", "1"]
     assert np.corrcoef(served[0].setting.X[:, 0], rings[0][:, 2])[0, 1] > 0.99999
+
+
+@pytest.mark.parametrize("name", ["id", "passenger", "n", ""])
+def test_an_id_is_no_axis_whatever_its_name(run, served, name):
+    rows = [f"{k + 1},{k // 20 + k % 7 / 5},{k * 3 % 11 / 2},{'ab'[k // 20]}" for k in range(40)]
+    Path("a.csv").write_text("\n".join([f"{name},u,v,label", *rows]))
+    assert not run("explore a.csv").err
+    assert served[0].setting.axes == ("u", "v")
+
+
+def test_the_flags_that_messages_advise_are_taken(run, served):
+    rows = [
+        f"{k},{k % 4},0{k % 9 + 1}/02/2024,{k / 3},{-999 if k < 2 else k % 7 / 2},{k % 5 / 3},00{k % 2}"
+        for k in range(30)
+    ]
+    Path("a.csv").write_text("\n".join(["id,ward,seen,u,v,w,label", *rows, "31,1,01/02/2024,1,1,1,"]))
+    run("explore a.csv --drop u --categorical ward --missing -999 --day-first")
+    assert (served[0].setting.axes, served[0].setting.classes) == (("v", "w"), ["000", "001"])
+    assert "Left out: 1 with no class, 2 with a missing cell" in served[0].note
+    served.clear()
+    assert "give --keep" in run("explore a.csv --month-first --features id,u", 1).err
+    run("explore a.csv --month-first --features id,u --keep id")
+    assert served[0].setting.axes == ("id", "u")
 
 
 @pytest.mark.parametrize(
@@ -67,6 +94,8 @@ def test_a_libsvm_file(run, served, rings):
     [
         ("--target churned", 2, "Name one"),
         ("train.csv -t churned --features age", 2, "two different columns"),
+        ("train.csv -t churned --features age,1", 2, "one column twice"),
+        ("train.csv -t churned --drop age,spend", 1, "two columns of numbers"),
         ("train.csv -t churned --features age,plan", 1, "not a column of numbers"),
         ("train.csv -t churned --features age,height", 1, "height"),
         ("train.csv -t age", 1, "2 to 7 classes"),

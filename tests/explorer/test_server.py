@@ -1,15 +1,21 @@
+import asyncio
 import http.client
 import json
 import re
 import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from mercer import explorer
-from mercer.explorer.server import MOST_BYTES
-from mercer.explorer.setting import MOST_POINTS
+from mercer.compute.budget import Budget
+from mercer.explorer import server
+from mercer.explorer.server import MOST_BYTES, application
+from mercer.explorer.setting import MOST_POINTS, PlaneSetting
 
 TWO = [[0, 0, 0], [1, 1, 1]]
 
@@ -33,7 +39,7 @@ def send(address):
 
 def test_it_answers_its_own_page(send, address):
     origin = f"http://{urlsplit(address).netloc}"
-    assert json.loads(send("/api/fit", {"points": TWO}, Origin=origin).text)["model"]["status"] == "optimal"
+    assert json.loads(send("/api/plane/fit", {"points": TWO}, Origin=origin).text)["model"]["status"] == "optimal"
     assert send("/", Host="localhost:9000").status == 200
     assert "default-src 'self'" in send("/").getheader("Content-Security-Policy")
     assert send("/../server.py").status == 404
@@ -45,8 +51,8 @@ def test_nothing_is_served_without_the_secret(send, address, hostile):
     assert send("/").getheader("Set-Cookie") is None
     assert send("").getheader("Location") == address
     for prefix in ("", "/", f"/{secret[:-1]}", f"/{secret}0", "/" + "0" * len(secret), "/%C3%A9", "/x/.."):
-        for path, body in [("/", None), ("/app.js", None), ("/api/start", None), ("/api/fit", {"points": TWO})]:
-            response = send(path, body, prefix)
+        for path in ("/", "/app.js", "/api/start", "/api/columns/0/1", "/api/plane/fit"):
+            response = send(path, {"points": TWO} if path.endswith("fit") else None, prefix)
             assert response.status == 403
             assert secret not in response.text + str(response.getheaders())
     assert send("/api/start", prefix="", Connection="Upgrade", Upgrade="websocket").status == 403
@@ -66,17 +72,17 @@ def test_nothing_is_served_without_the_secret(send, address, hostile):
 )
 def test_other_hosts_and_origins_are_refused(send, headers):
     assert send("/api/start", **headers).status == 403
-    assert send("/api/fit", {"points": TWO}, **headers).status == 403
+    assert send("/api/plane/fit", {"points": TWO}, **headers).status == 403
 
 
 def test_a_form_cannot_post(send):
-    assert send("/api/fit", {"points": TWO}, Content_Type="text/plain").status == 415
+    assert send("/api/plane/fit", {"points": TWO}, Content_Type="text/plain").status == 415
 
 
 def test_bodies_and_points_are_limited(send):
-    assert send("/api/fit", b" " * (MOST_BYTES + 1)).status == 413
-    assert send("/api/fit", iter([b" " * (MOST_BYTES + 1)])).status == 413  # chunked, so with no stated length
-    response = send("/api/fit", {"points": TWO * MOST_POINTS})
+    assert send("/api/plane/fit", b" " * (MOST_BYTES + 1)).status == 413
+    assert send("/api/plane/fit", iter([b" " * (MOST_BYTES + 1)])).status == 413  # chunked, so with no stated length
+    response = send("/api/plane/fit", {"points": TWO * MOST_POINTS})
     assert (response.status, str(MOST_POINTS) in response.text) == (422, True)
 
 
@@ -88,6 +94,8 @@ def test_bodies_and_points_are_limited(send):
         {"points": [[float("nan"), 0, 0]]},
         {"points": [[0, 0, 99]]},
         {"points": TWO, "kernel": "os.system"},
+        {"points": [[0, 0, 2]]},
+        {"points": TWO, "spread": [0, 1]},
         {"points": TWO, "C": -1},
         {"points": TWO, "degree": 10**6},
         {"points": TWO, "window": [0, 0, 0, 0]},
@@ -95,12 +103,65 @@ def test_bodies_and_points_are_limited(send):
     ids=str,
 )
 def test_bad_settings_are_refused(send, body):
-    assert send("/api/fit", body).status == 422
+    assert send("/api/plane/fit", body).status == 422
 
 
 def test_a_question_with_no_answer_gets_a_message(send):
-    for question in ("fit", "leave-one-out", "tune", "python"):
-        assert "two classes" in json.loads(send(f"/api/{question}", {"points": []}).text)["message"]
+    for question in ("fit", "held-out", "tune", "python"):
+        assert "two classes" in json.loads(send(f"/api/plane/{question}", {"points": []}).text)["message"]
+        assert "two values of x" in json.loads(send(f"/api/curve/{question}", {"points": []}).text)["message"]
+
+
+def test_a_curve_has_limits_too(send):
+    for body in (
+        {"points": [[0, 0]] * 101},
+        {"points": TWO},
+        {"points": [], "lam": 0},
+        {"points": [], "loss": "hinge"},
+    ):
+        assert send("/api/curve/fit", body).status == 422
+
+
+def test_only_the_files_columns_can_be_chosen(send):
+    assert json.loads(send("/api/columns/3/0").text)["columns"] == [3, 0]
+    assert [send(f"/api/columns/{pair}").status for pair in ("1/1", "0/4", "-1/0", "a/b")] == [404] * 4
+
+
+def test_a_question_stops_only_when_its_own_page_hangs_up(monkeypatch):
+    started, deadlines = threading.Semaphore(0), []
+
+    def endless(setting):
+        deadlines.append(Budget.current().deadline)
+        started.release()
+        while True:
+            Budget.current().check()
+            time.sleep(0.001)
+
+    async def ask(app, hang_up):
+        messages = [{"type": "http.request", "body": b'{"points": []}'}]
+
+        async def receive():
+            return messages.pop() if messages else await hang_up.wait() and {"type": "http.disconnect"}
+
+        path, headers = "/s/api/plane/tune", [(b"host", b"localhost"), (b"content-type", b"application/json")]
+        scope = {"type": "http", "method": "POST", "path": path, "raw_path": path.encode(), "headers": headers}
+        await app(scope, receive, lambda _: asyncio.sleep(0))
+
+    async def two_tabs():
+        app, tabs = application([], "s"), []
+        for _ in range(2):
+            tabs.append((hang_up := asyncio.Event(), asyncio.create_task(ask(app, hang_up))))
+            await asyncio.to_thread(started.acquire)
+        states = [[deadline.is_set for deadline in deadlines]]
+        for hang_up, task in tabs:
+            hang_up.set()
+            await task
+            states.append([deadline.is_set for deadline in deadlines])
+        return states
+
+    monkeypatch.setitem(server._ANSWERS[PlaneSetting], "tune", endless)
+    with ThreadPoolExecutor(1) as thread:  # Playwright may have an event loop on this one
+        assert thread.submit(asyncio.run, two_tabs()).result() == [[False, False], [True, False], [True, True]]
 
 
 def test_it_listens_on_loopback_alone(monkeypatch):

@@ -5,8 +5,9 @@ import html
 import tempfile
 import threading
 import webbrowser
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,18 @@ from mercer.cli import flags
 from mercer.cli.console import UsageError
 from mercer.cli.examples import ColumnRoles, Examples, read_examples
 from mercer.compute.arrays import Floats
-from mercer.errors import counted, listed, quoted, warn
+from mercer.errors import listed, quoted
 from mercer.io import DataError
 from mercer.io.data.table import ReadOptions
 from mercer.tables.cells import require_columns
+
+if TYPE_CHECKING:
+    from mercer.explorer import Dataset
+
+Names = list[str] | None
+
+_COLUMNS = "Columns"
+_MOST_COLUMNS = 200  # on the page's chooser; --features can name any other
 
 
 @flags.reads_data
@@ -32,7 +41,17 @@ def explore(
     ] = None,
     features: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B", help="Two column names, or positions from 0; by default the first that vary."),
+        typer.Option(metavar="A,B", help="Two column names, or positions from 0; by default the most telling."),
+    ] = None,
+    drop: Annotated[Names, flags.flag(_COLUMNS, "Leave these out.", metavar="A,B")] = None,
+    keep: Annotated[Names, flags.flag(_COLUMNS, "Offer these, although they look like IDs.", metavar="A,B")] = None,
+    categorical: Annotated[
+        Names, flags.flag(_COLUMNS, "These hold categories, and are no axes.", metavar="A,B")
+    ] = None,
+    missing: Annotated[Names, flags.flag(_COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")] = None,
+    day_first: Annotated[
+        bool | None,
+        flags.flag(_COLUMNS, "The order of dates like 01/02/2024.", "--day-first/--month-first", metavar=""),
     ] = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 for any free one.")] = 0,
     browser: Annotated[bool, typer.Option(metavar="", help="Open the page in a browser.")] = True,
@@ -41,20 +60,20 @@ def explore(
 ) -> None:
     """Open a local page where you drag points and watch the margin follow. Ctrl-C ends it."""
     names = flags.column_names(features)
-    if data is None and (target or names or reading != ReadOptions()):
+    dropped, kept, categories = map(flags.column_names, (drop, keep, categorical))
+    roles = ColumnRoles(
+        target, drop=dropped, categorical=categories, task="classification", keep=kept, day_first=day_first
+    )
+    has_columns = any((target, names, drop, keep, categorical, missing, day_first is not None))
+    if data is None and (has_columns or reading != ReadOptions()):
         raise UsageError("Those flags describe a data file. Name one, or leave them out.")
     if names and not len(set(names)) == len(names) == 2:
         raise UsageError("--features takes two different columns, such as --features height,weight.")
     from mercer import explorer
 
-    scenes = explorer.lessons()
+    dataset = None
     if data is not None:
-        examples = read_examples(data, ColumnRoles(target, task="classification"), reading)
-        axes, X = _two_features(examples, names)
-        if not (complete := np.isfinite(X).all(axis=1)).all():
-            warn(f"{examples.file}: left out {counted((~complete).sum(), 'row')} that lack {' or '.join(axes)}.")
-        title = Path(examples.file).name.encode(errors="replace").decode()  # a file's name need not be Unicode
-        scenes.insert(0, explorer.scene_of(X[complete], examples.y[complete], axes, title))
+        dataset = _dataset(read_examples(data, roles, replace(reading, missing=missing or ())), names)
 
     def ready(address: str) -> None:
         print(f"The explorer is at {address} (Ctrl-C ends it)", flush=True)
@@ -62,7 +81,7 @@ def explore(
             open_browser(address, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mercer-"))))
 
     with contextlib.ExitStack() as stack:
-        explorer.serve(scenes, port, ready)
+        explorer.serve(explorer.lessons(), port, ready, dataset)
 
 
 def open_browser(address: str, private_folder: Path) -> None:
@@ -77,21 +96,38 @@ def open_browser(address: str, private_folder: Path) -> None:
     threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
-def _two_features(examples: Examples, asked: list[str]) -> tuple[list[str], Floats]:
-    X, chosen = examples.X, {}
-    for column in (_column(examples, name) for name in asked) if asked else _numeric_columns(examples):
-        is_table = isinstance(X, pd.DataFrame)
-        values = X[column].to_numpy(float, na_value=np.nan) if is_table else X[:, column : column + 1].toarray()[:, 0]
-        if asked or len(np.unique(values[np.isfinite(values)])) > 1:
-            chosen[column if is_table else f"feature {column}"] = values
-        if len(chosen) == 2:
-            return list(chosen), np.column_stack(list(chosen.values()))
-    raise DataError(f"The explorer needs two columns of numbers that vary, and {examples.file} has {len(chosen)}.")
+def _dataset(examples: Examples, asked: list[str]) -> "Dataset":
+    from mercer.explorer import Dataset
+
+    X, named = examples.X, [_column(examples, name) for name in asked]
+    if len(set(named)) < len(named):
+        raise UsageError(f"--features names one column twice, as {listed(asked)}. Give two different columns.")
+    offered = _numeric_columns(examples)[:_MOST_COLUMNS]
+    offered += [column for column in named if column not in offered]
+    if isinstance(X, pd.DataFrame):
+        names = offered
+    else:
+        offered.sort()
+        X, names = X.tocsc(), [f"feature {column}" for column in offered]
+
+    def values(number: int) -> Floats:
+        column = offered[number]
+        if isinstance(X, pd.DataFrame):
+            return X[column].to_numpy(float, na_value=np.nan)
+        return np.asarray(X[:, [column]].toarray()[:, 0], float)
+
+    labels, y = np.unique(examples.y, return_inverse=True)
+    classes = [(examples.spellings or {}).get(str(label), str(label)) for label in labels.tolist()]
+    title = Path(examples.file).name.encode(errors="replace").decode()  # a file's name need not be Unicode
+    pair = (offered.index(named[0]), offered.index(named[1])) if named else None
+    return Dataset(title, names, values, classes, y, len(examples.left_out), pair)
 
 
 def _numeric_columns(examples: Examples) -> list[Any]:
+    """A table's, in order; or the numbers of a matrix's, with the fullest first."""
     if examples.schema.columns is None:
-        return np.unique(examples.X.indices).tolist()
+        columns, counts = np.unique(examples.X.indices, return_counts=True)
+        return columns[np.argsort(-counts, kind="stable")].tolist()
     return [name for name, kind in examples.schema.columns.items() if kind == "number"]
 
 
@@ -104,6 +140,8 @@ def _column(examples: Examples, name: str) -> Any:
         (column,) = require_columns([name], columns, examples.file)
     else:
         raise UsageError(f"--features takes positions from 0 to {width - 1} for this file, not {quoted(name)}.")
+    if column in examples.identifiers:
+        raise DataError(f"{quoted(column)} looks like an ID. To use it all the same, give --keep too.")
     if columns and column not in (numeric := _numeric_columns(examples)):
         raise DataError(f"{quoted(column)} is not a column of numbers that vary. These are: {listed(numeric, 20)}.")
     return column

@@ -7,7 +7,8 @@ from mercer.errors import missing_extra
 if missing := [name for name in ("contourpy", "pydantic", "starlette", "uvicorn") if find_spec(name) is None]:
     raise missing_extra(f"The explorer needs {', '.join(missing)}", "explore")
 
-from mercer.explorer.scenes import Scene, lessons, scene_of
+from mercer.explorer.datasets import Dataset
+from mercer.explorer.scenes import Scene, lessons
 from mercer.explorer.server import serve
 
-__all__ = ["Scene", "lessons", "scene_of", "serve"]
+__all__ = ["Dataset", "Scene", "lessons", "serve"]

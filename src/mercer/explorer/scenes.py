@@ -1,25 +1,44 @@
-"""Starting points: six lessons, and a user's own rows."""
+"""Where the page starts: a scene, and the eight lessons.
 
-from collections.abc import Sequence
+A note must hold at every stop of its slider, so it gives a range wherever a claim has one.
+"""
+
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from mercer.compute.arrays import Array, Floats
-from mercer.explorer.setting import MOST_CLASSES, MOST_POINTS, PlaneSetting
+from mercer.explorer.choices import SLIDERS
+from mercer.explorer.setting import CurveSetting, PlaneSetting
 
 
-class Scene(BaseModel):
-    """A setting, with what to notice in it. `slider` names the one that the lesson is about."""
+@dataclass(frozen=True)
+class Scene:
+    """A setting, with what to notice in it.
+
+    Attributes
+    ----------
+    slider : the one that the lesson is about.
+    columns : for a user's rows, the numbers of the two columns that are shown.
+    counts : for those, how many rows of each class are shown, and how many the file has.
+    """
 
     name: str
     title: str
     note: str
-    setting: PlaneSetting
+    setting: PlaneSetting | CurveSetting
     slider: str | None = None
-    classes: list[str] = ["−1", "+1"]
-    axes: tuple[str, str] = ("x₁", "x₂")
+    columns: tuple[int, int] | None = None
+    counts: list[tuple[int, int]] = field(default_factory=list)
+
+    def for_page(self) -> dict[str, Any]:
+        """The scene as plain data, with the menus and sliders that it offers."""
+        setting = self.setting
+        menus = {key: {name: each.for_page() for name, each in menu.items()} for key, menu in setting.menus.items()}
+        sliders = {name: asdict(slider) for name, slider in SLIDERS.items() if name in type(setting).model_fields}
+        offer = {"kind": setting.kind, "strength": setting.strength, "mostPoints": setting.most_points}
+        return vars(self) | offer | {"setting": setting.model_dump(), "menus": menus, "sliders": sliders}
 
 
 def lessons() -> list[Scene]:
@@ -28,76 +47,76 @@ def lessons() -> list[Scene]:
         Scene(
             name="hard-margin",
             title="Hard margin",
-            note="Of all the lines that separate these classes, this one has the widest street, and only the ringed "
-            "points hold it in place. Drag any other point: nothing happens until it touches a dashed line.",
+            note="Of all the lines that separate these classes, the hard margin takes the one with the widest street, "
+            "and only the ringed points hold it in place. Drag any other point: nothing happens until it touches a "
+            "dashed line.",
             setting=PlaneSetting(points=apart, kernel="linear", C=None),
         ),
         Scene(
             name="outlier",
             title="One outlier",
-            note="A hard margin must get every point right, so one stray circle has swung the line and squeezed the "
-            "street. Lower C to let the line give up on it, or drag it among the squares and no line is left at all.",
+            note="A hard margin must get every point right, so one stray circle swings the line and squeezes the "
+            "street; drag it among the squares, and no hard margin is left. For C from 0.03 to 20 the line gives up "
+            "on that circle alone, and at the least C mistakes are so cheap that it gives up on many more.",
             setting=PlaneSetting(points=[*apart, (0.95, -0.8, 0)], kernel="linear", C=None),
             slider="C",
         ),
         Scene(
             name="soft-margin",
             title="Soft margin",
-            note="These classes overlap, so points may enter the street and pay C for each unit of slack. A small C "
-            "buys a wide street that many points vote on; a large C leaves the line to the few that are nearest.",
+            note="These classes overlap, so points may enter the street and pay C for each unit of slack. Raising C "
+            "never widens the street, and takes it from 70 support vectors to 7. A misclassified point is always "
+            "one of them, however far it lies, and at C = ∞ there is no line at all.",
             setting=PlaneSetting(points=_clouds(35, 1.2, 0.42, seed=1), kernel="linear", C=1),
             slider="C",
         ),
         Scene(
             name="rings",
             title="Rings, lifted",
-            note="No line separates the rings, as the marked points prove, but after the lift to (x₁², x₂², √2·x₁x₂) "
-            "a plane does. Choose the homogeneous kernel (x·z)² to get that plane's boundary with no lifting.",
+            note="No line separates the rings: at C = ∞ the marked points prove it, and at any other C the best linear "
+            "f is a constant. After the lift to (x₁², x₂², √2·x₁x₂) a plane does, for any C from 0.1 up. Choose the "
+            "homogeneous kernel (x·z)² to get that plane's boundary with no lifting.",
             setting=PlaneSetting(points=_rings(), kernel="linear", degree=2, C=None, lift=True),
         ),
         Scene(
             name="degree",
             title="Polynomial degree",
             note="These classes meet along a cubic, which neither a line (degree 1) nor a conic (degree 2) can follow. "
-            "Past degree 3 the fit gains nothing, and the boundary starts to wander where there are no points.",
+            "From degree 3 on, every point is right. The objective still falls with each degree, but that is no gain "
+            "on new points: the leave-one-out error is least at 3.",
             setting=PlaneSetting(points=_cubic(), kernel="polynomial", degree=3, C=30),
             slider="degree",
         ),
         Scene(
             name="gamma",
             title="Gaussian γ",
-            note="A small γ is too smooth to follow the moons, and a large one draws an island around each point. "
-            "The training error only falls as γ grows; the leave-one-out error falls, and then rises again.",
+            note="A small γ is too smooth to follow the moons, and at the largest every point needs a bump of its own, "
+            "as a support vector. The training error goes from 15% to 0, with a few small rises on the way. The "
+            "leave-one-out error is least between γ = 1 and 4, and ends higher than it began.",
             setting=PlaneSetting(points=moons(100), gamma=2, C=10),
             slider="gamma",
         ),
+        Scene(
+            name="regression",
+            title="Regression and λ",
+            note="The fit minimises the mean loss plus λ‖h‖². Under the spline and the squared loss, a small λ chases "
+            "the noise, and a large one leaves nearly a straight line. The training error only rises with λ, so it "
+            "cannot choose one. GCV estimates the error on new points, and is least in between.",
+            setting=CurveSetting(points=_wave(30, 0.25, seed=4), kernel="spline", gamma=2, lam=1e-3),
+            slider="lam",
+        ),
+        Scene(
+            name="representer",
+            title="The representer theorem",
+            note="The best f in the kernel's whole space is a sum of bumps cᵢ·K(xᵢ, ·), one for each support vector: "
+            "upward if that lies above f, and downward if below. A point inside the tube has none, so widening "
+            "ε takes f from 12 bumps to none. Point at a ring to pick out its bump.",
+            setting=CurveSetting(
+                points=_wave(12, 0.1, seed=1), loss="epsilon_insensitive", gamma=5, lam=0.04, epsilon=0.2, bumps=True
+            ),
+            slider="epsilon",
+        ),
     ]
-
-
-def scene_of(X: Floats, labels: Array, axes: Sequence[str], title: str) -> Scene:
-    """Two columns of a user's rows, standardised. Of too many rows, it takes a sample that keeps every class."""
-    classes, y = np.unique(labels, return_inverse=True)
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise ValueError(
-            f"The explorer shows 2 to {MOST_CLASSES} classes, and {title} has {len(classes):,}. "
-            "Keep the rows of a few, or use `mercer plot`."
-        )
-    order = np.random.default_rng(0).permutation(len(y))
-    firsts = order[np.unique(y[order], return_index=True)[1]]
-    kept = np.sort(np.r_[firsts, order[~np.isin(order, firsts)]][:MOST_POINTS])
-    X = X[kept] / np.maximum(abs(X[kept]).max(axis=0), np.finfo(float).tiny)  # so that squares cannot overflow
-    X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
-    middle, reach = (X.min(axis=0) + X.max(axis=0)) / 2, 0.55 * max(*(np.ptp(X, axis=0) / (4, 3)), 0.5)
-    window = (middle[:, None] + reach * np.array([[-4, 4], [-3, 3]])).ravel().round(3)
-    rows = f"A sample of {len(kept):,} of your {len(y):,} rows" if len(kept) < len(y) else f"Your {len(y):,} rows"
-    return Scene(
-        name="data",
-        title=title,
-        note=f"{rows}, on two standardised features; the model sees only these two. Nothing here changes your file.",
-        setting=PlaneSetting(points=_points(X, y[kept]), gamma=0.5, window=tuple(window)),
-        classes=[f"{label:.12g}" if isinstance(label, float) else str(label) for label in classes.tolist()],
-        axes=(f"{axes[0]} (standardised)", f"{axes[1]} (standardised)"),
-    )
 
 
 def moons(n: int) -> list[Any]:
@@ -126,6 +145,12 @@ def _cubic() -> list[Any]:
     X = np.random.default_rng(2).uniform((-1.7, -1.3), (1.7, 1.3), (100, 2))
     above = X[:, 1] - 0.9 * (X[:, 0] ** 3 - 2 * X[:, 0])
     return _points(X[abs(above) > 0.22], above[abs(above) > 0.22] > 0)
+
+
+def _wave(n: int, noise: float, seed: int) -> list[Any]:
+    random = np.random.default_rng(seed)
+    x = np.linspace(-1.8, 1.8, n) + random.uniform(-1.2, 1.2, n) / n
+    return np.c_[x, 0.85 * np.sin(2.4 * x) + random.normal(0, noise, n)].clip((-2, -1.4), (2, 1.4)).round(3).tolist()
 
 
 def _points(X: Floats, y: Array) -> list[Any]:

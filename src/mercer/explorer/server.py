@@ -1,16 +1,17 @@
-"""The page's files and its four questions, served on loopback to whoever holds the secret.
+"""The page's files and its questions, served on loopback to whoever holds the secret.
 
 Loopback alone is no protection. Any user of the machine can connect to it, and any page in the browser can send to
 it, or point a name of its own at it.
 """
 
+import asyncio
 import contextlib
-import itertools
 import re
 import secrets
 import socket
 import warnings
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,21 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
-from mercer.explorer.answers import leave_one_out, picture, tune
+from mercer.compute.budget import Budget, Cancelled
+from mercer.explorer import curve, plane
+from mercer.explorer.datasets import Dataset
 from mercer.explorer.scenes import Scene
-from mercer.explorer.setting import MOST_POINTS, PlaneSetting, kernel_menu, loss_menu
+from mercer.explorer.scripts import curve_script, plane_script
+from mercer.explorer.setting import CurveSetting, PlaneSetting, Setting
+from mercer.explorer.tuning import tune
 
-MOST_BYTES = 128 * 1024  # MOST_POINTS at full precision take about 45 kB
+MOST_BYTES = 128 * 1024  # the most points, at full precision, take about 60 kB
 _SECRET_BYTES = 24  # as in Jupyter's token
+
+_ANSWERS: dict[type[Setting], dict[str, Callable[[Any], dict[str, Any]]]] = {
+    PlaneSetting: {"fit": plane.picture, "held-out": plane.held_out, "tune": tune, "python": plane_script},
+    CurveSetting: {"fit": curve.picture, "held-out": curve.held_out, "tune": tune, "python": curve_script},
+}
 
 # Stated here, because some systems' registries call scripts plain text, and browsers then refuse them.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -48,8 +58,13 @@ _HEADERS = [
 ]
 
 
-def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object] = print) -> None:
-    """Serve the page on loopback until Ctrl-C. `ready` gets its secret address; port 0 takes any that is free."""
+def serve(
+    scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object] = print, dataset: Dataset | None = None
+) -> None:
+    """Serve the page on loopback until Ctrl-C. `ready` gets its secret address; port 0 takes any that is free.
+
+    A `dataset` comes before the scenes, with a chooser of its columns.
+    """
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -57,49 +72,31 @@ def serve(scenes: Sequence[Scene], port: int = 0, ready: Callable[[str], object]
     # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     secret = secrets.token_hex(_SECRET_BYTES)
-    app = application(scenes, secret)
+    app = application(scenes, secret, dataset)
     config = uvicorn.Config(app, log_level="error", ws="none", lifespan="off", proxy_headers=False)
     # The matrices are small, and BLAS's idle threads would spin on the cores that the browser needs to draw.
     with listener, threadpool_limits(1, "blas"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the page shows each fit's status
         for scene in scenes:  # compile now, and not under the user's pointer
-            picture(scene.setting)
+            _ANSWERS[type(scene.setting)]["fit"](scene.setting)
         with contextlib.suppress(KeyboardInterrupt):
             ready(f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/")
             uvicorn.Server(config).run([listener])
 
 
-def application(scenes: Sequence[Scene], secret: str) -> Starlette:
+def application(scenes: Sequence[Scene], secret: str, dataset: Dataset | None = None) -> Starlette:
     """The web application. Every route lies under `/secret/`, which the page reaches by relative addresses."""
     start = {
-        "scenes": [scene.model_dump() for scene in scenes],
-        "menus": {"kernel": {name: choice.label for name, choice in kernel_menu().items()}, "loss": loss_menu()},
-        "sliders": {name: choice.sliders for name, choice in kernel_menu().items()},
-        "mostPoints": MOST_POINTS,
+        "scenes": [scene.for_page() for scene in ([dataset.scene(), *scenes] if dataset else scenes)],
+        "columns": dataset.names if dataset else [],
+        "run": secrets.token_hex(8),  # a tab keeps its edits under this, so none are applied to another run's file
     }
-    tickets, newest = itertools.count(1), 0
-
-    def question(answer: Callable[[PlaneSetting, Callable[[], bool]], Any]) -> Callable[[Request], Awaitable[Response]]:
-        """An endpoint that calls `answer` with the setting, and with a test of whether no newer question has come."""
-
-        async def endpoint(request: Request) -> Response:
-            nonlocal newest
-            setting = await _setting(request)
-            newest = ticket = next(tickets)
-            try:
-                return JSONResponse(await run_in_threadpool(answer, setting, lambda: newest == ticket))
-            except ValueError as error:
-                return JSONResponse({"message": str(error)})
-
-        return endpoint
-
-    routes = [
-        Route("/api/start", JSONResponse(start), methods=["GET"]),
-        Route("/api/fit", question(lambda setting, _: picture(setting)), methods=["POST"]),
-        Route("/api/leave-one-out", question(leave_one_out), methods=["POST"]),
-        Route("/api/tune", question(lambda setting, _: tune(setting)), methods=["POST"]),
-        Route("/api/python", question(lambda setting, _: {"python": setting.python()}), methods=["POST"]),
-    ]
+    routes = [Route("/api/start", JSONResponse(start), methods=["GET"])]
+    if dataset:
+        routes.append(Route("/api/columns/{across:int}/{up:int}", partial(_columns, dataset), methods=["GET"]))
+    for kind, answers in _ANSWERS.items():
+        for question, answer in answers.items():
+            routes.append(Route(f"/api/{kind.kind}/{question}", partial(_reply, kind, answer), methods=["POST"]))
     for file in (Path(__file__).parent / "static").iterdir():
         if file.suffix in _TYPES:
             page = Response(file.read_bytes(), media_type=_TYPES[file.suffix])
@@ -107,7 +104,35 @@ def application(scenes: Sequence[Scene], secret: str) -> Starlette:
     return Starlette(routes=[Mount(f"/{secret}", routes=routes)], middleware=[Middleware(OwnerOnly, secret)])
 
 
-async def _setting(request: Request) -> PlaneSetting:
+def _columns(dataset: Dataset, request: Request) -> Response:
+    across, up = request.path_params["across"], request.path_params["up"]
+    if across == up or max(across, up) >= len(dataset.names):
+        raise HTTPException(404, f"Choose two different columns, from 0 to {len(dataset.names) - 1}.")
+    return JSONResponse(dataset.scene((across, up)).for_page())
+
+
+async def _reply(kind: type[Setting], answer: Callable[[Any], dict[str, Any]], request: Request) -> Response:
+    """Answer one question. A page withdraws its own by hanging up, which stops the work and affects no other page."""
+    setting, budget = await _setting(kind, request), Budget.of()
+
+    def work() -> dict[str, Any]:
+        try:
+            with budget.active():
+                return answer(setting)
+        except ValueError as error:
+            return {"message": str(error)}
+        except Cancelled:
+            return {}
+
+    hanging_up = asyncio.ensure_future(request.receive())  # once the body is read, nothing else can arrive
+    hanging_up.add_done_callback(lambda _: budget.deadline.cancel())
+    try:
+        return JSONResponse(await run_in_threadpool(work))
+    finally:
+        hanging_up.cancel()
+
+
+async def _setting(kind: type[Setting], request: Request) -> Setting:
     # Another site's form cannot send this type without a CORS preflight, which this server never grants.
     if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
         raise HTTPException(415, "Send application/json.")
@@ -117,7 +142,7 @@ async def _setting(request: Request) -> PlaneSetting:
             body += chunk
             if len(body) > MOST_BYTES:
                 raise HTTPException(413, f"A request may hold at most {MOST_BYTES:,} bytes. Send fewer points.")
-        return PlaneSetting.model_validate_json(body)
+        return kind.model_validate_json(body)
     except ClientDisconnect:
         raise HTTPException(400, "The request was cut short.") from None
     except ValidationError as error:

@@ -1,181 +1,164 @@
-"""Everything that the user has chosen on the page. Each request carries all of it, so the server keeps no state."""
+"""Everything that the user has chosen on the page. Each request carries all of it, so the server keeps no state.
 
-import functools
+There are two kinds of setting: classes in the plane, and a curve through points.
+"""
+
 import math
-import re
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
-from sklearn.base import clone
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 import mercer
 from mercer.compute.arrays import Floats, Indices
-from mercer.kernels import Kernel, Polynomial
-from mercer.losses.base import loss_names
-from mercer.registry import KERNELS, LOSSES
+from mercer.explorer.choices import Choice, bump_kernels, curve_kernels, curve_losses, plane_kernels, plane_losses
+from mercer.problems import Certificate
 
-MOST_POINTS = 1000  # past this a refit no longer follows the pointer
+MOST_POINTS = 1100  # past this a refit no longer follows the pointer
+MOST_CURVE_POINTS = 100  # each may have a bump to draw, and the chart against λ takes up to 250 fits
 MOST_CLASSES = 7  # the colours that colour-blind readers can tell apart
 FIT_SECONDS = 2.0  # a fit that takes longer is shown as it stands
+SLOW_SECONDS = 20.0  # for an answer that takes many fits
 
 Classifier: TypeAlias = mercer.SVC | mercer.KernelClassifier
-Coordinate = Annotated[float, Field(ge=-1e3, le=1e3)]
-LabelledPoint = tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0, lt=MOST_CLASSES)]]
-
-_SYMBOLS = {"gamma": "γ", "degree": "p"}  # of the parameters that have a slider
-_PROBE = np.mgrid[-2:2:5j, -2:2:5j].reshape(2, -1).T  # points in every quadrant, on which a kernel is tried
-_ROUNDING = 1e-9  # of the largest eigenvalue; a negative one below this is not rounding error
+Coordinate = Annotated[float, Field(ge=-1e150, le=1e150)]  # so that squares do not overflow
+Spread = Annotated[float, Field(gt=0)]
 
 
-@dataclass(frozen=True)
-class KernelChoice:
-    """A kernel on the page's menu, with the sliders that shape it."""
-
-    kernel: Kernel
-    sliders: tuple[str, ...]
-    label: str
-
-
-def kernel_menu() -> dict[str, KernelChoice]:
-    """The registered kernels that are valid on any points of the plane, and one preset."""
-    names: dict[type, str] = {}
-    for name, cls in KERNELS.names.items():
-        if name != "precomputed" and (cls not in names or name == cls.__name__.lower()):  # "gaussian", not "rbf"
-            names[cls] = name
-    menu = {name: choice for cls, name in names.items() if (choice := _kernel_choice(name, cls))}
-    return menu | {"homogeneous": KernelChoice(Polynomial(coef0=0), ("degree",), "Homogeneous: (x·z)^p")}
-
-
-def loss_menu() -> dict[str, str]:
-    """The label of each registered loss for classes."""
-    notes = {name: "" if LOSSES.make(name).convex else " (not convex)" for name in loss_names("classification")}
-    return {name: _title(name) + note for name, note in (notes | {"hinge": " (the SVM)"}).items()}
-
-
-@functools.cache
-def _kernel_choice(name: str, cls: type) -> KernelChoice | None:
-    """The kernel's entry, labelled with the formula in its docstring; or None if it is not valid on the plane."""
-    kernel = cls()
-    try:
-        eigenvalues = np.linalg.eigvalsh(kernel(_PROBE))
-    except (TypeError, ValueError):
-        return None
-    if kernel.null_space_degree > 0 or eigenvalues[0] < -_ROUNDING * eigenvalues[-1]:
-        return None
-    parameters, label = kernel.get_params(deep=False), _title(name)
-    if formula := re.match(r"K\(x, z\) = (.+?)(?:[.,]\s|\.$)", cls.__doc__ or ""):
-        shown = {key: str(value).removesuffix(".0") for key, value in parameters.items()} | _SYMBOLS
-        label += ": " + re.sub(r"\w+", lambda word: shown.get(word[0], word[0]), formula[1])
-    return KernelChoice(kernel, tuple(slider for slider in _SYMBOLS if slider in parameters), label)
-
-
-def _title(name: str) -> str:
-    return name.replace("_", " ").capitalize()
-
-
-class PlaneSetting(BaseModel):
-    """The points, each with its class number; the model; and the window on the plane."""
+class Setting(BaseModel):
+    """The points, the model and the window on them. `strength` names the slider that weighs loss against penalty."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
-    points: list[LabelledPoint] = Field(max_length=MOST_POINTS)
+    kind: ClassVar[str]
+    strength: ClassVar[str]
+    most_points: ClassVar[int]
+
+    points: list[Any]
     kernel: str = "gaussian"
+    loss: str
+    gamma: float = Field(default=1.0, ge=1e-3, le=1e3)
+    window: tuple[Coordinate, Coordinate, Coordinate, Coordinate] = (-2.0, 2.0, -1.5, 1.5)  # left, right, bottom, top
+
+    @property
+    def menus(self) -> dict[str, dict[str, Choice]]:
+        """The choices of "kernel" and of "loss"."""
+        raise NotImplementedError
+
+    def chosen(self, menu: str) -> Choice:
+        return self.menus[menu][getattr(self, menu)]
+
+    @model_validator(mode="after")
+    def _is_offered(self) -> Self:
+        for name, menu in self.menus.items():
+            if getattr(self, name) not in menu:
+                raise ValueError(f"the {name} must be one of {', '.join(menu)}")
+        left, right, bottom, top = self.window
+        if not (left < right and bottom < top):
+            raise ValueError("the window's left must be less than its right, and its bottom less than its top")
+        return self
+
+
+class PlaneSetting(Setting):
+    """Points in the user's units, each with its class's number. The model sees (point - mean) / spread."""
+
+    kind = "plane"
+    strength = "C"
+    most_points = MOST_POINTS
+
+    points: list[tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0)]]] = Field(max_length=MOST_POINTS)
     loss: str = "hinge"
     C: Annotated[float, Field(ge=1e-3, le=1e5)] | None = 1.0  # None is the hard margin
-    gamma: float = Field(default=1.0, ge=1e-3, le=1e3)
     degree: int = Field(default=3, ge=1, le=10)
-    window: tuple[Coordinate, Coordinate, Coordinate, Coordinate] = (-2.0, 2.0, -1.5, 1.5)  # left, right, bottom, top
     lift: bool = False  # whether to fit a plane to the quadratic features too
+    classes: list[str] = Field(default=["−1", "+1"], max_length=MOST_CLASSES)
+    axes: tuple[str, str] = ("x₁", "x₂")
+    mean: tuple[Coordinate, Coordinate] = (0.0, 0.0)
+    spread: tuple[Spread, Spread] = (1.0, 1.0)
 
-    @field_validator("kernel", "loss")
-    @classmethod
-    def _is_on_menu(cls, name: str, field: ValidationInfo) -> str:
-        menu = kernel_menu() if field.field_name == "kernel" else loss_menu()
-        if name not in menu:
-            raise ValueError(f"it must be one of {', '.join(menu)}")
-        return name
+    @model_validator(mode="after")
+    def _has_its_classes(self) -> Self:
+        if any(point[2] >= len(self.classes) for point in self.points):
+            raise ValueError(f"a point's class must be a number below {len(self.classes)}")
+        return self
 
-    @field_validator("window")
-    @classmethod
-    def _has_area(cls, window: tuple[float, ...]) -> tuple[float, ...]:
-        if not (window[0] < window[1] and window[2] < window[3]):
-            raise ValueError("left must be less than right, and bottom less than top")
-        return window
+    @property
+    def menus(self) -> dict[str, dict[str, Choice]]:
+        return {"kernel": plane_kernels(), "loss": plane_losses()}
 
     @property
     def X(self) -> Floats:
-        return np.array([point[:2] for point in self.points], np.float64).reshape(-1, 2)
+        return self.standardised(np.array([point[:2] for point in self.points], np.float64).reshape(-1, 2))
 
     @property
     def y(self) -> Indices:
         return np.array([point[2] for point in self.points], np.intp)
 
-    @property
-    def sliders(self) -> tuple[str, ...]:
-        return kernel_menu()[self.kernel].sliders
+    def standardised(self, places: Floats) -> Floats:
+        return (places - self.mean) / self.spread
+
+    def lam(self, C: float) -> float:
+        return 1 / (2 * len(self.points) * C)
 
     def estimator(self) -> Classifier:
         """An unfitted model. It raises ValueError if there is nothing to fit."""
         if len(set(self.y)) < 2:
             raise ValueError("Add points of two classes: choose a class, then click on the plane.")
-        kernel = clone(kernel_menu()[self.kernel].kernel)
-        kernel.set_params(**{name: getattr(self, name) for name in self.sliders})
+        kernel = self.chosen("kernel").made(self)
         if self.loss == "hinge":
             return mercer.SVC(kernel=kernel, C=self.C or math.inf)
         if self.C is None:
             raise ValueError("The hard margin belongs to the hinge loss. Lower C, or choose the hinge.")
         return mercer.KernelClassifier(loss=self.loss, kernel=kernel, lam=self.lam(self.C))
 
-    def lam(self, C: float) -> float:
-        return 1 / (2 * len(self.points) * C)
 
-    def python(self) -> str:
-        """A script that fits and draws the same model."""
-        model = self.estimator()
-        left, right, bottom, top = self.window
-        return _SCRIPT.format(
-            estimator=type(model).__name__,
-            imports=_imports(type(model.kernel), LOSSES.names[self.loss]),
-            X=_wrapped(self.X.tolist(), 5),
-            y=_wrapped(self.y.tolist(), 30),
-            model=" ".join(repr(model).split()).replace("C=inf", "C=np.inf"),
-            window=f"xlim=({left}, {right}), ylim=({bottom}, {top})",
-        )
+class CurveSetting(Setting):
+    """Points (x, y) for a regression. With `bumps`, f has no null space, so that it is the sum of its bumps alone."""
 
+    kind = "curve"
+    strength = "lam"
+    most_points = MOST_CURVE_POINTS
 
-_SCRIPT = """\
-import matplotlib.pyplot as plt
-import numpy as np
+    points: list[tuple[Coordinate, Coordinate]] = Field(max_length=MOST_CURVE_POINTS)
+    loss: str = "squared"
+    lam: float = Field(default=1e-3, ge=1e-8, le=1e2)
+    epsilon: float = Field(default=0.2, ge=0, le=10)
+    delta: float = Field(default=0.3, gt=0, le=10)
+    bumps: bool = False
+    axes: tuple[str, str] = ("x", "y")
 
-from mercer import {estimator}, plot
-{imports}
+    @property
+    def menus(self) -> dict[str, dict[str, Choice]]:
+        return {"kernel": bump_kernels() if self.bumps else curve_kernels(), "loss": curve_losses()}
 
-X = np.array([
-{X}
-])
-y = np.array([
-{y}
-])
+    @property
+    def X(self) -> Floats:
+        return np.array([point[:1] for point in self.points], np.float64).reshape(-1, 1)
 
-model = {model}.fit(X, y)
-print(model.certificate_)
+    @property
+    def y(self) -> Floats:
+        return np.array([point[1] for point in self.points], np.float64)
 
-_, ax = plt.subplots(layout="constrained")
-ax.set({window}, aspect="equal")
-plot.decision(model, X, y, ax=ax)
-plt.show()
-"""
+    def estimator(self) -> mercer.KernelRegressor:
+        """An unfitted model. It raises ValueError if there is nothing to fit."""
+        if len(np.unique(self.X)) < (1 if self.bumps else 2):
+            raise ValueError(f"Click on the plane to add {'a point' if self.bumps else 'points at two values of x'}.")
+        loss, kernel = self.chosen("loss").made(self), self.chosen("kernel").made(self)
+        return mercer.KernelRegressor(loss, kernel, self.lam, None if self.bumps else "auto")
 
 
-def _imports(kernel: type, loss: type) -> str:
-    """The lines that import the kernel, and that register the loss if it is not built in."""
-    module = "mercer.kernels" if kernel.__module__.startswith("mercer.") else kernel.__module__
-    line = f"from {module} import {kernel.__name__}"
-    return line if loss.__module__.startswith("mercer.") else f"{line}\nimport {loss.__module__}"
+def fitted(model: Any, X: Floats, y: Any) -> Any:
+    """The model, fitted for as long as the page can wait."""
+    return model.set_params(max_time=FIT_SECONDS).fit(X, y)
 
 
-def _wrapped(items: list[Any], per_line: int) -> str:
-    lines = (items[start : start + per_line] for start in range(0, len(items), per_line))
-    return "\n".join(f"    {str(line)[1:-1]}," for line in lines)
+def certified(certificate: Certificate, factor: float = 1.0) -> dict[str, Any]:
+    """A fit's status, and its objective and gap times a factor. With several problems they are the sums."""
+    parts = certificate.parts or [certificate]
+    objective, gap = sum(part.primal for part in parts), sum(part.gap for part in parts)
+    return {"status": certificate.status, "objective": finite(factor * objective), "gap": finite(factor * max(gap, 0))}
+
+
+def finite(value: float) -> float | None:
+    """The value, or None if JSON cannot hold it. A hard margin that was stopped early has an infinite objective."""
+    return float(value) if math.isfinite(value) else None

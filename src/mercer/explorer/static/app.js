@@ -1,172 +1,185 @@
-// Holds the setting, and asks the server for a new fit whenever it changes.
+// This holds the setting, and joins the parts of the page. Every change to the setting ends in `refit`.
 
 import { Controls } from "./controls.js";
-import { byId, dot, html, svg } from "./elements.js";
+import { Chart } from "./curve.js";
+import { Edits, Store } from "./edits.js";
+import { byId } from "./elements.js";
+import { Brushes, showKey } from "./key.js";
+import { followKeyboard } from "./keyboard.js";
 import { Lift } from "./lift.js";
-import { say, showFit, showHeldOut, showPoint, showTime } from "./panel.js";
+import { decode } from "./links.js";
+import { Navigation } from "./navigation.js";
+import { Panel } from "./panel.js";
 import { Plane } from "./plane.js";
+import { followPointer } from "./pointer.js";
+import { classOf } from "./points.js";
+import { ask, Questions } from "./questions.js";
+import { copyScript, offerLinks } from "./sharing.js";
 
-const REST_MS = 120; // without a change, before the leave-one-out error is asked for
-const ERASER = -1;
+const { scenes, columns, run } = await ask("start");
 
-const { scenes, menus, sliders, mostPoints } = await (await fetch("api/start")).json();
+const setting = {}; // one object throughout, which the parts share
+let scene, edits;
+let tuning = null; // while it runs, what can abort it
 
-let scene, setting, model;
-let brush = 0, hovered = null;
-let version = 0; // counts changes to the setting
-let numbering = 0; // counts those that renumber the points, after which an older answer fits nothing
-let isFitting = false, rest;
-
-async function ask(question) {
-  try {
-    const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(setting) };
-    const response = await fetch(`api/${question}`, request);
-    return response.ok ? await response.json() : { message: await response.text() };
-  } catch {
-    return { message: "The server has stopped. Run mercer explore again." };
-  }
+function refit(areRenumbered = false) {
+  controls.show(setting);
+  panel.changed(setting);
+  drawChart();
+  for (const [id, direction] of [["undo", -1], ["redo", 1]]) byId(id).setAttribute("aria-disabled", !edits.has(direction));
+  navigation.changed();
+  questions.changed(scene.kind, setting, areRenumbered);
 }
 
-/** One fit is asked for at a time, and always of the newest setting, so that a slow one builds no queue. */
-async function changed() {
-  version++;
-  clearTimeout(rest);
-  byId("held-out").classList.add("stale");
-  if (isFitting) return;
-  isFitting = true;
-  document.body.setAttribute("aria-busy", true);
-  for (let asked; asked !== version; ) {
-    asked = version;
-    const start = performance.now(), numbered = numbering;
-    const answer = await ask("fit");
-    if (numbered === numbering) draw(answer, start);
-  }
-  isFitting = false;
-  document.body.setAttribute("aria-busy", false);
-  if (model) rest = setTimeout(leaveOneOut, REST_MS);
+/** Record an edit, as a step of its own or as part of a gesture's, and refit. */
+function changed(gesture, areRenumbered = false) {
+  edits.record(setting, gesture);
+  if (areRenumbered) plane.renumber();
+  refit(areRenumbered);
 }
 
-function draw(answer, start) {
-  model = answer.model;
-  plane.drawFit(answer);
-  if (answer.lift) lift.draw(answer.lift, setting.points.map((point) => point[2]));
-  showFit(answer);
-  hover(hovered);
-  // A task queued from an animation frame runs once that frame is painted.
-  requestAnimationFrame(() => setTimeout(() => showTime(performance.measure("refit", { start }).duration)));
+function choose(values, gesture) {
+  Object.assign(setting, values);
+  if (setting.C === null && setting.loss !== "hinge") setting.C = scene.sliders.C.stops.at(-2); // it has no hard margin
+  if (values.loss) showKey(scene, setting);
+  changed(gesture);
 }
 
-async function leaveOneOut() {
-  const asked = version, { errors = null } = await ask("leave-one-out");
-  if (asked === version) showHeldOut(errors, setting.points.length);
+/** Replace any parts of the setting at once, the points included. */
+function restore(other) {
+  controls.stop();
+  Object.assign(setting, other);
+  showKey(scene, setting);
+  changed(undefined, true);
 }
 
-function hover(index) {
-  hovered = index;
-  if (index === null) showPoint();
-  else showPoint(scene.classes[setting.points[index][2]], model, index, plane.boxOf(index));
+function travel(direction) {
+  if (!edits.has(direction)) return panel.notify(`There is nothing to ${direction < 0 ? "undo" : "redo"}.`);
+  edits.go(direction);
+  panel.notify("");
+  restore(decode(scene, edits.text));
 }
 
-function renumbered() {
-  numbering++;
-  model = undefined;
-  hover(null);
-  plane.drawPoints();
-  changed();
-}
-
-function remove(index) {
-  setting.points.splice(index, 1);
-  renumbered();
-}
-
-function add(x, y) {
-  if (setting.points.length >= mostPoints) {
-    say(`The explorer holds at most ${mostPoints.toLocaleString("en")} points.`, true);
-    return -1;
-  }
-  setting.points.push([x, y, brush]);
-  renumbered();
-  return setting.points.length - 1;
-}
-
-function move(index, x, y) {
-  setting.points[index].splice(0, 2, x, y);
-  plane.placePoint(index);
-  changed();
-}
-
-function chooseBrush(chosen) {
-  brush = chosen;
-  const button = (k, ...content) => {
-    const element = html("button", { "aria-pressed": k === brush }, ...content);
-    element.addEventListener("click", () => chooseBrush(k));
-    return element;
-  };
-  const icon = (k) => svg("svg", { viewBox: "-10 -10 20 20" }, dot(k));
-  const adders = scene.classes.map((name, k) => button(k, "add", icon(k), html("span", {}, name)));
-  const hadFocus = byId("brushes").contains(document.activeElement);
-  byId("brushes").replaceChildren(...adders, button(ERASER, "delete"));
-  if (hadFocus) byId("brushes").querySelector("[aria-pressed=true]").focus();
-  byId("plane").classList.toggle("erasing", brush === ERASER);
-}
-
-function open() {
-  scene = scenes.find(({ name }) => `#${name}` === location.hash) ?? scenes[0];
-  setting = structuredClone(scene.setting);
-  for (const link of byId("scenes").children) link.setAttribute("aria-current", link.hash === `#${scene.name}`);
+function open(opened) {
+  scene = opened;
+  edits = new Edits(store, scene);
+  for (const name in setting) delete setting[name];
+  Object.assign(setting, decode(scene, edits.text));
+  document.body.dataset.kind = scene.kind;
   byId("note").textContent = scene.note;
   byId("lifted").hidden = !setting.lift;
-  chooseBrush(0);
-  controls.open(setting, scene.slider);
-  plane.open(setting, scene.axes);
-  renumbered();
+  byId("charted").hidden = scene.kind !== "curve" || setting.bumps;
+  brushes.open(setting.classes);
+  controls.open(scene);
+  panel.open(scene.kind);
+  showKey(scene, setting);
+  plane.open(scene.kind, setting);
+  refit(true);
+  if (edits.wereDamaged) panel.notify("The edits that this tab had stored could not be read, so the scene starts afresh.", true);
+  else if (!store.isLasting) panel.notify("The browser refuses its storage, so a reload keeps only the edits in the address.");
+}
+
+function drawChart() {
+  if (!byId("charted").hidden) chart.draw(setting, scene.sliders.lam.stops);
 }
 
 async function tune() {
-  const button = byId("tune");
+  if (tuning) return tuning.abort();
   controls.stop();
-  Object.assign(button, { disabled: true, textContent: "Tuning…" });
-  const asked = version, { chosen, accuracy, folds, message } = await ask("tune");
-  Object.assign(button, { disabled: false, textContent: "Tune" });
-  if (asked !== version) return;
-  if (chosen) {
-    Object.assign(setting, chosen);
-    controls.show();
-  }
-  await changed(); // in any case, for this question displaced any about the leave-one-out error
-  say(message ?? `Tuned: ${(100 * accuracy).toFixed(1)}% right in ${folds}-fold cross-validation.`, !chosen);
+  tuning = new AbortController();
+  byId("tune").textContent = "Stop tuning";
+  panel.notify("Tuning…");
+  const answer = await questions.askSlow("tune", tuning.signal), wasStopped = tuning.signal.aborted;
+  tuning = null;
+  byId("tune").textContent = "Tune";
+  if (wasStopped) return panel.notify("Tuning was stopped, and nothing has changed.");
+  if (!answer) return panel.notify("Tuning was stopped, because you changed something meanwhile. Press Tune again.", true);
+  if (answer.chosen) choose(answer.chosen);
+  panel.notify(answer.message, !answer.isComplete);
 }
 
-async function copy() {
-  const { python, message } = await ask("python");
-  if (byId("held-out").classList.contains("stale")) leaveOneOut(); // the question displaced it
-  if (!python) return say(message, true);
-  try {
-    await navigator.clipboard.writeText(python);
-    say("Copied a Python script that fits and draws this model.");
-  } catch {
-    const text = byId("script").querySelector("textarea");
-    text.value = python;
-    byId("script").showModal();
-    text.select();
-  }
-}
+const editor = {
+  /** It returns the new point's number, or null if there is no room for one. */
+  add(place, gesture) {
+    if (setting.points.length >= scene.mostPoints) {
+      panel.notify(`This scene holds at most ${scene.mostPoints.toLocaleString("en")} points.`, true);
+      return null;
+    }
+    if (brushes.isErasing) brushes.chooseClass(0);
+    setting.points.push(setting.classes ? [...place, brushes.chosen] : place);
+    changed(gesture, true);
+    return setting.points.length - 1;
+  },
+  move(index, place, gesture) {
+    setting.points[index] = [...place, ...setting.points[index].slice(2)];
+    plane.drawMove();
+    changed(gesture);
+  },
+  remove(index) {
+    setting.points.splice(index, 1);
+    changed(undefined, true);
+  },
+  chooseClass: (k) => brushes.chooseClass(k),
+  get isErasing() {
+    return brushes.isErasing;
+  },
+};
 
-const plane = new Plane({ add, move, remove, hover, isErasing: () => brush === ERASER });
+const questions = new Questions({
+  fitted(answer, start) {
+    plane.drawFit(answer);
+    if (answer.lift) lift.show(answer.lift, setting.points.map(classOf));
+    panel.showFit(answer, setting, start);
+  },
+  judged(answer) {
+    if (!byId("charted").hidden) chart.keep(answer.path, setting);
+    panel.showHeldOut(answer, setting);
+    drawChart();
+  },
+});
+
+const store = new Store(run);
+const panel = new Panel();
+const plane = new Plane();
 const lift = new Lift();
-const controls = new Controls(menus, sliders, changed);
+const chart = new Chart();
+const brushes = new Brushes();
+const controls = new Controls(choose);
+const notify = (text, isAlarm) => panel.notify(text, isAlarm);
+const navigation = new Navigation(scenes, columns, store, { open, restore, notify, setting });
+await navigation.start();
 
-byId("scenes").append(...scenes.map(({ name, title }) => html("a", { href: `#${name}` }, title)));
-byId("tune").addEventListener("click", tune);
-byId("copy").addEventListener("click", copy);
-byId("reset").addEventListener("click", open);
-byId("clear").addEventListener("click", () => {
-  setting.points.length = 0;
-  renumbered();
+followPointer(plane, editor);
+followKeyboard(plane, editor);
+offerLinks(() => navigation.link, (link) => navigation.openLink(link));
+
+const BUTTONS = {
+  tune,
+  undo: () => travel(-1),
+  redo: () => travel(1),
+  copy: async () => copyScript(await ask(`${scene.kind}/python`, setting), notify),
+  reset() {
+    restore(decode(scene, ""));
+    notify("The scene is as it began. Undo brings your edits back.");
+  },
+  clear() {
+    restore({ points: [] });
+    notify("Undo brings the points back.");
+  },
+};
+for (const [id, act] of Object.entries(BUTTONS)) byId(id).addEventListener("click", act);
+
+addEventListener("keydown", (event) => {
+  const key = event.key?.toLowerCase(), isRedo = key === "y" || event.shiftKey;
+  if (!(event.ctrlKey || event.metaKey) || event.altKey || !["z", "y"].includes(key)) return;
+  if (document.querySelector("dialog[open]")) return; // there, the keys are its text box's
+  event.preventDefault();
+  travel(isRedo ? 1 : -1);
 });
-addEventListener("keydown", ({ key }) => {
-  if (hovered !== null && (key === "Delete" || key === "Backspace")) remove(hovered);
+
+const resizing = new ResizeObserver(() => {
+  plane.resize();
+  drawChart();
+  if (setting.lift) lift.draw();
 });
-addEventListener("hashchange", open);
-open();
+for (const figure of byId("stage").children) resizing.observe(figure);

@@ -1,93 +1,99 @@
-// The menus and sliders.
+// These are the model's menus and sliders. A slider's position is the number of one of its stops.
 
 import { byId, html } from "./elements.js";
+import { number } from "./numbers.js";
 
-const LARGEST_C = 1e4; // past this the slider means the hard margin, which the setting holds as null
 const SWEEP_MS = 6000;
+const MENUS = ["kernel", "loss"];
 
-const tidy = (value) => Number(value.toPrecision(2));
-const SCALES = {
-  C: { value: (at) => (10 ** at > LARGEST_C ? null : tidy(10 ** at)), at: (C) => (C === null ? 9 : Math.log10(C)) },
-  gamma: { value: (at) => tidy(10 ** at), at: Math.log10 },
-  degree: { value: (at) => at, at: (degree) => degree },
-};
+// A slider's id is not its bare name, since the browser would scroll to it at the address of a lesson of that name.
+const idOf = (name) => `${name}-slider`;
+
+/** The position of the stop that is nearest to a value, which a lesson, a link or tuning may have put between two. */
+function positionOf(stops, value) {
+  if (stops.includes(value)) return stops.indexOf(value);
+  const distances = stops.map((stop) => Math.abs((stop ?? Infinity) - value));
+  return distances.indexOf(Math.min(...distances));
+}
 
 export class Controls {
-  #slidersOf;
-  #setting;
-  #timer = null;
+  #edit;
+  #scene;
+  #timer;
 
-  /**
-   * `menus` holds the label of each kernel and loss, and `slidersOf` the sliders that shape each kernel.
-   * `changed` is called after the setting is edited.
-   */
-  constructor(menus, slidersOf, changed) {
-    this.#slidersOf = slidersOf;
-    const edit = (name, value) => {
-      this.#setting[name] = value;
-      if (this.#setting.loss !== "hinge") this.#setting.C ??= LARGEST_C;
-      this.show();
-      changed();
-    };
-    for (const name of ["kernel", "loss"]) {
-      byId(name).append(...Object.entries(menus[name]).map(([value, label]) => html("option", { value }, label)));
+  /** `edit(values, gesture)` is called with what the user has chosen. */
+  constructor(edit) {
+    this.#edit = edit;
+    for (const name of MENUS) {
       byId(name).addEventListener("change", () => {
         this.stop();
-        edit(name, byId(name).value);
-      });
-    }
-    for (const [name, scale] of Object.entries(SCALES)) {
-      const input = byId(name), button = input.nextElementSibling;
-      const follow = () => edit(name, scale.value(input.valueAsNumber));
-      input.addEventListener("input", () => {
-        this.stop();
-        follow();
-      });
-      button.addEventListener("click", () => {
-        const wasSweeping = button.getAttribute("aria-pressed") === "true";
-        this.stop();
-        if (!wasSweeping) this.#sweep(input, button, follow);
+        edit({ [name]: byId(name).value });
       });
     }
   }
 
-  open(setting, lesson) {
+  open(scene) {
     this.stop();
-    this.#setting = setting;
-    for (const name in SCALES) byId(name).parentElement.classList.toggle("lesson", name === lesson);
-    this.show();
+    this.#scene = scene;
+    for (const name of MENUS) {
+      const option = ([value, { label }]) => html("option", { value }, label);
+      byId(name).replaceChildren(...Object.entries(scene.menus[name]).map(option));
+    }
+    // The lesson's own comes first, where a small screen shows it with the picture.
+    const names = Object.keys(scene.sliders).sort((a, b) => (b === scene.slider) - (a === scene.slider));
+    byId("sliders").replaceChildren(...names.map((name) => this.#slider(name)));
   }
 
-  show() {
-    const setting = this.#setting;
-    for (const name of ["kernel", "loss"]) byId(name).value = setting[name];
-    for (const [name, scale] of Object.entries(SCALES)) {
-      const input = byId(name), text = setting[name] === null ? "∞, hard margin" : setting[name].toLocaleString("en");
-      // Left alone if it already means this value, or rounding would trap the arrow keys.
-      if (scale.value(input.valueAsNumber) !== setting[name]) input.value = scale.at(setting[name]);
-      input.disabled = input.nextElementSibling.disabled = name !== "C" && !this.#slidersOf[setting.kernel].includes(name);
+  show(setting) {
+    const { menus, sliders, strength } = this.#scene;
+    const used = [strength, ...MENUS.flatMap((name) => menus[name][setting[name]].sliders)];
+    for (const name of MENUS) byId(name).value = setting[name];
+    for (const [name, { stops }] of Object.entries(sliders)) {
+      const input = byId(idOf(name)), text = setting[name] === null ? "∞, hard margin" : number(setting[name]);
+      const isIdle = !used.includes(name);
+      if (isIdle && input.parentElement.contains(document.activeElement)) byId("kernel").focus();
+      input.parentElement.hidden = isIdle;
+      input.value = positionOf(stops, setting[name]);
       input.previousElementSibling.textContent = text;
       input.setAttribute("aria-valuetext", text);
     }
   }
 
+  /** End any sweep. */
   stop() {
     clearInterval(this.#timer);
-    for (const name in SCALES) byId(name).nextElementSibling.setAttribute("aria-pressed", false);
+    for (const button of byId("sliders").querySelectorAll("button")) button.setAttribute("aria-pressed", false);
   }
 
-  /** Run a slider from end to end. */
-  #sweep(input, button, follow) {
-    const [low, high, step] = [input.min, input.max, input.step].map(Number);
-    const last = input.id === "C" ? Math.log10(LARGEST_C) : high, steps = Math.round((last - low) / step);
-    let taken = 0;
+  #slider(name) {
+    const { symbol, meaning, stops } = this.#scene.sliders[name];
+    const input = html("input", { id: idOf(name), type: "range", min: 0, max: stops.length - 1 });
+    const button = html("button", { "aria-label": `Sweep ${symbol}`, title: `Sweep ${symbol}`, "aria-pressed": false });
+    let gesture = {};
+    input.addEventListener("input", () => {
+      this.stop();
+      this.#edit({ [name]: stops[input.valueAsNumber] }, gesture);
+    });
+    input.addEventListener("change", () => (gesture = {}));
+    button.addEventListener("click", () => {
+      const wasSweeping = button.getAttribute("aria-pressed") === "true";
+      this.stop();
+      if (!wasSweeping) this.#sweep(name, button);
+    });
+    const label = html("label", { for: input.id }, `${symbol} `, html("small", {}, meaning));
+    const look = name === this.#scene.slider ? "slider lesson" : "slider";
+    return html("div", { class: look }, label, html("output", { for: input.id, "aria-live": "off" }), input, button);
+  }
+
+  /** Run a slider through its finite stops. */
+  #sweep(name, button) {
+    const left = this.#scene.sliders[name].stops.filter((stop) => stop !== null), gesture = {};
     const advance = () => {
-      input.value = low + taken * step;
-      follow();
-      if (++taken > steps) this.stop();
+      this.#edit({ [name]: left.shift() }, gesture);
+      if (!left.length) this.stop();
     };
     button.setAttribute("aria-pressed", true);
-    this.#timer = setInterval(advance, SWEEP_MS / steps);
+    this.#timer = setInterval(advance, SWEEP_MS / left.length);
     advance();
   }
 }

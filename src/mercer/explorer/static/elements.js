@@ -1,4 +1,4 @@
-// Making elements. Text only ever enters as text nodes, so a label from a file cannot become markup.
+// These make elements. Text only ever enters as text nodes, so a label from a file cannot become markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -13,8 +13,14 @@ export const html = (tag, attributes = {}, ...children) => filled(document.creat
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** A closed path through some pixels. */
-export const loop = (pixels) => `M${pixels.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L")}Z`;
+/** Set an attribute only if it differs, since a browser restyles an element at every write. */
+export function update(element, name, value) {
+  if (element.getAttribute(name) !== value) element.setAttribute(name, value);
+}
+
+/** An open path through some pixels, and a closed one. */
+export const line = (pixels) => `M${pixels.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L")}`;
+export const loop = (pixels) => `${line(pixels)}Z`;
 
 // Circle, square, triangle, diamond, inverted triangle and plus, as in mercer.plot.
 const SHAPES = [
@@ -27,3 +33,9 @@ const SHAPES = [
 ];
 
 export const dot = (k) => svg("path", { class: `dot class-${k}`, d: SHAPES[k % SHAPES.length] });
+export const ring = () => svg("circle", { class: "ring", r: 11.5 });
+export const cross = () => svg("path", { class: "cross", d: "M-6-6 6 6M6-6-6 6" });
+
+/** A small picture of some marks, to go in a line of text. */
+export const icon = (name, ...marks) =>
+  svg("svg", { class: `icon ${name}`, viewBox: "-13 -13 26 26", "aria-hidden": true }, ...marks);

@@ -1,9 +1,14 @@
-// The points in the space (x₁², √2·x₁x₂, x₂²), with the plane between them. Dragging turns the view.
+// This draws the points in the space (x₁², √2·x₁x₂, x₂²), with the plane between them, in a view that turns.
 // They lie on a cone about the direction (1, 0, 1), which is drawn upright: height is then ‖x‖²/√2.
 
 import { byId, dot, loop, svg } from "./elements.js";
+import { ARROWS } from "./keyboard.js";
+import { clamp } from "./numbers.js";
 
-const SIZE = 600;
+const PIXELS_PER_RADIAN = 150;
+const KEY_TURN = 0.1; // radians
+const CAPTION = 22; // pixels of height
+const FULL_SIZE = 500; // pixels; in a smaller view the points are smaller too
 const AXES = { "x₁²": [1.8, 0, 0], "√2·x₁x₂": [0, 1.15, 0], "x₂²": [0, 0, 1.8] }; // in heights of the cone
 
 const inner = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
@@ -28,6 +33,7 @@ export class Lift {
   #turn = 0.45; // radians
   #tilt = 0.2;
   #shown;
+  #view; // its centre and its size, in pixels
 
   constructor() {
     let last = null;
@@ -37,17 +43,29 @@ export class Lift {
     });
     this.#element.addEventListener("lostpointercapture", () => (last = null));
     this.#element.addEventListener("pointermove", (event) => {
-      if (!last || !this.#shown) return;
-      this.#turn += (event.clientX - last.clientX) / 150;
-      this.#tilt = Math.min(Math.max(this.#tilt + (event.clientY - last.clientY) / 150, -1.5), 1.5);
+      if (!last) return;
+      this.#rotate((event.clientX - last.clientX) / PIXELS_PER_RADIAN, (event.clientY - last.clientY) / PIXELS_PER_RADIAN);
       last = event;
-      this.draw(...this.#shown);
+    });
+    this.#element.addEventListener("keydown", (event) => {
+      if (!(event.key in ARROWS) || event.altKey) return;
+      event.preventDefault();
+      this.#rotate(...times(KEY_TURN, ARROWS[event.key]));
     });
   }
 
-  draw(lift, classes) {
+  show(lift, classes) {
     this.#shown = [lift, classes];
-    const { points } = lift, plane = lift.plane?.w.some(Boolean) && lift.plane;
+    this.draw();
+  }
+
+  draw() {
+    if (!this.#shown) return;
+    const [lift, classes] = this.#shown, { clientWidth: width, clientHeight } = this.#element.parentElement;
+    const tall = Math.max(Math.min(clientHeight - CAPTION - 4, 1.1 * width), 1), top = (clientHeight - CAPTION - tall) / 2;
+    this.#view = { x: width / 2, y: top + 0.52 * tall, size: Math.min(width, 1.25 * tall) };
+    const scale = clamp(this.#view.size / FULL_SIZE, 0.5, 1);
+    const { points, plane } = lift;
     const height = Math.max(1.2, ...points.map((place) => inner(place, UP)));
     const project = (place) => this.#project(times(1 / height, place));
 
@@ -55,20 +73,26 @@ export class Lift {
     const isBehind = (place) => plane && (inner(plane.w, place) + plane.b) * facing < 0;
     const marks = points.map((place, index) => ({ place, pixel: project(place), k: classes[index] }));
     marks.sort((a, b) => a.pixel[2] - b.pixel[2]);
-    const mark = ({ pixel: [x, y], k }) => svg("g", { transform: `translate(${x} ${y})` }, dot(k));
+    const mark = ({ pixel: [x, y], k }) => svg("g", { transform: `translate(${x} ${y}) scale(${scale})` }, dot(k));
     const axis = ([name, end]) => {
       const [x, y] = this.#project(times(0.92, end)), line = loop([origin, this.#project(times(0.8, end))]);
       return [svg("path", { class: "edge", d: line }), svg("text", { x, y }, name)];
     };
 
     this.#element.replaceChildren(
-      svg("rect", { class: "paper", x: 1, width: SIZE - 2, height: SIZE, rx: 6 }),
+      svg("rect", { class: "paper", x: 1, y: top, width: Math.max(width - 2, 0), height: tall, rx: 6 }),
       ...Object.entries(AXES).flatMap(axis),
       ...marks.filter(({ place }) => isBehind(place)).map(mark),
       ...(plane ? [svg("path", { class: "sheet", d: loop(square(plane, height).map(project)) })] : []),
       ...marks.filter(({ place }) => !isBehind(place)).map(mark),
-      svg("text", { x: SIZE / 2, y: SIZE + 30 }, `${plane ? "The lifted points" : "No plane fits"} · drag to turn`),
+      svg("text", { x: width / 2, y: top + tall + CAPTION / 2 }, `${plane ? "The lifted points" : "No plane fits"} · drag to turn`),
     );
+  }
+
+  #rotate(across, down) {
+    this.#turn += across;
+    this.#tilt = clamp(this.#tilt + down, -1.5, 1.5);
+    this.draw();
   }
 
   /** Pixels across and down, and the distance towards the viewer. */
@@ -77,6 +101,7 @@ export class Lift {
     const across = x * Math.cos(this.#turn) + z * Math.sin(this.#turn);
     const near = z * Math.cos(this.#turn) - x * Math.sin(this.#turn);
     const [cos, sin] = [Math.cos(this.#tilt), Math.sin(this.#tilt)];
-    return [SIZE * (0.5 + 0.42 * across), SIZE * (0.52 - 0.42 * ((up - 0.5) * cos - near * sin)), near * cos + up * sin];
+    const view = this.#view, reach = 0.42 * view.size;
+    return [view.x + reach * across, view.y - reach * ((up - 0.5) * cos - near * sin), near * cos + up * sin];
   }
 }
