@@ -1,5 +1,7 @@
 """Gaussian processes against scikit-learn's."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -164,3 +166,13 @@ def test_a_fit_with_no_time_for_its_factor_still_predicts():
     with Budget(deadline=Deadline(-1.0)).active(), pytest.warns(UserWarning, match="max_time"):
         model = GaussianProcessRegressor(RBF(), alpha=0.04).fit(X, y)
     assert model.status_ == "max_time" and np.isfinite(model.predict(X[:9])).all()
+
+
+@pytest.mark.parametrize("kernel", [RBF(), 1.0 * kernels.Gaussian()], ids=repr)
+def test_a_kernel_that_is_left_at_another_theta_is_the_one_that_predicts(kernel):
+    X, y = sample(30)
+    model = GaussianProcessRegressor(kernel, alpha=0.1).fit(X, y)
+    model.log_marginal_likelihood(model.theta_ + 1, clone_kernel=False)
+    expected = GaussianProcessRegressor(model.kernel_, alpha=0.1, optimizer=None).fit(X, y).predict(X + 0.1)
+    assert_allclose(model.predict(X + 0.1), expected)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X + 0.1), expected)

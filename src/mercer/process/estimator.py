@@ -379,7 +379,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         eval_gradient : bool, default=False
             Whether to give the gradient in θ too, for which `theta` must be given.
         clone_kernel : bool, default=True
-            If False, `kernel_` is left at θ. That is for compatibility, and saves no time here.
+            If False, `kernel_` is left at θ, and the model predicts with it. That is for compatibility, and is slower.
 
         Returns
         -------
@@ -408,9 +408,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if (theta := np.asarray(theta, np.float64)).shape != self.theta_.shape:
             raise ValueError(f"theta has shape {theta.shape}, but this kernel's has {self.theta_.shape}.")
         prior, rows = self._prior.at(theta), self._rows
-        if not clone_kernel:
-            self.kernel_ = prior.kernel
         with self._budget().without_deadline().active() as budget:
+            if not clone_kernel:
+                self._move_to(prior)
             if eval_gradient:
                 if len(rows) > most_rows(prior):
                     budget.require(bytes_per_pair(prior) * len(rows) ** 2, f"The gradient on {len(rows):,} rows")
@@ -465,6 +465,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def function_(self) -> Expansion:
         """The posterior mean, in the units of `y_train_`."""
         return Expansion(self._prior.signal, self.X_train_, self.alpha_)
+
+    def _move_to(self, prior: Prior) -> None:
+        """Condition on the same rows under another prior, unless their covariance is then not positive definite."""
+        with contextlib.suppress(np.linalg.LinAlgError):
+            coef = _mean(prior, self._rows)[0].reshape(self.alpha_.shape)
+            kept = {name: value for name, value in vars(self).items() if name not in CACHES}
+            self.__dict__ = kept | {"kernel_": prior.kernel, "noise_": prior.noise, "alpha_": coef}
 
     # What a fit leaves is enough to make these again, so they are not saved.
 

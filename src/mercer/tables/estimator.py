@@ -16,6 +16,7 @@ from mercer.data.collections import as_pandas, dense
 from mercer.docstrings import documented
 from mercer.tables.encoder import TableEncoder, named_frame
 from mercer.tables.glossary import TABLES
+from mercer.tables.kinds import stand_ins
 
 Line = tuple[str, str]  # of a summary: a label, which is empty if the line goes on from the last, and a text
 
@@ -98,7 +99,8 @@ class TableEstimator(BaseEstimator):
 
     def _read_table(self, X: Any) -> tuple[Any, dict[str, Any]]:
         """A fit's X, as `_table` gives it, and the fitted attributes that describe its columns."""
-        blank = type(self)()  # scikit-learn's checks write to an estimator, and this one must not change yet
+        # scikit-learn's checks write to an estimator, and this one must not change yet.
+        blank = type(self)().set_params(missing=self.missing)
         X = blank._table(X, reset=True)  # noqa: SLF001
         return X, {name: value for name, value in vars(blank).items() if name.endswith("_")}
 
@@ -116,7 +118,8 @@ class TableEstimator(BaseEstimator):
             X = validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan"
             )
-            return dense(X)
+            X, marks = dense(X), stand_ins(self.missing)
+            return np.where(np.isin(X, marks), np.nan, X) if marks else X
         if not isinstance(X, pd.DataFrame):  # its columns are matched by position
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)

@@ -12,8 +12,8 @@ kinds : dict or None
     "day_first_date" or "month_first_date", for dates like 01/02/2024; "unscaled", for a number that is never
     standardised; or "string", for text that is passed on as it is, which only a string kernel can use.
 missing : sequence of str
-    More spellings of a missing cell in a table, beside an empty one, "?", "NA" and the like. Name any code that stands
-    for no value, such as "-999".
+    More spellings of a missing cell, beside an empty one, "?", "NA" and the like. Name any code that stands for no
+    value, such as "-999".
 keep : sequence of str
     The columns of a table to use although they look like IDs or row numbers, which are otherwise left out.
 day_first : bool or None

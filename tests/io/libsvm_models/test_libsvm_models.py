@@ -362,3 +362,10 @@ def test_weights_that_the_support_vectors_do_not_give_are_written_themselves(kin
     assert model.function_.given_weights is not None
     np.testing.assert_allclose(svm_predictions(model, X, tmp_path), model.predict(X), atol=1e-12)
     np.testing.assert_allclose(mercer.load("model").function_(X), model.function_(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_notebook_displays_a_model_with_no_probabilities(estimator, tmp_path):
+    save_libsvm(estimator().fit([[0], [1], [2], [3]], [0, 0, 1, 1]), tmp_path / "model")
+    model = load_libsvm(tmp_path / "model")
+    assert "predict" in dir(model) and "LibsvmModel" in model._repr_html_()

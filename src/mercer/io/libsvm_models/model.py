@@ -343,6 +343,8 @@ class LibsvmModel(BaseEstimator):
     @property
     def log_odds_lines(self) -> tuple[Floats, Floats]:
         """For each output f of `function_`, the slope and the offset of the log odds of its positive class."""
+        if not (self.is_classifier and self.has_probabilities):
+            raise AttributeError("log_odds_lines needs a classifier that was trained with -b 1")
         (outputs, signs), (A, B) = self._outputs, self._sigmoids
         order = np.argsort(outputs)
         return -A[order], -(signs * B)[order]
