@@ -260,7 +260,7 @@ def _targets(y: Array, task: str | None, file: str, spellings: Mapping[Any, str]
     distinct = pd.unique(y)
     if len(distinct) < 2:
         raise DataError(f"{file}: the target is {listed(distinct.tolist())} in every row. It must vary.")
-    task, reason = infer_task(y) if task is None else (task, "--task asks")
+    task, reason = infer_task(y) if task is None else (task, "the flags ask")
     if task == "regression":
         return y.astype(float), task, reason
     if len(distinct) > _MOST_CLASSES or len(distinct) > max(20, len(y) / 2):

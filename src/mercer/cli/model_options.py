@@ -93,7 +93,7 @@ class ModelOptions:
             value, limit = getattr(self, name), 1 if name in ("nu", "quantile") else math.inf
             is_allowed_end = (value == limit and name in ("C", "nu")) or (value == 0 and name == "lam")
             if value is not None and not (0 < value < limit or is_allowed_end):
-                bounds = "a positive number" if limit > 1 else "between 0 and 1"
+                bounds = "0 or more" if name == "lam" else "a positive number" if limit > 1 else "between 0 and 1"
                 raise UsageError(f"{flag_name(name)} must be {bounds}, not {value:g}.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
