@@ -30,7 +30,7 @@ def drag_times(page):
     times, box = [], page.locator(".point").last.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     page.mouse.down()
-    for angle in np.linspace(0, 2 * np.pi, MOVES + 2):  # a circle that crosses the boundary
+    for angle in np.linspace(0, 2 * np.pi, MOVES + 2, endpoint=False):  # a circle that crosses the boundary
         page.evaluate(
             "void (window.painted = new Promise((done) => new PerformanceObserver((list, observer) => {"
             "observer.disconnect(); done(list.getEntries().at(-1).duration); }).observe({type: 'measure'})))"

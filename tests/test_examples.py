@@ -26,7 +26,8 @@ def test_it_draws_one_figure(script, monkeypatch):
 def test_scripts_figures_and_pages_agree():
     text = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     figures = {figure.stem for figure in ROOT.glob("docs/figures/*.png")}
-    assert figures == set(re.findall(r"figures/(\w+)\.png", text)) == {"explorer", *(path.stem for path in SCRIPTS)}
+    drawn = {"explorer", "explorer_regression", "explorer_representer", *(path.stem for path in SCRIPTS)}
+    assert figures == set(re.findall(r"figures/(\w+)\.png", text)) == drawn
 
 
 def test_the_readme_lists_every_page():

@@ -211,7 +211,7 @@ def test_names_are_whole_and_stay_text(tab, hostile):
     tab.mouse.move(*tab.centre(tab.points.first))
     expect(tab.locator("#tooltip")).to_contain_text(f"Class {hostile}at (100, 0)")
     key = tab.inner_text("#key")
-    assert all(words in key for words in (hostile, "flower in spring", "flower in summer", "white: no class beats"))
+    assert all(words in key for words in (hostile, "flower in spring", "flower in summer", "no tint: no class beats"))
     assert tab.get_by_role("button", name=re.compile("^add .* in summer$")).count() == 1
     expect(tab.locator("#flat .across")).to_have_text("<i>x</i>")
     expect(tab.locator("nav")).to_contain_text("a&amp;b.csv")

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.feature_selection import mutual_info_classif
 
 from mercer.compute.arrays import Floats, Indices
-from mercer.errors import counted
+from mercer.errors import counted, quoted
 from mercer.explorer.scenes import Scene
 from mercer.explorer.setting import MOST_CLASSES, PlaneSetting
 from mercer.tables.kinds import refuse_overflow
@@ -60,7 +59,7 @@ class Dataset:
                 f"The explorer needs two columns of numbers that vary, and {self.title} has {len(self.names)}."
             )
         for number, name in enumerate(self.names):
-            refuse_overflow(self.column(number), f"The column {name!r}")
+            refuse_overflow(self.column(number), f"The column {quoted(name)}")
 
     def scene(self, columns: tuple[int, int] | None = None) -> Scene:
         """Two columns, in their own units. Of too many rows it takes a sample."""
@@ -68,7 +67,7 @@ class Dataset:
         X = np.column_stack([self.column(number) for number in columns])
         complete = np.flatnonzero(np.isfinite(X).all(axis=1))
         kept = self._sample(complete)
-        mean, spread = zip(*map(_moments, X[complete].T), strict=True)
+        mean, spread = zip(*map(_moments, X[kept].T), strict=True)
         setting = PlaneSetting(
             points=list(zip(*X[kept].T.tolist(), self.y[kept].tolist(), strict=True)),
             gamma=0.5,
@@ -94,8 +93,8 @@ class Dataset:
         sentences = [rows if left_out else f"All your {counted(total, 'row')}."]
         if len(kept) < len(complete):
             sentences.append(
-                f"The sample keeps {LEAST_OF_CLASS} rows of each class, or all of a smaller one, so a rare class is "
-                "commoner here than in your file."
+                f"The sample keeps at least {LEAST_OF_CLASS} rows of each class, or all of a smaller one, so a rare "
+                "class is commoner here than in your file."
             )
         sentences.append("The model sees only these two columns, standardised. Nothing here changes your file.")
         return " ".join(sentences)
@@ -160,13 +159,14 @@ def _moments(values: Floats) -> tuple[float, float]:
     return _rounded(values.mean(), spread), _rounded(spread, spread)
 
 
-def _window(X: Floats, spread: Floats) -> Any:
+def _window(X: Floats, spread: Floats) -> tuple[float, float, float, float]:
     """The ends of a 4:3 window about the points, in which a standard deviation is as long on each axis."""
     low, high = (X.min(axis=0), X.max(axis=0)) if len(X) else np.zeros((2, 2))
     halves = np.array([2, 1.5]) * spread
     halves *= _ROOM * max(*((high - low) / 2 / halves), 0.5)
-    middles = (low + high) / 2
-    return [_rounded(middles[axis] + side * halves[axis], spread[axis]) for axis in (0, 1) for side in (-1, 1)]
+    left, bottom = map(_rounded, (low + high) / 2 - halves, spread)
+    right, top = map(_rounded, (low + high) / 2 + halves, spread)
+    return left, right, bottom, top
 
 
 def _rounded(value: float, spread: float) -> float:

@@ -26,7 +26,8 @@ function refit(areRenumbered = false) {
   controls.show(setting);
   panel.changed(setting);
   drawChart();
-  for (const [id, direction] of [["undo", -1], ["redo", 1]]) byId(id).setAttribute("aria-disabled", !edits.has(direction));
+  byId("undo").setAttribute("aria-disabled", !edits.has(-1));
+  byId("redo").setAttribute("aria-disabled", !edits.has(1));
   navigation.changed();
   questions.changed(scene.kind, setting, areRenumbered);
 }
@@ -75,8 +76,8 @@ function open(opened) {
   showKey(scene, setting);
   plane.open(scene.kind, setting);
   refit(true);
-  if (edits.wereDamaged) panel.notify("The edits that this tab had stored could not be read, so the scene starts afresh.", true);
-  else if (!store.isLasting) panel.notify("The browser refuses its storage, so a reload keeps only the edits in the address.");
+  if (edits.wereDamaged) panel.notify("The stored edits could not be read, so the scene starts afresh.", true);
+  else if (!store.isLasting) panel.notify("The browser refuses its storage, so a reload may lose your edits.");
 }
 
 function drawChart() {
@@ -93,7 +94,7 @@ async function tune() {
   tuning = null;
   byId("tune").textContent = "Tune";
   if (wasStopped) return panel.notify("Tuning was stopped, and nothing has changed.");
-  if (!answer) return panel.notify("Tuning was stopped, because you changed something meanwhile. Press Tune again.", true);
+  if (!answer) return panel.notify("Tuning was stopped, because you changed something. Press Tune again.", true);
   if (answer.chosen) choose(answer.chosen);
   panel.notify(answer.message, !answer.isComplete);
 }

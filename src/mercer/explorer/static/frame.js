@@ -50,7 +50,8 @@ export class Frame {
     const fits = (x, rank) => rank % stride === 0 && this.pixel([x, top])[0] + widthOf([label(x)]) / 2 < clientWidth;
     const below = (x) => svg("text", { x: this.pixel([x, top])[0], y: box.top + height + 11 }, label(x));
     const beside = (y) => svg("text", { class: "end", x: box.left - 4, y: this.pixel([left, y])[1] }, exact(y));
-    const outline = { x: box.left, y: box.top, width, height, rx: 6 }, paper = svg("rect", { class: "paper", ...outline });
+    const outline = { x: box.left, y: box.top, width, height, rx: 6 };
+    const paper = svg("rect", { class: "paper", ...outline });
     this.#axes.replaceChildren(paper, ...acrossTicks.filter(fits).map(below), ...upTicks.map(beside));
     this.#figure.querySelector("clipPath")?.replaceChildren(svg("rect", outline));
   }

@@ -3,7 +3,7 @@
 // Arrow keys move the selected point. With none selected they move a cursor, at which Enter takes or adds one.
 
 import { byId } from "./elements.js";
-import { exact } from "./numbers.js";
+import { pair } from "./numbers.js";
 
 export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const TURNS = { n: 1, N: 1, PageDown: 1, p: -1, P: -1, PageUp: -1 };
@@ -37,7 +37,7 @@ export function followKeyboard(plane, editor) {
     const place = across ? [to[0], from[1]] : [from[0], to[1]]; // rounding must not touch the other coordinate
     if (plane.selected === null) {
       plane.cursor = place;
-      byId("spoken").textContent = `Cursor at (${place.map(exact).join(", ")})`;
+      byId("spoken").textContent = `Cursor at ${pair(place)}`;
       plane.describe(underCursor());
     } else {
       editor.move(plane.selected, place, gesture);

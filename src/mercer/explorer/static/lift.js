@@ -44,7 +44,7 @@ export class Lift {
     this.#element.addEventListener("lostpointercapture", () => (last = null));
     this.#element.addEventListener("pointermove", (event) => {
       if (!last) return;
-      this.#rotate((event.clientX - last.clientX) / PIXELS_PER_RADIAN, (event.clientY - last.clientY) / PIXELS_PER_RADIAN);
+      this.#rotate(...times(1 / PIXELS_PER_RADIAN, [event.clientX - last.clientX, event.clientY - last.clientY]));
       last = event;
     });
     this.#element.addEventListener("keydown", (event) => {
@@ -62,7 +62,8 @@ export class Lift {
   draw() {
     if (!this.#shown) return;
     const [lift, classes] = this.#shown, { clientWidth: width, clientHeight } = this.#element.parentElement;
-    const tall = Math.max(Math.min(clientHeight - CAPTION - 4, 1.1 * width), 1), top = (clientHeight - CAPTION - tall) / 2;
+    const tall = Math.max(Math.min(clientHeight - CAPTION - 4, 1.1 * width), 1);
+    const top = (clientHeight - CAPTION - tall) / 2;
     this.#view = { x: width / 2, y: top + 0.52 * tall, size: Math.min(width, 1.25 * tall) };
     const scale = clamp(this.#view.size / FULL_SIZE, 0.5, 1);
     const { points, plane } = lift;
@@ -79,13 +80,14 @@ export class Lift {
       return [svg("path", { class: "edge", d: line }), svg("text", { x, y }, name)];
     };
 
+    const caption = `${plane ? "The lifted points" : "No plane fits"} · drag to turn`;
     this.#element.replaceChildren(
       svg("rect", { class: "paper", x: 1, y: top, width: Math.max(width - 2, 0), height: tall, rx: 6 }),
       ...Object.entries(AXES).flatMap(axis),
       ...marks.filter(({ place }) => isBehind(place)).map(mark),
       ...(plane ? [svg("path", { class: "sheet", d: loop(square(plane, height).map(project)) })] : []),
       ...marks.filter(({ place }) => !isBehind(place)).map(mark),
-      svg("text", { x: width / 2, y: top + tall + CAPTION / 2 }, `${plane ? "The lifted points" : "No plane fits"} · drag to turn`),
+      svg("text", { x: width / 2, y: top + tall + CAPTION / 2 }, caption),
     );
   }
 

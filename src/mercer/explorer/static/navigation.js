@@ -55,7 +55,7 @@ export class Navigation {
     this.#page.restore(setting);
   }
 
-  /** Keep a lesson's edits in the address too, so that a bookmark or a closed tab brings them back. */
+  /** Keep a lesson's edits in the address too, so that another tab, or one that is reopened, can have them. */
   changed() {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {

@@ -4,16 +4,18 @@ export const NONE = "–";
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-export function number(value, digits = 4) {
+export function number(value, digits = 4, useGrouping = true) {
   if (value === null || value === undefined) return NONE;
   const rounded = Number(value.toPrecision(digits)) + 0; // adding 0 drops the sign of −0
   const isPlain = rounded === 0 || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e7);
-  const text = isPlain ? rounded.toLocaleString("en", { maximumFractionDigits: 20 }) : rounded.toExponential();
+  const format = { maximumFractionDigits: 20, useGrouping };
+  const text = isPlain ? rounded.toLocaleString("en", format) : rounded.toExponential();
   return text.replaceAll("-", "−").replace("e+", "e");
 }
 
-/** A coordinate or a tick, with every digit that it has. */
+/** A tick and a place, with every digit that they have. In a place, a comma only divides the coordinates. */
 export const exact = (value) => number(value, 15);
+export const pair = ([x, y]) => `(${number(x, 15, false)}, ${number(y, 15, false)})`;
 
 /** The multiple of a step that is nearest to the value, without binary noise in its last digits. */
 export const multiple = (value, step) => Number((Math.round(value / step) * step).toPrecision(15));

@@ -50,12 +50,14 @@ function write(id, text, isAlarm = false) {
 
 /** What there is to say of a fit that lacks something: a line, a band, or a model at all. */
 function remark({ model, conflict, message }, { classes }) {
-  if (conflict) return `No hard margin was found: the ${conflict.length} marked points conflict. Lower C, or change the kernel.`;
+  if (conflict) {
+    return `No hard margin was found: the ${conflict.length} marked points conflict. Lower C, or change the kernel.`;
+  }
   if (!model) return message;
-  if (model.band) return model.band.length ? "" : "There is no band: f meets every point, so the noise cannot be judged.";
-  const { constant, regions } = model, why = "under this kernel, nothing else lowers the loss.";
+  if (model.band) return model.band.length ? "" : "There is no band: f meets every point, so the noise is unknown.";
+  const { constant, regions } = model, why = "the fit found nothing under this kernel that lowers its objective.";
   if (!constant.length) return "";
-  if (model.width === null) return `f is constant, so there is no boundary and no margin to draw: ${why}`;
+  if (model.width === null) return `f is constant, so there is no boundary and no margin: ${why}`;
   const pairs = (regions.length * (regions.length - 1)) / 2, [first, second] = constant[0].map((k) => classes[k]);
   const which = constant.length > 1 ? `${constant.length} of the ${pairs} pairs of classes` : `${first} and ${second}`;
   return `Between ${which}, f is constant, so no line divides them: ${why}`;
@@ -77,6 +79,7 @@ export class Panel {
   }
 
   changed(setting) {
+    if (byId("held-out").textContent === NONE) write("held-out", "…");
     byId("held-out").classList.add("stale");
     if (!setting.classes) byId("held-out").previousElementSibling.textContent = estimateName(setting);
     if (performance.now() - this.#noticed > READING_MS) write("notice", "");

@@ -4,9 +4,10 @@ const REST_MS = 120; // without a change, before the held-out error is asked for
 
 /** The server's answer, which holds a message if there is no other. With no setting, the request is a GET. */
 export async function ask(path, setting, signal) {
-  const body = setting && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(setting) };
+  const headers = { "Content-Type": "application/json" };
+  const request = setting && { method: "POST", headers, body: JSON.stringify(setting) };
   try {
-    const response = await fetch(`api/${path}`, { ...body, signal });
+    const response = await fetch(`api/${path}`, { ...request, signal });
     return response.ok ? await response.json() : { message: await response.text(), isFault: true };
   } catch {
     return { message: "The server has stopped. Run mercer explore again.", isFault: true };

@@ -4,7 +4,7 @@ import { byId } from "./elements.js";
 
 const LESSON_HELP = `This link holds the lesson as it is now, without your address or its secret. Anyone who runs
   mercer explore can open it below, or add it to the end of their own address.`;
-const DATA_HELP = "Only lessons have links, so that nothing of your file leaves this machine. Copy Python keeps this model.";
+const DATA_HELP = "Only lessons have links, so that your file stays private. Copy Python keeps this model.";
 
 /** Put text on the clipboard, and say whether the browser allowed it. */
 async function copied(text) {

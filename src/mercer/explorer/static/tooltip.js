@@ -1,7 +1,7 @@
 // This describes one point, beside it.
 
 import { byId, dot, html, icon } from "./elements.js";
-import { clamp, exact, number } from "./numbers.js";
+import { clamp, number, pair } from "./numbers.js";
 import { classOf } from "./points.js";
 
 const CLEARANCE = 18; // pixels between the point and its tooltip
@@ -10,9 +10,10 @@ const thousandths = (value) => Math.round(value * 1000) / 1000; // a fit's toler
 
 function figures(model, index) {
   if (!model) return {};
-  if (model.residual) return { "coefficient c": model.coef[index], "residual y − f": thousandths(model.residual[index]) };
+  const coef = model.coef[index];
+  if (model.residual) return { "coefficient c": coef, "residual y − f": thousandths(model.residual[index]) };
   const margin = thousandths(model.margin[index]);
-  return { α: model.coef[index], "margin y·f": margin, slack: Math.max(0, 1 - margin) };
+  return { α: coef, "margin y·f": margin, slack: Math.max(0, 1 - margin) };
 }
 
 /** A line that counts the points at one place, by class if they have several. */
@@ -27,11 +28,11 @@ export function showPoint(index, setting, model, stack, pixel) {
   const tooltip = byId("tooltip");
   tooltip.hidden = index === null;
   if (tooltip.hidden) return;
-  const [x, y, k] = setting.points[index];
+  const point = setting.points[index];
   const row = ([name, value]) => [html("dt", {}, name), html("dd", {}, number(value))];
   tooltip.replaceChildren(
-    html("b", {}, ...(setting.classes ? ["Class ", html("bdi", {}, setting.classes[k])] : ["Point"])),
-    html("p", {}, `at (${exact(x)}, ${exact(y)})`),
+    html("b", {}, ...(setting.classes ? ["Class ", html("bdi", {}, setting.classes[classOf(point)])] : ["Point"])),
+    html("p", {}, `at ${pair(point)}`),
     ...(stack.length > 1 ? [company(stack, setting)] : []),
     html("dl", {}, ...Object.entries(figures(model, index)).flatMap(row)),
   );
