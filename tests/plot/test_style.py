@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
+from mercer import SVC, plot
 from mercer.plot import style
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -37,3 +38,14 @@ def test_that_test_would_catch_red_against_green():
 def test_classes_also_differ_in_shape():
     assert len({(style.colour(k), style.shape(k)) for k in range(42)}) == 42
     assert style.shape(0) != style.shape(1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_names_stay_apart_and_their_legend_fits():
+    names = np.array([f"Customers who renewed their yearly contract in region number {k}" for k in range(7)])
+    X, y = np.random.default_rng(0).normal(size=(70, 2)), names[np.arange(70) % 7]
+    ax = plot.decision(SVC().fit(X, y), X, y)
+    ax.figure.canvas.draw()
+    assert [" ".join(label.get_text().split()) for label in ax.get_legend().get_texts()[:7]] == names.tolist()
+    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().get_points())
+    assert len({style.text(name * 3) for name in names}) == 7

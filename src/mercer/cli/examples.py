@@ -266,7 +266,8 @@ def _targets(y: Array, task: str | None, file: str, spellings: Mapping[Any, str]
     if len(distinct) > _MOST_CLASSES or len(distinct) > max(20, len(y) / 2):
         raise DataError(
             f"{file}: the target has {len(distinct):,} values in {len(y):,} rows, such as "
-            f"{listed(distinct[:2].tolist())}. That is too many classes; check --target and --task."
+            f"{listed(distinct[:2].tolist())}. That is too many classes. Check --target, or to train on a quantity, "
+            "give --task regression."
         )
     return as_labels(y, spellings), task, reason
 

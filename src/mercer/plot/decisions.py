@@ -266,7 +266,9 @@ def margins(model: BaseEstimator, X: Collection, y: Any, *, ax: Axes | None = No
             "edgecolor": "white",
             "hatch": _HATCHES[k % len(_HATCHES)],
         }
-        ax.stairs(top, edges, baseline=bottom, fill=True, gid=f"class-{k}", label=style.text(label), **look)
+        ax.stairs(
+            top, edges, baseline=bottom, fill=True, gid=f"class-{k}", label=style.text(label, style.NAME_LINES), **look
+        )
         bottom = top
     ax.axvline(0, color=style.INK, gid="boundary", label=f"{np.mean(values < 0):.1%} below 0")
     ax.axvline(

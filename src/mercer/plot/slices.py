@@ -157,7 +157,7 @@ class Slice:
 
     def _name(self, column: int) -> str:
         if isinstance(self.X, pd.DataFrame):
-            return style.text(self.X.columns[column])
+            return style.text(self.X.columns[column], style.NAME_LINES)
         return "x" if self.X.shape[1] == 1 else f"feature {column}"
 
 

@@ -1,6 +1,7 @@
 """The colours, text and legends that all the pictures share, and the marks that they put on points."""
 
 import re
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,16 @@ SEQUENTIAL = "cividis"
 # Light throughout, so that dark rings show on it.
 SURFACE = LinearSegmentedColormap.from_list("surface", ["#3f95c9", "#f7f7f4", "#e69f00"])
 
+NAME_LINES = 3  # for the name of a class or of an axis
 ROOM = 0.08  # of a range, at each end
 
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_LONGEST_LABEL = 40  # characters
+_LONGEST_LINE = 40  # characters
+_LEGEND_WIDTH, _HANDLE_WIDTH = (
+    92,
+    6,
+)  # in characters: the room under the usual axes, and what an entry takes of it beside its label
+_SHORT_LABEL = 20  # characters; with none longer, the usual columns fit
 _LEGEND_DROP = 34  # points below the axes, which clears the ticks and their label
 
 _ROOMY = 150  # points that fit at full size; more are drawn smaller
@@ -43,11 +50,16 @@ def tint(number: int, strength: float) -> tuple[float, ...]:
     return tuple(1 - strength * (1 - channel) for channel in to_rgb(colour(number)))
 
 
-def text(value: Any) -> str:
-    """A user's label, which must not be read as mathematics, nor put a control character into an SVG file."""
+def text(value: Any, lines: int = 1) -> str:
+    """A user's label, which must not be read as mathematics, nor put a control character into an SVG file.
+
+    One that is too long for so many lines loses its middle, since names that start alike often differ at the end.
+    """
     words = " ".join((f"{value:.12g}" if isinstance(value, float) else str(value)).split()) or "''"
-    words = _NOT_TEXT.sub(lambda found: repr(found[0])[1:-1], words)
-    return (words if len(words) <= _LONGEST_LABEL else words[: _LONGEST_LABEL - 1] + "…").replace("$", r"\$")
+    words, most = _NOT_TEXT.sub(lambda found: repr(found[0])[1:-1], words), lines * _LONGEST_LINE
+    if len(words) > most:
+        words = words[: most // 2] + "…" + words[1 - most // 2 :]
+    return textwrap.fill(words, _LONGEST_LINE).replace("$", r"\$")
 
 
 def padded(values: Floats, share: float = ROOM) -> tuple[float, float]:
@@ -68,14 +80,17 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 5.0)) -> Axes:
 def legend_below(ax: Axes, marker_scale: float = 1.0, columns: int | None = None) -> None:
     """Put a legend under the axes, where it hides no point. Every artist with a gid and a label has an entry."""
     entries = [artist for artist in ax.get_children() if _has_entry(artist)]
+    labels = [str(artist.get_label()) for artist in entries]
+    widest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+    columns = columns or (5 if len(entries) == 5 else 4 if len(entries) <= 12 else 7)
     ax.legend(
         entries,
-        [str(artist.get_label()) for artist in entries],
+        labels,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         borderaxespad=_LEGEND_DROP / 9,
         fontsize=9,
-        ncols=columns or (5 if len(entries) == 5 else 4 if len(entries) <= 12 else 7),
+        ncols=columns if widest <= _SHORT_LABEL else min(columns, max(1, _LEGEND_WIDTH // (widest + _HANDLE_WIDTH))),
         columnspacing=1.2,
         handletextpad=0.4,
         frameon=False,
@@ -112,7 +127,7 @@ class Marks:
 
     def classes(self, numbers: Indices, labels: list[Any]) -> None:
         for k, label in enumerate(labels):
-            self.dots(numbers == k, f"class-{k}", text(label), color=colour(k), marker=shape(k))
+            self.dots(numbers == k, f"class-{k}", text(label, NAME_LINES), color=colour(k), marker=shape(k))
 
     def support(self, is_support: Mask, is_past: Mask, on: str, past: str) -> None:
         """A solid ring on the margin, and a dotted one past it."""
