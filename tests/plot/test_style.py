@@ -1,6 +1,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 
@@ -44,8 +45,10 @@ def test_classes_also_differ_in_shape():
 def test_long_names_stay_apart_and_their_legend_fits():
     names = np.array([f"Customers who renewed their yearly contract in region number {k}" for k in range(7)])
     X, y = np.random.default_rng(0).normal(size=(70, 2)), names[np.arange(70) % 7]
+    X = pd.DataFrame(X, columns=names[:2])
     ax = plot.decision(SVC().fit(X, y), X, y)
     ax.figure.canvas.draw()
     assert [" ".join(label.get_text().split()) for label in ax.get_legend().get_texts()[:7]] == names.tolist()
     assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().get_points())
+    assert not ax.get_legend().get_window_extent().overlaps(ax.xaxis.label.get_window_extent())
     assert len({style.text(name * 3) for name in names}) == 7

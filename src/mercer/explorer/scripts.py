@@ -120,12 +120,12 @@ def plane_script(setting: PlaneSetting) -> dict[str, str]:
     """A script under "python", and what it does under "purpose". It raises ValueError if there is nothing to fit."""
     machine, has_conflict = setting.estimator(), False
     try:
-        is_settled = fitted(setting.estimator(), setting.X, setting.y).certificate_.converged
+        is_settled = setting.C is not None or fitted(setting.estimator(), setting.X, setting.y).certificate_.converged
     except NotSeparableError:
         is_settled, has_conflict = False, True
     names, is_scaled = [type(machine).__name__, "plot"], (*setting.mean, *setting.spread) != (0, 0, 1, 1)
     drawing = _DECISION.format(machine="machine" if is_scaled else "model")
-    if setting.C is None and not is_settled:  # a fit that ran out of time on the page may yet end in a conflict
+    if not is_settled:  # a fit that ran out of time on the page may yet end in a conflict
         names.insert(0, "NotSeparableError")
         drawing = _CONFLICT.format(decision=re.sub("(?m)^", "    ", drawing))
     pipeline = _PIPELINE.format(mean=list(setting.mean), spread=list(setting.spread), machine=_code(machine))

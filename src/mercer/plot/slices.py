@@ -103,8 +103,6 @@ class Slice:
 
     def finish(self, ax: Axes, legend: bool) -> None:
         """Name and bound the axes, say what the picture leaves out, and add any legend."""
-        if legend:
-            style.legend_below(ax, style.area_scale(len(self.points)) ** -0.5)
         ax.set(xlabel=self._name(self._columns[0]), xlim=self.ticks[0][[0, -1]])
         if not self.is_line:
             ax.set(ylabel=self._name(self._columns[1]), ylim=self.ticks[1][[0, -1]])
@@ -112,6 +110,8 @@ class Slice:
             held = "the other feature at its" if others == 1 else f"the other {others:,} features at their"
             note = f"A slice, with {held} {self._held} value{'s' * (others > 1)}"
             ax.set_title(note, loc="right", fontsize=8, color=style.GREY)
+        if legend:
+            style.legend_below(ax, style.area_scale(len(self.points)) ** -0.5)
 
     def _rows(self, places: Floats) -> Collection:
         n = len(places)

@@ -31,6 +31,7 @@ _LEGEND_WIDTH, _HANDLE_WIDTH = (
 )  # in characters: the room under the usual axes, and what an entry takes of it beside its label
 _SHORT_LABEL = 20  # characters; with none longer, the usual columns fit
 _LEGEND_DROP = 34  # points below the axes, which clears the ticks and their label
+_LINE_HEIGHT = 12  # points, for each further line of that label
 
 _ROOMY = 150  # points that fit at full size; more are drawn smaller
 _CROWDED = 1000  # points; more go under the boundary, which they would hide
@@ -88,7 +89,7 @@ def legend_below(ax: Axes, marker_scale: float = 1.0, columns: int | None = None
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        borderaxespad=_LEGEND_DROP / 9,
+        borderaxespad=(_LEGEND_DROP + _LINE_HEIGHT * ax.get_xlabel().count("\n")) / 9,
         fontsize=9,
         ncols=columns if widest <= _SHORT_LABEL else min(columns, max(1, _LEGEND_WIDTH // (widest + _HANDLE_WIDTH))),
         columnspacing=1.2,
