@@ -341,7 +341,8 @@ class Expansion:
         Parameters
         ----------
         points : collection of m points
-            They may repeat. The time grows as m³.
+            They may repeat. The time grows as m³. If their Gram matrix is nearly singular, as the Gaussian kernel's is
+            on many close points, the rest is 0 there to only a few digits.
 
         Returns
         -------
