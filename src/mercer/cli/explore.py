@@ -16,6 +16,7 @@ import typer
 from mercer.cli import flags
 from mercer.cli.console import UsageError
 from mercer.cli.examples import ColumnRoles, Examples, read_examples
+from mercer.cli.flags import COLUMNS, Names
 from mercer.compute.arrays import Floats
 from mercer.errors import listed, quoted
 from mercer.io import DataError
@@ -25,9 +26,7 @@ from mercer.tables.cells import require_columns
 if TYPE_CHECKING:
     from mercer.explorer import Dataset
 
-Names = list[str] | None
 
-_COLUMNS = "Columns"
 _MOST_COLUMNS = 200  # on the page's chooser; --features can name any other
 
 
@@ -43,15 +42,13 @@ def explore(
         list[str] | None,
         typer.Option(metavar="A,B", help="Two column names, or positions from 0; by default the most telling."),
     ] = None,
-    drop: Annotated[Names, flags.flag(_COLUMNS, "Leave these out.", metavar="A,B")] = None,
-    keep: Annotated[Names, flags.flag(_COLUMNS, "Offer these, although they look like IDs.", metavar="A,B")] = None,
-    categorical: Annotated[
-        Names, flags.flag(_COLUMNS, "These hold categories, and are no axes.", metavar="A,B")
-    ] = None,
-    missing: Annotated[Names, flags.flag(_COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")] = None,
+    drop: flags.Drop = None,
+    keep: Annotated[Names, flags.flag(COLUMNS, "Offer these, although they look like IDs.", metavar="A,B")] = None,
+    categorical: Annotated[Names, flags.flag(COLUMNS, "These hold categories, and are no axes.", metavar="A,B")] = None,
+    missing: flags.Missing = None,
     day_first: Annotated[
         bool | None,
-        flags.flag(_COLUMNS, "The order of dates like 01/02/2024.", "--day-first/--month-first", metavar=""),
+        flags.flag(COLUMNS, "The order of dates like 01/02/2024.", "--day-first/--month-first", metavar=""),
     ] = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 for any free one.")] = 0,
     browser: Annotated[bool, typer.Option(metavar="", help="Open the page in a browser.")] = True,

@@ -38,6 +38,11 @@ Threshold = Annotated[
     typer.Option(metavar="P", help="Predict the positive class from this probability up, or from `score=X` up."),
 ]
 
+COLUMNS = "Columns"  # the heading of the flags that say how to read them
+Names = list[str] | None
+Drop = Annotated[Names, flag(COLUMNS, "Leave these out.", metavar="A,B")]
+Missing = Annotated[Names, flag(COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")]
+
 FalseAlarms = Annotated[
     float | None,
     typer.Option(metavar="SHARE", help="For an anomaly model: the share of normal rows to flag, such as 0.01."),

@@ -12,7 +12,7 @@ from mercer.cli import flags
 from mercer.cli.anomalies import check_false_alarms
 from mercer.cli.console import Reporter, UsageError
 from mercer.cli.examples import ANOMALY, ColumnRoles, read_examples
-from mercer.cli.flags import column_names, flag, one_of
+from mercer.cli.flags import COLUMNS, Names, column_names, flag, one_of
 from mercer.cli.inputs import read_batches
 from mercer.cli.measures import METRICS
 from mercer.cli.model_options import DEFAULT_LOSSES, ModelOptions, flag_name, kernel_names
@@ -27,17 +27,9 @@ from mercer.io.data.table import ReadOptions
 from mercer.losses.base import loss_names
 from mercer.tables.cells import match_columns
 
-_COLUMNS, _MODEL, _CLASSES, _CHOOSING, _LIMITS = (
-    "Columns",
-    "Model",
-    "Classes",
-    "Validation and tuning",
-    "Limits",
-)
+_MODEL, _CLASSES, _CHOOSING, _LIMITS = "Model", "Classes", "Validation and tuning", "Limits"
 
 _BESIDE_ANOMALY = ("output", "page", "positive", "seed", "max_time", "jobs", "cache_size")
-
-Names = list[str] | None
 
 
 class TrainCommand(TyperCommand):
@@ -73,24 +65,22 @@ def train(
         ),
     ] = None,
     false_alarms: flags.FalseAlarms = None,
-    drop: Annotated[Names, flag(_COLUMNS, "Leave these out.", metavar="A,B")] = None,
-    keep: Annotated[Names, flag(_COLUMNS, "Use these, although they look like IDs.", metavar="A,B")] = None,
-    categorical: Annotated[Names, flag(_COLUMNS, "These hold categories.", metavar="A,B")] = None,
-    text: Annotated[Names, flag(_COLUMNS, "These hold free text.", metavar="A,B")] = None,
-    missing: Annotated[Names, flag(_COLUMNS, "This marks a missing cell. Repeatable.", metavar="CELL")] = None,
-    weight: Annotated[str | None, flag(_COLUMNS, "Row weights, for the fit and the scores.", metavar="COLUMN")] = None,
+    drop: flags.Drop = None,
+    keep: Annotated[Names, flag(COLUMNS, "Use these, although they look like IDs.", metavar="A,B")] = None,
+    categorical: Annotated[Names, flag(COLUMNS, "These hold categories.", metavar="A,B")] = None,
+    text: Annotated[Names, flag(COLUMNS, "These hold free text.", metavar="A,B")] = None,
+    missing: flags.Missing = None,
+    weight: Annotated[str | None, flag(COLUMNS, "Row weights, for the fit and the scores.", metavar="COLUMN")] = None,
     day_first: Annotated[
         bool | None,
-        flag(
-            _COLUMNS, "The order of dates like 01/02/2024, if none shows it.", "--day-first/--month-first", metavar=""
-        ),
+        flag(COLUMNS, "The order of dates like 01/02/2024, if none shows it.", "--day-first/--month-first", metavar=""),
     ] = None,
     keep_outliers: Annotated[
-        bool, flag(_COLUMNS, "A target that lies far beyond all others is right.", "--keep-outliers", metavar="")
+        bool, flag(COLUMNS, "A target that lies far beyond all others is right.", "--keep-outliers", metavar="")
     ] = False,
     scale: Annotated[
         bool | None,
-        flag(_COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
+        flag(COLUMNS, "By default tables are scaled and LIBSVM files are not.", "--scale/--no-scale", metavar=""),
     ] = None,
     auto: Annotated[
         bool,

@@ -97,7 +97,9 @@ def primal_dual(form: Formulation, f: Expansion, support: Indices | None, square
         )
     n, everyone, values = data.weights.sum(), np.ones(len(data), bool), f.evaluate(data.X).reshape(len(data), -1)
     coef, alpha, slacks = np.zeros((3, *values.shape))
-    margins, (risks, epsilons), C = np.full(values.shape, np.nan), np.zeros((2, outputs)), np.full(outputs, np.inf)
+    margins = np.full(values.shape, np.nan)
+    risks, epsilons = np.zeros((2, outputs))
+    C = np.full(outputs, np.inf)  # an output that has no problem has no penalty
     if support is not None:
         coef[support] = f.coef.reshape(len(support), outputs)
     for number in range(len(coding)):
@@ -106,23 +108,30 @@ def primal_dual(form: Formulation, f: Expansion, support: Indices | None, square
         own, weights = coding.outputs(numbers), coding.weights(numbers, y, form.weights[rows])
         at, y = np.ix_(rows, own), y.reshape(len(rows), -1)
         objective = _without_nu(coding.objective(form.objective, number), y, values[at], coef[at], weights)
-        alpha[at], margins[at], slacks[at], losses = _by_row(form, objective, y, values[at], coef[at], f.intercept)
+        alpha[at], margins[at], slacks[at], losses = _row_terms(form, objective, y, values[at], coef[at], f.intercept)
         risks[own[: losses.shape[1]]] = weights @ losses / n
         C[own], epsilons[own] = getattr(objective, "C", 1.0), _tube(objective)
-    norms = np.ravel(squared_norms)
-    penalties = norms / (2 * n * C)
-    if isinstance(coding, SumToZero):
-        assert isinstance(form.objective, Risk)
-        by_problem = [
-            np.array([each.sum()]) for each in (risks, penalties, norms, epsilons, np.array(form.objective.C))
-        ]
-    else:
-        by_problem = [risks, penalties, norms, epsilons, C]
-    risk, penalty, norm, epsilon, cost = (each if len(each) > 1 else float(each[0]) for each in by_problem)
-    tables = [each.reshape(len(data), *coding.shape) + 0.0 for each in (alpha, coef, margins, slacks)]  # with no -0.0
-    duals = (None, None) if support is None else tables[:2]
+    norms, is_joint = np.ravel(squared_norms), isinstance(coding, SumToZero)
+
+    def by_row(table: Floats) -> Floats:
+        return table.reshape(len(data), *coding.shape) + 0.0  # with no -0.0
+
+    def by_problem(numbers: Floats) -> Any:
+        return float(numbers.sum()) if is_joint or outputs == 1 else numbers
+
+    # The joint hinge's own problem has twice the model's C.
+    cost = float(form.objective.C) if is_joint and isinstance(form.objective, Risk) else by_problem(C)
     return PrimalDual(
-        duals[0], duals[1], tables[2], tables[3], risk, penalty, norm, 1 / (2 * float(n) * cost), cost, epsilon
+        alpha=None if support is None else by_row(alpha),
+        coef=None if support is None else by_row(coef),
+        margins=by_row(margins),
+        slacks=by_row(slacks),
+        risk=by_problem(risks),
+        penalty=by_problem(norms / (2 * n * C)),
+        squared_norm=by_problem(norms),
+        lam=1 / (2 * float(n) * cost),
+        C=cost,
+        epsilon=by_problem(epsilons),
     )
 
 
@@ -154,7 +163,7 @@ def _tube(objective: Objective) -> float:
     return 0.0 if terms is None else float(np.max(terms.tube))
 
 
-def _by_row(
+def _row_terms(
     form: Formulation, objective: Objective, y: Floats, f: Floats, c: Floats, intercept: Any
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """One subproblem's α, margins, slacks and losses. A loss of all the outputs at once has one column."""

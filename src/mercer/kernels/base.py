@@ -133,19 +133,20 @@ class BaseKernel(BaseEstimator):
                [ 1.,  1.]])
         """
         if Z is None:
-            return self._block(self.resolve(X), X, None)
-        are_single = self.is_point(X), self.is_point(Z)
-        X, Z = (
-            one_point(each, self.numeric) if is_one else each for each, is_one in zip((X, Z), are_single, strict=True)
-        )
-        kernel = self.resolve(X if are_single[1] else Z)
-        if all(are_single) and kernel != self.resolve(Z):
-            raise ValueError(
-                f"{self!r} takes a constant from the training points, so it has no value at two single ones. "
-                "Give that constant, or use a fitted model's kernel_."
-            )
-        values = self._block(kernel, X, Z)[tuple(0 if is_one else slice(None) for is_one in are_single)]
-        return float(values) if all(are_single) else values
+            return _gram_block(self.resolve(X), X, None)
+        x_is_point, z_is_point = self.is_point(X), self.is_point(Z)
+        X = one_point(X, self.numeric) if x_is_point else X
+        Z = one_point(Z, self.numeric) if z_is_point else Z
+        kernel = self.resolve(X if z_is_point else Z)
+        if x_is_point and z_is_point:
+            if kernel != self.resolve(Z):
+                raise ValueError(
+                    f"{self!r} takes a constant from the training points, so it has no value at two single ones. "
+                    "Give that constant, or use a fitted model's kernel_."
+                )
+            return float(_gram_block(kernel, X, Z)[0, 0])
+        values = _gram_block(kernel, X, Z)
+        return values[0] if x_is_point else values[:, 0] if z_is_point else values
 
     def is_point(self, x: Any) -> bool:
         """Say whether x is one point, and not a collection of them.
@@ -161,18 +162,6 @@ class BaseKernel(BaseEstimator):
             True for one point.
         """
         return is_one_row(x) if self.numeric else is_one_object(x)
-
-    @staticmethod
-    def _block(kernel: "BaseKernel", X: Collection, Z: Collection | None) -> Floats:
-        A = kernel.points(X)
-        B = A if Z is None else kernel.points(Z)
-        if not count(A) or not count(B):
-            return np.zeros((count(A), count(B)))
-        gram = kernel.evaluator(B)
-        gram = gram if Z is None else gram.at(A)
-        return (
-            gram.to_array() if is_few(gram.size, gram.width) else gram.block(*map(np.arange, (gram.size, gram.width)))
-        )
 
     def diag(self, X: Collection) -> Floats:
         """Return K(x, x) for each x in X, without the rest of the matrix.
@@ -373,6 +362,17 @@ class BaseKernel(BaseEstimator):
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+
+def _gram_block(kernel: BaseKernel, X: Collection, Z: Collection | None) -> Floats:
+    """A resolved kernel's values between two collections, or within one."""
+    A = kernel.points(X)
+    B = A if Z is None else kernel.points(Z)
+    if not count(A) or not count(B):
+        return np.zeros((count(A), count(B)))
+    gram = kernel.evaluator(B)
+    gram = gram if Z is None else gram.at(A)
+    return gram.to_array() if is_few(gram.size, gram.width) else gram.block(*map(np.arange, (gram.size, gram.width)))
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -1,7 +1,6 @@
 """The contours of a classifier's probabilities."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,8 +74,8 @@ def probabilities(
     view, numbers = fitted.slice(X, y, features, at)
     view.cover(ax := style.axes(ax))
     assert numbers is not None
-    for k in range(len(fitted.classes)):
-        chances = view.evaluate(partial(_probability, fitted.model, k))
+    by_class = view.evaluate(fitted.model.predict_proba, (len(fitted.classes),))
+    for k, chances in enumerate(np.moveaxis(by_class, -1, 0)):
         if view.is_line:
             ax.plot(view.ticks[0], chances, color=style.colour(k), gid=f"probability-{k}")
         else:
@@ -88,10 +87,6 @@ def probabilities(
     style.Marks(ax, places).classes(numbers, fitted.classes)
     view.finish(ax, legend)
     return ax
-
-
-def _probability(model: BaseEstimator, k: int, rows: Collection) -> Floats:
-    return np.asarray(model.predict_proba(rows)[:, k])
 
 
 def _contours(ax: Axes, view: Slice, chances: Floats, k: int, levels: list[float], is_mirrored: bool) -> None:

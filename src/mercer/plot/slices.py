@@ -1,5 +1,6 @@
 """A line or a plane through the space of rows: one or two features vary, and the others are held still."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from numbers import Integral
@@ -57,7 +58,8 @@ class Slice:
 
     def places(self, X: Collection) -> Floats:
         """The places of any rows with the same columns."""
-        return np.column_stack([_numbers(as_table(X), column) for column in self._columns])
+        X = as_table(X)
+        return np.column_stack([_numbers(X, column) for column in self._columns])
 
     def pad(self, share: float = style.ROOM) -> None:
         """Spread the grid over the points, with this share of their range to spare at each end."""
@@ -83,23 +85,27 @@ class Slice:
         """The place of the row at which the other features are held."""
         return np.array(np.ravel(self._base)[self._columns], np.float64)
 
-    def evaluate(self, function: Callable[[Collection], Array]) -> Array:
-        """A function of rows over the grid: shape (steps,), or (steps, steps) with the second feature first."""
+    def evaluate(self, function: Callable[[Collection], Array], outputs: tuple[int, ...] = ()) -> Array:
+        """A function of rows over the grid: shape (steps,), or (steps, steps) with the second feature first.
+
+        `outputs` is the shape of its value at one row, whose axes come last.
+        """
         try:
-            return self._evaluate(function, self.ticks)
+            return self._evaluate(function, self.ticks, outputs)
         except ValueError:  # the room around the data may lie outside the domain, as negative counts do
             ranges = zip(np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0), strict=True)
-            return self._evaluate(function, [ticks.clip(*ends) for ticks, ends in zip(self.ticks, ranges, strict=True)])
+            clipped = [ticks.clip(*ends) for ticks, ends in zip(self.ticks, ranges, strict=True)]
+            return self._evaluate(function, clipped, outputs)
 
-    def _evaluate(self, function: Callable[[Collection], Array], ticks: list[Any]) -> Array:
+    def _evaluate(self, function: Callable[[Collection], Array], ticks: list[Any], outputs: tuple[int, ...]) -> Array:
         mesh = np.meshgrid(*ticks)
         places = np.column_stack([axis.ravel() for axis in mesh])
         cells = 2 + np.count_nonzero(self._base) if sparse.issparse(self.X) else self.X.shape[1]
         batches = np.array_split(places, min(len(places), 1 + len(places) * cells // _BATCH_VALUES))
         values = np.concatenate([function(self._rows(batch)) for batch in batches])
-        if values.size != len(places):
+        if values.size != len(places) * math.prod(outputs):
             raise ValueError("This model has several outputs, and a picture shows one. Fit a model to one of them.")
-        return values.reshape(mesh[0].shape)
+        return values.reshape(*mesh[0].shape, *outputs)
 
     def finish(self, ax: Axes, legend: bool) -> None:
         """Name and bound the axes, say what the picture leaves out, and add any legend."""

@@ -25,10 +25,8 @@ ROOM = 0.08  # of a range, at each end
 
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_LINE = 40  # characters
-_LEGEND_WIDTH, _HANDLE_WIDTH = (
-    92,
-    6,
-)  # in characters: the room under the usual axes, and what an entry takes of it beside its label
+_LEGEND_WIDTH = 92  # characters, under axes of the usual size
+_HANDLE_WIDTH = 6  # characters that an entry takes beside its label
 _SHORT_LABEL = 20  # characters; with none longer, the usual columns fit
 _LEGEND_DROP = 34  # points below the axes, which clears the ticks and their label
 _LINE_HEIGHT = 12  # points, for each further line of that label

@@ -18,6 +18,12 @@ export function update(element, name, value) {
   if (element.getAttribute(name) !== value) element.setAttribute(name, value);
 }
 
+/** Put a message or a figure in an element. */
+export function write(id, text, isAlarm = false) {
+  if (byId(id).textContent !== text) byId(id).textContent = text; // or a screen reader would say it again
+  byId(id).classList.toggle("alarm", isAlarm);
+}
+
 /** An open path through some pixels, and a closed one. */
 export const line = (pixels) => `M${pixels.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L")}`;
 export const loop = (pixels) => `${line(pixels)}Z`;

@@ -1,7 +1,7 @@
 // This shows the figures of the whole fit, and the messages under the picture.
 
 import { estimateName } from "./curve.js";
-import { byId, html } from "./elements.js";
+import { byId, html, write } from "./elements.js";
 import { NONE, number } from "./numbers.js";
 
 const READING_MS = 6000; // for which a notice outlasts any change, since a drag makes many
@@ -42,11 +42,6 @@ const FIGURES = {
 
 const share = (count, total) => `${((100 * count) / total).toFixed(1)}% (${count})`;
 const countOf = (values) => values.filter(Boolean).length;
-
-function write(id, text, isAlarm = false) {
-  if (byId(id).textContent !== text) byId(id).textContent = text; // or a screen reader would say it again
-  byId(id).classList.toggle("alarm", isAlarm);
-}
 
 /** What there is to say of a fit that lacks something: a line, a band, or a model at all. */
 function remark({ model, conflict, message }, { classes }) {

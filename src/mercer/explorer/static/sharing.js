@@ -1,6 +1,6 @@
 // These take the state off the page, as a link or as a script, and bring a link's state onto it.
 
-import { byId } from "./elements.js";
+import { byId, write } from "./elements.js";
 
 const LESSON_HELP = `This link holds the lesson as it is now, without your address or its secret. Anyone who runs
   mercer explore can open it below, or add it to the end of their own address.`;
@@ -28,10 +28,7 @@ export async function copyScript({ python, purpose, message }, notify) {
 
 /** `ownLink()` gives the scene's link, or null. `open(link)` shows a link's state, or throws a RangeError. */
 export function offerLinks(ownLink, open) {
-  const tell = (text, isAlarm = false) => {
-    byId("link-message").textContent = text;
-    byId("link-message").classList.toggle("alarm", isAlarm);
-  };
+  const tell = (text, isAlarm) => write("link-message", text, isAlarm);
 
   byId("link").addEventListener("click", () => {
     const link = ownLink();
